@@ -20,7 +20,7 @@ _PATIENCE = 0.5  # Seconds. `is_live` holds the lock for an instant too.
 def claimed(store: Store, run: RunRecord) -> Iterator[None]:
     """Nothing else may work on `run` meanwhile."""
     with store.explained():
-        lock = sqlite3.connect(_lock_file(store, run), _PATIENCE, check_same_thread=False)
+        lock = sqlite3.connect(_lock_file(store, run), timeout=_PATIENCE, check_same_thread=False)
     with closing(lock):
         with store.explained():
             if _is_busy(lock, "PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE"):
@@ -35,7 +35,9 @@ def is_live(store: Store, run: RunRecord) -> bool:
     if store.path is None or run.finished:
         return False
     try:
-        with closing(sqlite3.connect(f"{_lock_file(store, run).as_uri()}?mode=ro", 0, uri=True)) as lock:
+        with closing(
+            sqlite3.connect(f"{_lock_file(store, run).as_uri()}?mode=ro", timeout=0, uri=True)
+        ) as lock:
             return _is_busy(lock, "PRAGMA schema_version")
     except sqlite3.OperationalError:  # There is no such file.
         return False

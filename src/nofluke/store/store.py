@@ -62,7 +62,7 @@ class Store:
         frozen = path and as_it_is and not _has_log(path)
         name = f"{path.absolute().as_uri()}{'?immutable=1' if frozen else ''}" if path else ""
         self._db = sqlite3.connect(
-            name, _LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            name, timeout=_LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
         try:
             migrate(self._db)
