@@ -20,6 +20,7 @@ _URL = re.compile(r"[a-z][a-z0-9+.-]*://", re.I)
 _known: tuple[str, ...] = ()  # Longest first, so a secret that holds another goes whole.
 _in_json: tuple[str, ...] = ()
 _as_keys: set[str] = set()  # Those that could not be one of our own field names.
+_unshared: list[str] = []
 
 
 def hide(value: str) -> None:
@@ -31,6 +32,21 @@ def hide(value: str) -> None:
         _known = tuple(sorted({*_known, *spellings}, key=len, reverse=True))
         _as_keys.update([] if re.fullmatch("[a-z_]+", value) else [value])
         _in_json = tuple(json.dumps(secret)[1:-1] for secret in _known)
+        _unshared.append(value)
+
+
+def new_secrets() -> list[Any]:
+    """Return what this process has learned since it was last asked, as JSON data for `learn_secrets`.
+
+    A child process calls this before each message to its parent. The list is nearly always empty.
+    """
+    return [_unshared.pop() for _ in range(len(_unshared))]
+
+
+def learn_secrets(secrets: Sequence[Any]) -> None:
+    """Take in what `new_secrets` returned in another process, before storing or printing its message."""
+    for value in secrets:
+        hide(value)
 
 
 def is_secret_name(name: str) -> bool:
