@@ -280,3 +280,56 @@ def test_a_cost_that_was_not_marked_lower_is_better_gets_a_warning(project):
     path = project.write("e.csv", "user,arm,cost\n1,control,1\n2,new,2\n")
 
     assert "add --lower-is-better cost" in ab(path, ["cost"])["warnings"][0]
+
+
+def with_gaps(yes, no, missing):
+    return [1] * yes + [0] * no + [""] * missing
+
+
+@pytest.mark.parametrize("final", [False, True])
+@pytest.mark.parametrize(
+    ("control", "new", "verdict"),
+    [
+        ((600, 400, 0), (400, 150, 450), "invalid"),  # Looks better.
+        ((600, 400, 0), (420, 280, 300), "invalid"),  # Looks level.
+        ((400, 150, 450), (600, 400, 0), "invalid"),  # Looks worse.
+        ((1000, 0, 0), (500, 0, 500), "invalid"),  # Only successes are logged.
+        ((300, 300, 400), (420, 170, 410), "better"),  # Evenly missing.
+        ((400, 600, 0), (800, 150, 50), "better"),  # Even if all that is missing failed.
+        ((800, 200, 0), (400, 550, 50), "worse"),
+    ],
+)
+def test_missing_values_void_a_verdict_only_if_uneven_and_decisive(project, control, new, verdict, final):
+    path = events(project, control=with_gaps(*control), new=with_gaps(*new))
+
+    assert ab(path, final=final)["verdict"] == verdict
+
+
+def test_unevenly_missing_costs_exit_with_3_and_name_the_fix(project):
+    costs = [1 + user % 10 for user in range(1000)]
+    path = events(project, control=costs, new=[cost if cost < 8 else "" for cost in costs])
+
+    done = project.cli("ab", path, "--unit", "user", "--lower-is-better", "m")
+
+    assert done.code == 3
+    assert "m is missing for 30% of the units in new and 0% in control" in done.out
+    assert "Log it for all units" in " ".join(done.out.split())
+
+
+def sessions(project, **arms):
+    """Each arm has 500 users, whose events a function gives."""
+    rows = [f"{arm}{n},{arm},{value}\n" for arm, of in arms.items() for n in range(500) for value in of(n)]
+    return project.write("events.csv", "user,arm,m\n" + "".join(rows))
+
+
+@pytest.mark.parametrize("summed", [[], ["m"]])
+def test_events_that_one_arm_fails_to_log_count_although_every_unit_has_a_value(project, summed):
+    path = sessions(project, control=lambda n: [1, 1, 1, n % 2, 0], new=lambda n: [1, n % 2, "", "", ""])
+
+    assert "missing for 60% of the events in new" in ab(path, summed=summed)["problems"][0]
+
+
+def test_a_metric_of_the_last_event_alone_is_not_missing_from_longer_sessions(project):
+    path = sessions(project, control=lambda n: ["", "", "", n % 2], new=lambda n: ["", min(n % 5, 1)])
+
+    assert ab(path)["verdict"] == "better"

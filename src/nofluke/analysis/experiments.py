@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from typing import Literal
 
 from nofluke.analysis.percent import p_text, percent
@@ -16,6 +17,10 @@ Verdict = Literal["better", "worse", "no_clear_difference", "invalid"]
 
 ALPHA = 0.05  # For all the metrics and arms together.
 _SPLIT_ALPHA = {True: 0.001, False: 0.01}  # For the final look, and for all looks together.
+_GAPS_ALPHA = 0.01  # For calling a metric's missing values uneven, over all pairs and looks.
+# A metric that an arm logs on this share of its events belongs on every event. A rarer one, such as a
+# rating on a conversation's last message, is missing only where a whole unit lacks it.
+_ON_EVERY_EVENT = 0.8
 _SOUNDS_BAD = re.compile(r"cost|latenc|seconds|duration|tokens|escalat|error|fail|churn|complain", re.I)
 
 
@@ -24,6 +29,8 @@ class Arm:
     name: str
     units: int
     samples: list[Sample]  # For each metric, of the units that have a value.
+    # By metric, the share of each unit's events that have a value.
+    logged: dict[str, Sample] = field(default_factory=dict)
 
 
 @dataclass
@@ -34,6 +41,7 @@ class Units:
     events: int = 0
     rates: set[str] = field(default_factory=set)  # The metrics whose every event is yes or no.
     all_or_none: set[str] = field(default_factory=set)  # Those whose every unit is, too.
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # Of each metric's units, and 0.
     crossed: int = 0  # Units in several arms. No arm counts them.
     crossed_example: str = ""
     without_arm: int = 0  # Events.
@@ -88,7 +96,7 @@ class Experiment:
                 f"(p = {p_text(max(self.split_p, 1e-300))}). If that is by design, say so with --split. "
                 "If not, look for units that one arm loses or fails to log."
             )
-        return faults or list(self._unlogged())
+        return faults or list(self._unlogged()) or list(self._unevenly_logged())
 
     def _unlogged(self) -> Iterator[str]:
         """An arm that never logs a metric would otherwise never be found worse on it."""
@@ -99,6 +107,43 @@ class Experiment:
                     f"No unit of {self.units.arms[sizes.index(0)].name} has a value for {metric.name}, but "
                     f"{sum(sizes):,} others do. Log it in every arm."
                 )
+
+    def _unevenly_logged(self) -> Iterator[str]:
+        """Name each metric that one arm lacks more often than luck explains, if a verdict rests on it."""
+        control, *others = self.units.arms
+        for (index, metric), arm in product(enumerate(self.design.metrics), others):
+            what, shares = _logged_shares(index, metric, control, arm)
+            if not control.units or not arm.units or shares[0].mean == shares[1].mean:
+                continue
+            test = stats.final_means if self.design.final else stats.at_any_look
+            uneven = test(*shares, self.alpha * _GAPS_ALPHA / ALPHA).clear
+            if uneven and self._gaps_could_decide(index, arm, shares[0].mean, shares[1].mean):
+                yield (
+                    f"{metric.name} is missing for {percent(1 - shares[1].mean)} of the {what} in {arm.name} "
+                    f"and {percent(1 - shares[0].mean)} in {control.name}, and those values could change the "
+                    f"result. Log it for all {what}, with a 0 where nothing happened."
+                )
+
+    def _gaps_could_decide(self, index: int, arm: Arm, logged_before: float, logged_after: float) -> bool:
+        """Try the values that one side lacks beyond the other as the lowest seen, and as the highest."""
+        metric = self.design.metrics[index]
+        before, after = self.units.arms[0].samples[index], arm.samples[index]
+        if not before.size or not after.size:
+            return True
+        lacking = 1 - min(logged_before, logged_after) / max(logged_before, logged_after)
+        low, high = (0, 1) if metric.name in self.units.rates else self.units.ranges[metric.name]
+        short = after if logged_after < logged_before else before
+        means = [short.mean + lacking * (extreme - short.mean) for extreme in (low, high)]
+        if metric.summed:  # A missing event adds to its unit's total, and replaces no part of it.
+            means.append(short.mean + lacking * high)
+        filled = [short._replace(mean=mean) for mean in means]
+        tried = [(before, one) if short is after else (one, after) for one in (short, *filled)]
+        return len({_verdict_of(self._difference(metric, *sides), metric) for sides in tried}) > 1
+
+    def _difference(self, metric: Metric, before: Sample, after: Sample) -> stats.Difference | None:
+        fixed = stats.final_rates if metric.name in self.units.all_or_none else stats.final_means
+        test = fixed if self.design.final else stats.at_any_look
+        return test(before, after, self.alpha) if before.size and after.size else None
 
     @cached_property
     def pairs(self) -> list[Pair]:
@@ -113,14 +158,11 @@ class Experiment:
     def _pair(self, index: int, arm: Arm) -> Pair:
         design, metric = self.design, self.design.metrics[index]
         before, after = self.units.arms[0].samples[index], arm.samples[index]
-        fixed = stats.final_rates if metric.name in self.units.all_or_none else stats.final_means
-        test = fixed if design.final else stats.at_any_look
-        found = test(before, after, self.alpha) if before.size and after.size else None
-        pair = Pair(metric, arm.name, before, after, found, "no_clear_difference", None)
+        found = self._difference(metric, before, after)
+        pair = Pair(metric, arm.name, before, after, found, _verdict_of(found, metric), None)
         if self.faults:
             pair.verdict = "invalid"
         elif found and found.clear:
-            pair.verdict = "better" if (found.value < 0) == metric.lower_is_better else "worse"
             pair.more_units = 0
         elif found:
             effect = found.value if design.detect is None else design.detect * before.mean
@@ -152,3 +194,24 @@ class Experiment:
                 )
             if pair.verdict == "worse" and self.pairs[0].verdict != "worse":
                 yield f"{pair.arm} is worse on {pair.metric.name}, whatever the first result says"
+
+
+def _verdict_of(found: stats.Difference | None, metric: Metric) -> Verdict:
+    if found is None or not found.clear:
+        return "no_clear_difference"
+    return "better" if (found.value < 0) == metric.lower_is_better else "worse"
+
+
+def _logged_shares(index: int, metric: Metric, *arms: Arm) -> tuple[str, tuple[Sample, Sample]]:
+    """Return whether events or units should each have the metric, and the share that do in two arms."""
+    first, second = (arm.logged.get(metric.name, Sample(arm.units, 1, 0)) for arm in arms)
+    by_unit = [_share_of(arm.samples[index].size, arm.units) for arm in arms]
+    lacks_more = first.mean < by_unit[0].mean - 1e-9 or second.mean < by_unit[1].mean - 1e-9
+    if lacks_more and max(first.mean, second.mean) >= _ON_EVERY_EVENT:
+        return "events", (first, second)
+    return "units", (by_unit[0], by_unit[1])
+
+
+def _share_of(some: int, units: int) -> Sample:
+    share = some / (units or 1)
+    return Sample(units, share, some * (1 - share))

@@ -36,6 +36,7 @@ def read_units(path: Path, design: Design) -> Units:
     reader = _Reader(path, design)
     columns = [f"m{index}" for index in range(len(design.metrics))]
     values = [f"{'sum' if one.summed else 'avg'}(m{index})" for index, one in enumerate(design.metrics)]
+    values += [f"avg({column} IS NOT NULL)" for column in columns]
     try:
         with closing(sqlite3.connect("")) as db:
             db.execute(f"CREATE TABLE event (unit, arm, {', '.join(columns)})")
@@ -62,12 +63,19 @@ def _add_up(rows: sqlite3.Cursor, units: Units, design: Design) -> None:
             arm.units += len(members)
             for index, metric in enumerate(design.metrics):
                 known = [value for member in members if (value := member[index]) is not None]
-                mean = sum(known) / (len(known) or 1)
-                sample = Sample(len(known), mean, sum((value - mean) ** 2 for value in known))
-                arm.samples[index] = arm.samples[index].joined(sample)
+                arm.samples[index] = arm.samples[index].joined(_sample_of(known))
+                logged = _sample_of([member[len(design.metrics) + index] or 0.0 for member in members])
+                arm.logged[metric.name] = logged.joined(arm.logged.get(metric.name, Sample(0, 0.0, 0.0)))
+                seen = [*units.ranges.get(metric.name, [0.0]), *known]
+                units.ranges[metric.name] = min(seen), max(seen)
                 if not {0, 1}.issuperset(known):
                     units.all_or_none.discard(metric.name)
     units.rates -= {metric.name for metric in design.metrics if metric.summed}
+
+
+def _sample_of(values: list[float]) -> Sample:
+    mean = sum(values) / (len(values) or 1)
+    return Sample(len(values), mean, sum((value - mean) ** 2 for value in values))
 
 
 class _Reader:
