@@ -18,6 +18,7 @@ from nofluke.stats.agreement import Share, kappa, share
 
 PASS, FAIL = "pass", "fail"
 FEWEST_LABELS, FEWEST_OF_A_CLASS = 20, 5
+_MOST_MISSED = 0.5  # Of any one class. Agreement alone would hide a judge that ignores a rare class.
 
 
 @dataclass(kw_only=True)
@@ -48,6 +49,7 @@ class Calibration:
     rubrics: list[str] = field(default_factory=list)
     same_in_both_orders: float | None = None
     cost: float | None = None  # Of asking the judge just now.
+    doubt: str | None = None  # Why its figures may look better than they are.
     warnings: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -92,11 +94,39 @@ class Calibration:
             rulings.append(
                 self._against("the false-pass rate", self.false_pass, self.standard.max_false_pass, -1)
             )
+        if all(ruling.verdict != "failed" for ruling in rulings):
+            rulings += self._hidden_faults()
         verdict = min((ruling.verdict for ruling in rulings), key=("failed", "undecided", "passed").index)
         reason = ", and ".join(ruling.reason for ruling in rulings if ruling.verdict == verdict)
         if silent := sum(one.judge is None for one in self.examples):
             reason += f"; the judge gave no verdict on {silent:,} of {len(self.examples):,}"
         return Ruling(verdict, reason)
+
+    def _hidden_faults(self) -> list[Ruling]:
+        """Return what is wrong with a judge whose agreement and false passes are within their bars."""
+        if self.kappa is not None and self.kappa < 1e-9:
+            reason = f"the judge agrees with the labels no more than chance would (kappa {self.kappa:z.2f})"
+            return [Ruling("failed", reason)]
+        tested = [name for name, labels in self.classes.items() if labels >= FEWEST_OF_A_CLASS]
+        faults = [fault for name in tested if name != FAIL and (fault := self._class_fault(name))]
+        if self.doubt and self.disagreements:
+            faults.append(Ruling("undecided", self.doubt))
+        return sorted(faults, key=lambda fault: fault.verdict != "failed")[:1]
+
+    def _class_fault(self, name: str) -> Ruling | None:
+        missed = share([(one.judge != name, one.weight) for one in self.examples if one.human == name])
+        assert missed is not None
+        limit = self.standard.max_false_pass
+        fact = f"the judge misses {percent(missed.value, [limit])} of the outputs labelled {name}"
+        if missed.value > max(_MOST_MISSED, limit) + 1e-9:
+            return Ruling("failed", fact)
+        if name == PASS or _is_position(name) or self._against("", missed, limit, -1).verdict == "passed":
+            return None
+        return Ruling(
+            "undecided",
+            f"{fact}, which may be over the false-pass limit of {percent(limit)} if {name} means fail; "
+            "write the labels as pass and fail, or raise --max-false-pass",
+        )
 
     def _shortage(self) -> str | None:
         if len(self.examples) < FEWEST_LABELS:
@@ -133,3 +163,8 @@ class Calibration:
     @property
     def reason(self) -> str:
         return sentence(self._ruling.reason)
+
+
+def _is_position(label: str) -> bool:
+    """Tell whether a label names a place in a pair or on a scale, and so cannot mean fail."""
+    return label.isdigit() or label in ("a", "b", "tie")

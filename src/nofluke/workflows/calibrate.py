@@ -33,11 +33,13 @@ def calibrate(
             return _of_run(opened, one_run(opened, wanted), check, standard)
     warnings: list[str] = []
     rows = label_rows(Path(wanted), warnings)
+    doubt = None
     if "run" in rows[0] and "weight" in rows[0] and not all(row.get("weight") for row in rows):
-        warnings.append(
+        doubt = (
             "these rows were drawn evenly from the judge's passes and fails, and some lack their "
             f"weight; for true rates, use `nofluke label --from {wanted}`, then `--out {wanted} --count 0`"
         )
+        warnings.append(doubt)
     if suite is not None:
         found = judge_rows(rows, suite, check, standard)
     elif not any("judge" in row for row in rows):
@@ -48,6 +50,8 @@ def calibrate(
     else:
         found = [Calibration(examples=list(recorded_examples(rows, warnings)), standard=standard)]
     found[0].warnings += warnings
+    for calibration in found:
+        calibration.doubt = doubt
     return found
 
 
