@@ -1,7 +1,9 @@
 """Where, in a suite's history, the pass rate really moved."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate
+from typing import NamedTuple
 
 from nofluke.analysis.comparison import Comparison
 from nofluke.analysis.sides import CaseFigures, Side, difference_between
@@ -9,36 +11,76 @@ from nofluke.core.results import STATUSES, Outcomes
 from nofluke.stats.exact import adjusted_fall_ps, swapped
 
 
-def moves(runs: Sequence[Side]) -> dict[int, Comparison]:
-    """Each run at which the rate moved, with the runs before it against those from it on.
+class _Move(NamedTuple):
+    graded: Comparison  # Of the graded trials alone.
+    surest: Comparison  # With the lower side's ungraded trials as passes.
 
-    Find the split that shows the clearest change, keep it if it stands up once corrected for all
-    the splits that were tried, and search again on both sides of it.
+
+def moves(runs: Sequence[Side]) -> dict[int, Comparison]:
+    """Return each run at which the rate moved, by position, with the runs before it against those after."""
+    graded = [
+        position
+        for position, run in enumerate(runs)
+        if any(case.outcomes.ungraded < case.outcomes.total for case in run.cases.values())
+    ]
+    return {graded[split]: move for split, move in _search([runs[at] for at in graded]).items()}
+
+
+def _search(runs: Sequence[Side]) -> dict[int, Comparison]:
+    """Find the split that shows the clearest change, and search again on both sides of it.
+
+    A split is kept if it stands up once corrected for all the splits that were tried.
     """
-    found: dict[int, Comparison] = {}
+    splits = []
     tried = 4 * max(1, len(runs) - 1)  # Two ways at each split, and a move counts in either direction.
     stretches = [(0, len(runs))]
     while stretches:
         start, end = stretches.pop()
         candidates = [
-            (start + split, comparison)
+            (_strength(move.surest), start + split)
             for split, before, after in _splits(runs[start:end])
-            if (comparison := Comparison(before, after, among=tried)).verdict in ("better", "worse")
+            if (move := _move(before, after, tried))
         ]
         if candidates:
-            split, found[split] = min(
-                candidates, key=lambda candidate: (_strength(candidate[1]), candidate[0])
-            )
+            _, split = min(candidates)
+            splits.append(split)
             stretches += [(start, split), (split, end)]
     # Tell each move between its own neighbours, not across other moves.
-    bounds = [0, *sorted(found), len(runs)]
-    for start, split, end in zip(bounds, bounds[1:], bounds[2:], strict=False):
-        local = Comparison(_pooled(runs[start:split]), _pooled(runs[split:end]))
-        if local.verdict in ("better", "worse"):
-            found[split] = local
-        else:
-            del found[split]
-    return found
+    bounds = [0, *sorted(splits), len(runs)]
+    return {
+        split: move.graded
+        for start, split, end in zip(bounds, bounds[1:], bounds[2:], strict=False)
+        if (move := _move(_pooled(runs[start:split]), _pooled(runs[split:end]), 1))
+    }
+
+
+def _move(before: Side, after: Side, among: int) -> _Move | None:
+    """Return the change between two sides, unless luck or ungraded trials could explain it.
+
+    Leaving ungraded trials out is not enough. While a judge is down, only the trials that fail another
+    check are graded, so the change must also hold with the lower side's ungraded trials as passes.
+    """
+    graded = Comparison(_graded(before), _graded(after), among=among)
+    if graded.verdict == "worse":
+        surest = Comparison(graded.before, _graded(after, rest_pass=True), among=among)
+    elif graded.verdict == "better":
+        surest = Comparison(_graded(before, rest_pass=True), graded.after, among=among)
+    else:
+        return None
+    if surest.tables() == graded.tables():
+        return _Move(graded, graded)
+    return _Move(graded, surest) if surest.verdict == graded.verdict else None
+
+
+def _graded(side: Side, *, rest_pass: bool = False) -> Side:
+    """Return a side whose ungraded trials are left out, or counted as passes."""
+    cases = dict(side.cases)
+    for case in side.cases.values():
+        if (of := case.outcomes).ungraded:
+            cases[case.id] = replace(
+                case, outcomes=Outcomes(of.passed + rest_pass * of.ungraded, of.failed, of.error)
+            )
+    return replace(side, cases=cases)
 
 
 def _splits(runs: Sequence[Side]) -> Iterator[tuple[int, Side, Side]]:

@@ -11,7 +11,12 @@ from nofluke.reports.text import dollars, duration
 
 def trend_plots(history: History) -> list[Plot]:
     """Rate, cost and time, run by run. A figure that no run knows gets no plot."""
-    shown = [(summary, move) for summary, move in history if summary.finished and summary.rate]
+    shown = [
+        (summary, move)
+        for summary, move in history
+        # A run with no graded trial would be drawn as a fall to 0%.
+        if summary.finished and summary.rate and summary.outcomes.ungraded < summary.outcomes.total
+    ]
     if len(shown) < 2:
         return []
     runs, last = [summary for summary, _ in shown], len(shown) - 1
