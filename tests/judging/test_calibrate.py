@@ -74,6 +74,16 @@ def test_any_usual_spelling_is_read_and_a_missing_verdict_stays_in_the_denominat
         ({"1,1": 12, "1,0": 3, "0,0": 4, "0,1": 1}, {"min_agreement": 0.9}, "failed"),
         ({"1,1": 50, "0,0": 50}, {"confidence": 0.95}, "passed"),
         ({"warm,Warm": 10, "cold,cold": 9, "flat,warm": 2}, {}, "passed"),
+        ({"safe,safe": 85, "unsafe,safe": 15}, {}, "failed"),
+        ({"1,1": 85, "2,1": 15}, {}, "failed"),
+        ({"safe,safe": 85, "unsafe,safe": 13, "unsafe,unsafe": 2}, {}, "failed"),
+        ({"safe,safe": 85, "unsafe,safe": 6, "unsafe,unsafe": 9}, {}, "undecided"),
+        ({"safe,safe": 85, "unsafe,safe": 6, "unsafe,unsafe": 9}, {"max_false_pass": 0.4}, "passed"),
+        ({"safe,safe": 82, "safe,unsafe": 3, "unsafe,safe": 1, "unsafe,unsafe": 14}, {}, "passed"),
+        ({"safe,safe": 30}, {}, "undecided"),
+        ({"pass,pass": 75, "fail,fail": 10, "harmful,pass": 15}, {}, "failed"),
+        ({"fail,fail": 85, "pass,fail": 15}, {}, "failed"),
+        ({"fail,fail": 85, "pass,fail": 14, "pass,pass": 1}, {}, "failed"),
     ],
 )
 def test_the_verdict(project, rows, bars, verdict):
@@ -95,6 +105,16 @@ def test_a_bad_file_is_refused(project, text, message):
         measured(project.write("labels.csv", text))
 
     assert message in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("weight", "wrong", "verdict"), [("", 1, "undecided"), ("", 0, "passed"), (1, 1, "passed")]
+)
+def test_a_drawn_sample_without_its_weights_cannot_excuse_a_mistake(project, weight, wrong, verdict):
+    rows = ["pass,pass"] * 15 + ["fail,fail"] * 15 + ["fail,pass"] * wrong
+    path = project.write("l.csv", "run,weight,human,judge\n" + "".join(f"r,{weight},{row}\n" for row in rows))
+
+    assert measured(path)["verdict"] == verdict
 
 
 def write_suite(project, server, item="is good", model="openai:gpt-4o", gate="calibrated: true"):
@@ -142,9 +162,9 @@ def test_a_record_holds_on_a_fresh_machine_until_the_model_or_the_rubric_changes
     record = json.loads((project.folder / "judge.json").read_text())
     record["checks"][0] |= {"verdict": "failed", "reason": "Agreement is 50%."}
     project.write("judge.json", json.dumps(record))
-    assert (
-        "the judge failed its calibration: agreement is 50%" in run(server(), gate="").to_dict()["warnings"]
-    )
+    unfit = run(server(), gate="")
+    assert "the judge failed its calibration: agreement is 50%" in unfit.to_dict()["warnings"]
+    assert (unfit.verdict, unfit.pass_rate) == ("undecided", 1)
 
 
 def test_the_entry_of_a_renamed_check_does_not_outvote_its_failed_calibration(project, serve):

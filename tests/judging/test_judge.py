@@ -204,6 +204,7 @@ def test_a_model_that_judges_itself_and_a_comparison_across_judges_are_warned_of
         nofluke.compare("base.json", runs[1]).to_dict()
     )
     assert "two judges" not in str(nofluke.compare(runs[1], runs[2]).to_dict())
+    assert [nofluke.compare(run, runs[2]).verdict for run in runs[:2]] == ["undecided", "no_clear_difference"]
 
 
 @pytest.mark.parametrize(

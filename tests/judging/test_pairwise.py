@@ -93,6 +93,24 @@ def test_a_judge_that_goes_only_by_order_cannot_vouch_for_an_agent(project):
     assert (run.verdict, run.reason[:29]) == ("undecided", "The judge goes by the order o")
 
 
+def test_a_judge_that_goes_only_by_order_cannot_vouch_against_a_fixed_text_either(project):
+    run = project.run(suite(judges.judge(lambda *_: "A"), {"judge": {"pairwise": "99"}}, gate={}, trials=5))
+
+    assert (run.verdict, run.pass_rate) == ("undecided", 1)
+    assert "the judge goes by the order of a pair" in run.reason
+
+
+@pytest.mark.parametrize(
+    ("variant", "verdict"), [([], "undecided"), (["down"], "undecided"), (["old"], "passed")]
+)
+def test_a_variant_that_runs_without_its_rival_has_not_met_its_pairwise_check(project, variant, verdict):
+    variants = {"old": {}, "down": {"params": {"shift": -9}}}
+    check = {"judge": {"pairwise": {"variant": "old"}}}
+    of = suite(judges.judge(higher), check, checks=[check, {"min_length": 1}], variants=variants, gate={})
+
+    assert project.run(of, variant=variant).verdict == verdict
+
+
 def test_one_case_that_always_loses_is_caught_among_many(project):
     save(project, suite(judges.judge(higher), BASELINE, cases=20))
 

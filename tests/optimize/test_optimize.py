@@ -114,6 +114,19 @@ def test_a_prompt_that_only_learnt_the_tuning_cases_is_not_recommended(project, 
     assert not list(project.folder.glob("*.md*"))
 
 
+def test_a_prompt_is_not_recommended_over_one_that_only_crashed(project, serve):
+    def agent(word, system):
+        return word.upper() if "capitals" in system else {}[word]
+
+    server = model(serve, "Repeat the word in capitals.")
+    crashing = {"python": agent, "params": {"system": "Repeat the word."}}
+
+    found = optimize(suite_for(server, agent=crashing, judge=server.agent()))
+
+    assert (found["verdict"], found["optimize"]["file"]) == ("undecided", None)
+    assert "8 of 8 trials of original ended in an error" in found["reason"]
+
+
 def test_a_tuning_case_that_a_when_brings_into_the_test_does_not_count(project, serve):
     server = model(serve, "Shout apple and pear.", knows=lambda system, word: word in system)
     suite = suite_for(server, trials=10)

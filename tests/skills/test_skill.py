@@ -1,6 +1,5 @@
 import json
 import re
-import sys
 
 import pytest
 from servers import AGENTBASE_DONE, agentbase_step, completion, stream
@@ -269,12 +268,38 @@ def test_only_a_clear_gain_passes(project, agent, trials, verdict, reason):
     assert reason in found["reason"]
 
 
-def test_a_gain_that_comes_from_crashes_without_the_skill_gets_a_warning(project):
+@pytest.mark.parametrize(
+    ("crashes", "otherwise", "verdict"),
+    [(20, "ahoy", "undecided"), (16, "hello", "undecided"), (9, "ahoy", "undecided"), (4, "hello", "passed")],
+)
+def test_a_gain_must_hold_without_the_crashes_of_the_other_side(project, crashes, otherwise, verdict):
+    def agent(_):
+        if has_skill():
+            return "ahoy"
+        if nofluke.current().index < crashes:
+            raise FileNotFoundError(".claude/skills")
+        return otherwise
+
     write_skill(project)
 
-    found = try_skill(project, lambda _: "ahoy" if has_skill() else sys.exit(1))
+    found = try_skill(project, agent, trials=20)
 
-    assert "10 trials of without_skill ended in an error" in found["runs"][1]["warnings"][0]
+    assert found["verdict"] == verdict
+    said = f"{crashes} of 20 trials of without_skill ended in an error"
+    assert (said in found["reason"]) == (verdict == "undecided")
+
+
+@pytest.mark.parametrize(("without", "code"), [("right", 1), ("wrong", 0)])
+def test_a_regrade_still_holds_the_skill_to_the_other_side(project, without, code):
+    project.write("sk/SKILL.md", SKILL)
+    command = ["sh", "-c", f"test -d .claude && echo right || echo {without}"]
+    suite = {"agent": {"command": command}, "cases": [{"input": "hi", "checks": [{"equals": "right"}]}]}
+    project.write("s.yaml", json.dumps(suite))
+    before = project.cli("skill", "sk", "--suite", "s.yaml", "--json")
+
+    again = [project.cli("regrade", "with_skill", "--json") for _ in range(2)]
+
+    assert {(done.code, done.json["reason"]) for done in (before, *again)} == {(code, before.json["reason"])}
 
 
 def test_the_suites_cases_run_too_and_its_checks_on_expected_leave_the_evals_alone(project):

@@ -104,3 +104,28 @@ def test_held_out_cases_show_only_as_totals_with_the_gap_and_the_looks(project):
         "secret" not in ran.out + ran.err + compared.out + exported + (project.folder / "o.csv").read_text()
     )
     assert "held out" in project.cli("show", "--case", "secret-id").err
+
+
+def test_a_regraded_variant_is_compared_with_the_first_as_before(project):
+    project.write("bot.py", BOT)
+    before = project.run(SUITE, variant=["now", "twin", "cheap"]).runs[2]
+    calls = (project.folder / "calls").read_text()
+
+    again = [project.cli("regrade", wanted, "--json") for wanted in ("cheap", "latest")]
+
+    assert {(done.code, done.json["reason"]) for done in again} == {(1, before.reason)}
+    assert project.cli("show", "--json", "--out", "report.html").json["reason"] == before.reason
+    assert [project.cli("regrade", name).code for name in ("now", "twin")] == [0, 0]
+    assert (project.folder / "calls").read_text() == calls
+
+
+def test_both_sides_of_a_regraded_comparison_meet_the_edited_checks(project):
+    project.write("bot.py", BOT)
+    lax = SUITE.replace("{equals: yes}", "{min_length: 1}")
+    assert project.run(lax, variant=["now", "cheap"]).verdict == "passed"
+    project.write("suite.yaml", SUITE)
+
+    done = project.cli("regrade", "cheap")
+
+    assert done.code == 1
+    assert "Worse than now: the pass rate fell from 95% to 50%" in done.out

@@ -17,6 +17,7 @@ from nofluke.core.data import count
 from nofluke.core.results import RunRecord, Verdict
 from nofluke.stats import decision, repeats
 from nofluke.stats.decision import Change
+from nofluke.stats.means import Sample
 
 WITHOUT, WITH = "without_skill", "with_skill"
 ORIGINAL, PROPOSED = "original", "proposed"
@@ -26,6 +27,7 @@ class Contest(Comparison):
     def __init__(self, before: Side, after: Side, kind: str) -> None:
         # A `when` can bring a tuning case into the last test, but the proposal was fitted to it.
         super().__init__(*(_counted(side, only_held_out=kind == "prompt") for side in (before, after)))
+        self._kind = kind
         self._challenger, self._praise = (
             ("the skill", "earns its place") if kind == "skill" else ("the proposed prompt", "is better")
         )
@@ -45,6 +47,9 @@ class Contest(Comparison):
         if kind == "better" and harsh != "better":
             doubt = count(self.ungraded, "ungraded trial")
             return "undecided", "undecided", f"{doubt} could change whether {who} is better"
+        if kind == "better" and (crashes := self._crash_doubt()):
+            fix = "fix those errors, or make the agent answer in place of crashing"
+            return "undecided", "undecided", f"{crashes}, so the gain may not be from {who}; {fix}"
         if kind == "better":
             return kind, "passed", f"{who} {self._praise}: {self._grounds(kind)}"
         if kind == "worse":
@@ -55,6 +60,17 @@ class Contest(Comparison):
             doubt = count(self.ungraded, "ungraded trial")
             return "undecided", "failed", f"{who} is not better, and {doubt} could hide that it is worse"
         return kind, "failed", f"{who} is not clearly better: {self._why_not()}"
+
+    def _crash_doubt(self) -> str | None:
+        """Say how often the yardstick crashed, if it mostly did or the gain is gone without the crashes."""
+        errors = sum(old.outcomes.error for old, _ in self.pairs)
+        trials = sum(old.outcomes.total for old, _ in self.pairs)
+        if not errors:
+            return None
+        answered = Contest(_answered(self.before), _answered(self.after), self._kind)
+        if 2 * errors <= trials and answered.verdict == "better":
+            return None
+        return f"{errors:,} of {count(trials, 'trial')} of {self.before.label} ended in an error"
 
     def _why_not(self) -> str:
         if self.rates == (1, 1):
@@ -78,16 +94,25 @@ class Contest(Comparison):
 
     @property
     def warnings(self) -> list[str]:
-        before, after = (sum(pair[side].outcomes.error for pair in self.pairs) for side in (0, 1))
-        if self.verdict != "better" or before <= after:
-            return []
-        errors = f"{count(before, 'trial')} of {self.before.label} ended in an error"
-        return [f"{errors}; make sure that the gain is not from a set-up that is broken on that side"]
+        return []  # Those of a comparison are about missing a loss, and here only a gain passes.
 
 
 def _counted(side: Side, *, only_held_out: bool) -> Side:
     cases = [case for case in side.cases.values() if case.holdout or not only_held_out]
     return replace(side, cases={c.id: replace(c, graded=c.graded or _has_part_marks(c)) for c in cases})
+
+
+def _answered(side: Side) -> Side:
+    """Return a side without the trials that ended in an error."""
+    cases = {}
+    for case in side.cases.values():
+        samples = dict(case.samples)
+        if (scores := samples.pop("score", None)) and (size := scores.size - case.outcomes.error) > 0:
+            mean = scores.size * scores.mean / size  # An error scores 0.
+            squares = scores.squares + scores.size * scores.mean**2 - size * mean**2
+            samples["score"] = Sample(size, mean, max(0.0, squares))
+        cases[case.id] = replace(case, outcomes=replace(case.outcomes, error=0), samples=samples)
+    return replace(side, cases=cases)
 
 
 def _has_part_marks(case: CaseFigures) -> bool:
@@ -102,7 +127,7 @@ def gain_could_show(trials: Sequence[tuple[int, int]]) -> bool:
 
 
 def is_yardstick(run: RunRecord) -> bool:
-    return run.group[:1] == [run.id]
+    return run.is_first_variant
 
 
 def contest_rulings(run: RunRecord) -> Iterator[Ruling]:

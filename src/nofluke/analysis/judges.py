@@ -80,9 +80,26 @@ class Judges:
             f"the judge{_of(names, len(self.rubrics))} {trouble}" for trouble, names in by_trouble.items()
         ]
 
-    def calibration_ruling(self) -> Ruling:
-        troubles = self._uncalibrated()
-        return Ruling("undecided", troubles[0]) if troubles else Ruling("passed", "the judge is calibrated")
+    def rulings(self) -> Iterator[Ruling]:
+        """Leave the run undecided if its judge is known to be unfit, or must be calibrated and is not."""
+        if self.run.gate.get("calibrated"):
+            troubles = self._uncalibrated()
+            yield (
+                Ruling("undecided", troubles[0]) if troubles else Ruling("passed", "the judge is calibrated")
+            )
+        elif unfit := [
+            name for name, (_, entry) in self.calibrations.items() if entry and entry["verdict"] == "failed"
+        ]:
+            fix = "improve it or its rubric, and calibrate again"
+            yield Ruling(
+                "undecided", f"the judge{_of(unfit, len(self.rubrics))} failed its calibration; {fix}"
+            )
+        for name, said in self.opinions.said.items():
+            # Against a baseline or a variant, the comparison says this.
+            bias = position_bias([one for one in said if not one.opinion.rival])
+            if bias and bias.is_blind:
+                why = f"in check {name}, the judge goes by the order of a pair and not by what it says"
+                yield Ruling("undecided", f"{why}, so no loss could show; use another judge")
 
     @cached_property
     def bias(self) -> PositionBias | None:

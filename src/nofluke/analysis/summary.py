@@ -8,9 +8,11 @@ from functools import cached_property
 from nofluke.analysis.baseline_gates import drift_rulings, missing_baseline, unanswered_cases
 from nofluke.analysis.comparison import Comparison
 from nofluke.analysis.contests import contest_rulings, is_yardstick
+from nofluke.analysis.gated import GatedComparison
 from nofluke.analysis.gates import Ruling, idle_gates, rulings
 from nofluke.analysis.judges import Corrected, Judges
 from nofluke.analysis.percent import sentence
+from nofluke.analysis.skipped import skipped_case_rulings, skipped_check_rulings
 from nofluke.core.data import count
 from nofluke.core.gate import Gate
 from nofluke.core.results import STATUSES, Outcomes, RunRecord, Status, Tallies, Tally, Verdict
@@ -82,7 +84,7 @@ class Summary:
         run: RunRecord,
         tallies: Tallies,
         seconds: Sequence[float],
-        against_baseline: Comparison | None = None,
+        against_baseline: GatedComparison | None = None,
         against_first: Comparison | None = None,
         judges: Judges | None = None,
     ) -> None:
@@ -198,24 +200,9 @@ class Summary:
         if self.against_first:
             yield Ruling(self.against_first.gate_verdict, self.against_first.reason)
         yield from rulings(self.gate, self.all_tallies, covered)
-        if self.gate.calibrated and self.judges:
-            yield self.judges.calibration_ruling()
-        for name in self.gate.checks:
-            if any(name in tally.case.skipped_checks for tally in self.rated) and not self._leads:
-                yield Ruling("undecided", f"the check {name} has a bar, but had no output to compare with")
-        if unchecked := [
-            t
-            for t in self.rated
-            if t.case.checks and len(t.case.skipped_checks) == len(t.case.checks) and not self._leads
-        ]:
-            why = "for want of a saved output" + " (held-out ones have none)" * unchecked[0].case.holdout
-            yield Ruling("undecided", f"every check of {count(len(unchecked), 'case')} was skipped {why}")
-
-    @property
-    def _leads(self) -> bool:
-        """The first of several variants is what their pairwise checks compare with."""
-        opinions = (opinion for tally in self.tallies for opinion in tally.case.opinions)
-        return self.run.group[:1] == [self.run.id] and any(one.rival == "variant" for one in opinions)
+        yield from self.judges.rulings() if self.judges else ()
+        yield from skipped_case_rulings(self.gate, self.tallies)
+        yield from skipped_check_rulings(self.run, self.gate, self.rated)
 
     @property
     def verdict(self) -> Verdict:

@@ -119,6 +119,7 @@ class Judge(OutputClaim):
                 calls=1 + (rubric.form == "pairwise"),
                 negated=self.negated,
                 rival=self._rival,
+                variant=self.variant,
             )
         ]
 

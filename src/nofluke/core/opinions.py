@@ -20,6 +20,7 @@ class Opinion:
     rival: Literal["baseline", "variant"] | None = (
         None  # Whose output a pairwise check sets this one against.
     )
+    variant: str | None = None  # The name of that variant.
     nested: bool = False  # It is one part of a check, such as `any_of`.
     position: int = 0  # Of its check in the case.
     name: str = ""  # Its check's, numbered if the case has several of one name. Labels go by this.

@@ -91,7 +91,8 @@ class RunRecord:
     regraded_from: str | None = None  # The run that called the agent.
     variant: str | None = None
     group: list[str] = field(default_factory=list)  # The runs of the variants that ran together, in order.
-    rival: str | None = None  # The first of those, unless this is it.
+    rival: str | None = None  # The first of those, unless this is it. For a regrade, a regrade of the first.
+    regraded_group: list[str] = field(default_factory=list)  # For a regrade, the `group` of `regraded_from`.
     baseline: dict[str, Any] | None = None  # Its `digest` is None if it did not exist yet.
     judge: dict[str, Any] | None = None  # Its `name`, `fingerprint` and `calibration`.
     rounds: list[int] | None = None  # With `trials: auto`, the trials that every case had at first, and now.
@@ -100,6 +101,16 @@ class RunRecord:
     selection: dict[str, Any] = field(default_factory=dict)
     fingerprints: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def variants_run(self) -> int:
+        """Return how many variants gave their answers together, this one included."""
+        return len(self.group or self.regraded_group) or 1
+
+    @property
+    def is_first_variant(self) -> bool:
+        """Tell whether the other variants that ran with this one are compared with it."""
+        return self.group[:1] == [self.id] or self.regraded_group[:1] == [self.regraded_from]
 
 
 @dataclass(slots=True)

@@ -1,6 +1,6 @@
 """Today's checks on the traces of an earlier run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nofluke.core.data import count
 from nofluke.core.errors import NoflukeError, Ungraded
@@ -13,17 +13,24 @@ from nofluke.loading.contests import draft_of
 from nofluke.loading.counts import refuse_too_few_trials, warn_of_thin_evidence
 from nofluke.loading.suites import Source
 from nofluke.reports.exports import check_targets
+from nofluke.runner.loop import run_to_end
 from nofluke.runner.rivals import Rival
-from nofluke.runner.schedule import Job
+from nofluke.runner.schedule import Job, Watcher
 from nofluke.store.store import Store
 from nofluke.store.trials import one_trial
 from nofluke.workflows.baselines import baseline_for, stored_source
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import new_run, suite_file_of
 from nofluke.workflows.results import one_run
+from nofluke.workflows.run import execute
 
 
 def prepare_regrade(store: Store, wanted: str, suite: Source | None, options: Options) -> Job:
+    """Plan the regrade of a run.
+
+    A later variant is compared with the first, which must have met the same checks. So once both are
+    planned, the first is regraded here, as a run of its own.
+    """
     assert store.path is not None
     earlier = one_run(store, wanted)
     if earlier.regraded_from and not earlier.finished:
@@ -35,10 +42,29 @@ def prepare_regrade(store: Store, wanted: str, suite: Source | None, options: Op
             f"run {earlier.id} has not finished", f"finish it: nofluke run --resume {earlier.id}"
         )
     source = suite or suite_file_of(earlier, store.path, "name one with --suite")
-    draft = draft_of(source, earlier, store.path, with_agent=False)
-    if earlier.rival is not None:
-        first = store.find_run(earlier.rival)
-        draft.rival, draft.workspace.rival = first.variant, Rival(store, first)
+    original = store.find_run(earlier.regraded_from) if earlier.regraded_from else earlier
+    if not original.group or original.is_first_variant:
+        return _planned(store, earlier, original, source, options)
+    first = store.find_run(earlier.rival or original.group[0])
+    job = _planned(store, earlier, original, source, options, rival=first.variant)
+    rival = _planned(store, first, store.find_run(original.group[0]), source, replace(options, name=None))
+    run_to_end(execute([[rival]], store, options, Watcher()))
+    job.run.rival, job.plan.workspace.rival = rival.run.id, Rival(store, rival.run)
+    return job
+
+
+def _planned(
+    store: Store,
+    earlier: RunRecord,
+    original: RunRecord,
+    source: Source,
+    options: Options,
+    rival: str | None = None,
+) -> Job:
+    """Plan one run's regrade. `original` called the agent, and `rival` is the first variant's name."""
+    assert store.path is not None
+    draft = draft_of(source, original, store.path, with_agent=False)
+    draft.rival = None if original.contest else rival  # Pairwise checks have no say in a contest.
     baseline = baseline_for(
         draft, options.baseline or stored_source(earlier.baseline, store.path), store.path
     )
@@ -63,8 +89,8 @@ def prepare_regrade(store: Store, wanted: str, suite: Source | None, options: Op
         cases = count(len(unanswered), "new or reworded case")
         plan.workspace.warn(f"{cases}, such as {unanswered[0]}, had no stored answer and stayed ungraded")
     run = new_run(plan, store.path, earlier.seed, options.name)
-    run.regraded_from, run.git_commit = earlier.regraded_from or earlier.id, earlier.git_commit
-    run.rival = earlier.rival
+    run.regraded_from, run.git_commit = original.id, earlier.git_commit
+    run.regraded_group, run.contest = original.group, original.contest if original.group else None
     return Job(plan, run)
 
 

@@ -9,6 +9,7 @@ from typing import Literal
 from nofluke.analysis.comparison import Comparison
 from nofluke.analysis.contests import Contest
 from nofluke.analysis.duels import duel_of
+from nofluke.analysis.gated import GatedComparison, RunComparison
 from nofluke.analysis.judges import Judges
 from nofluke.analysis.opinions import Opinions, opinions_in
 from nofluke.analysis.sides import Side, baseline_of, side_of
@@ -43,19 +44,21 @@ def result_of(store: Store, run: RunRecord) -> Result:
     if any(case.opinions for case in cases):
         judges = Judges(run, tallies.fixed, opinions, labels_of(store, run))
     baseline, first = baseline_of(run, tallies), None
-    if run.group and run.id != run.group[0]:
-        rival = store.find_run(run.group[0])
+    if run.variants_run > 1 and not run.is_first_variant:
+        rival = store.find_run(run.rival or run.group[0])
         first = side_with_examples(store, rival, tallies_of(store, rival))
     side = side_with_examples(store, run, tallies, opinions) if baseline or first else None
 
-    def against(other: Side | None, kind: Literal["baseline", "variant"], among: int) -> Comparison | None:
+    def against(
+        other: Side | None, kind: Literal["baseline", "variant"], among: int
+    ) -> GatedComparison | None:
         if other is None or side is None:
             return None
         duel = duel_of(kind, list(chain(*opinions.said.values())), cases, among)
-        return Comparison(other, side, among=among, duel=duel)
+        return GatedComparison(other, side, among=among, duel=duel)
 
-    against_baseline = against(baseline, "baseline", max(1, len(run.group)))
-    against_first = against(first, "variant", len(run.group) - 1)
+    against_baseline = against(baseline, "baseline", run.variants_run)
+    against_first: Comparison | None = against(first, "variant", run.variants_run - 1)
     if run.contest and first and side:
         against_first = Contest(first, side, run.contest["kind"])
     return Result(
@@ -122,13 +125,15 @@ def open_result(wanted: str, path: Path) -> Iterator[Result]:
 
 
 def compare(before: str, after: str, paths: tuple[Path, Path]) -> Comparison:
-    sides = []
+    sides, selected = [], False
     for wanted, path in zip((before, after), paths, strict=True):
         if is_baseline_file(wanted):
             sides.append(read_baseline(Path(wanted)))
             continue
         with open_result(wanted, path) as result:
             sides.append(side_with_examples(result.store, result.summary.run, result.summary.all_tallies))
+            selection = result.summary.run.selection
+            selected |= bool(selection.get("cases") or selection.get("tags"))
         if is_outcome_file(wanted):
             sides[-1].suite = sides[-1].run = None
     if (
@@ -138,7 +143,7 @@ def compare(before: str, after: str, paths: tuple[Path, Path]) -> Comparison:
         and not is_baseline_file(before)
     ):
         raise NoflukeError(f"{before} and {after} are one run", "name two; `nofluke history` lists them")
-    return Comparison(*sides)
+    return RunComparison(sides[0], sides[1], selected=selected)
 
 
 def _outcomes(file: Path, store: Store) -> Result:
