@@ -6,14 +6,16 @@ keeps it for all its rounds, as a real one does, so a lucky baseline counts in f
 
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from nofluke.analysis.evidence import measures
 from nofluke.core.gate import Drift
 from nofluke.core.suite import DEFAULT_TRIALS
-from nofluke.stats.pooling import Pool
+from nofluke.stats.decision import ALPHA, CASE_SHARE
+from nofluke.stats.exact import Table, adjusted_fall_ps
+from nofluke.stats.pooling import Pool, Rate, still_fallen
 
 MONTH = 720  # Hourly rounds.
 BASELINE_TRIALS = 50
@@ -48,16 +50,29 @@ class Watch:
     rng: np.random.Generator
     pool: Pool
     confirmations: int = 0
+    fallen: set[int] = field(default_factory=set)
 
     def rounds(self, draw: Draw, rounds: int) -> Iterator[bool]:
         """Whether an incident is open after each."""
         for _ in range(rounds):
-            self.pool.add(draw(self.rng, DEFAULT_TRIALS))
-            if self.pool.is_suspicious():
+            first, counts = self._run(draw)
+            regressed = [first]
+            if self.pool.is_suspicious() or (first - self.fallen and not self.pool.alarmed):
                 self.confirmations += 1
-                self.pool.add(draw(self.rng, DEFAULT_TRIALS))
+                second, counts = self._run(draw)
+                regressed.append(second)
             self.pool.settle()
-            yield self.pool.alarmed
+            self.fallen = still_fallen(self.fallen, regressed, dict(enumerate(counts)))
+            yield self.pool.alarmed or bool(self.fallen)
+
+    def _run(self, draw: Draw) -> tuple[set[int], list[Table]]:
+        """Pool one run, and return the cases that its own test finds regressed, and each case's counts."""
+        self.pool.add(run := draw(self.rng, DEFAULT_TRIALS))
+        if not isinstance(self.pool.measure, Rate):
+            return set(), []
+        rows = zip(self.pool.baseline.astype(int).tolist(), run.astype(int).tolist(), strict=True)
+        tables = [((old[1], old[0]), (new[1], new[0])) for old, new in rows]
+        return {row for row, p in enumerate(adjusted_fall_ps(tables)) if p <= ALPHA * CASE_SHARE}, tables
 
 
 def watch(rng: np.random.Generator, baseline: Draw, measure: str = "pass_rate") -> Watch:

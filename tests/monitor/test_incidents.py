@@ -202,3 +202,60 @@ def test_a_reminder_comes_when_it_is_due(watched, remind, events):
         watched.round(rate=rate)
 
     assert watched.events == ["started", *events, "ended"]
+
+
+def auto_suite(watched):
+    watched.suite(size=50, trials="auto")
+    watched.save_baseline(20, rate=0.9)
+
+
+def test_a_dead_case_under_auto_trials_is_told_in_its_first_round_and_ends_when_mended(watched):
+    auto_suite(watched)
+
+    rounds = [watched.round(rate=0.9, broken=broken) for broken in [[7]] * 3 + [[]] * 8]
+
+    assert [[problem.kind for problem in done.problems] for done in rounds[:3]] == [["pass_rate"]] * 3
+    assert watched.events == ["started", "ended"]
+    assert (watched.alerts[0]["severity"], watched.alerts[0]["failing_cases"][0]) == ("critical", "c7")
+
+
+def test_a_case_that_regresses_in_one_run_of_a_round_alone_is_no_incident(watched):
+    auto_suite(watched)
+
+    done = watched.round(rate=0.9, broken=[7], then={"rate": 0.9})
+
+    assert ([run.verdict for run in done.runs], watched.events) == (["failed", "passed"], [])
+
+
+@pytest.mark.parametrize("worse", [{"rate": 0.6, "broken": [7]}, {"rate": 0.9, "broken": [7, 8]}])
+def test_an_incident_about_one_case_does_not_hide_a_wider_fall(watched, worse):
+    auto_suite(watched)
+
+    watched.round(rate=0.9, broken=[7])
+    watched.round(**worse)
+
+    assert watched.events == ["started", "escalated"]
+
+
+@pytest.mark.parametrize(("trials", "kind"), [(10, "pass_rate"), (3, "undecided")])
+def test_a_dead_case_is_told_even_if_the_baseline_has_few_trials(watched, trials, kind):
+    watched.suite(size=10, trials=trials)
+    watched.save_baseline(3)
+
+    assert [problem.kind for problem in watched.round(broken=[7]).problems] == [kind]
+
+
+def test_a_dead_case_in_a_recording_is_told(watched):
+    def record(dead):
+        answers = [(f"c{n}", "no" if n == dead else "right") for n in range(10) for _ in range(5)]
+        watched.project.write_rows("rows.jsonl", [{"case": c, "output": {"answer": a}} for c, a in answers])
+
+    watched.suite(size=10, agent={"recorded": "rows.jsonl"})
+    record(None)
+    watched.save_baseline(5)
+
+    for dead in (None, 3, 3, None):
+        record(dead)
+        watched.round()
+
+    assert watched.events == ["started", "ended"]

@@ -15,7 +15,8 @@ from nofluke.analysis.sides import CaseFigures
 from nofluke.analysis.summary import Summary
 from nofluke.core.data import count, digest
 from nofluke.core.gate import Drift
-from nofluke.stats.pooling import ALARM, Burden, Measure, Pool, Rate, Sums, means_of
+from nofluke.stats.exact import Table
+from nofluke.stats.pooling import ALARM, Burden, Measure, Pool, Rate, Sums, means_of, still_fallen
 
 Severity = Literal["warning", "critical"]
 
@@ -56,6 +57,10 @@ class Evidence:
         self._first_missed: list[Ruling] | None = None  # Once a second run has taken the first one's place.
         self._certain: list[Ruling] = []
         self._remembered = remembered if remembered.get("baseline") == self._key else {}
+        self._fallen: set[str] = set(self._remembered.get("fallen", ()))  # Ids as the baseline has them.
+        self._spread = False  # Beyond those cases, in this round.
+        self._regressed: list[set[str]] = []  # In each of this round's runs, by its own test.
+        self._counts: dict[str, Table] = {}  # In the newest run, with the top-ups of `trials: auto`.
         if (comparison := summary.against_baseline) is None or not comparison.pairs:
             return
         self._ids = sorted(comparison.before.cases)
@@ -77,6 +82,13 @@ class Evidence:
         ran = [(old, new) for old, new in comparison.pairs if not new.skipped_trials]
         for name, pool in self._pools.items():
             pool.add(self._sums(name, ran, lambda pair: pair[1]))
+        self._counts = {
+            old.id: (case.before, case.whole)
+            for (old, new), case in zip(comparison.pairs, comparison.evidence("as_shown"), strict=True)
+            if not new.skipped_trials
+        }
+        regressed = {comparison.pairs[row][0].id for row in comparison.decision().regressed}
+        self._regressed.append(regressed & self._counts.keys())
 
     def _sums(self, name: str, pairs: list[Pair], side: Callable[[Pair], CaseFigures]) -> Sums:
         rows = {pair[0].id: _row(name, side(pair)) for pair in pairs}
@@ -96,7 +108,8 @@ class Evidence:
         if self._replayed:
             return False
         doubtful = not gate_is_alarmed and self._missed() and all(map(self._may_be_luck, self._missed()))
-        return bool(doubtful) or any(pool.is_suspicious() for pool in self._pools.values())
+        new_case = self._pools and not self._pools["pass_rate"].alarmed and self._regressed[0] - self._fallen
+        return bool(doubtful or new_case) or any(pool.is_suspicious() for pool in self._pools.values())
 
     def confirm(self, summary: Summary) -> None:
         self._certain = [ruling for ruling in self._missed() if not self._may_be_luck(ruling)]
@@ -106,20 +119,48 @@ class Evidence:
 
     def settle(self) -> list[Problem]:
         """The gravest first."""
+        known_alone = self._fallen if self._pools and not self._pools["pass_rate"].alarmed else set()
         for pool in self._pools.values():
             pool.settle()
+        self._settle_cases()
+        self._spread = bool(known_alone) and self._spread_beyond(known_alone)
         alarmed = [name for name, pool in self._pools.items() if pool.alarmed]
         if "score" in alarmed and "pass_rate" in alarmed:
             alarmed.remove("score")
         problems = [*map(self._pooled_problem, alarmed), *self._gate_problems()]
+        if self._fallen and "pass_rate" not in alarmed:
+            problems.append(self._case_problem())
         return sorted(problems, key=lambda problem: problem.severity != "critical")
+
+    def _settle_cases(self) -> None:
+        if not self._pools:  # Then the gate decides.
+            self._fallen = set()
+        elif self._replayed:  # No second run can confirm a fall, so only a case that never passes counts.
+            self._fallen = {case for case in self._regressed[0] if not self._counts[case][1][0]}
+        else:
+            self._fallen = still_fallen(self._fallen, self._regressed, self._counts)
+
+    def _spread_beyond(self, known: set[str]) -> bool:
+        """Tell whether other cases have fallen too, which an incident about a few must not hide."""
+        pool, others = self._pools["pass_rate"], [case not in known for case in self._ids]
+        if self._fallen - known:
+            return True
+        return pool.alarmed and pool.measure.fell(pool.baseline[others], pool.newest(2)[others], ALARM)
+
+    def _case_problem(self) -> Problem:
+        comparison = self.summary.against_baseline
+        assert comparison is not None
+        names = tuple(new.id for old, new in comparison.pairs if old.id in self._fallen and not new.holdout)
+        reason = f"{count(len(self._fallen), 'case')} regressed against {comparison.before.label}"
+        return Problem("pass_rate", "critical", reason, names, self._spread)
 
     def to_remember(self) -> dict[str, Any]:
         pools = {
             name: {"runs": np.array(pool.runs).tolist(), "alarmed": pool.alarmed, "wary_for": pool.wary_for}
             for name, pool in self._pools.items()
         }
-        return {"baseline": self._key, "pools": pools} if pools else self._remembered
+        memory = {"baseline": self._key, "pools": pools, "fallen": sorted(self._fallen)}
+        return memory if pools else self._remembered
 
     def _missed(self) -> list[Ruling]:
         """The gates that the newest run did not pass, less those whose place the pools take."""
@@ -128,8 +169,11 @@ class Evidence:
             return missed
         duel = comparison.duel  # Pairwise verdicts are not pooled.
         lost = duel is not None and (duel.change == "worse" or duel.doubt)
+        stands = lost or (comparison.gate_verdict == "undecided" and comparison.stopped_passing)
         replaced = [
-            ruling for ruling in self._baseline_rulings() if not (lost and ruling.reason == comparison.reason)
+            ruling
+            for ruling in self._baseline_rulings()
+            if not (stands and ruling.reason == comparison.reason)
         ]
         return [ruling for ruling in missed if ruling not in replaced]
 
@@ -179,14 +223,15 @@ class Evidence:
         reason = (
             f"the pass rate is {percent(new)} {over}, against {percent(old)} in {comparison.before.label}"
         )
-        fallen = {self._ids[row] for row in rate.fallen_cases(pool.baseline, whole, ALARM)}
+        fallen = self._fallen | {self._ids[row] for row in rate.fallen_cases(pool.baseline, whole, ALARM)}
         names = tuple(new.id for old, new in comparison.pairs if old.id in fallen and not new.holdout)
         if fallen:
             reason += f", and {count(len(fallen), 'case')} regressed"
         if outcomes.ungraded:
             reason += f" ({count(outcomes.ungraded, 'trial')} of the last run could not be graded)"
-        sudden = rate.fell(pool.baseline, pool.newest(2), ALARM)
-        return Problem("pass_rate", "critical" if sudden else "warning", reason, names, pool.fell_further)
+        sudden = bool(self._fallen) or rate.fell(pool.baseline, pool.newest(2), ALARM)
+        grew = pool.fell_further or self._spread
+        return Problem("pass_rate", "critical" if sudden else "warning", reason, names, grew)
 
 
 def _baseline_key(summary: Summary) -> str | None:

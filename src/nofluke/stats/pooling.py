@@ -6,15 +6,16 @@ the two-sample ones, never a chart around the baseline's rate: every run meets t
 its luck does not average out, and enough runs would prove any baseline wrong.
 """
 
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from statistics import NormalDist
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nofluke.stats import means
-from nofluke.stats.exact import Table, adjusted_fall_ps, overall_ps
+from nofluke.stats.exact import Table, adjusted_fall_ps, fall_p, overall_ps
 from nofluke.stats.means import Sample
 
 WINDOWS = (1, 2, 4, 8, 16, 32)  # Runs.
@@ -24,6 +25,7 @@ _SUSPICION = 0.01
 _DOUBT = 0.1
 
 Sums = NDArray[np.float64]  # A row for each case: how many values, their sum, and the sum of their squares.
+Case = TypeVar("Case", str, int)  # Its id, or its row.
 
 
 class Measure(Protocol):
@@ -150,6 +152,18 @@ class Pool:
             if improved and self.measure.looks_sound(self.baseline, recent):
                 return window
         return None
+
+
+def still_fallen(known: Set[Case], regressed: Sequence[Set[Case]], newest: Mapping[Case, Table]) -> set[Case]:
+    """Return the cases that are broken after a round, going by each run's own test of single cases.
+
+    `regressed` has that test's cases for each run of the round, and `newest` each case's counts in the
+    last one. A case joins those `known` by regressing in both runs, and leaves once it looks sound.
+    The pools are slow to see this under `trials: auto`, as they may not count a case's extra trials.
+    """
+    confirmed = set(regressed[0] & regressed[1]) if len(regressed) > 1 else set()
+    tables = {case: newest[case] for case in known if case in newest}
+    return confirmed | {case for case, table in tables.items() if not table[1][0] or fall_p(table) <= _DOUBT}
 
 
 def means_of(before: Sums, after: Sums) -> tuple[float, float]:
