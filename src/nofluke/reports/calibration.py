@@ -87,7 +87,7 @@ def _figures(one: Calibration) -> Iterator[Text]:
         return labelled(label, Text(percent(share.value), "bold"), f"  ({bounds}){meaning}")
 
     if one.agreement:
-        yield figure("Agreement", one.agreement, "" if one.kappa is None else f", kappa {one.kappa:.2f}")
+        yield figure("Agreement", one.agreement, "" if one.kappa is None else f", kappa {one.kappa:z.2f}")
     if one.false_pass:
         yield figure("False pass", one.false_pass, " of the outputs labelled fail")
     if one.false_fail:
