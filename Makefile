@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LIVE := .venv-live
-BENCHES := bench $(addprefix bench-,ab cluster compare coverage judges monitor no-effect pytest report scale soak stats)
+BENCHES := bench $(addprefix bench-,ab cluster compare coverage judges monitor no-effect pytest real report scale soak stats)
 
-.PHONY: demo test lint test-live docs promises $(BENCHES)
+.PHONY: demo test lint test-live test-newest docs promises $(BENCHES)
 
 demo: .venv/installed
 	$(BIN)/nofluke run examples/refunds/suite.yaml --seed 1
@@ -20,6 +20,9 @@ lint: .venv/installed-dev
 test-live: .venv/installed-dev $(LIVE)/installed
 	NOFLUKE_TEST_TRANSFORMERS=$(abspath $(LIVE))/bin/transformers $(BIN)/pytest -m live $(ARGS)
 
+test-newest:
+	.ci/newest-python
+
 docs: .venv/installed-dev
 	$(BIN)/python scripts/reference.py
 
@@ -35,6 +38,7 @@ bench-judges: SCRIPTS = corrected_rate
 bench-monitor: SCRIPTS = monitor_alerts
 bench-no-effect: SCRIPTS = no_effect
 bench-pytest: SCRIPTS = marked_tests
+bench-real: SCRIPTS = real_agents
 bench-report: SCRIPTS = report_size
 bench-scale: SCRIPTS = scale
 bench-soak: SCRIPTS = soak

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nofluke.stats import decision
+from nofluke.stats import allocation, decision
 from nofluke.stats.decision import Evidence, Rounds
 
 REFERENCE = np.array([0.995] * 35 + [0.94] * 10 + [0.85] * 5)
@@ -22,10 +22,10 @@ COLUMNS = {
     "One case falls to 0.3": np.array([0.3, *REFERENCE[1:]]),
 }
 TARGETS = [
-    (0, 0.02, 160),
-    (0.95, 1, 250),
-    (0.99, 1, 250),
-    (0.8, 1, 250),
+    (0, 0.02, 200),
+    (0.95, 1, 312),
+    (0.99, 1, 312),
+    (0.8, 1, 312),
 ]  # Least and most alarms; most calls.
 MOST_FALSE_ALARMS = 0.05  # For any shape of suite.
 SECOND_MEASURE = 20_000  # Repetitions.
@@ -37,15 +37,26 @@ class Draw:
 
     before: list[tuple[int, int]]
     passes: list[list[int]]  # Each case's, after 0, 1, 2... trials.
+    rates: np.ndarray
+    rng: np.random.Generator
 
     def after(self, trials: int) -> list[tuple[int, int]]:
         return [(passes[trials], trials) for passes in self.passes]
+
+    def of_case(self, case: int, trials: int) -> tuple[int, int]:
+        """Return a case's passes and trials, and draw more of them if it is followed past the last look."""
+        passes = self.passes[case]
+        if (missing := trials + 1 - len(passes)) > 0:
+            # A generator of its own keeps the later draws the same for every rule.
+            outcomes = self.rng.spawn(1)[0].random(missing) < self.rates[case]
+            passes.extend((passes[-1] + outcomes.cumsum()).tolist())
+        return passes[trials], trials
 
 
 def draw(rng: np.random.Generator, was: np.ndarray, now: np.ndarray, baseline_trials: int) -> Draw:
     before = [(passes, baseline_trials) for passes in rng.binomial(baseline_trials, was).tolist()]
     outcomes = rng.random((len(now), decision.MOST_TRIALS)) < now[:, None]
-    return Draw(before, np.pad(outcomes.cumsum(axis=1), ((0, 0), (1, 0))).tolist())
+    return Draw(before, np.pad(outcomes.cumsum(axis=1), ((0, 0), (1, 0))).tolist(), now, rng)
 
 
 def any_failure(drawn: Draw) -> tuple[bool, int]:
@@ -68,10 +79,10 @@ def auto(drawn: Draw) -> tuple[bool, int]:
     rounds, trials = Rounds(first, first), [first] * len(drawn.before)
     while True:
         cases = [
-            Evidence(before, (passes[rounds.now], rounds.now), (passes[count], count), first)
-            for before, passes, count in zip(drawn.before, drawn.passes, trials, strict=True)
+            Evidence(before, drawn.of_case(case, rounds.now), drawn.of_case(case, trials[case]), first)
+            for case, before in enumerate(drawn.before)
         ]
-        if (following := decision.next_trials(cases, rounds)) == (rounds, trials):
+        if (following := allocation.next_trials(cases, rounds)) == (rounds, trials):
             return decision.decide_sequential(cases, rounds).change == "worse", sum(trials)
         rounds, trials = following
 

@@ -111,7 +111,7 @@ def test_the_intervals_of_a_difference_cover_it(before, after):
 def test_the_detectable_drop_is_caught_about_4_times_in_5(before, after):
     rng, rates = np.random.default_rng(2), BENCHMARK["REFERENCE"]
     drop = np.mean(
-        [differences.detectable_drop(drawn(rng, rates, rates, before, after), 0.025) for _ in range(20)]
+        [differences.detectable_drop(drawn(rng, rates, rates, before, after), {0: 0.025}) for _ in range(20)]
     )
     lowered = rates * (1 - drop / rates.mean())
 

@@ -9,8 +9,8 @@ from nofluke.analysis.percent import p_text, percent, points
 from nofluke.analysis.sides import CaseFigures, Side, difference_between, masked
 from nofluke.core.data import count
 from nofluke.core.results import FIGURES, Outcomes, Verdict
-from nofluke.stats import decision, differences, means, repeats
-from nofluke.stats.decision import Change, Decision, Evidence
+from nofluke.stats import allocation, decision, differences, means, repeats
+from nofluke.stats.decision import Change, Decision, Evidence, Method
 from nofluke.stats.exact import Count, Table
 from nofluke.stats.intervals import Interval
 from nofluke.stats.means import Sample, Shift
@@ -18,6 +18,7 @@ from nofluke.stats.means import Sample, Shift
 Pair = tuple[CaseFigures, CaseFigures]
 # How ungraded trials are counted: as not passed, or so as to favour or harm the second run most.
 Reading = Literal["as_shown", "kind", "harsh"]
+Outcome = tuple[Change | Literal["undecided"], Verdict, str]
 
 _SMALLEST_SCORE_CHANGE = 0.01
 
@@ -94,20 +95,62 @@ class Comparison:
         return "worse" if shift.after < shift.before else "better"
 
     @cached_property
-    def _is_blind(self) -> bool:
-        """Whether an agent that failed every trial would get past."""
-        if self.after.rounds is None:
-            failing = [(before, (0, trials)) for before, (_, trials) in self.tables()]
-            return decision.decide(failing, self.alpha).change != "worse"
-        worst = [
-            case._replace(common=(0, case.common[1]), whole=(0, max(case.fixed, decision.MOST_TRIALS)))
-            for case in self.evidence("as_shown")
-        ]
-        return decision.decide_sequential(worst, self.after.rounds, self.alpha).change != "worse"
+    def _is_cut_short(self) -> bool:
+        """Whether `trials: auto` stopped sooner than it would have for this comparison.
+
+        It chose its trials by the run's own baseline and checks. A regrade, or another baseline, can make
+        other cases look bad.
+        """
+        rounds = self.after.rounds
+        if rounds is None or rounds.method != Method.SEQUENTIAL:
+            return False
+        cases = self.evidence("harsh")
+        trials = [case.whole[1] for case in cases]
+        return allocation.next_trials(cases, rounds, self.alpha) != (rounds, trials)
 
     @cached_property
-    def _outcome(self) -> tuple[Change | Literal["undecided"], Verdict, str]:
+    def _would_go_on(self) -> bool:
+        """Whether a drop would have been followed through more rounds than the run needed."""
+        rounds = self.after.rounds
+        return rounds is not None and rounds.method == Method.SEQUENTIAL and not self._is_cut_short
+
+    @cached_property
+    def _is_blind(self) -> bool:
+        """Whether an agent that failed every trial would get past."""
+        if (rounds := self.after.rounds) is None:
+            failing = [(before, (0, trials)) for before, (_, trials) in self.tables()]
+            return decision.decide(failing, self.alpha).change != "worse"
+        cases = self.evidence("as_shown")
+        if self._would_go_on:
+            rounds = replace(rounds, now=decision.MOST_TRIALS)
+            cases = [case._replace(common=(0, max(case.fixed, rounds.now))) for case in cases]
+        worst = [allocation.if_dead(case, len(cases), rounds.method, self.alpha) for case in cases]
+        return decision.decide_sequential(worst, rounds, self.alpha).change != "worse"
+
+    def _one_broken_case_would_show(self) -> bool:
+        """Say whether the tests would name a case that passed every trial before, and now fails them all."""
+        if (rounds := self.after.rounds) is None:
+            return decision.one_broken_case_would_show(self.tables(), self.alpha)
+        cases = self.evidence("as_shown")
+        if rounds.method == Method.FIXED:
+            tables = [(case.before, case.common) for case in cases]
+            return decision.one_broken_case_would_show(tables, self.alpha)
+        best = max(cases, key=lambda case: case.before[1])
+        perfect = best._replace(before=(best.before[1], best.before[1]))
+        broken = allocation.if_dead(perfect, len(cases), rounds.method, self.alpha)
+        return decision.has_regressed(broken, rounds.method, self.alpha / len(cases))
+
+    @cached_property
+    def _outcome(self) -> Outcome:
         """The comparison's verdict, what a gate makes of it, and why."""
+        verdict, gate_verdict, reason = self._outcome_of_tests()
+        if gate_verdict != "passed" or not self._is_cut_short:
+            return verdict, gate_verdict, reason
+        skipped = any(new.skipped_trials for _, new in self.pairs)
+        fix = "but `when` skipped a case" if skipped else "so run the suite again to settle it"
+        return verdict, "undecided", f"{reason}; `trials: auto` would have added trials here, {fix}"
+
+    def _outcome_of_tests(self) -> Outcome:
         label = self.before.label
         for side in (self.before, self.after):
             if not side.finished:
@@ -218,13 +261,12 @@ class Comparison:
     def detectable_drop(self) -> float | None:
         if not self.pairs:
             return None
-        tables = (
-            [(case.before, case.common) for case in self.evidence("as_shown")]
-            if self.after.rounds
-            else self.tables()
-        )
-        share = self.after.rounds.share if self.after.rounds else 1
-        return differences.detectable_drop(tables, self.alpha * decision.OVERALL_SHARE * share)
+        if (rounds := self.after.rounds) is None:
+            return differences.detectable_drop(self.tables(), {0: self.alpha * decision.OVERALL_SHARE})
+        if self._would_go_on:
+            return differences.detectable_drop(self.tables(), allocation.hurdles(rounds, self.alpha))
+        tables = [(case.before, case.common) for case in self.evidence("as_shown")]
+        return differences.detectable_drop(tables, {0: rounds.overall_bar(self.alpha)})
 
     def samples(self, figure: str) -> list[tuple[Sample, Sample]]:
         known = [(old, new) for old, new in self.pairs if figure in old.samples and figure in new.samples]
@@ -251,7 +293,7 @@ class Comparison:
             warnings.append(f"only {len(self.pairs):,} of {cases:,} cases were compared")
         if self.verdict != "no_clear_difference":
             return warnings
-        if not decision.one_broken_case_would_show(self.tables(), self.after.rounds is not None, self.alpha):
+        if not self._one_broken_case_would_show():
             warnings.append(
                 "with so few trials, one wholly broken case would not show; use 10 or more on each side"
             )

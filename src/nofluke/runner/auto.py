@@ -5,7 +5,8 @@ from dataclasses import replace
 from nofluke.analysis.comparison import Comparison
 from nofluke.analysis.sides import baseline_of, side_of
 from nofluke.core.results import RunRecord
-from nofluke.stats.decision import next_trials
+from nofluke.stats.allocation import next_trials
+from nofluke.stats.decision import Method
 from nofluke.store.store import Store
 from nofluke.store.trials import tallies_of
 
@@ -20,7 +21,11 @@ def plan_more(run: RunRecord, store: Store) -> dict[int, int] | None:
     baseline, side = baseline_of(run, tallies), side_of(run, tallies)
     if baseline is None or side.rounds is None:
         return None
+    if run.finished and side.rounds.method == Method.ORIGINAL:  # Today's method could change its verdict.
+        return None
     comparison = Comparison(baseline, side)
+    if not comparison.pairs:
+        return None
     rounds, trials = next_trials(comparison.evidence("harsh"), side.rounds)
     wanted = {new.id: count for (_, new), count in zip(comparison.pairs, trials, strict=True)}
     grown = {
@@ -28,8 +33,9 @@ def plan_more(run: RunRecord, store: Store) -> dict[int, int] | None:
         for position, case in enumerate(tally.case for tally in tallies.whole)
         if not case.skipped and wanted.get(case.id, 0) > case.trials
     }
-    if not grown and rounds == side.rounds:
+    if grown or rounds != side.rounds:
+        run.rounds = [rounds.first, rounds.now, int(rounds.method)]
+        store.update_run(run, grown.items())
+    if not grown and rounds.now == side.rounds.now:
         return None
-    run.rounds = [rounds.first, rounds.now]
-    store.update_run(run, grown.items())
     return {position: case.trials for position, case in grown.items()}

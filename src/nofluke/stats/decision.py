@@ -1,10 +1,13 @@
-"""Is the second run worse? The rule for a fixed number of trials, and the one for `trials: auto`.
+"""The tests that say whether the second run is worse, for a fixed number of trials and for `trials: auto`.
 
-An unchanged agent is called worse at most ALPHA of the time, which three tests share.
+An unchanged agent is called worse at most ALPHA of the time, which three tests share. With `trials: auto`,
+each test divides its share among its looks. The parts add up to the share, so the bound holds however the
+trials are allocated (see allocation.py).
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from nofluke.stats.exact import Count, Table, adjusted_fall_ps, fall_p, overall_ps, swapped
@@ -14,19 +17,28 @@ OVERALL_SHARE = 0.5  # Sees a small drop spread over many cases.
 CASE_SHARE = 0.3  # Sees one broken case.
 SCORE_SHARE = 0.2  # Sees graded scores sink while trials still pass.
 
-# `trials: auto` tests only at these numbers of trials, and each has its own share of the error.
-# The shares add up to 1, so the bound holds however the choice to go on is made.
-CASE_LOOKS = {2: 0.01, 3: 0.02, 5: 0.12, 8: 0.15, 12: 0.2, 20: 0.5}
-ROUND_SHARES = (0.3, 0.25, 0.2, 0.25)  # For the overall test, from the first look on.
-LOOKS = tuple(CASE_LOOKS)
+LOOKS = (2, 3, 5, 8, 12, 20)  # The numbers of trials a case at which `trials: auto` tests.
 MOST_TRIALS = LOOKS[-1]
-
-# These decide only where trials are spent, and so the power.
 _FIRST_LOOK_TRIALS = 60  # A small suite starts with more trials a case.
-_OVERALL_SUSPICION = (0.25, 0.15, 0.1)
-_CASE_SUSPICION = {2: 0.4, 3: 0.4, 5: 0.3, 8: 0.15, 12: 0.06}
+
+# Early looks get little, since a large drop needs little and a small one shows only at the last look.
+_EARLY_LOOK_SHARE = 0.05
+_CASE_LOOK_SHARES = {8: 0.05, 12: 0.05, 20: 0.5}
+_STREAK_SHARE = 0.4  # The rest of a case's share, for as long as all its trials have ended alike.
+
+# A stored run keeps its verdict, so one that was finished under Method.ORIGINAL keeps these shares.
+_ORIGINAL_ROUND_SHARES = (0.3, 0.25, 0.2, 0.25)
+_ORIGINAL_CASE_LOOK_SHARES = {2: 0.01, 3: 0.02, 5: 0.12, 8: 0.15, 12: 0.2, 20: 0.5}
 
 Change = Literal["better", "worse", "no_clear_difference"]
+
+
+class Method(IntEnum):
+    """How a run with `trials: auto` is tested. Runs store the number, so its meaning must never change."""
+
+    ORIGINAL = 0  # The run names no method: it has had no look yet, or the first release finished it.
+    SEQUENTIAL = 1
+    FIXED = 2  # There was too little to save, so every case gets MOST_TRIALS and the tests of `decide`.
 
 
 @dataclass(frozen=True)
@@ -50,20 +62,32 @@ class Evidence(NamedTuple):
 
 @dataclass(frozen=True)
 class Rounds:
+    """How many trials every case had at the first look and has now, and the method that tests them."""
+
     first: int
     now: int
+    method: int = Method.ORIGINAL
 
     @property
-    def step(self) -> int:
-        return LOOKS.index(self.now) - LOOKS.index(self.first)
+    def looks(self) -> tuple[int, ...]:
+        return LOOKS[LOOKS.index(self.first) :]
 
-    @property
-    def steps(self) -> int:
-        return min(len(ROUND_SHARES), len(LOOKS) - LOOKS.index(self.first))
+    def overall_bar(self, alpha: float) -> float:
+        """Return the largest p at which the overall test fires at this look."""
+        if self.method == Method.ORIGINAL:
+            shares = _ORIGINAL_ROUND_SHARES[: len(self.looks)]
+            share = shares[self.looks.index(self.now)] / sum(shares)
+        elif self.method == Method.FIXED:
+            share = 1
+        elif self.now < MOST_TRIALS:
+            share = _EARLY_LOOK_SHARE
+        else:
+            share = 1 - _EARLY_LOOK_SHARE * (len(self.looks) - 1)
+        return alpha * OVERALL_SHARE * share
 
-    @property
-    def share(self) -> float:
-        return ROUND_SHARES[self.step] / sum(ROUND_SHARES[: self.steps])
+
+def first_rounds(cases: int) -> int:
+    return next((look for look in LOOKS if look * cases >= _FIRST_LOOK_TRIALS), MOST_TRIALS)
 
 
 def decide(tables: Sequence[Table], alpha: float = ALPHA) -> Decision:
@@ -75,16 +99,17 @@ def decide(tables: Sequence[Table], alpha: float = ALPHA) -> Decision:
 
 
 def decide_sequential(cases: Sequence[Evidence], rounds: Rounds, alpha: float = ALPHA) -> Decision:
-    """Top-ups are given to cases that look bad, so they feed only their own case's test."""
-    bars = [_case_bar(case.whole[1], case.fixed, alpha / len(cases)) for case in cases]
-    regressed = [i for i, case in enumerate(cases) if fall_p((case.before, case.whole)) <= bars[i]]
-    improved = [i for i, case in enumerate(cases) if fall_p((case.whole, case.before)) <= bars[i]]
-    return _decision(
-        [(case.before, case.common) for case in cases],
-        alpha * OVERALL_SHARE * rounds.share,
-        regressed,
-        improved,
-    )
+    """Test a run with `trials: auto` at its latest look.
+
+    Top-ups are given to cases that look bad, so they feed only their own case's test.
+    """
+    tables = [(case.before, case.common) for case in cases]
+    if rounds.method == Method.FIXED:
+        return decide(tables, alpha)
+    each = alpha / len(cases)
+    regressed = [i for i, case in enumerate(cases) if has_regressed(case, rounds.method, each)]
+    improved = [i for i, case in enumerate(cases) if has_regressed(_mirrored(case), rounds.method, each)]
+    return _decision(tables, rounds.overall_bar(alpha), regressed, improved)
 
 
 def _decision(tables: Sequence[Table], bar: float, regressed: list[int], improved: list[int]) -> Decision:
@@ -94,51 +119,33 @@ def _decision(tables: Sequence[Table], bar: float, regressed: list[int], improve
     return Decision(change, min(1.0, 2 * min(fewer, more)), fell, rose, regressed, improved)
 
 
-def _case_bar(trials: int, fixed: int, alpha: float) -> float:
-    """A case's first look has the shares of the looks that it passed over. Between looks there is no test."""
-    passed_over = sum(share for look, share in CASE_LOOKS.items() if look <= fixed)
-    return alpha * CASE_SHARE * (passed_over if trials == fixed else CASE_LOOKS.get(trials, -1))
+def has_regressed(case: Evidence, method: int, alpha: float) -> bool:
+    """Test one case of a run with `trials: auto`. `alpha` is the run's, divided by the number of cases.
 
-
-def first_rounds(cases: int) -> int:
-    return next((look for look in LOOKS if look * cases >= _FIRST_LOOK_TRIALS), MOST_TRIALS)
-
-
-def next_trials(cases: Sequence[Evidence], rounds: Rounds, alpha: float = ALPHA) -> tuple[Rounds, list[int]]:
-    """The rounds, and each case's trials, for the next look. If neither grows, there is no more to learn."""
-    trials = [case.whole[1] for case in cases]
-    topped_up = [_topped_up(case, alpha / len(cases)) for case in cases]
-    # Top-ups come first, as they are cheap. They go on after a regression is clear, to name its cases.
-    if topped_up != trials or rounds.step + 1 >= rounds.steps:
-        return rounds, topped_up
-    if decide_sequential(cases, rounds, alpha).change == "worse":
-        return rounds, trials
-    fewer, _ = overall_ps([(case.before, case.common) for case in cases])
-    if_all_failed, _ = overall_ps([(case.before, (0, case.common[1])) for case in cases])
-    if fewer > _OVERALL_SUSPICION[rounds.step] and if_all_failed <= alpha * OVERALL_SHARE * rounds.share:
-        return rounds, trials
-    rounds = Rounds(rounds.first, LOOKS[LOOKS.index(rounds.now) + 1])
-    return rounds, [max(count, rounds.now) for count in trials]
-
-
-def _topped_up(case: Evidence, alpha: float) -> int:
+    A case that has not passed yet may be tested after any number of trials, on one share for them all.
+    Each count of passes in the baseline fires at one length of streak, and more passes fire sooner. So
+    no sequence of outcomes is counted twice, and the chances add up to no more than that of one test.
+    """
     passes, trials = case.whole
-    if trials >= MOST_TRIALS or passes * case.before[1] >= case.before[0] * trials:
-        return trials
-    if fall_p((case.before, case.whole)) <= _case_bar(trials, case.fixed, alpha):
-        return trials
-    could_be_shown = fall_p((case.before, (passes, MOST_TRIALS))) <= _case_bar(MOST_TRIALS, case.fixed, alpha)
-    suspicion = _CASE_SUSPICION[max(look for look in LOOKS if look <= trials)]
-    if could_be_shown and (passes == 0 or fall_p((case.before, case.whole)) <= suspicion):
-        return next(look for look in LOOKS if look > trials)
-    return trials
+    looks = _ORIGINAL_CASE_LOOK_SHARES if method == Method.ORIGINAL else _CASE_LOOK_SHARES
+    if trials == case.fixed:  # A case's first look has the shares of the looks that it passed over.
+        share = sum(share for look, share in looks.items() if look <= trials)
+    else:
+        share = looks.get(trials, 0)
+    if passes == 0 and method != Method.ORIGINAL:
+        share = max(share, _STREAK_SHARE)
+    return share > 0 and fall_p((case.before, case.whole)) <= alpha * CASE_SHARE * share
 
 
-def one_broken_case_would_show(tables: Sequence[Table], sequential: bool, alpha: float = ALPHA) -> bool:
-    """For a case that passed every trial before, and now fails them all."""
+def _mirrored(case: Evidence) -> Evidence:
+    """Swap passes and failures, so that a rise becomes a fall."""
+    before, common, whole = ((trials - passes, trials) for passes, trials in case[:3])
+    return Evidence(before, common, whole, case.fixed)
+
+
+def one_broken_case_would_show(tables: Sequence[Table], alpha: float = ALPHA) -> bool:
+    """Say whether `decide` would name a case that passed every trial before, and now fails them all."""
     before = max(trials for (_, trials), _ in tables)
-    if sequential:
-        return fall_p(((before, before), (0, MOST_TRIALS))) <= _case_bar(MOST_TRIALS, 0, alpha / len(tables))
     best = max(range(len(tables)), key=lambda position: tables[position][0][0] + tables[position][1][0])
     broken = (before, before), (0, max(trials for _, (_, trials) in tables))
     return adjusted_fall_ps([broken, *tables[:best], *tables[best + 1 :]])[0] <= alpha * CASE_SHARE

@@ -1,7 +1,7 @@
 """How large the change in pass rate is, and how small a one would have been caught."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import hypot, sqrt
 from statistics import NormalDist
 
@@ -34,20 +34,24 @@ def between(first: tuple[float, Interval], second: tuple[float, Interval]) -> In
     return b - a - hypot(b - b_low, a_high - a), b - a + hypot(b_high - b, a - a_low)
 
 
-def detectable_drop(tables: Sequence[Table], bar: float) -> float | None:
-    """The smallest drop in the rate that the overall test, one-sided at `bar`, catches 4 times in 5.
+def detectable_drop(tables: Sequence[Table], bars: Mapping[int, float]) -> float | None:
+    """Return the smallest drop in the rate that the overall test catches 4 times in 5.
 
-    A normal approximation, for every case losing the same share of its passes. None if even total
-    failure would not be caught.
+    `bars` gives the one-sided p that the test must reach at each of its looks. A look is a number of trials
+    to which the second run's cases are raised, so a test of the tables as they are has the one look 0. The
+    chances of missing a bar are added up, which errs towards a larger drop if there are several.
+
+    This is a normal approximation, for every case losing the same share of its passes. It returns None if
+    even total failure would not be caught.
     """
-    z_bar, z_power = NormalDist().inv_cdf(1 - bar), NormalDist().inv_cdf(_POWER)
     alike = Counter(tables).items()
 
-    def is_caught(lost: float) -> bool:
+    def chance_of_missing(lost: float, look: int, bar: float) -> float:
         shift = null_variance = variance = 0.0
         for ((was, m), (now, n)), cases in alike:
             passes, trials = (was, m) if m > 1 else (was + now, m + n)  # One trial shows no variance.
             rate, square = passes / trials, passes * (passes - 1) / (trials * (trials - 1))
+            n = max(n, look)
             kept, weight = 1 - lost, m * n / (m + n)
             spread_before, spread_after = rate - square, kept * rate - kept**2 * square
             unlike_pairs = m * (m - 1) * spread_before + n * (n - 1) * spread_after
@@ -55,7 +59,11 @@ def detectable_drop(tables: Sequence[Table], bar: float) -> float | None:
             shift += cases * weight * rate * lost
             null_variance += cases * weight * unlike_pairs / ((m + n) * (m + n - 1))
             variance += cases * weight**2 * (spread_before / m + spread_after / n)
-        return shift - 0.5 >= z_bar * sqrt(max(0.0, null_variance)) + z_power * sqrt(max(0.0, variance))
+        margin = shift - 0.5 - NormalDist().inv_cdf(1 - bar) * sqrt(max(0.0, null_variance))
+        return NormalDist().cdf(-margin / sqrt(variance)) if variance > 0 else float(margin < 0)
+
+    def is_caught(lost: float) -> bool:
+        return sum(chance_of_missing(lost, look, bar) for look, bar in bars.items()) <= 1 - _POWER
 
     if not is_caught(1.0):
         return None
