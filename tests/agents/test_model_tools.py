@@ -163,9 +163,9 @@ def test_running_out_of_steps_is_an_error(project, serve):
 
 
 @pytest.mark.parametrize(
-    ("second", "status"), [(HANG, "error"), (failure(400), "error"), (failure(503), "ungraded")]
+    ("second", "status"), [(HANG, "ungraded"), (failure(400), "error"), (failure(503), "ungraded")]
 )
-def test_the_steps_before_a_timeout_an_error_or_an_outage_are_kept(project, serve, second, status):
+def test_the_steps_before_a_stall_an_error_or_an_outage_are_kept(project, serve, second, status):
     agent = serve(ASKS, second).agent(tools=[LOOKUP])
 
     row = project.run(Suite(agent=agent, trials=1, timeout=2, checks=[SENT], cases=[Case(input="x")])).rows[0]

@@ -19,6 +19,7 @@ from nofluke.models.credentials import read_key
 from nofluke.models.events import events_of
 from nofluke.models.failures import Provider
 from nofluke.models.retry import Retrying
+from nofluke.models.stalls import listener
 from nofluke.models.web import LOST, Endpoint, body_of, check_url
 from nofluke.traces.openai_chat import text_of_message
 
@@ -98,18 +99,20 @@ class AgentbaseAgent(Retrying, Agent):
                         )
                     await self._follow(response, transcript)
 
-        await self.with_retries(send, self._endpoint.host, context)
+        await self.with_retries(send, self._endpoint.host, context, self.key, streams=True)
         if context.memory is not None and not context.memory:
             context.memory["session"] = transcript.session
 
     async def _follow(self, response: aiohttp.ClientResponse, transcript: Transcript) -> None:
         """The agent has begun and may have acted, so nothing is tried again from here on."""
         cause = ""
+        listener().forbid_retry()
         try:
             if response.content_type == "application/json":
-                transcript.add_whole(json_in(await body_of(response), fences=False))
+                transcript.add_whole(json_in(await body_of(response, listener().heard), fences=False))
             else:
                 async for event in events_of(response):
+                    listener().hand_over()
                     transcript.add(json_in(event.data, fences=False))
         except LOST as error:
             cause = f": {describe(error)}"

@@ -11,16 +11,18 @@ from pydantic import Field
 from nofluke.agents.reply_fields import ReplyFields
 from nofluke.core.case import input_of
 from nofluke.core.data import UNSET, json_in, quoted, text_of, to_data
-from nofluke.core.errors import AgentError, NoflukeError
+from nofluke.core.errors import AgentError, NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Agent, Context
 from nofluke.core.references import Reference
 from nofluke.core.secrets import hide, is_secret_name
 from nofluke.core.spec import Name, given
+from nofluke.files.descriptors import wait_out_shortage
 from nofluke.files.folders import contents_hash
 from nofluke.files.processes import Exited, require_program, run_command
 from nofluke.traces.calls import BadTranscript
 from nofluke.traces.claude_code import read_claude_stream, session_id
+from nofluke.traces.claude_failures import api_failure
 
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl", ".php", ".jar")
 
@@ -79,7 +81,9 @@ class CommandAgent(Agent):
             asked = input_of(case)  # Claude Code keeps the conversation itself.
             argv += ["--resume", context.memory["session"]] if "session" in context.memory else []
         try:
-            exited = await run_command(argv, context.trial, text_of(asked), self._env)
+            exited = await wait_out_shortage(
+                lambda: run_command(argv, context.trial, text_of(asked), self._env), context
+            )
         except OSError as error:
             raise AgentError(f"{self.command[0]} could not start: {error.strerror}") from None
         if self.format == "claude-stream" and not exited.flooded:
@@ -109,6 +113,9 @@ class CommandAgent(Agent):
                 raise AgentError(
                     f"{error}; run claude with -p --output-format stream-json --verbose"
                 ) from None
+        if failure := api_failure(events):
+            context.trace.error = context.trace.output = None
+            raise NoflukeError(failure.said, failure.fix) if failure.fix else Ungraded(failure.said)
         if exited.code:
             said = context.trace.error or ""
             raise AgentError(

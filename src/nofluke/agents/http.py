@@ -10,15 +10,16 @@ from nofluke.agents.http_replies import read_reply
 from nofluke.agents.reply_fields import ReplyFields
 from nofluke.core.case import Case, conversation_of, input_of
 from nofluke.core.data import UNSET, to_data
-from nofluke.core.errors import AgentError, NoflukeError, describe
+from nofluke.core.errors import AgentError, NoflukeError, TryAgain, describe
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Agent, Context
 from nofluke.core.references import Reference, leaves
 from nofluke.core.secrets import is_secret_name
 from nofluke.core.spec import Name
+from nofluke.files.descriptors import shortage_behind
 from nofluke.models.credentials import read_headers
 from nofluke.models.failures import message_of
-from nofluke.models.retry import Retrying, TryAgain, retry_after
+from nofluke.models.retry import Retrying, retry_after
 from nofluke.models.web import LOST, Endpoint, body_of, check_url
 
 
@@ -80,6 +81,8 @@ class HttpAgent(Retrying, Agent):
                     raise self._failure(response, await body_of(response))
                 await read_reply(response, self._fields, context)
         except LOST as error:
+            if isinstance(error, aiohttp.ClientConnectorError) and (shortage := shortage_behind(error)):
+                raise shortage from None  # Nothing was sent, so it is safe to wait and try again.
             raise AgentError(f"no whole reply from {self._endpoint.host}: {describe(error)}") from None
 
     def _failure(self, response: aiohttp.ClientResponse, body: str) -> Exception:

@@ -5,7 +5,7 @@ import logging
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Annotated, Any
@@ -20,8 +20,9 @@ from nofluke.core.protocols import Context
 from nofluke.core.secrets import hide_in_command, redact
 from nofluke.core.spec import Spec
 from nofluke.core.trace import ToolCall
+from nofluke.core.waiting import off_the_clock
+from nofluke.files.descriptors import shortage_behind, wait_out_shortage
 from nofluke.models.chat import Offer
-from nofluke.models.retry import off_the_clock
 
 START_SECONDS = 120  # A launcher such as npx may have to download the server first.
 
@@ -70,10 +71,13 @@ class _Running:
         self._name = f"the MCP server `{clip(' '.join(server.command), 200)}`"
         self._started = asyncio.Event()
         self._failure: str | None = None
+        self._shortage: OSError | None = None
         self.task = asyncio.create_task(self._serve(server, folder))
 
     async def ready(self) -> None:
         await self._started.wait()
+        if self._shortage is not None:
+            raise self._shortage
         if self._failure is not None:
             fix = "run its command in the suite's folder to see why, and list what it needs under `env`"
             raise NoflukeError(f"{self._name} did not start: {self._failure}", fix)
@@ -88,8 +92,10 @@ class _Running:
 
         program, *args = server.command
         process = StdioServerParameters(command=program, args=args, env=server.variables, cwd=folder)
-        with tempfile.TemporaryFile("w+", errors="replace") as self._log:
+        self._log: IO[str] | None = None
+        with ExitStack() as files:
             try:
+                self._log = files.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
                 async with (
                     asyncio.timeout(START_SECONDS) as limit,
                     Client(stdio_client(process, self._log), cache=None) as self._client,
@@ -100,7 +106,9 @@ class _Running:
                     await self.stopping.wait()
             except Exception as error:
                 if not self._started.is_set():
-                    cause = f"no answer in {START_SECONDS} s" if limit.expired() else describe(error)
+                    self._shortage = shortage_behind(error)
+                    is_late = isinstance(error, TimeoutError)
+                    cause = f"no answer in {START_SECONDS} s" if is_late else describe(error)
                     self._failure = _last_words(self._log) or cause
             finally:
                 self._started.set()
@@ -137,8 +145,8 @@ def _text_of_block(block: Any) -> str:
     return f"[{block.type}: {getattr(block, 'uri', 'not shown')}]" if text is None else str(text)
 
 
-def _last_words(log: IO[str]) -> str:
-    if log.closed:
+def _last_words(log: IO[str] | None) -> str:
+    if log is None or log.closed:
         return ""
     log.seek(0)
     return clip(redact(log.read()).strip().rpartition("\n")[2], 300)
@@ -183,12 +191,22 @@ class _Pool:
 @asynccontextmanager
 async def tools_of(servers: Sequence[McpServer], context: Context) -> AsyncIterator[list[Usable]]:
     """The servers' tools, for the length of one answer. Starting a server is not the agent's time."""
-    held = context.workspace.once("mcp servers", lambda: _Pool(context.workspace)).hold(servers)
-    try:
+    pool = context.workspace.once("mcp servers", lambda: _Pool(context.workspace))
+    held: list[_Running] = []
+
+    def release() -> None:
+        while held:
+            held.pop().users -= 1
+
+    async def start() -> None:
+        release()
+        held.extend(pool.hold(servers))
         with off_the_clock(context):
             for running in held:
                 await running.ready()
+
+    try:
+        await wait_out_shortage(start, context)
         yield [tool for running in held for tool in running.tools]
     finally:
-        for running in held:
-            running.users -= 1
+        release()

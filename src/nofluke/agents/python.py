@@ -8,9 +8,10 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
-from nofluke.agents import otel
+from nofluke.agents import otel, sdk_waits
 from nofluke.agents.own_code import can_reach_tools, where_raised
 from nofluke.agents.pricing import add_cost, price
+from nofluke.agents.sdk_errors import as_ungraded
 from nofluke.agents.workers import Job, Workers, address_of, packed
 from nofluke.core import live
 from nofluke.core.case import Case
@@ -109,6 +110,7 @@ class PythonAgent(Agent):
         argument = _argument(context.case)
         live.current_log.set(log)
         live.open_logs.add(log)
+        sdk_waits.watch(log, context.timeout, partial(sdk_waits.note_wait, context))
         try:
             return await context.call(function, argument)
         except (Ungraded, NotThreadSafe, asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
@@ -116,8 +118,11 @@ class PythonAgent(Agent):
             raise
         except BaseException as error:  # SystemExit too: an agent must not end the run.
             log.abandoned = True
-            raise AgentError(f"{describe(error)}{where_raised(error)}") from None
+            # The agent is not called again: it may have acted, and its SDK has already retried.
+            raise as_ungraded(error) or AgentError(f"{describe(error)}{where_raised(error)}") from None
         finally:
+            sdk_waits.unwatch(log)
+            context.outage = None
             live.open_logs.discard(log)
 
     def _read_result(self, result: Any, context: Context) -> None:

@@ -19,7 +19,8 @@ from nofluke.core.trace import Trace, trace_from_data, trace_to_data
 from nofluke.files.rows import read_rows
 from nofluke.files.text import shown
 from nofluke.traces.calls import BadTranscript
-from nofluke.traces.documents import read_trace_file
+from nofluke.traces.claude_failures import api_failure
+from nofluke.traces.documents import load_trace_file, read_document
 from nofluke.traces.messages import read_messages
 from nofluke.traces.reported import FIGURES, read_calls, read_figure
 
@@ -49,6 +50,9 @@ class RecordedAgent(Agent):
         if trace is None:
             raise Ungraded(f"{shown(self.rows.path)} has no row for this case")
         context.trace = trace
+        if outage := self.rows.outages.get((str(context.case.id), context.trial.index)):
+            trace.error = trace.output = None
+            raise Ungraded(outage)
 
 
 @dataclass
@@ -64,6 +68,7 @@ class Recording:
     def __init__(self, path: Path, sheet: str | None) -> None:
         self.path = path
         self.cases: dict[str, RecordedCase] = {}
+        self.outages: dict[tuple[str, int], str] = {}  # How the provider failed, by case and trial.
         self.trace_files: set[Path] = set()
         self.hash = hashlib.sha256()
         self._db = sqlite3.connect("", check_same_thread=False)
@@ -87,7 +92,7 @@ class Recording:
     def _add(self, row: LocatedMap) -> None:
         if isinstance(row.get("case"), dict | list | None) or not (case_id := text_of(row["case"]).strip()):
             raise BadTranscript(f"this row does not name its `case`; it has {quoted(', '.join(row))}")
-        trace = self._trace_of(row)
+        trace, outage = self._trace_of(row)
         text = json.dumps(trace_to_data(trace))
         self.hash.update(json.dumps(case_id).encode() + text.encode())
         if case_id not in self.cases:
@@ -98,10 +103,13 @@ class Recording:
         elif row.get("expected") not in (None, "", self.cases[case_id].written.get("expected")):
             self.cases[case_id].disagrees_at = place_of(row)
         row_id = self._db.execute("INSERT INTO row VALUES (?)", (text,)).lastrowid
+        if outage is not None:
+            self.outages[case_id, len(self.cases[case_id].row_ids)] = outage
         self.cases[case_id].row_ids.append(row_id or 0)
 
-    def _trace_of(self, row: LocatedMap) -> Trace:
-        data = to_data(row)
+    def _trace_of(self, row: LocatedMap) -> tuple[Trace, str | None]:
+        """Return the row's trace, and the provider's failure if that is what ended it."""
+        data, outage = to_data(row), None
         filled = {key for key, value in data.items() if value not in (None, "")}
         error = data.get("error")
         failed = bool(error) and text_of(error).strip().lower() not in ("", "false", "0", "null", "none")
@@ -110,7 +118,7 @@ class Recording:
         if "messages" in filled:
             trace = read_messages(structured(data["messages"]), price=price)
         elif "trace" in filled:
-            trace = self._read_file(
+            trace, outage = self._read_file(
                 data["trace"], place_of(row), needs_output=not (failed or "output" in data)
             )
         elif "output" in data or failed:
@@ -129,9 +137,9 @@ class Recording:
             add_cost(trace)
         trace.error = text_of(error) if failed else trace.error
         trace.meta = {key: value for key, value in data.items() if key not in ("case", *_ANSWERS)}
-        return trace
+        return trace, outage
 
-    def _read_file(self, name: Any, place: str | None, *, needs_output: bool) -> Trace:
+    def _read_file(self, name: Any, place: str | None, *, needs_output: bool) -> tuple[Trace, str | None]:
         if not isinstance(name, str):
             fix = "give a path, relative to this file; a list of calls goes under `tool_calls`"
             raise NoflukeError(f"`trace` should name a file, but is {quoted(name, 60)}", fix, place)
@@ -139,11 +147,13 @@ class Recording:
         self.trace_files.add(path)
         try:
             with placed(place):
-                trace = read_trace_file(path, price)
+                document = load_trace_file(path)
+                trace = read_document(document, price)
         except BadTranscript as error:
             fix = "export the trace again in a known format, or give the row `output` and `tool_calls`"
             raise NoflukeError(f"cannot read the trace {shown(path)}: {error}", fix, place) from None
         if needs_output and trace.output is None and trace.error is None:
             fix = "switch on the instrumentation's capture of message content, or give the row an `output`"
             raise NoflukeError(f"the trace {shown(path)} does not record the agent's output", fix, place)
-        return trace
+        failure = api_failure(document if isinstance(document, list) else [document])
+        return trace, failure.said if failure else None

@@ -17,8 +17,9 @@ from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Context, Needs
 from nofluke.core.spec import NUMERIC, Name, given
 from nofluke.core.trace import trace_to_data
+from nofluke.files.descriptors import wait_out_shortage
 from nofluke.files.folders import contents_hash, copies_of, copy_in, inner_path
-from nofluke.files.processes import require_program, run_command
+from nofluke.files.processes import Exited, require_program, run_command
 
 
 @dataclass
@@ -88,9 +89,13 @@ class Command(Claim):
             await asyncio.to_thread(copy_in, self._copies, folder)
         except OSError as error:
             raise Ungraded(f"the check's files could not be copied in: {error}") from None
-        try:
+
+        async def run() -> Exited:
             async with asyncio.timeout(seconds):
-                exited = await run_command(self.run, context.trial, _stdin(context))
+                return await run_command(self.run, context.trial, _stdin(context))
+
+        try:
+            exited = await wait_out_shortage(run, context)
         except TimeoutError:  # Most often it is the agent's code that never ends.
             raise Missing(f"`{name}` was stopped after {seconds:g} s") from None
         except OSError as error:

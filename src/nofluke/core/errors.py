@@ -34,6 +34,14 @@ class AgentError(Exception):
     """The agent failed in a way that we can describe. The message is the trial's reason."""
 
 
+class TryAgain(Exception):
+    """A failure that says nothing about the agent, and may pass."""
+
+    def __init__(self, reason: str, after: float | None = None) -> None:
+        super().__init__(reason)
+        self.after = after
+
+
 @contextmanager
 def placed(place: str | None) -> Iterator[None]:
     """Give `place` to an error that does not know a closer one."""

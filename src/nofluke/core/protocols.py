@@ -33,6 +33,9 @@ class Context:
     timeout: float
     trace: Trace = field(default_factory=Trace)
     waited: float = 0.0  # Seconds spent on rate limits and retries, which are not the agent's.
+    # Since when a provider has been silent. The clock stands still until it is known whose time that is.
+    waiting_since: float | None = None
+    outage: str | None = None  # Why a timeout now would not be the agent's fault.
     memory: dict[str, Any] | None = None  # In a case with `turns`: the agent's, from one turn to the next.
     carried: dict[int, Grade] | None = None  # Earlier scores that stand in for checks, by position.
     judgements: tuple[dict[str, Any], ...] = ()  # Made by the check that is running.

@@ -4,13 +4,15 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from time import perf_counter
 
-from nofluke.core.errors import AgentError
+from nofluke.core.errors import AgentError, Ungraded
 from nofluke.core.protocols import Context
 
 _GRACE_SECONDS = 2.0  # For a cancelled agent to clean up.
+_RECHECK_SECONDS = 0.05  # Between looks at a clock that stands still after its time is up.
 
 
 async def answer_in_time(answer: Callable[[Context], Awaitable[None]], context: Context) -> None:
+    """Raise AgentError if the agent's time runs out, or Ungraded if `context.outage` excuses that."""
     started = ended = 0.0
 
     async def timed() -> None:
@@ -21,17 +23,17 @@ async def answer_in_time(answer: Callable[[Context], Awaitable[None]], context: 
         finally:
             ended = perf_counter()
 
-    def spent() -> float:
-        return max(0.0, (ended or perf_counter()) - started - context.waited)
+    def spent(until: float | None = None) -> float:
+        return max(0.0, (ended or until or perf_counter()) - started - context.waited)
 
     # In a task of its own, so that we can walk away from an agent that ignores cancellation.
     task = asyncio.create_task(timed())
     try:
         await asyncio.sleep(0)
-        while not task.done() and spent() < context.timeout:
-            await asyncio.wait([task], timeout=context.timeout - spent())
+        while not task.done() and spent(context.waiting_since) < context.timeout:
+            await asyncio.wait([task], timeout=max(context.timeout - spent(), _RECHECK_SECONDS))
     finally:
-        seconds, in_time = spent(), task.done()
+        seconds, in_time, outage = spent(), task.done(), context.outage
         if in_time and not task.cancelled():
             task.exception()  # Marks it as seen, in case we are being cancelled.
         if not in_time:
@@ -43,5 +45,7 @@ async def answer_in_time(answer: Callable[[Context], Awaitable[None]], context: 
         raise AgentError("CancelledError: the agent cancelled itself")
     if in_time:
         task.result()
+    elif outage is not None:
+        raise Ungraded(f"{outage} when its {context.timeout:g} s were up")
     if not in_time or seconds > context.timeout:  # An agent that blocks the loop can finish, but late.
         raise AgentError(f"timed out after {context.timeout:g} s")

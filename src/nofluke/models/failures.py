@@ -8,9 +8,10 @@ from typing import Any
 import aiohttp
 
 from nofluke.core.data import clip, structured, text_of
-from nofluke.core.errors import AgentError, NoflukeError, Ungraded, describe
+from nofluke.core.errors import AgentError, NoflukeError, TryAgain, Ungraded, describe
 from nofluke.core.secrets import MARK
-from nofluke.models.retry import TryAgain, Unreachable, retry_after
+from nofluke.files.descriptors import shortage_behind
+from nofluke.models.retry import Unreachable, retry_after
 from nofluke.models.web import LOST
 
 
@@ -57,8 +58,8 @@ class Provider:
         except aiohttp.ClientSSLError as error:
             fix = "check base_url, or point SSL_CERT_FILE at your certificate authority"
             raise NoflukeError(f"no secure connection to {self.host}: {error}", fix) from None
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
-            raise self.unreachable() from None
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise shortage_behind(error) or self.unreachable() from None
         except LOST as error:
             raise TryAgain(f"no reply from {self.host}: {describe(error)}") from None
 

@@ -76,7 +76,7 @@ class Model(Retrying):
         """Raises Ungraded in an outage, AgentError if the request is refused, NoflukeError if the key is."""
         chat = self._chat
         reply = await self.with_retries(
-            lambda: chat.send(request, self._settings, context), chat.host, context
+            lambda: chat.send(request, self._settings, context), chat.host, context, self.model
         )
         if reply.usage is not None and self.price is not None:
             reply.cost = self.price.of(reply.usage)

@@ -8,14 +8,14 @@ from urllib.parse import urlsplit, urlunsplit
 
 from nofluke.core.case import Message
 from nofluke.core.data import quoted, structured
-from nofluke.core.errors import NoflukeError, Ungraded
+from nofluke.core.errors import NoflukeError, TryAgain, Ungraded
 from nofluke.core.protocols import Context
 from nofluke.core.trace import ToolCall
 from nofluke.models.chat import Offer, Reply, Request, result_text, without_thinking
 from nofluke.models.credentials import read_key
 from nofluke.models.failures import Provider, message_of
 from nofluke.models.prices import Usage
-from nofluke.models.retry import TryAgain
+from nofluke.models.stalls import listener
 from nofluke.models.web import Endpoint, body_of, check_url
 from nofluke.traces.calls import BadTranscript
 from nofluke.traces.openai_chat import calls_of_message, text_of_message
@@ -48,7 +48,7 @@ class OpenAIChat:
             )
         with self._provider.connecting():
             async with self._endpoint.post(self._body(request, settings), context.workspace) as response:
-                data = structured(await body_of(response))
+                data = structured(await body_of(response, listener().heard))
         if response.status != 200:
             raise self._provider.failure(response.status, response.headers, data)
         if isinstance(data, dict) and data.get("error") and not data.get("choices"):

@@ -17,16 +17,18 @@ from pydantic_ai.tools import ToolDefinition
 
 from nofluke.core.case import Message
 from nofluke.core.data import clip
-from nofluke.core.errors import AgentError, NoflukeError, Ungraded, describe, missing_extra, suggest
+from nofluke.core.errors import AgentError, NoflukeError, TryAgain, Ungraded, describe, missing_extra, suggest
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Context
 from nofluke.core.secrets import hide_in_url
 from nofluke.core.trace import ToolCall
+from nofluke.core.waiting import off_the_clock
+from nofluke.files.descriptors import shortage_behind
 from nofluke.models.chat import Reply, Request, result_text, without_thinking
 from nofluke.models.credentials import read_key
 from nofluke.models.failures import Provider
+from nofluke.models.httpx_replies import listen_to
 from nofluke.models.prices import Usage
-from nofluke.models.retry import TryAgain, off_the_clock
 from nofluke.models.web import check_url
 from nofluke.traces.calls import BadTranscript, set_args
 from nofluke.traces.openai_chat import calls_of_message, text_of_message
@@ -96,6 +98,7 @@ class ProviderChat:
             cleanup.enter_context(warnings_into(context.workspace))
             with off_the_clock(context):  # It imports the SDK's network code.
                 await cleanup.enter_async_context(self._model)
+        listen_to(getattr(self._model.provider, "_own_http_client", None))  # Bedrock has none.
         try:
             response = await model_request(
                 self._model,
@@ -116,6 +119,8 @@ class ProviderChat:
 
     def _failure(self, error: Exception) -> Exception:
         provider, said = self._provider, f"{self.host}: {clip(describe(error), 300)}"
+        if shortage := shortage_behind(error):
+            return shortage
         if isinstance(error, raised.ModelHTTPError):
             said = provider.answer(error.status_code, error.body)
         # These first: Anthropic reports spent credit, and Google a wrong key, as a 400.

@@ -4,8 +4,9 @@ import asyncio
 import math
 import random
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Annotated, TypeVar
@@ -15,23 +16,18 @@ from pydantic import Field
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
 from nofluke.core.data import count
-from nofluke.core.errors import Ungraded
+from nofluke.core.errors import TryAgain, Ungraded
 from nofluke.core.protocols import Context
 from nofluke.core.spec import NUMERIC, Count, Spec
+from nofluke.core.waiting import NOTICE_AFTER_SECONDS, off_the_clock, say_waiting
+from nofluke.files.descriptors import wait_out_shortage
+from nofluke.models.stalls import Health, Listener
 
 T = TypeVar("T")
 
 LONGEST_WAIT = 60.0
 FIRST_CONTACT_SECONDS = 5.0  # A wrong address should not cost every trial all of its retries.
 _jitter = random.Random()  # Our own: the agent may have seeded the shared one.
-
-
-class TryAgain(Exception):
-    """A failure that says nothing about the agent, and may pass."""
-
-    def __init__(self, reason: str, after: float | None = None) -> None:
-        super().__init__(reason)
-        self.after = after
 
 
 class Unreachable(TryAgain):
@@ -45,6 +41,7 @@ class _Host:
     limiter: AsyncLimiter | None
     reached: bool = False
     first_tried: float = field(default_factory=time.monotonic)
+    health: dict[str, Health] = field(default_factory=lambda: defaultdict(Health))  # By model.
 
     @property
     def seems_absent(self) -> bool:
@@ -59,13 +56,37 @@ class Retrying(Spec):
     retries: Count = 12
     requests_per_minute: Annotated[float, Field(gt=0, allow_inf_nan=False), NUMERIC] | None = None
 
-    async def with_retries(self, send: Callable[[], Awaitable[T]], server: str, context: Context) -> T:
-        """Only the attempt that answers counts as the agent's time. If none does, the trial is ungraded."""
+    async def with_retries(
+        self,
+        send: Callable[[], Awaitable[T]],
+        server: str,
+        context: Context,
+        provides: str | None = None,
+        *,
+        streams: bool = False,
+    ) -> T:
+        """Only the attempt that answers counts as the agent's time. If none does, the trial is ungraded.
+
+        `provides` names what a provider runs, such as a model. Without it the server is itself under test,
+        and its silence is on the agent's clock. `streams` says that a healthy reply begins at once.
+        """
         rate = self.requests_per_minute
         if (host := context.workspace.hosts.get((server, rate))) is None:
             # Evenly spaced: a bucket of a minute's requests would let twice the limit into the first minute.
             host = context.workspace.hosts[server, rate] = _Host(AsyncLimiter(1, 60 / rate) if rate else None)
-        attempts = 0
+        attempts, began = 0, time.monotonic()
+        listener = Listener(server, host.health[provides], context, streams=streams) if provides else None
+
+        async def send_timed() -> T:
+            started = time.perf_counter()
+            try:
+                async with listener.attempt(is_last=attempts > self.retries) if listener else nullcontext():
+                    return await send()
+            except (TryAgain, Ungraded) as error:
+                host.reached |= not isinstance(error, Unreachable)
+                if not isinstance(error, Ungraded) or not streams:  # A hosted agent may have been at work.
+                    context.waited += time.perf_counter() - started
+                raise
 
         async def attempt() -> T:
             nonlocal attempts
@@ -74,15 +95,15 @@ class Retrying(Spec):
                 with off_the_clock(context):
                     pace = context.workspace.pace
                     await (pace(server, rate) if pace and rate else host.limiter.acquire())
-            started = time.perf_counter()
-            try:
-                reply = await send()
-            except TryAgain as error:
-                host.reached |= not isinstance(error, Unreachable)
-                context.waited += time.perf_counter() - started
-                raise
+            reply = await wait_out_shortage(send_timed, context)
             host.reached = True
             return reply
+
+        def announce(state: RetryCallState) -> None:
+            so_far, pause = time.monotonic() - began, state.upcoming_sleep
+            if state.outcome and so_far + pause >= NOTICE_AFTER_SECONDS:
+                cause = str(state.outcome.exception()).removeprefix(f"{server} ")
+                say_waiting(server, f"{cause}; {so_far:.0f} s so far, trying again in {math.ceil(pause)} s")
 
         async def sleep(seconds: float) -> None:
             with off_the_clock(context):
@@ -93,23 +114,13 @@ class Retrying(Spec):
                 retry=retry_if_exception_type(TryAgain),
                 stop=lambda _: attempts > self.retries or host.seems_absent,
                 wait=_wait,
+                before_sleep=announce,
                 sleep=sleep,
                 reraise=True,
             )(attempt)
         except TryAgain as error:
             tried = f" (tried {count(attempts, 'time')})" if host.reached and attempts > 1 else ""
             raise Ungraded(f"{error}{tried}") from None
-
-
-@contextmanager
-def off_the_clock(context: Context) -> Iterator[None]:
-    """A wait of unknown length that is not the agent's. The trial cannot time out during it."""
-    before, started = context.waited, time.perf_counter()
-    context.waited = math.inf
-    try:
-        yield
-    finally:
-        context.waited = before + time.perf_counter() - started
 
 
 def _wait(state: RetryCallState) -> float:

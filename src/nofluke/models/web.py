@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64encode
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 from urllib.parse import unquote, urlsplit, urlunsplit
@@ -88,8 +88,13 @@ async def chunks_of(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         yield chunk
 
 
-async def body_of(response: aiohttp.ClientResponse) -> str:
-    body = b"".join([chunk async for chunk in chunks_of(response)])
+async def body_of(response: aiohttp.ClientResponse, heard: Callable[[], None] | None = None) -> str:
+    """`heard` is called for each piece, except for the blanks that keep a connection open."""
+    body = bytearray()
+    async for chunk in chunks_of(response):
+        body += chunk
+        if heard and not chunk.isspace():
+            heard()
     try:
         text = body.decode(response.charset or "utf-8", errors="replace")
     except LookupError:

@@ -15,13 +15,13 @@ from nofluke.traces.messages import FORMATS, is_message, read_messages
 from nofluke.traces.otlp import is_export, read_exports
 
 
-def read_trace_file(path: Path, price: Pricer | None = None) -> Trace:
+def load_trace_file(path: Path) -> Any:
     head = list(islice(filter(str.strip, read_lines(path)), 2))
     if not head:
         raise BadTranscript("the file is empty")
     by_line = len(head) == 2 and json_in(head[0], fences=False) is not UNSET
     document = [value for _, value in read_json_lines(path)] if by_line else read_json(path)
-    return read_document(to_data(document), price)
+    return to_data(document)
 
 
 def read_document(document: Any, price: Pricer | None = None) -> Trace:

@@ -1,0 +1,37 @@
+"""Waits that are not the agent's: keeping them off its clock, and telling the user about them."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nofluke.core.protocols import Context
+from nofluke.core.secrets import redact
+
+NOTICE_AFTER_SECONDS = 3.0  # A shorter wait is not worth a line.
+SILENCE_NOTICE_SECONDS = 20.0  # A model that is working can be silent for a while.
+NOTICE_EVERY_SECONDS = 30.0
+
+_logger = logging.getLogger("nofluke")
+_logger.addHandler(logging.NullHandler())  # Only the command prints.
+_last_notice: dict[str, float] = {}
+
+
+@contextmanager
+def off_the_clock(context: Context) -> Iterator[None]:
+    """Stop the trial's clock for a wait of unknown length. The trial cannot time out during it."""
+    before, started = context.waited, time.perf_counter()
+    context.waited = math.inf
+    try:
+        yield
+    finally:
+        context.waited = before + time.perf_counter() - started
+
+
+def say_waiting(on: str, why: str) -> None:
+    """Log that the run is waiting. Each cause gets a line now and then, however many trials wait on it."""
+    now = time.monotonic()
+    if now - _last_notice.get(on, -math.inf) >= NOTICE_EVERY_SECONDS:
+        _last_notice[on] = now
+        _logger.warning("%s", redact(f"waiting on {on}: {why}"))
