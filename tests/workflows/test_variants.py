@@ -129,3 +129,14 @@ def test_both_sides_of_a_regraded_comparison_meet_the_edited_checks(project):
 
     assert done.code == 1
     assert "Worse than now: the pass rate fell from 95% to 50%" in done.out
+
+
+def test_a_regrade_is_refused_if_the_first_variant_is_gone(project):
+    project.write("bot.py", BOT)
+    project.run(SUITE, variant=["now", "cheap"])
+    project.write("suite.yaml", SUITE.replace("now: {}", "later: {}"))
+
+    done = project.cli("regrade", "cheap")
+
+    assert done.code == 2
+    assert "cheap is compared with now, so keep that variant" in done.err

@@ -47,7 +47,11 @@ def prepare_regrade(store: Store, wanted: str, suite: Source | None, options: Op
         return _planned(store, earlier, original, source, options)
     first = store.find_run(earlier.rival or original.group[0])
     job = _planned(store, earlier, original, source, options, rival=first.variant)
-    rival = _planned(store, first, store.find_run(original.group[0]), source, replace(options, name=None))
+    try:
+        rival = _planned(store, first, store.find_run(original.group[0]), source, replace(options, name=None))
+    except NoflukeError as error:
+        error.fix = f"{earlier.variant} is compared with {first.variant}, so keep that variant as it ran"
+        raise
     run_to_end(execute([[rival]], store, options, Watcher()))
     job.run.rival, job.plan.workspace.rival = rival.run.id, Rival(store, rival.run)
     return job
