@@ -13,7 +13,7 @@ from nofluke.core.paths import find
 from nofluke.core.protocols import Check, Context
 from nofluke.core.references import Reference
 from nofluke.core.score import Score
-from nofluke.core.secrets import MARK, redact_data
+from nofluke.core.secrets import MARK, redact_configured, redact_data
 
 
 @dataclass(kw_only=True)
@@ -26,9 +26,24 @@ class BestMatch(Check):
     async def grade(self, context: Context) -> Score:
         if not self.outputs:
             return Score(passed=True, value=1.0, reason="skipped: there is no output to compare with")
+        if MARK not in str(self.outputs):
+            return await self._best(context)
+        # A key from the environment or the settings was blanked in the saved output, and so it is here.
+        output = _without_configured_secrets(context.trace.output)
+        score, blanked = await self._best_with(output, context), redact_data(context.trace.output)
+        differs = score.passed == getattr(self.template.cls, "negated", False)
+        # Any other secret, such as a token from a tool, may or may not be the one that was saved.
+        in_doubt = differs and blanked != output and not self.duels
+        if in_doubt and (await self._best_with(blanked, context)).passed != score.passed:
+            raise Ungraded(
+                "the outputs are alike apart from a secret, which the baseline does not keep; "
+                "compare only the rest, with `at` or `extract`"
+            )
+        return score
+
+    async def _best_with(self, output: Any, context: Context) -> Score:
         trace = context.trace
-        if MARK in str(self.outputs):  # The saved ones had their secrets blanked, and so must this one.
-            context.trace = replace(trace, output=redact_data(trace.output))
+        context.trace = replace(trace, output=output)
         try:
             return await self._best(context)
         finally:
@@ -57,6 +72,16 @@ class BestMatch(Check):
             return self.template.bind(context.workspace, context.case, context.trial, saved)
         except NoflukeError as error:
             raise Ungraded(error.problem) from None
+
+
+def _without_configured_secrets(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {redact_configured(key): _without_configured_secrets(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_without_configured_secrets(item) for item in data]
+    if type(data) is int and redact_configured(str(data)) == MARK:
+        return MARK
+    return redact_configured(data) if isinstance(data, str) else data
 
 
 def narrowing_baseline(fields: dict[str, Any]) -> dict[str, Any]:

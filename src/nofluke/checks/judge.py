@@ -17,6 +17,7 @@ from nofluke.core.parts import Workspace, fingerprint
 from nofluke.core.protocols import Context, Needs
 from nofluke.core.references import Reference
 from nofluke.core.score import Score
+from nofluke.core.secrets import MARK, redact
 from nofluke.core.spec import NUMERIC, STRUCTURED
 from nofluke.core.trace import Trace
 from nofluke.files.prompts import prompt_text
@@ -179,6 +180,8 @@ class Judge(OutputClaim):
             if rival is None:
                 return True, f"skipped: variant {self.variant} has no passing answer in this trial", 0.5
             other = text_of((await self.narrowed(Subject(self.of, getattr(rival, self.of)))).value)
+        if MARK in other:  # It was blanked when it was stored, and that must not tell the two apart.
+            own = redact(own)
         value, reason = await judge_pair(judgement, own, other, context)
         return value >= self._bar, reason, value
 

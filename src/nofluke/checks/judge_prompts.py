@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from nofluke.core.case import Case, conversation_of, input_of
-from nofluke.core.data import UNSET, clip, digest, text_of
+from nofluke.core.data import UNSET, digest, text_of
 from nofluke.core.errors import NoflukeError, Ungraded, suggest
 from nofluke.core.references import child_of
 from nofluke.core.trace import Trace
@@ -18,6 +18,7 @@ VERSION = 1
 OPENING = "You are grading the work of an AI agent."
 CLOSING = "Give each reason before its verdict, keep it short, and write nothing but the JSON."
 
+_RESULT_CHARS = 4000
 _SLOT = re.compile(r"\{\{\s*([^\W\d][\w .-]*?)\s*\}\}")
 _TASKS: dict[Form, str] = {
     "checklist": "For each numbered item, decide whether it is true of the output. If in doubt, it is not.",
@@ -93,10 +94,15 @@ def calls_text(trace: Trace) -> str:
         raise Ungraded("the judge is to see the tool calls, but this agent does not report them")
     lines = [
         f"{call.name} {text_of(call.invalid_args or call.args)} -> "
-        + (f"error: {call.error}" if call.error else clip(text_of(call.result), 4000))
+        + (f"error: {call.error}" if call.error else _shortened(text_of(call.result)))
         for call in trace.tool_calls
     ]
     return "\n".join(lines) or "(none were made)"
+
+
+def _shortened(text: str) -> str:
+    """Cut a long result short. Unlike `clip`, this blanks nothing: a judge may be looking for a leak."""
+    return text if len(text) <= _RESULT_CHARS else text[: _RESULT_CHARS - 3] + "..."
 
 
 def prompt_for(rubric: Rubric, material: Material, custom: str | None) -> str:

@@ -21,7 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _INJECTED = ("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, weakref_slot=True)  # Its secrets are remembered for as long as it lives.
 class Trial:
     """`id` is unique to the trial. `seed` follows from the run's seed, the case and `index`."""
 

@@ -15,10 +15,16 @@ from nofluke.core.live import Trial
 from nofluke.core.located import like
 from nofluke.core.opinions import Judging
 from nofluke.core.references import Anything, Reference, leaves
+from nofluke.core.secrets import hide_in_settings
 from nofluke.core.spec import Spec, given, validated
 from nofluke.core.trace import Trace
 
 T = TypeVar("T")
+
+# The fields, of any kind of agent or check, through which a user may hand over a secret.
+_SETTINGS = frozenset(
+    {"python", "params", "command", "run", "env", "http", "headers", "body", "api_key", "settings", "mcp"}
+)
 
 
 @dataclass
@@ -110,7 +116,10 @@ class Template(Generic[P]):
             return like(value, [resolve(item) for item in value]) if isinstance(value, list) else value
 
         with placed(self.place):
-            part = validated(self.cls, resolve(self.fields))
+            fields = resolve(self.fields)
+            for name in _SETTINGS.intersection(fields):  # First: an error may quote them.
+                hide_in_settings(fields[name], name)
+            part = validated(self.cls, fields)
             part.written = self.fields
             part.prepare(workspace)
         return part

@@ -54,7 +54,7 @@ class Trace:
 
 def is_blanked(trace: Trace) -> bool:
     """Whether a stored trace has lost a secret that a check would have seen."""
-    return MARK in str([trace.replies, trace.tool_calls, trace.state, trace.meta])
+    return MARK in str([trace.output, trace.messages, trace.tool_calls, trace.state, trace.files, trace.meta])
 
 
 def trace_to_data(trace: Trace) -> dict[str, Any]:

@@ -79,7 +79,6 @@ class Draft:
                 counts.refuse_too_few_trials(cases, loaded, selection.trials)
                 counts.refuse_too_many_trials(cases, loaded)
                 counts.warn_of_thin_evidence(cases, self.workspace)
-        hide_environment()  # Again: importing the agent may have loaded a .env file.
         hooks = {
             name: hook and source_of(hook, whole_file=False)
             for name, hook in (("fixture", fixture), ("state", state))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from nofluke.core.errors import NoflukeError
 from nofluke.core.results import RunRecord
+from nofluke.store.privacy import create_private
 from nofluke.store.store import Store
 
 _PATIENCE = 0.5  # Seconds. `is_live` holds the lock for an instant too.
@@ -20,6 +21,7 @@ _PATIENCE = 0.5  # Seconds. `is_live` holds the lock for an instant too.
 def claimed(store: Store, run: RunRecord) -> Iterator[None]:
     """Nothing else may work on `run` meanwhile."""
     with store.explained():
+        create_private(_lock_file(store, run))
         lock = sqlite3.connect(_lock_file(store, run), timeout=_PATIENCE, check_same_thread=False)
     with closing(lock):
         with store.explained():

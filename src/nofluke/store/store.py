@@ -14,10 +14,11 @@ from typing import Any, Self
 from nofluke.core.errors import NoflukeError, placed, suggest
 from nofluke.core.opinions import Opinion
 from nofluke.core.results import CaseRecord, RunRecord
-from nofluke.core.secrets import holds_secret, redact, redact_data
+from nofluke.core.secrets import may_hold_secret, redact, redact_data
 from nofluke.core.spec import field_names
 from nofluke.files.text import shown
 from nofluke.store.migrations import migrate
+from nofluke.store.privacy import create_private, make_private
 
 DEFAULT_PATH = Path(".nofluke/runs.db")
 _LOCK_SECONDS = 60
@@ -41,15 +42,19 @@ class Store:
     def __init__(self, path: Path | None, *, create: bool = False) -> None:
         self.path = path
         self._lock = threading.RLock()
+        self._is_private = False
         if path and not create and not path.exists():
             raise NoflukeError(
                 f"there are no runs in {shown(path)} yet", "start one with `nofluke run`, or pass --store"
             )
         with self.explained():
             if path and not path.parent.exists():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                if path.parent.name == DEFAULT_PATH.parent.name:
+                is_ours = path.parent.name == DEFAULT_PATH.parent.name
+                path.parent.mkdir(0o700 if is_ours else 0o777, parents=True, exist_ok=True)
+                if is_ours:
                     (path.parent / ".gitignore").write_text("*\n")
+            if path and create:
+                create_private(path)
             try:
                 self._open(path, create, as_it_is=path is not None and _is_read_only(path))
             except sqlite3.OperationalError as error:
@@ -67,11 +72,18 @@ class Store:
         try:
             migrate(self._db)
             if create:
+                self._make_private()
                 self._use_wal()
             self._db.execute("PRAGMA synchronous = NORMAL")
         except BaseException:
             self._db.close()
             raise
+
+    def _make_private(self) -> None:
+        """Called only once the file is known to be a store, so that no other file's mode is changed."""
+        if self.path and not self._is_private and not _is_read_only(self.path):
+            make_private(self.path)
+        self._is_private = True
 
     def _use_wal(self) -> None:
         # Switching does not wait for another process's lock, as other statements do.
@@ -116,6 +128,7 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
         with self.explained(), self._lock, self._db:
+            self._make_private()
             self._db.execute("BEGIN IMMEDIATE")
             yield self._db
 
@@ -196,9 +209,14 @@ def _run_json(run: RunRecord) -> str:
 
 def _case_json(case: CaseRecord) -> str:
     fields = {name: getattr(case, name) for name in field_names(CaseRecord)}
-    if not case.opinions and not holds_secret(text := json.dumps(fields)):
+    if not case.opinions and not may_hold_secret(text := json.dumps(fields)):
         return text
     fields["opinions"] = [{**asdict(one), "question": redact(one.question)} for one in case.opinions]
-    return json.dumps(
-        fields | {name: redact_data(fields[name]) for name in ("description", "wordings", "expected")}
-    )
+    if case.baseline:  # Its file may have been saved before one of its secrets was known.
+        fields["baseline"] = _redacted(case.baseline, ("outputs", "failure"))
+    return json.dumps(_redacted(fields, ("description", "wordings", "expected")))
+
+
+def _redacted(fields: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    blanked: dict[str, Any] = redact_data({name: fields[name] for name in names if name in fields})
+    return fields | blanked

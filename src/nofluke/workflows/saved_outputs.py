@@ -16,6 +16,7 @@ from nofluke.core.parts import Workspace
 from nofluke.core.plan import PlannedCheck
 from nofluke.core.protocols import Context
 from nofluke.core.results import CaseRecord, Outcomes, Status, TrialRecord
+from nofluke.core.secrets import redact_data
 from nofluke.loading.binding import Binder
 from nofluke.reports.result import Result
 from nofluke.runner.grading import grade
@@ -61,7 +62,8 @@ def side_to_save(result: Result) -> Side:
 
 
 def _text(trial: TrialRecord) -> str:
-    return json.dumps(trial.trace.output, sort_keys=True)
+    """Return the output as JSON. It is blanked again, as a later trial may have given its secret away."""
+    return json.dumps(redact_data(trial.trace.output), sort_keys=True)
 
 
 def _duels(case: CaseRecord) -> bool:
