@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urljoin
-from urllib.request import ProxyHandler, build_opener
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 from playwright.sync_api import sync_playwright
 
@@ -24,6 +24,7 @@ from nofluke.workflows.results import open_results
 
 SHAPES = ((100, 1000), (5000, 20), (100_000, 1))  # Cases, and trials of each.
 MOST_MB, MOST_SECONDS = 10, 2
+OPENER = build_opener(ProxyHandler({}), HTTPCookieProcessor())  # The first page sets the token's cookie.
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
@@ -58,10 +59,9 @@ def opening_seconds(report: Path) -> list[tuple[float, float]]:
 
 def pages(address: str | None, times: list[float]) -> Iterator[str]:
     """The page at the address, and each that Next leads to."""
-    opener = build_opener(ProxyHandler({}))
     while address:
         started = time.perf_counter()
-        text = opener.open(address).read().decode()
+        text = OPENER.open(address).read().decode()
         times.append(time.perf_counter() - started)
         yield text
         following = re.search(r'rel="next"[^>]* href="([^"#]+)', text)

@@ -2,12 +2,14 @@
 
 import re
 import signal
+import sys
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
 from scripted import scripted
 from simulated import simulated
+from support import wait_for
 
 import nofluke
 from nofluke import Case, Suite, checks
@@ -17,7 +19,8 @@ def ask(address, path=None, body=None, **headers):
     url = urlsplit(address)
     connection = HTTPConnection(url.hostname, url.port)
     headers |= {"Content-Type": "application/x-www-form-urlencoded"} if body else {}
-    connection.request("POST" if body else "GET", path or url.path, body, headers)
+    target = path or url.path
+    connection.request("POST" if body else "GET", f"{target}{'?&'['?' in target]}{url.query}", body, headers)
     response = connection.getresponse()
     response.text = response.read().decode()
     connection.close()
@@ -29,7 +32,7 @@ def test_the_command_serves_on_loopback_until_it_is_interrupted(project):
     process = project.start("view", "mine")
     try:
         address = process.stdout.readline().split()[1]
-        assert re.fullmatch(rf"http://127\.0\.0\.1:\d+/runs/{run.id}", address)
+        assert re.fullmatch(rf"http://127\.0\.0\.1:\d+/runs/{run.id}\?token=[\w-]{{32}}", address)
         assert ask(address).status == 200
         assert "already in use" in project.cli("view", "--port", urlsplit(address).port).err
     finally:
@@ -37,6 +40,57 @@ def test_the_command_serves_on_loopback_until_it_is_interrupted(project):
         finished = project.finish(process)
 
     assert (finished.code, finished.err) == (130, "")
+
+
+def test_no_page_or_form_answers_without_the_token(project, viewer):
+    suite = Suite(
+        agent=lambda _: "private", trials=1, checks=[checks.Human("Good?")], cases=[Case(input="a")]
+    )
+    run = nofluke.run(suite)
+    address, other = viewer(), viewer()
+    bare, _, token = address.partition("?token=")
+    question = ask(address, f"/runs/{run.id}/label").headers["Location"]
+    name = ask(address).headers["Set-Cookie"].partition("=")[0]
+
+    for wrong in ("", "?token=", f"?token={token[:-1]}", "?token=%C3%A9%FF", f"?{urlsplit(other).query}"):
+        for path in ("/", f"/runs/{run.id}", f"/runs/{run.id}/cases/0", question, "/nowhere"):
+            refused = ask(bare + wrong, path, Cookie=f"{name}=wrong")
+            assert (refused.status, refused.headers["Set-Cookie"]) == (403, None)
+            assert "the whole address" in refused.text
+            assert not any(word in refused.text for word in ("private", run.id, token))
+    assert ask(bare, question, "answer=yes").status == 403
+    assert "Undecided" in ask(address, f"/runs/{run.id}").text
+    assert "private" in ask(address, f"/runs/{run.id}/cases/0").text
+    assert ask(bare, question, "answer=yes", Cookie=f"{name}={token}").status == 303
+
+
+def test_the_token_is_in_no_page_and_no_referrer_for_another_site(project, viewer):
+    run = scripted(project, {"a": ["ok"] * 60})
+    address = viewer()
+
+    page = ask(address, f"/runs/{run.id}/cases/0")
+
+    assert 'rel="next"' in page.text
+    assert address.partition("=")[2] not in page.text
+    assert page.headers["Referrer-Policy"] == "same-origin"
+    assert "HttpOnly" in page.headers["Set-Cookie"]
+
+
+def test_the_address_on_a_browsers_command_line_works_only_once(project, monkeypatch):
+    scripted(project, {"a": ["ok"]})
+    project.write("browser.py", "import os, sys\nopen('a', 'w').write(sys.argv[1])\nos.rename('a', 'opened')")
+    monkeypatch.setenv("BROWSER", f"{sys.executable} browser.py %s")
+    process = project.start("view", "--open")
+    try:
+        wait_for((project.folder / "opened").exists)
+        opened = (project.folder / "opened").read_text()
+        first, second = ask(opened), ask(opened)
+
+        assert (first.status, second.status) == (200, 403)
+        assert ask(opened, Cookie=first.headers["Set-Cookie"].partition(";")[0]).status == 200
+    finally:
+        process.send_signal(signal.SIGINT)
+        project.finish(process)
 
 
 def test_a_missing_store_or_run_is_refused_at_the_start(project, viewer):

@@ -29,6 +29,20 @@ def test_history_plots_rate_cost_and_time_and_any_two_runs_can_be_compared(proje
     expect(page.get_by_role("link", name="trial 0 of monday")).to_be_visible()
 
 
+def test_two_viewers_stay_open_in_one_browser_with_no_token_in_the_address_bar(project, browser, viewer):
+    scripted(project, {"a": ["ok"]}, name="mine")
+    with browser.new_context() as window:
+        tabs = [window.new_page(), window.new_page()]
+        for tab in tabs:
+            tab.goto(viewer("latest"))
+
+        for tab in tabs:
+            assert "token" not in tab.url
+            assert tab.reload().status == 200
+            tab.get_by_role("link", name="Runs", exact=True).click()
+            expect(tab.get_by_role("link", name="mine").first).to_be_visible()
+
+
 def test_it_pages_through_cases_and_trials_and_filters_them(project, page, viewer):
     scripted(project, {f"case-{n}": ["ok"] for n in range(60)} | {"long": ["no"] + ["ok"] * 58 + [HOSTILE]})
     page.goto(viewer("latest"))

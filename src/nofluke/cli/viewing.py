@@ -23,11 +23,14 @@ def view(
     import webbrowser
 
     from nofluke.store.store import store_path
+    from nofluke.viewer.access import new_token
     from nofluke.viewer.server import serving
 
-    with serving(store_path(store), port, run) as address:
+    # Other users can read a browser's command line, so it gets a token that works only once.
+    ticket = new_token() if open_browser else None
+    with serving(store_path(store), port, run, ticket) as address:
         print(f"Serving {address} until Ctrl-C.", flush=True)
         if open_browser:
-            webbrowser.open(address)
+            webbrowser.open(f"{address.partition('?')[0]}?token={ticket}")
         while True:
             time.sleep(3600)

@@ -25,7 +25,7 @@ def paged(request: web.Request, items: Sequence[T], size: int, holding: int | No
     number = min(asked, last)
 
     def link(to: int) -> str | None:
-        url = request.rel_url.without_query_params("trial").update_query(page=to)
+        url = request.rel_url.without_query_params("trial", "token").update_query(page=to)
         return str(url) if 1 <= to <= last else None
 
     start = (number - 1) * size

@@ -15,19 +15,25 @@ from aiohttp.typedefs import Handler
 from nofluke.core.errors import NoflukeError
 from nofluke.store.store import Store
 from nofluke.viewer import labelling, routes
+from nofluke.viewer.access import Access
 from nofluke.viewer.library import LIBRARY, Library
 from nofluke.viewer.rendering import HEADERS, page
 
 # With any port, so that a forwarded one works. Another name is a site that points its DNS at this machine.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
+_ACCESS = web.AppKey("access", Access)
+_HOW_TO_GET_IN = (
+    "Open the whole address that `nofluke view` printed in your terminal. It ends in ?token= and a code.\n"
+    "The token is new each time the viewer starts."
+)
 
 
 @contextmanager
-def serving(path: Path, port: int, wanted: str | None) -> Iterator[str]:
-    """Serves from a thread. Yields the address of the run that is wanted, or of the list of runs."""
+def serving(path: Path, port: int, wanted: str | None, ticket: str | None = None) -> Iterator[str]:
+    """Serve from a thread. Yield the address, with its token, of the wanted run or of the list of runs."""
     with Store(path) as store, _listening(port) as listener:
         app = web.Application(middlewares=[_guarded])
-        app[LIBRARY], app[labelling.ROUNDS] = Library(store), {}
+        app[LIBRARY], app[labelling.ROUNDS], app[_ACCESS] = Library(store), {}, Access(ticket)
         app.add_routes([*routes.routes, *labelling.routes])
         start = app[LIBRARY].link_to(wanted) if wanted else "/"
         loop, stop = asyncio.new_event_loop(), asyncio.Event()
@@ -35,7 +41,7 @@ def serving(path: Path, port: int, wanted: str | None) -> Iterator[str]:
         thread = threading.Thread(target=loop.run_until_complete, args=[serve], name="viewer", daemon=True)
         thread.start()
         try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}{start}"
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}{start}?token={app[_ACCESS].token}"
         finally:
             loop.call_soon_threadsafe(stop.set)
             thread.join()
@@ -63,11 +69,19 @@ async def _guarded(request: web.Request, handler: Handler) -> web.StreamResponse
     host = request.headers.get("Host", "")
     if not _OWN_HOST.fullmatch(host) or request.headers.get("Origin") not in (None, f"http://{host}"):
         return web.Response(status=403, text="The viewer answers only its own pages, on this machine.")
-    try:
-        response = await handler(request)
-    except web.HTTPNotFound:
-        response = page("problem.html", 404, title="There is no such page", fix="")
-    except NoflukeError as error:
-        response = page("problem.html", 400, title="That did not work", fix=str(error))
+    if request.app[_ACCESS].admits(request):
+        response = await _answered(request, handler)
+        request.app[_ACCESS].remember(request, response)
+    else:
+        response = page("problem.html", 403, title="This page needs the viewer's token", fix=_HOW_TO_GET_IN)
     response.headers.update(HEADERS)
     return response
+
+
+async def _answered(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except web.HTTPNotFound:
+        return page("problem.html", 404, title="There is no such page", fix="")
+    except NoflukeError as error:
+        return page("problem.html", 400, title="That did not work", fix=str(error))

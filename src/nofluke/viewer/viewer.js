@@ -2,13 +2,20 @@
 let answered = false; // A second key, pressed before the next question is up, must not change this answer.
 let pointing = true; // Arrow keys change a menu at every step, so they must not send its form.
 
+// The cookie has the token now. Out of the address bar, it is in no screenshot or copied link.
+const address = new URL(location.href);
+if (address.searchParams.has("token")) {
+  address.searchParams.delete("token");
+  history.replaceState(history.state, "", address);
+}
+
 // A page that may be out of date asks for itself again. A slow answer makes it ask less often.
 async function refresh(shown) {
   const started = performance.now();
   if (!document.hidden) {
-    const text = await fetch(location.href).then((reply) => reply.text(), () => "");
+    const text = await fetch(location.href).then((reply) => (reply.status === 403 ? "" : reply.text()), () => "");
     const fresh = new DOMParser().parseFromString(text, "text/html").querySelector(".page");
-    if (!fresh) return; // The server has stopped.
+    if (!fresh) return; // The server has stopped, or another has taken its port.
     const busy = document.activeElement.matches("input, select") || !getSelection().isCollapsed;
     if (fresh.outerHTML !== shown && !busy) {
       shown = fresh.outerHTML;
