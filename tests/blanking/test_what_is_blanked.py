@@ -228,6 +228,7 @@ def test_a_token_from_a_tool_call_is_blanked_in_the_output_too_even_where_a_reas
 )
 def test_a_secret_that_the_text_gives_away_is_blanked(project, text, blanked):
     assert stored(project, text) == blanked
+    assert stored(project, blanked) == blanked
 
 
 @pytest.mark.parametrize(

@@ -68,8 +68,8 @@ STAND_INS = _words(
 # These are compiled when first needed, by `re` itself, to keep start-up quick.
 _NAME_WORD = r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*"
 _PLACEHOLDER = (
-    r"(?is)\$\{.*|\$[a-z_]+(?:\.[\w.]+)?|\{+ ?[\w.]* ?\}+|<.*>|\[\w+\]|%s|%\(\w+\)s|0\.\d+"
-    r"|(?:\w{2,4}-)?[*x.•…-]*|(?:sk-)?your[ _-].*"
+    r"(?is)\$\{.*|\$[a-z_]+(?:\.[\w.]+)?|\{+ ?[\w.]* ?\}*|<.*>|\[(?:sec.*|[a-z]+\]?)|%s|%\(\w+\)s"
+    r"|0\.\d+|(?:\w{2,4}-)?[*x.•…-]*|(?:sk-)?your[ _-].*"
 )
 _LOCATION = (
     r"(?:~|\.{1,2})/|/(?:[a-z][a-z0-9._-]{2,}|Users|Library|Volumes)(?:/|$)|[A-Za-z]:\\|[a-z][a-z0-9+.-]*://"
