@@ -104,6 +104,8 @@ def test_keys_in_the_arguments_of_a_command_and_of_a_command_check_are_blanked(p
 SECRET_VARIABLES = {
     "OPENAI_API_KEY_2": "hush-second-key",
     "STRIPE_KEY_PROD": "hush4eC39HqLyjWD",
+    "SHOP_KEY": "hushlettersandnomore",
+    "GITHUB_PAT": "hush9Kq2Lm7Xw4Zr",
     "DB_PASS": "hush42",
     "PGPASSWORD": "hushpassword",
     "MYSQL_PWD": "hush mysql phrase",
@@ -223,8 +225,17 @@ def test_a_token_from_a_tool_call_is_blanked_in_the_output_too_even_where_a_reas
             "-----BEGIN PRIVATE KEY-----\n" + "hush13" * 10 + "\nab==-----END PRIVATE KEY-----",
             "-----BEGIN PRIVATE KEY-----\n[secret]-----END PRIVATE KEY-----",
         ),
+        ("curl -u ada:hush-text-14 -v", "curl -u ada:[secret] -v"),
+        (
+            [["x-api-key", "hush15text"], ["Password", "Name"]],
+            [["x-api-key", "[secret]"], ["Password", "Name"]],
+        ),
+        (
+            {"name": "Authorization", "value": "Token hush-ab"},
+            {"name": "Authorization", "value": "Token [secret]"},
+        ),
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_a_secret_that_the_text_gives_away_is_blanked(project, text, blanked):
     assert stored(project, text) == blanked
@@ -319,6 +330,29 @@ def test_an_answer_that_is_still_being_graded_is_blanked_in_the_log(project):
     trace = Trace(output="unfinished answer hush1wal2", tool_calls=[ToolCall("a", {"api_key": "hush1wal2"})])
 
     assert project.trial(lambda _: trace, checks.Python(reads_the_store))["status"] == "passed"
+
+
+def test_an_alert_and_a_kept_case_hold_no_secret(project):
+    project.write("bot.py", "def answer(text, api_key): raise OSError(f'{api_key} may not read {text}')")
+    project.write(
+        "suite.yaml",
+        """
+        agent: {python: "bot.py:answer", params: {api_key: hush-alert-1}}
+        alerts: [{command: [tee, alert.json]}]
+        cases:
+          - {id: a, input: "redis://:hush-alert-2@cache", checks: [{equals: ok}]}
+        """,
+    )
+    project.write("kept.yaml", "agent: {command: [cat]}\ncases:\n  - {input: b, checks: [{equals: b}]}")
+
+    watched = project.cli("monitor", "suite.yaml", "--once")
+    kept = project.cli("keep", "latest", "a", "--to", "kept.yaml")
+
+    for name in ("alert.json", "kept.yaml"):
+        text = " ".join((project.folder / name).read_text().split())
+        assert "[secret] may not read redis://:[secret]@cache" in text
+        assert "hush" not in text
+    assert "hush" not in watched.out + watched.err + kept.out + kept.err
 
 
 def test_a_child_process_hands_its_secrets_to_its_parent(project):

@@ -32,7 +32,7 @@ def test_the_command_serves_on_loopback_until_it_is_interrupted(project):
     process = project.start("view", "mine")
     try:
         address = process.stdout.readline().split()[1]
-        assert re.fullmatch(rf"http://127\.0\.0\.1:\d+/runs/{run.id}\?token=[\w-]{{32}}", address)
+        assert re.fullmatch(rf"http://127\.0\.0\.1:\d+/runs/{run.id}\?token=[0-9a-f]{{32}}", address)
         assert ask(address).status == 200
         assert "already in use" in project.cli("view", "--port", urlsplit(address).port).err
     finally:

@@ -37,7 +37,7 @@ _BEFORE_PASS = _words(
 )
 _BEFORE_SECRET_KEY = _words(
     "api secret access private signing encryption master auth license licence subscription account admin "
-    "app application client consumer service role"
+    "app application client consumer service role openai anthropic azure aws gemini openrouter stripe"
 )
 _BEFORE_ORDINARY = {
     "key": _words(
@@ -144,7 +144,8 @@ def is_secret(kind: Kind, value: str, source: Source) -> bool:
         return _is_key(value, source, has_digit)
     if source is Source.SETTING:
         # Names of columns and queues have underscores and dots. A made-up key is more likely to have dashes.
-        return len(value) >= 12 and (not is_words(value) or (len(value) >= 16 and value.count("-") > 1))
+        is_made_up = len(value) >= 16 and (value.count("-") > 1 or (value.isalpha() and value.islower()))
+        return len(value) >= 12 and (is_made_up or not is_words(value) or "secret" in value.lower())
     return kind is Kind.UNSURE and looks_random(value)
 
 
@@ -162,7 +163,8 @@ def _is_key(value: str, source: Source, has_digit: bool) -> bool:
 
 def is_ordinary(kind: Kind, value: str) -> bool:
     """Return whether `value` is plainly something else than its name suggests: a path, or a column's name."""
-    return bool(re.match(_LOCATION, value)) or (kind is Kind.UNSURE and "_" in value and is_words(value))
+    is_a_name = kind is Kind.UNSURE and "_" in value and is_words(value) and "secret" not in value.lower()
+    return is_a_name or re.match(_LOCATION, value) is not None
 
 
 def is_stand_in(value: str) -> bool:

@@ -22,7 +22,7 @@ class Found(NamedTuple):
 # Text with none of these, in lower case, has nothing to find. That is nearly all text, so it must be quick.
 _NAME_HINTS = ("key", "token", "secret", "pass", "pwd", "auth", "cookie", "credential", "jwt", "sig")
 _ISSUER_HINTS = ("sk-", "k_live_", "ghp_", "gho_", "ghs_", "_pat_", "xox", "akia", "aiza", "hf_", "eyj")
-_HINTS = (*_NAME_HINTS, *_ISSUER_HINTS, "bearer", "basic ", "@")
+_HINTS = (*_NAME_HINTS, *_ISSUER_HINTS, "bearer", "basic ", "@", "curl ")
 
 _NAME_CHARS = string.ascii_letters + string.digits + "_-"
 _QUOTE = r"""(?:\\{0,15}["']|&quot;|&#x27;|&#3[49];|%22)"""
@@ -37,6 +37,7 @@ _LOGIN = (
     r"""://(?P<user>[^\s/:@"<>\[?#]{0,200}+)"""
     r"""(?::(?P<password>[^\s/"<>]{1,500}|(?!\d{1,5}\b)[^\s"<>@]{1,100}))?@(?=[\w\[/])"""
 )
+_CURL_LOGIN = r"""\s(?:-u|--user)[ =]["']?(?P<user>[\w.@-]{1,200}):(?P<password>[^\s"'\\]+)"""
 _BEARER = r"bearer(?: +|%20)([\w.~+/=-]*[\w=])"
 _BASIC = r"basic +([a-z0-9+/]{8,}={0,2})"
 _ISSUED = (
@@ -68,7 +69,9 @@ def secrets_in(text: str, source: Source = Source.PROSE) -> Iterator[Found]:
     lowered = text.lower() if text.isascii() else text.encode("ascii", "replace").decode().lower()
     yield from _named(text, lowered, source)
     if "@" in text:
-        yield from _logins(text)
+        yield from _logins(text, _LOGIN)
+    if "curl " in text:
+        yield from _logins(text, _CURL_LOGIN)
     if "bearer" in lowered or "basic " in lowered:
         yield from _schemes(text, lowered, source)
     if any(hint in lowered for hint in _ISSUER_HINTS):
@@ -88,7 +91,7 @@ def secrets_in_field(kind: Kind, value: str, source: Source) -> Iterator[Found]:
                 yield Found(*cookie.span(1), (cookie[1],))
         return
     if scheme := _compiled(r"(?i)(?:bearer|basic|token|api-?key) +(?=\S+\s*$)").match(value, start):
-        kind, start = Kind.KEY, scheme.end()
+        kind, start, source = Kind.KEY, scheme.end(), Source.SETTING  # There is no doubt left.
     if is_secret(kind, secret := value[start:end], source):
         # A variable may list several keys. A sentence in a `password` field may be only a complaint.
         parts = secret.split(",") if kind is not Kind.PASSWORD and "," in secret else []
@@ -147,8 +150,8 @@ def _closing_quote(text: str, quote: str, start: int) -> int | None:
     return end if text.startswith(quote, end) else None
 
 
-def _logins(text: str) -> Iterator[Found]:
-    for match in _compiled(_LOGIN).finditer(text):
+def _logins(text: str, pattern: str) -> Iterator[Found]:
+    for match in _compiled(pattern).finditer(text):
         user, password = match["user"], match["password"]
         if password and password != user and not is_stand_in(password):
             yield Found(*match.span("password"), (password, unquote(password)))

@@ -34,7 +34,9 @@ MARK = "[secret]"
 _LEARNED_AT_ONCE = 100  # From one text or trace. Any more are blanked only where they give themselves away.
 _LASTING_VARIABLES = 100
 _SETTINGS_DEPTH = 20
+_OBJECT_DEPTH, _OBJECT_ITEMS = 3, 200
 _SCHEME = r"(?i)(?:bearer|basic|token|api-?key) +(\S+)"
+_HEADER = r"(?i)(?:\w+-[\w-]+|authorization|cookie)$"
 _URL = r"(?i)[a-z][a-z0-9+.-]*://"
 
 _known = KnownSecrets()
@@ -141,7 +143,9 @@ def hide_in_settings(settings: Any, name: str = "", depth: int = _SETTINGS_DEPTH
     elif isinstance(settings, bytes):
         hide_in_settings(settings.decode(errors="replace") if kind_of(name) else "", name)
     elif isinstance(settings, dict | list | tuple):
-        for inner, value in _named_items(settings, name):
+        if depth <= _OBJECT_DEPTH and len(settings) > _OBJECT_ITEMS:
+            return  # An object's data, such as the documents of an index.
+        for inner, value in list(_named_items(settings, name)):
             hide_in_settings(value, inner, depth - 1)
     elif isinstance(settings, partial):
         hide_in_settings(settings.keywords, "", depth - 1)
@@ -149,7 +153,7 @@ def hide_in_settings(settings: Any, name: str = "", depth: int = _SETTINGS_DEPTH
         hide_in_settings(settings.get_secret_value(), "password", depth - 1)
     elif not callable(settings):
         # A client or a configuration object. It may lead to the whole program, so this goes only so far.
-        hide_in_settings(_attributes(settings), "", min(depth - 1, 3))
+        hide_in_settings(_attributes(settings), "", min(depth - 1, _OBJECT_DEPTH))
 
 
 def _attributes(thing: object) -> dict[str, Any]:
@@ -172,7 +176,7 @@ def _named_items(data: Mapping[Any, Any] | Sequence[Any], name: str) -> Iterator
     before = None
     for position, value in enumerate(data):
         is_option = isinstance(before, str) and before.startswith("-") and not re.search("[= ]", before)
-        is_header = position == 1 and len(data) == 2 and isinstance(before, str) and before.istitle()
+        is_header = position == 1 and len(data) == 2 and isinstance(before, str) and re.match(_HEADER, before)
         if name == "auth" and position == 1 and len(data) == 2:  # As requests and httpx take a login.
             yield "password", value
         elif (is_option or is_header) and not (isinstance(value, str) and value.startswith("--")):

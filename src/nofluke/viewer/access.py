@@ -7,7 +7,7 @@ from aiohttp import web
 
 
 def new_token() -> str:
-    return secrets.token_urlsafe(24)
+    return secrets.token_hex(16)  # With a dash at its end, a terminal would cut the link short.
 
 
 class Access:

@@ -23,8 +23,8 @@ from nofluke.viewer.rendering import HEADERS, page
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 _ACCESS = web.AppKey("access", Access)
 _HOW_TO_GET_IN = (
-    "Open the whole address that `nofluke view` printed in your terminal. It ends in ?token= and a code.\n"
-    "The token is new each time the viewer starts."
+    "Open the whole address that `nofluke view` printed in your terminal. It ends in ?token= and a code, "
+    "which is new each time the viewer starts."
 )
 
 
