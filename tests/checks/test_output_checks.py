@@ -116,6 +116,11 @@ ROWS = [
     ("any_of: [{max_cost: 1}, {equals: a}]", "a", "passed"),
     ("any_of: [{max_cost: 1}, {equals: a}]", "b", "ungraded"),
     ("all_of: [{max_cost: 1}, {equals: a}]", "b", "failed"),
+    ("schema: {type: object, requried: [a]}", {}, "ungraded"),
+    ("schema: {type: object, requried: [a]}", [], "failed"),
+    ("schema: {type: string, format: iban}", "x", "ungraded"),
+    ("schema: {type: string, format: iban, pattern: '^DE'}", "DE1", "passed"),
+    ("schema: {type: integer, format: int32, x-type: id, descripton: An id}", 1, "passed"),
 ]
 
 

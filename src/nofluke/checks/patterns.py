@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from time import monotonic
 from typing import TYPE_CHECKING, TypeVar
 
 from nofluke.core import limits
@@ -35,15 +36,21 @@ def compiled(pattern: str, ignore_case: bool = False) -> "Pattern[str]":
         raise NoflukeError(f"/{pattern}/ is not a valid regex: {error}", fix) from None
 
 
-async def time_limited(work: Callable[[float], T]) -> T:
-    """Run `work(seconds)`, which may raise TimeoutError. Slow work moves off the event loop."""
+async def time_limited(work: Callable[[float], T], seconds: float = limits.REGEX_SECONDS) -> T:
+    """Run `work(seconds)`, which raises TimeoutError when they or a regex's own are up.
+
+    Slow work moves off the event loop.
+    """
     try:
         return work(_QUICK_SECONDS)
     except TimeoutError:
         pass
+    began = monotonic()
     try:
-        return await asyncio.to_thread(work, limits.REGEX_SECONDS)
+        return await asyncio.to_thread(work, seconds)
     except TimeoutError:
+        if seconds != limits.REGEX_SECONDS and monotonic() - began >= seconds:
+            raise Ungraded(f"the check gave no answer in {seconds:g} s") from None
         raise Ungraded(
             f"a regex hit the time limit of {limits.REGEX_SECONDS:g} s; avoid nested repeats like (a|aa)+"
         ) from None

@@ -1,13 +1,11 @@
-"""JSON Schema validation that fetches nothing and cannot hang on a pattern."""
+"""JSON Schema validation that fetches nothing and keeps to a time limit."""
 
 import re
-from collections.abc import Iterator
-from contextvars import ContextVar
 from datetime import datetime
 from difflib import get_close_matches
-from fractions import Fraction
 from os import PathLike
 from pathlib import Path
+from time import monotonic
 from typing import Any
 from urllib.parse import urldefrag, urlsplit
 from urllib.request import url2pathname
@@ -19,16 +17,18 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
 from nofluke.checks import patterns
+from nofluke.checks.schema_keywords import deadline, keywords_over
 from nofluke.core.data import digest, quoted, to_data
 from nofluke.core.errors import NoflukeError
 from nofluke.core.parts import Workspace
 from nofluke.files.rows import read_document
 
-_seconds: ContextVar[float] = ContextVar("nofluke_pattern_seconds")
 _OLD_DRAFTS = "http://json-schema.org/draft-"
 _OTHER_KEYWORDS = {"definitions", "dependencies", "description", "then", "else", "minContains", "maxContains"}
 # Listed, since the library's own set depends on which other packages happen to be installed.
 _FORMATS = FormatChecker(["date", "email", "ipv4", "ipv6", "regex", "uuid"])
+# These say how a value is stored or shown, and rule out none.
+_NOTES = {"binary", "double", "float", "int32", "int64", "password", "path"}
 
 
 class Validator:
@@ -52,15 +52,16 @@ class Validator:
             ) from None
         own_id = self._dialect.id_of(schema)
         schema["id" if self._dialect.name == "draft-04" else "$id"] = path.absolute().as_uri()
+        self.unchecked: list[str] = []  # What the schema asks for that is not tested, each with its fix.
         self._files: dict[str, Resource[Any]] = {}
         root = self._dialect.create_resource(schema)
         registry: Registry[Any] = Registry(retrieve=self._retrieve)  # type: ignore[call-arg]
         if own_id and urlsplit(own_id).scheme:  # It may refer to itself by the address that it gave.
             registry = registry.with_resource(own_id, root)
-        self._inspect(
-            root, registry.resolver_with_root(root), {*base.VALIDATORS, *_OTHER_KEYWORDS}, workspace, set()
-        )
-        extended = validators.extend(base, {"pattern": _pattern, "multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
+        self._inspect(root, registry.resolver_with_root(root), {*base.VALIDATORS, *_OTHER_KEYWORDS}, set())
+        for gap in self.unchecked:
+            workspace.warn(gap)
+        extended = validators.extend(base, keywords_over(base.VALIDATORS))  # type: ignore[no-untyped-call]
         self._validator = extended(schema, registry=registry, format_checker=_FORMATS)
         self.types = _types_of(schema)
         self.fingerprint = digest(
@@ -68,7 +69,8 @@ class Validator:
         )
 
     def worst_error(self, value: Any, seconds: float) -> ValidationError | None:
-        _seconds.set(seconds)
+        """Raises TimeoutError after `seconds`, or when one pattern takes too long."""
+        deadline.set(monotonic() + seconds)
         return best_match(self._validator.iter_errors(value))  # type: ignore[no-any-return]
 
     def _retrieve(self, uri: str) -> Resource[Any]:
@@ -76,42 +78,42 @@ class Validator:
             raise LookupError(uri)
         if uri not in self._files:
             contents = to_data(read_document(Path(url2pathname(urlsplit(urldefrag(uri).url).path))))
-            contents.pop("$schema", None)  # With it, jsonschema would drop our `pattern`.
+            contents.pop("$schema", None)  # With it, jsonschema would drop our keywords.
             self._files[uri] = self._dialect.create_resource(contents)
         return self._files[uri]
 
-    def _inspect(
-        self, resource: Resource[Any], resolver: Any, keywords: set[str], workspace: Workspace, seen: set[int]
-    ) -> None:
+    def _inspect(self, resource: Resource[Any], resolver: Any, keywords: set[str], seen: set[int]) -> None:
         """Find now what would otherwise show only after the agent was paid for, or never."""
         schema = resource.contents
         if not isinstance(schema, dict) or id(schema) in seen:
             return
         seen.add(id(schema))
         for word in schema.keys() - keywords:
-            if not word.startswith("$") and (close := get_close_matches(word, keywords, n=1, cutoff=0.8)):
-                workspace.warn(f"a schema has {word!r}, which checks nothing; did you mean {close[0]}?")
+            close = [] if word.startswith(("$", "x-")) else get_close_matches(word, keywords, n=1, cutoff=0.8)
+            if close and close != ["description"]:
+                self.unchecked.append(
+                    f"a schema has {word!r}, which checks nothing; did you mean {close[0]}?"
+                )
         if schema.get("pattern"):
             patterns.compiled(schema["pattern"])
-        for pattern in schema.get("patternProperties", ()):
+        for pattern in filter(None, schema.get("patternProperties", ())):
             try:
-                re.compile(pattern)
+                re.compile(pattern)  # The library's `unevaluatedProperties` matches them with this.
             except re.error as error:
                 problem = f"the schema's patternProperties cannot use {pattern!r}: {error}"
                 raise NoflukeError(problem, "write it for Python's re module") from None
-        if isinstance(name := schema.get("format"), str) and name not in _FORMATS.checkers:
-            workspace.warn(f"a schema has the format {name!r}, which is not checked; use `pattern`")
+        name = None if schema.get("pattern") else schema.get("format")
+        if isinstance(name, str) and name not in {*_FORMATS.checkers, *_NOTES}:
+            self.unchecked.append(f"a schema has the format {name!r}, which is not checked; add a `pattern`")
         if "$ref" in schema:
             try:
                 target = resolver.lookup(schema["$ref"])
             except Unresolvable:
                 fix = "point it into this schema or at a file beside it; nothing is downloaded"
                 raise NoflukeError(f"the schema's $ref {schema['$ref']!r} leads nowhere", fix) from None
-            self._inspect(
-                self._dialect.create_resource(target.contents), target.resolver, keywords, workspace, seen
-            )
+            self._inspect(self._dialect.create_resource(target.contents), target.resolver, keywords, seen)
         for inner in resource.subresources():
-            self._inspect(inner, resolver.in_subresource(inner), keywords, workspace, seen)
+            self._inspect(inner, resolver.in_subresource(inner), keywords, seen)
 
 
 def _types_of(schema: dict[str, Any]) -> set[str]:
@@ -122,19 +124,6 @@ def _types_of(schema: dict[str, Any]) -> set[str]:
         return {"object"}
     textual = any(isinstance(option, str) for option in schema.get("enum", [schema.get("const")]))
     return {"string"} if textual or schema.keys() & {"pattern", "minLength", "maxLength"} else set()
-
-
-def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterator[ValidationError]:
-    if not isinstance(instance, str) or not pattern:
-        return
-    if not patterns.compiled(pattern).search(instance, timeout=_seconds.get(), concurrent=True):
-        yield ValidationError(f"{instance!r} does not match {pattern!r}")
-
-
-def _multiple_of(validator: Any, step: float, instance: Any, schema: Any) -> Iterator[ValidationError]:
-    """In decimal, as JSON writes numbers. Divided as floats, 19.99 is no multiple of 0.01."""
-    if validator.is_type(instance, "number") and Fraction(str(instance)) % Fraction(str(step)):
-        yield ValidationError(f"{instance!r} is not a multiple of {step}")
 
 
 @_FORMATS.checks("date-time", raises=ValueError)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 from nofluke.checks import patterns
@@ -9,7 +10,7 @@ from nofluke.checks.base import Finding, Missing, OutputClaim, Subject
 from nofluke.checks.equality import difference
 from nofluke.checks.text import expected_data
 from nofluke.core.data import UNSET, clip, json_in, quoted, structured
-from nofluke.core.errors import NoflukeError
+from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.parts import Workspace, fingerprint
 from nofluke.core.protocols import Context
 from nofluke.core.spec import STRUCTURED, given
@@ -80,7 +81,9 @@ class Schema(OutputClaim):
     async def test(self, context: Context) -> Finding:
         subject = await self.subject(context)
         value = self._instance(subject)
-        error = await patterns.time_limited(lambda seconds: self._validator.worst_error(value, seconds))
+        error = await patterns.time_limited(partial(self._validator.worst_error, value), context.timeout)
+        if error is None and self._validator.unchecked:
+            raise Ungraded(self._validator.unchecked[0])
         if error is None:
             return True, f"{subject.label} fits the schema"
         where = ".".join([subject.label, *map(str, error.absolute_path)])
