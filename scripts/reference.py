@@ -9,7 +9,7 @@ import typer.main
 
 from nofluke.checks.base import OutputClaim
 from nofluke.checks.parse import CLASSES
-from nofluke.cli.main import whole_app
+from nofluke.cli.command import whole_app
 from nofluke.core.data import UNSET
 from nofluke.core.spec import field_names
 

@@ -129,14 +129,33 @@ def test_an_agent_that_ends_its_process_is_an_error_and_its_neighbours_are_not(p
     run = project.run(crashing(str(project.folder / "always")), dask=cluster.address)
 
     wrong = [(row["case"], row["status"], row["reason"]) for row in run.rows if row["status"] != "passed"]
-    assert wrong == [("bad", "error", "the agent's process exited with code 7")]
+    assert [(case, status) for case, status, _ in wrong] == [("bad", "error")]
+    assert wrong[0][2].startswith("the agent's process exited with code 7")
 
 
 def test_a_crash_that_does_not_happen_again_still_counts(project, cluster):
     run = project.run(crashing(str(project.folder / "once")), dask=cluster.address)
 
     assert run.verdict == "failed"
-    assert "trials in flight did it" in next(row["reason"] for row in run.rows if row["case"] == "bad")
+    (reason,) = [row["reason"] for row in run.rows if row["status"] != "passed"]
+    assert "trials in flight did it" in reason
+
+
+def test_an_agent_that_holds_up_a_workers_process_times_out_alone(project, cluster):
+    def agent(question):
+        import re
+        import time
+
+        time.sleep(0.2)
+        return re.match(r"(a+)+$", "a" * 99 + "!") if question == "bad" else time.sleep(0.5) or "fine"
+
+    cases = [nofluke.Case(id=name, input=name) for name in ("bad", *"abcde")]
+    suite = nofluke.Suite(agent=agent, trials=1, timeout=3, checks=[{"equals": "fine"}], cases=cases)
+
+    run = project.run(suite, dask=cluster.address)
+
+    wrong = [(row["case"], row["reason"]) for row in run.rows if row["status"] != "passed"]
+    assert wrong == [("bad", "timed out after 3 s")]
 
 
 def test_an_agent_that_kills_the_last_worker_is_an_error_and_the_run_says_what_it_lacks(project, own_cluster):

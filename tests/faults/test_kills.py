@@ -182,7 +182,7 @@ def test_a_run_is_not_resumed_while_it_lives_and_its_lock_dies_with_it(project):
             assert f"run {run.id} is still running" in project.refusal("suite.yaml", resume="latest")
             process.kill()
             process.wait()
-            assert not is_live(store, run)  # Although the agent's child lives on.
+            wait_for(lambda: not is_live(store, run))
     finally:
         project.write("go", "")
         project.finish(process)

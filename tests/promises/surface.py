@@ -7,7 +7,7 @@ from pathlib import Path
 import typer.main
 
 import nofluke
-from nofluke.cli.main import whole_app
+from nofluke.cli.command import whole_app
 from nofluke.loading.schema import suite_schema
 from nofluke.workflows.api import Keywords
 

@@ -45,7 +45,7 @@ class AgentbaseAgent(Retrying, Agent):
     """Sends the input to Agentbase, and reads steps, tools, cost and errors from its event stream."""
 
     key = main = "agentbase"
-    remote = True
+    remote, in_process = True, False
     agentbase: Hosted
     base_url: Name | None = None
     api_key: str | None = field(default=None, repr=False)

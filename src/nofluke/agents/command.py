@@ -32,7 +32,7 @@ class CommandAgent(Agent):
     """Runs in the trial's folder, with the input on stdin. What it prints is the output."""
 
     key = main = "command"
-    needs_folder = True
+    needs_folder, in_process = True, False
     command: Annotated[list[str], Field(min_length=1)]
     env: dict[str, Any] = field(default_factory=dict, repr=False)
     format: Literal["text", "json", "claude-stream"] = "text"

@@ -28,7 +28,7 @@ class HttpAgent(Retrying, Agent):
     """POSTs `body` as JSON, and reads a reply of JSON, text or server-sent events."""
 
     key = main = "http"
-    remote = True
+    remote, in_process = True, False
     http: Name
     headers: Any = field(default_factory=dict, repr=False)  # Checked by us: an error must not quote it.
     body: Any = UNSET

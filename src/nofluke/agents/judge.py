@@ -14,6 +14,7 @@ from nofluke.core.opinions import JudgeReply
 from nofluke.core.parts import Template, Workspace
 from nofluke.core.protocols import Agent, Context
 from nofluke.core.timing import answer_in_time
+from nofluke.processes.guard import folder_prefix
 
 
 @dataclass
@@ -31,7 +32,7 @@ class SuiteJudge:
         with ExitStack() as stack:
             if getattr(self.agent, "cls", self.agent).needs_folder:  # type: ignore[union-attr]
                 folder = stack.enter_context(
-                    TemporaryDirectory(prefix="nofluke-", ignore_cleanup_errors=True)
+                    TemporaryDirectory(prefix=folder_prefix(), ignore_cleanup_errors=True)
                 )
                 own.trial.folder = Path(folder).resolve()
             try:

@@ -1,15 +1,13 @@
 """The user's own code behind a Python agent, as against the libraries that it uses."""
 
 import sys
-import sysconfig
 import traceback
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from nofluke.core import live
-
-LIBRARIES = (str(Path(__file__).parents[1]), *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+from nofluke.files.sources import LIBRARIES
 
 
 def where_raised(error: BaseException) -> str:

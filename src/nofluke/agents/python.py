@@ -16,7 +16,7 @@ from nofluke.agents.workers import Job, Workers, address_of, packed
 from nofluke.core import live
 from nofluke.core.case import Case
 from nofluke.core.data import NotData, text_of, to_data
-from nofluke.core.errors import AgentError, NotThreadSafe, Ungraded, describe
+from nofluke.core.errors import AgentError, Ungraded, describe
 from nofluke.core.parts import Workspace
 from nofluke.core.paths import compile_path
 from nofluke.core.protocols import Agent, Context
@@ -113,7 +113,7 @@ class PythonAgent(Agent):
         sdk_waits.watch(log, context.timeout, partial(sdk_waits.note_wait, context))
         try:
             return await context.call(function, argument)
-        except (Ungraded, NotThreadSafe, asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
+        except (Ungraded, asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
             log.abandoned = True
             raise
         except BaseException as error:  # SystemExit too: an agent must not end the run.

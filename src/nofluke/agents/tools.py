@@ -11,7 +11,7 @@ from pydantic import Field
 from nofluke.agents.sdk_errors import as_ungraded
 from nofluke.agents.shapes import Shape, shape_of
 from nofluke.core.data import UNSET, quoted, to_data
-from nofluke.core.errors import NoflukeError, NotThreadSafe, describe
+from nofluke.core.errors import NoflukeError, describe
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Context
 from nofluke.core.spec import Spec
@@ -61,8 +61,6 @@ class Tool(Spec):
             if self.python is not None:
                 # A copy, so that the trace shows the arguments as the model sent them.
                 result = await context.call(partial(self._function, **to_data(call.args)))
-        except NotThreadSafe:
-            raise
         except (Exception, SystemExit) as error:
             if ungraded := as_ungraded(error):
                 raise ungraded from None

@@ -1,53 +1,48 @@
 """A worker process of an isolated Python agent. It answers one trial at a time, on its main thread."""
 
 import asyncio
-import faulthandler
+import atexit
 import inspect
 import os
 import pickle
-import socket
-import sys
-import threading
 from collections.abc import Callable
-from contextlib import suppress
 from contextvars import Context as Variables
 from pathlib import Path
 from typing import Any
 
 from nofluke.agents import otel
 from nofluke.agents.python import PythonAgent
-from nofluke.agents.workers import IMPORTING, LENGTH, PLAIN_FIXTURE
+from nofluke.agents.workers import IMPORTING, PLAIN_FIXTURE
 from nofluke.core import live
 from nofluke.core.case import Case
 from nofluke.core.data import to_data
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded, describe
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Context
-from nofluke.core.secrets import hide_environment
+from nofluke.core.secrets import new_secrets
 from nofluke.core.trace import Trace
 from nofluke.files.code import load_function
+from nofluke.files.imports import search_first
+from nofluke.processes.guard import OWNER
+from nofluke.processes.link import Link
 
 
-def serve(descriptor: int) -> None:
-    del sys.argv[1:]
-    faulthandler.enable()  # After a segfault, the line that it happened on is all there is to go by.
-    hide_environment()
-    with suppress(EOFError, ConnectionError):
-        _Server(descriptor).run()
+def serve(link: Link) -> None:
+    loop = asyncio.new_event_loop()
+    atexit.register(loop.close)  # After the agent's own exit handlers, which may use it.
+    _Server(link, loop).run()
 
 
 class _Server:
-    def __init__(self, descriptor: int) -> None:
-        self._socket = socket.socket(fileno=descriptor)
-        self._socket.set_inheritable(False)
-        self._incoming = self._socket.makefile("rb")
-        self._sending, self._pid = threading.Lock(), os.getpid()
-        self._environment = dict(os.environ)
-        self._loop = asyncio.new_event_loop()  # One for all trials, as the agent's clients are bound to it.
+    def __init__(self, link: Link, loop: asyncio.AbstractEventLoop) -> None:
+        self._link = link
+        self._environment = {name: value for name, value in os.environ.items() if name != OWNER}
+        self._loop = loop  # One for all trials, as the agent's clients are bound to it.
         asyncio.set_event_loop(self._loop)
 
     def run(self) -> None:
-        self._address, folder = self._receive()
+        self._address, folder, searched = self._link.receive()
+        search_first(*map(Path, searched))
         self._workspace, home = Workspace(folder), Path.cwd()
         os.environ[IMPORTING] = "1"
         try:
@@ -58,7 +53,7 @@ class _Server:
         otel.listen()
         self._send(None)
         while True:
-            request, environment, working_folder = self._receive()
+            request, environment, working_folder = self._link.receive()
             self._follow(environment)
             os.chdir(working_folder)
             trace, waited, failure = Variables().run(self._answer, request)
@@ -108,13 +103,4 @@ class _Server:
         return self._loop.run_until_complete(result) if inspect.isawaitable(result) else result
 
     def _send(self, message: Any) -> None:
-        if os.getpid() == self._pid:  # Not from a process that the agent forked.
-            data = pickle.dumps(message)
-            with self._sending:
-                self._socket.sendall(LENGTH.pack(len(data)) + data)
-
-    def _receive(self) -> Any:
-        header = self._incoming.read(LENGTH.size) if os.getpid() == self._pid else b""
-        if len(header) < LENGTH.size:
-            raise EOFError
-        return pickle.loads(self._incoming.read(LENGTH.unpack(header)[0]))
+        self._link.send((new_secrets(), message))

@@ -3,10 +3,6 @@
 import asyncio
 import os
 import pickle
-import signal
-import socket
-import struct
-import subprocess
 import sys
 from contextlib import suppress
 from functools import reduce
@@ -20,16 +16,16 @@ from nofluke.core.data import NotData, to_data
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded, describe
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Context
+from nofluke.core.secrets import learn_secrets
 from nofluke.core.trace import ToolCall
+from nofluke.processes.child import Child
+from nofluke.processes.guard import OWNER
+from nofluke.processes.platform import require_posix, suite_folders
+from nofluke.processes.watchdog import Death
 
-LENGTH = struct.Struct("!Q")  # Comes before each pickled message.
 IMPORTING = "NOFLUKE_WORKER_IMPORTING"  # Set while a worker imports the agent.
 PLAIN_FIXTURE = "have the fixture yield a path or a URL that the agent opens, or leave out `isolate`"
 _EXIT_SECONDS = 2.0  # For a worker's own exit handlers, at the end of the run.
-# The run's path first, so that the worker finds the same nofluke and the same libraries.
-_MAIN = (
-    "import sys; sys.path[:] = sys.argv[2:]; from nofluke.agents.worker import serve; serve(int(sys.argv[1]))"
-)
 
 
 class Job(NamedTuple):
@@ -41,8 +37,7 @@ class Job(NamedTuple):
 
 def address_of(target: Any) -> str:
     """How another process can find the agent's function."""
-    if os.name != "posix":
-        raise NoflukeError("`isolate` needs Linux or macOS", "leave it out, or run under WSL")
+    require_posix("`isolate`")
     if IMPORTING in os.environ:
         fix = 'put the call of nofluke.run under `if __name__ == "__main__":`'
         raise NoflukeError("importing the agent's file in a worker starts another run", fix)
@@ -72,8 +67,8 @@ class Workers:
 
     def __init__(self, address: str, workspace: Workspace) -> None:
         self._address, self._workspace = address, workspace
-        self._idle: list[_Worker] = []
-        self._all: list[_Worker] = []
+        self._idle: list[Child] = []
+        self._all: list[Child] = []
 
     async def answer(self, job: Job, context: Context) -> None:
         try:
@@ -86,7 +81,7 @@ class Workers:
         memory = {} if context.memory is None else context.memory
         worker = memory.pop("worker", None) or await self._take(context)
         try:
-            failure = await worker.answer(request, context)
+            failure = await _ask(worker, request, context)
         except BaseException:
             await self._end(worker, 0)
             raise
@@ -98,30 +93,36 @@ class Workers:
         if failure is not None:
             raise failure
 
-    async def _take(self, context: Context) -> "_Worker":
+    async def _take(self, context: Context) -> Child:
         while self._idle:
-            if (worker := self._idle.pop()).process.returncode is None:
+            if (worker := self._idle.pop()).is_alive:
                 return worker
             await self._end(worker, 0)
-        if not self._all:
-            self._workspace.cleanup.push_async_callback(self._close)
-        worker, began = _Worker(), perf_counter()
-        self._all.append(worker)
+        began = perf_counter()
         context.waited += limits.FIXTURE_SECONDS  # In advance, or the trial's clock could run out meanwhile.
         try:
             async with asyncio.timeout(limits.FIXTURE_SECONDS):
-                await worker.start(self._address, self._workspace.folder)
-        except (AgentError, TimeoutError) as error:
-            problem = f"a worker could not import {self._address}: {str(error) or 'it took too long'}"
+                return await self._start()
+        except (Death, TimeoutError) as error:
+            how = f"its process {error}" if isinstance(error, Death) else "it took too long"
+            problem = f"a worker could not import {self._address}: {how}"
             raise NoflukeError(problem, "make the file safe to import in several processes at once") from None
         except OSError as error:
-            await self._end(worker, 0)
             raise Ungraded(f"a worker process could not be started: {describe(error)}") from None
         finally:
             context.waited += perf_counter() - began - limits.FIXTURE_SECONDS
+
+    async def _start(self) -> Child:
+        worker = await Child.start("nofluke.agents.worker:serve")
+        if not self._all:
+            self._workspace.cleanup.push_async_callback(self._close)
+        self._all.append(worker)
+        worker.send((self._address, self._workspace.folder.resolve(), suite_folders))
+        if (refusal := await _receive(worker)) is not None:
+            raise NoflukeError(f"in a worker process, {refusal[0]}", refusal[1])
         return worker
 
-    async def _end(self, worker: "_Worker", patience: float) -> None:
+    async def _end(self, worker: Child, patience: float) -> None:
         await worker.end(patience)
         with suppress(ValueError):
             self._all.remove(worker)
@@ -133,80 +134,25 @@ class Workers:
         )
 
 
-class _Worker:
-    process: asyncio.subprocess.Process
-
-    def __init__(self) -> None:
-        self._guard: subprocess.Popen[bytes] | None = None
-        self._writer: asyncio.StreamWriter | None = None
-        self._exit: asyncio.Task[int] | None = None
-
-    async def start(self, address: str, folder: Path) -> None:
-        # The guard leads the process group, and kills it when its input closes: that is, when we are gone,
-        # however we went. A thread in the worker could not, while the agent holds the interpreter's lock.
-        self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", "read line; kill -s KILL 0"], stdin=subprocess.PIPE, process_group=0
-        )
-        ours, theirs = socket.socketpair()  # Not standard output, which is the agent's to print on.
-        with theirs:
-            self._reader, self._writer = await asyncio.open_connection(sock=ours)
-            self.process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-u", "-c", _MAIN, str(theirs.fileno()), *map(os.path.abspath, sys.path)),
-                stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                process_group=self._guard.pid,
-            )
-        self._exit = asyncio.create_task(self.process.wait())
-        # A child that the agent forked would keep the socket open, and us waiting.
-        self._exit.add_done_callback(lambda _: self._kill())
-        self._send((address, folder.resolve()))
-        if (refusal := await self._receive()) is not None:
-            raise NoflukeError(f"in a worker process, {refusal[0]}", refusal[1])
-
-    async def answer(self, request: bytes, context: Context) -> Exception | None:
-        """How the agent failed, if it did and the worker is still good for another trial."""
-        self._send((request, dict(os.environ), context.trial.folder or Path.cwd()))
-        calls: dict[int, ToolCall] = {}
-        while (message := await self._receive())[0] == "call":  # Kept in case the worker never finishes.
+async def _ask(worker: Child, request: bytes, context: Context) -> Exception | None:
+    """Have a worker answer. Return how the agent failed, if it did and the worker can be used again."""
+    environment = {name: value for name, value in os.environ.items() if name != OWNER}
+    worker.send((request, environment, context.trial.folder or Path.cwd()))
+    calls: dict[int, ToolCall] = {}
+    try:
+        while (message := await _receive(worker))[0] == "call":  # Kept in case the worker never finishes.
             calls[message[1]] = message[2]
             context.trace.tool_calls = list(calls.values())
-        _, context.trace, waited, warnings, failure = message
-        context.waited += waited
-        for warning in warnings:
-            context.workspace.warn(warning)
-        return failure  # type: ignore[no-any-return]
+    except Death as death:
+        raise AgentError(f"the agent's process {death}") from None
+    _, context.trace, waited, warnings, failure = message
+    context.waited += waited
+    for warning in warnings:
+        context.workspace.warn(warning)
+    return failure  # type: ignore[no-any-return]
 
-    async def end(self, patience: float) -> None:
-        try:
-            if self._writer is not None:
-                self._writer.transport.abort()  # An idle worker takes this as the word to leave.
-            if self._exit is not None and patience:
-                await asyncio.wait([self._exit], timeout=patience)
-        finally:
-            self._kill()
-        if self._exit is not None:
-            await asyncio.wait([self._exit], timeout=_EXIT_SECONDS)
 
-    def _kill(self) -> None:
-        guard, self._guard = self._guard, None
-        if guard is not None:
-            with guard, suppress(ProcessLookupError, PermissionError):
-                os.killpg(guard.pid, signal.SIGKILL)
-            if self._exit is not None and self.process.returncode is None:  # It may have left the group.
-                with suppress(ProcessLookupError):
-                    os.kill(self.process.pid, signal.SIGKILL)
-
-    def _send(self, message: Any) -> None:
-        assert self._writer is not None
-        data = pickle.dumps(message)
-        self._writer.write(LENGTH.pack(len(data)) + data)
-
-    async def _receive(self) -> Any:
-        assert self._exit is not None
-        try:
-            (size,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
-            return pickle.loads(await self._reader.readexactly(size))
-        except (asyncio.IncompleteReadError, ConnectionError):
-            code = await asyncio.shield(self._exit)
-        how = f"exited with code {code}" if code >= 0 else f"was ended by a signal: {signal.strsignal(-code)}"
-        raise AgentError(f"the agent's process {how}")
+async def _receive(worker: Child) -> Any:
+    secrets, message = await worker.receive()
+    learn_secrets(secrets)
+    return message

@@ -36,6 +36,13 @@ class MaxSeconds(Budget):
 
     key, figure, unit = "max_seconds", "seconds", "seconds"
 
+    async def test(self, context: Context) -> Finding:
+        in_time, reason = await super().test(context)
+        if not in_time and (context.trace.seconds or 0) - context.held_up <= self.limit:
+            blocked = f"other trials blocked the event loop for {context.held_up:.3g} of them"
+            raise Ungraded(f"{reason}, but {blocked}; set `concurrency: 1` or `isolate: true`")
+        return in_time, reason
+
 
 @dataclass
 class MaxCost(Budget):

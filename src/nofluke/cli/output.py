@@ -2,11 +2,14 @@
 
 import json
 import os
+import signal
 import sys
 from collections.abc import Iterable
 from typing import Any, TextIO
 
 EXIT_CODES = {"passed": 0, "failed": 1, "undecided": 3, "better": 0, "no_clear_difference": 0, "worse": 1}
+# How the supervisor passes on Ctrl-C and SIGTERM. The user's code may have set handlers for those two.
+STOP = getattr(signal, "SIGUSR2", signal.SIGTERM)
 
 
 class Terminated(BaseException):
@@ -70,3 +73,10 @@ class Output:
 
 
 output = Output()
+
+
+def no_verdict(problem: str, fix: str) -> int:
+    """Say, in the supervisor, that its child left the command unfinished. Return the exit code for that."""
+    output.as_json = "--json" in sys.argv
+    output.error(f"{problem}, so there is no verdict\n  fix: {fix}")
+    return EXIT_CODES["undecided"]

@@ -1,5 +1,6 @@
 """The progress bar, on stderr."""
 
+import sys
 from collections import Counter
 
 from rich.console import Console
@@ -9,7 +10,7 @@ from rich.text import Text
 from nofluke.core.data import clip
 from nofluke.core.plan import PlannedCase
 from nofluke.core.results import STATUSES, TrialRecord
-from nofluke.reports.text import coloured, plain, visible, warning_line
+from nofluke.reports.text import coloured, plain, visible
 from nofluke.runner.schedule import Watcher
 
 
@@ -21,6 +22,8 @@ class ProgressBar(Watcher):
         self._verbose = verbose
         self._bar: Progress | None = None
         self._counts: Counter[str] = Counter()
+        if self._console.is_terminal:
+            sys.addaudithook(self._make_way_for_debugger)
 
     def started(self, suite: str, done: int, total: int) -> None:
         if self._console.is_terminal:
@@ -49,8 +52,9 @@ class ProgressBar(Watcher):
         if self._bar:
             self._bar.update(self._task, total=(self._bar.tasks[0].total or 0) + by)
 
-    def stuck(self, warning: str) -> None:
-        self._console.print(warning_line(warning), soft_wrap=True)
+    def _make_way_for_debugger(self, event: str, _: object) -> None:
+        if event == "pdb.Pdb":  # The bar would be drawn over its prompt.
+            self.stopped()
 
     def stopped(self) -> None:
         if self._bar:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nofluke.core.errors import missing_extra
+from nofluke.processes.platform import require_posix
 
 if TYPE_CHECKING:  # Dask's scheduler imports this package, and does nothing else meanwhile.
     from nofluke.runner.schedule import Job
@@ -16,6 +17,7 @@ if TYPE_CHECKING:  # Dask's scheduler imports this package, and does nothing els
 def on_cluster(
     address: str, jobs: Sequence["Job"], store: Path, concurrency: int
 ) -> AbstractAsyncContextManager["MakeTrials"]:
+    require_posix("--dask")
     if find_spec("distributed") is None:
         raise missing_extra("--dask", "dask")
     from nofluke.cluster.client import connected

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import CancelledError as DaskCancelled
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -16,17 +16,18 @@ from distributed import Client, Future, KilledWorker, SchedulerPlugin, WorkerPlu
 
 from nofluke.cluster.connection import LOCAL, client_of, scheduler_lost, wait_for_workers, watch
 from nofluke.cluster.files import Files
-from nofluke.cluster.messages import GRACE_SECONDS, Crashed, Fault, Order, Refused, Reply
+from nofluke.cluster.messages import GRACE_SECONDS, Fault, Order, Refused, Reply
 from nofluke.cluster.parcel import parcel_for
 from nofluke.cluster.plugins import OnScheduler, OnWorker, run_trial
-from nofluke.core.errors import AgentError, NoflukeError, Ungraded, describe
+from nofluke.core.errors import NoflukeError, Ungraded, describe
 from nofluke.core.plan import Plan
-from nofluke.core.protocols import Agent, Context
 from nofluke.core.results import RunRecord, TrialRecord
 from nofluke.core.trace import Trace
+from nofluke.processes.board import AGENT
+from nofluke.processes.recovery import Charges
 from nofluke.runner.lane import Lane
 from nofluke.runner.schedule import Job
-from nofluke.runner.trials import MakeTrials, Trials
+from nofluke.runner.trials import MakeTrials, Trials, run_number
 
 
 @asynccontextmanager
@@ -85,10 +86,6 @@ class _Cluster:
                 await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
                 if waiting.done() and (reply := waiting.result()) is not None:
                     return reply
-            except KilledWorker as killed:
-                return Crashed(
-                    f"its Dask worker died: so did all {killed.allowed_failures + 1} that tried it"
-                )
             except (DaskCancelled, OSError):
                 raise scheduler_lost(self._address) from None
             finally:
@@ -118,15 +115,17 @@ class _RemoteTrials:
     plan: Plan
     record: RunRecord
 
-    async def run(self, position: int, index: int, lane: Lane) -> TrialRecord:
-        order = Order(self.record.id, position, index, await self._rival(position, index))
-        reply = await self.cluster.ask(order)
+    async def run(self, position: int, index: int, lane: Lane, charges: Charges) -> TrialRecord:
+        order = Order((run_number(self.record), position, index), await self._rival(position, index), charges)
+        try:
+            reply = await self.cluster.ask(order)
+        except KilledWorker as killed:
+            reason = f"its Dask worker died: so did all {killed.allowed_failures + 1} that tried it"
+            return await Trials(self.plan, self.record).run(position, index, lane, {AGENT: reason})
         if isinstance(reply, Refused):
             raise NoflukeError(f"on a Dask worker, {reply.problem}", reply.fix, reply.place)
         if isinstance(reply, Fault):
             raise RuntimeError(f"on a Dask worker:\n{reply.traceback}")
-        if isinstance(reply, Crashed):
-            return await self._crashed(position, index, reply.reason, lane)
         for warning in reply.warnings:
             self.plan.workspace.warn(warning)
         return reply.record(order)
@@ -140,19 +139,3 @@ class _RemoteTrials:
             except Ungraded as error:
                 return str(error)
         return None
-
-    async def _crashed(self, position: int, index: int, reason: str, lane: Lane) -> TrialRecord:
-        """Made by the runner, so that it counts against the wording that the trial had."""
-        planned = replace(self.plan.cases[position], agent=_Dead(reason), files=None)
-        trials = Trials(replace(self.plan, cases=[planned], fixture=None), self.record)
-        return replace(await trials.run(0, index, lane), case=position)
-
-
-@dataclass
-class _Dead(Agent):
-    key = main = "dead"
-    replays = True  # So it has no time.
-    reason: str
-
-    async def answer(self, context: Context) -> None:
-        raise AgentError(self.reason)

@@ -2,29 +2,21 @@
 
 import asyncio
 import os
-import pickle
-import signal
-import socket
-import sys
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-from nofluke.agents.workers import LENGTH
 from nofluke.cluster.files import Files
-from nofluke.cluster.messages import GRACE_SECONDS, Crashed, Order, Pace, Refused, Reply
+from nofluke.cluster.messages import GRACE_SECONDS, Order, Pace, Refused, Reply
 from nofluke.core import limits
 from nofluke.core.errors import describe
+from nofluke.processes.board import AGENT, Entry, TrialKey
+from nofluke.processes.child import Child
+from nofluke.processes.watchdog import Death
 
 WaitTurn = Callable[[Pace], Awaitable[None]]
 
-_MAIN = (
-    "import sys; sys.path[:] = sys.argv[3:]; "
-    "from nofluke.cluster.process import serve; serve(int(sys.argv[1]), sys.argv[2])"
-)
 _STDERR = 2  # What the agent prints goes there: under `--dask local`, standard output is the report's.
 _RETRIED_AT_ONCE = 4
 
@@ -42,22 +34,31 @@ class Host:
 
     async def run(self, order: Order) -> Reply | None:
         """None if the worker is closing, so that the trial has to go to another."""
+        step: Order | Reply = order
         try:
-            async with self._starting:
-                if self._closed:
-                    return None
-                if self._root is None:
-                    await asyncio.to_thread(self._unpack)
-                if self._shared is None or (self._shared.ending and not self._shared.refusal):
-                    self._shared = await self._start()
-                shared = self._shared
-            reply = await shared.ask(order)
-            if isinstance(reply, Crashed):
-                shared.inquiry = shared.inquiry or asyncio.create_task(self._inquire(shared.orders, reply))
-                reply = (await shared.inquiry)[order[:3]]
+            while isinstance(step, Order) and not self._closed:
+                step = await self._attempt(step)
         except OSError as error:
-            reply = Refused(f"the suite could not be started: {describe(error)}", "check its disk and limits")
-        return None if self._closed else reply
+            step = Refused(f"the suite could not be started: {describe(error)}", "check its disk and limits")
+        return None if self._closed or isinstance(step, Order) else step
+
+    async def _attempt(self, order: Order) -> Order | Reply:
+        """Return the reply or, if the process died under the trial, the order to give to the next."""
+        async with self._starting:
+            if self._closed:
+                return order
+            if self._root is None:
+                await asyncio.to_thread(self._unpack)
+            if self._shared is None or not self._shared.takes_orders:
+                self._shared = await self._start()
+            shared = self._shared
+        reply = await shared.ask(order)
+        if not isinstance(reply, Death):
+            if shared is not self._shared and not shared.orders:
+                await shared.end()
+            return reply
+        shared.inquiry = shared.inquiry or asyncio.create_task(self._inquire(shared.orders, reply))
+        return (await shared.inquiry).get(order.key, order)
 
     async def close(self) -> None:
         self._closed = True
@@ -73,122 +74,97 @@ class Host:
 
     async def _start(self) -> "_Process":
         assert self._root is not None
-        process = _Process(self._wait_turn)
-        await process.start(self._parcel, os.path.realpath(self._root.name))
+        child = await Child.start("nofluke.cluster.process:serve", watched=True, stdout=_STDERR)
+        child.send((self._parcel, os.path.realpath(self._root.name)))
+        process = _Process(child, self._wait_turn)
         self._alive.add(process)
-        process.exited.add_done_callback(lambda _: self._alive.discard(process))
+        child.ended.add_done_callback(lambda _: self._alive.discard(process))
         if self._closed:
             await process.end()
         return process
 
-    async def _inquire(self, orders: list[Order], crash: Crashed) -> dict[Any, Reply]:
-        """Which of the trials in flight ended the process? Every crash must cost at least one an error."""
+    async def _inquire(self, orders: dict[TrialKey, Order], death: Death) -> dict[TrialKey, Order | Reply]:
+        """Find which trial to charge with a death, by the rule of `recovery.Blame`."""
         await asyncio.sleep(0.5)  # When a machine shuts down, this worker is next, and no agent is to blame.
-        replies: list[Reply] = [crash]
-        if len(orders) > 1:
-            replies = await asyncio.gather(*(self._alone(order, crash) for order in orders))
-        if not any(isinstance(reply, Crashed) for reply in replies):
-            doubt = f"one of {len(orders)} trials in flight did it; `isolate: true` would tell which"
-            replies = [Crashed(f"{crash.reason}: {doubt}")] * len(orders)
-        return {order[:3]: reply for order, reply in zip(orders, replies, strict=True)}
+        likeliest, *others = (suspect.key for suspect in death.suspects)
+        others = [key for key in others if key in orders]
+        found = dict(
+            zip(others, await asyncio.gather(*(self._alone(orders[key]) for key in others)), strict=True)
+        )
+        if likeliest in orders and not any(isinstance(step, Order) for step in found.values()):
+            found[likeliest] = orders[likeliest].charged_with(death)
+        return found
 
-    async def _alone(self, order: Order, crash: Crashed) -> Reply:
+    async def _alone(self, order: Order) -> Order | Reply:
         async with self._retrying:
             if self._closed:
-                return crash
+                return order
             process = await self._start()
             reply = await process.ask(order)
             await process.end()
-            return reply
+            return order.charged_with(reply) if isinstance(reply, Death) else reply
 
 
 class _Process:
-    def __init__(self, wait_turn: WaitTurn) -> None:
-        self.ending: str | None = None  # How it ended, once it has.
-        self.refusal: Refused | None = None
-        self.inquiry: asyncio.Task[dict[Any, Reply]] | None = None
-        self._wait_turn = wait_turn
-        self._asked: dict[int, tuple[Order, asyncio.Future[Reply]]] = {}
+    def __init__(self, child: Child, wait_turn: WaitTurn) -> None:
+        self.inquiry: asyncio.Task[dict[TrialKey, Order | Reply]] | None = None
+        self._child, self._wait_turn = child, wait_turn
+        self._loaded = False
+        self._refusal: Refused | None = None
+        self._asked: dict[int, tuple[Order, asyncio.Future[Reply | Death]]] = {}
         self._numbers = count()
         self._pacing: set[asyncio.Task[None]] = set()
-
-    @property
-    def orders(self) -> list[Order]:
-        """Those that it has not answered."""
-        return [order for order, _ in self._asked.values()]
-
-    async def start(self, parcel: bytes, root: str) -> None:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            self._reader, self._writer = await asyncio.open_connection(sock=ours)
-            self._process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-u", "-c", _MAIN, str(theirs.fileno()), root),
-                *map(os.path.abspath, sys.path),
-                stdin=asyncio.subprocess.DEVNULL,
-                stdout=_STDERR,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
-        self.exited = asyncio.create_task(self._process.wait())
-        # A child that the agent forked would keep the socket open, and us waiting.
-        self.exited.add_done_callback(lambda _: self._kill())
-        self._send(parcel)
-        self._loaded = False
         self._listening = asyncio.create_task(self._listen())
 
-    async def ask(self, order: Order) -> Reply:
-        if self.refusal:
-            return self.refusal
+    @property
+    def takes_orders(self) -> bool:
+        """One that refused the suite does, since it answers every order with its refusal."""
+        return bool(self._refusal) or (self._child.is_alive and not self._child.watchdog.spinning)
+
+    @property
+    def orders(self) -> dict[TrialKey, Order]:
+        """Those that it has not answered."""
+        return {order.key: order for order, _ in self._asked.values()}
+
+    async def ask(self, order: Order) -> Reply | Death:
+        if self._refusal:
+            return self._refusal
         number, reply = next(self._numbers), asyncio.get_running_loop().create_future()
         self._asked[number] = order, reply
-        self._send((number, order))
+        self._child.send((number, order))
         return await reply  # type: ignore[no-any-return]
 
     async def end(self) -> None:
-        self._writer.transport.abort()  # It takes this as the word to leave.
-        if not (await asyncio.wait([self.exited], timeout=GRACE_SECONDS if self._loaded else 0))[0]:
-            self._kill()
+        await self._child.end(GRACE_SECONDS if self._loaded else 0)
         await self._listening
 
     async def _listen(self) -> None:
-        with suppress(asyncio.IncompleteReadError, ConnectionError):
-            try:
-                self.refusal = await asyncio.wait_for(self._receive(), limits.FIXTURE_SECONDS)
-            except TimeoutError:
-                self.refusal = Refused("loading the suite took too long", "see the worker's log")
-                self._kill()
+        try:
+            self._refusal = await asyncio.wait_for(self._child.receive(), limits.FIXTURE_SECONDS)
             self._loaded = True
-            while not self.refusal:
-                number, message = await self._receive()
-                if isinstance(message, Pace):
-                    self._pacing.add(task := asyncio.create_task(self._give_turn(number, message)))
-                    task.add_done_callback(self._pacing.discard)
-                else:
-                    self._asked.pop(number)[1].set_result(message)
-        code = await self.exited
-        self._writer.transport.abort()
-        how = f"exited with code {code}" if code >= 0 else f"was ended by a signal: {signal.strsignal(-code)}"
-        self.ending = f"the agent's process {how}"
-        if not self._loaded:
-            self.refusal = Refused(f"the process that loads the suite {how}", "see the worker's log")
+            while not self._refusal:
+                self._take(*await self._child.receive())
+        except TimeoutError:
+            self._refusal = Refused("loading the suite took too long", "see the worker's log")
+        except Death as death:
+            if not self._loaded:
+                self._refusal = Refused(f"the process that loads the suite {death}", "see the worker's log")
+        await self._child.end(0)
         for task in self._pacing:
             task.cancel()
+        ending = await self._child.ended
+        # It died between trials. One must pay all the same, or the same could happen for ever.
+        ending.suspects = ending.suspects or [Entry(0, key, AGENT, 0, 0, 0, False) for key in self.orders]
         for _, reply in self._asked.values():
-            reply.set_result(self.refusal or Crashed(self.ending))
+            reply.set_result(self._refusal or ending)
+
+    def _take(self, number: int, message: Pace | Reply) -> None:
+        if isinstance(message, Pace):
+            self._pacing.add(task := asyncio.create_task(self._give_turn(number, message)))
+            task.add_done_callback(self._pacing.discard)
+        else:
+            self._asked.pop(number)[1].set_result(message)
 
     async def _give_turn(self, number: int, pace: Pace) -> None:
         await self._wait_turn(pace)
-        self._send((number, None))
-
-    def _kill(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-
-    def _send(self, message: Any) -> None:
-        if not self._writer.is_closing():
-            data = pickle.dumps(message)
-            self._writer.write(LENGTH.pack(len(data)) + data)
-
-    async def _receive(self) -> Any:
-        (size,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
-        return pickle.loads(await self._reader.readexactly(size))
+        self._child.send((number, None))

@@ -8,15 +8,20 @@ from nofluke.core.results import Status, TrialRecord
 from nofluke.core.score import Grade
 from nofluke.core.secrets import redact, redacted_json
 from nofluke.core.trace import Trace, trace_from_data, trace_to_data
+from nofluke.processes.board import TrialKey
+from nofluke.processes.recovery import Charges
+from nofluke.processes.watchdog import Death
 
 GRACE_SECONDS = 12.0  # For fixtures to tear down, once a trial process is told to leave.
 
 
 class Order(NamedTuple):
-    run: str
-    position: int
-    trial: int
+    key: TrialKey
     rival: Trace | str | None  # The first variant's answer, or why it has none that can be told.
+    charges: Charges
+
+    def charged_with(self, death: Death) -> "Order":
+        return self._replace(charges={**self.charges, death.suspects[0].step: death.reason()})
 
 
 class Finished(NamedTuple):
@@ -32,7 +37,7 @@ class Finished(NamedTuple):
     def record(self, order: Order) -> TrialRecord:
         wording, score, reason, grades, trace = json.loads(self.rest)
         outcome = self.status, score, reason, [Grade(*grade) for grade in grades]
-        return TrialRecord(order.position, order.trial, wording, *outcome, trace_from_data(trace))
+        return TrialRecord(order.key[1], order.key[2], wording, *outcome, trace_from_data(trace))
 
 
 class Refused(NamedTuple):
@@ -45,12 +50,6 @@ class Refused(NamedTuple):
     @classmethod
     def of(cls, error: NoflukeError) -> "Refused":
         return cls(redact(error.problem), error.fix and redact(error.fix), error.place)
-
-
-class Crashed(NamedTuple):
-    """The trial's process ended under it."""
-
-    reason: str
 
 
 class Fault(NamedTuple):
@@ -66,4 +65,4 @@ class Pace(NamedTuple):
     seconds: float  # Between two requests.
 
 
-Reply = Finished | Refused | Crashed | Fault
+Reply = Finished | Refused | Fault

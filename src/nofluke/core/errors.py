@@ -22,10 +22,6 @@ class NoflukeError(Exception):
         return redact(f"{place}{self.problem}{fix}")
 
 
-class NotThreadSafe(NoflukeError):
-    """The user's code failed only because trials run on several threads or event loops."""
-
-
 class Ungraded(Exception):
     """Raise from an agent or a check when something that is not the agent gave no answer."""
 

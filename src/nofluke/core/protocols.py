@@ -38,6 +38,7 @@ class Context:
     outage: str | None = None  # Why a timeout now would not be the agent's fault.
     memory: dict[str, Any] | None = None  # In a case with `turns`: the agent's, from one turn to the next.
     carried: dict[int, Grade] | None = None  # Earlier scores that stand in for checks, by position.
+    held_up: float = 0.0  # Seconds added to the timeout, as another trial or a debugger stopped this one.
     judgements: tuple[dict[str, Any], ...] = ()  # Made by the check that is running.
 
 
@@ -46,6 +47,7 @@ class Agent(Part, ABC):
     replays: ClassVar[bool] = False  # True if it hands over earlier traces, and so is not timed.
     remote: ClassVar[bool] = False  # True if it cannot see the trial's folder.
     needs_folder: ClassVar[bool] = False
+    in_process: ClassVar[bool] = True  # False if none of its code runs here, so that it can crash nothing.
 
     @abstractmethod
     async def answer(self, context: Context) -> None:

@@ -100,6 +100,7 @@ class RunRecord:
     gate: dict[str, Any] = field(default_factory=dict)
     selection: dict[str, Any] = field(default_factory=dict)
     fingerprints: dict[str, str] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)  # A hash of each code and prompt file, by path.
     warnings: list[str] = field(default_factory=list)
 
     @property

@@ -26,12 +26,15 @@ async def answer_in_time(answer: Callable[[Context], Awaitable[None]], context: 
     def spent(until: float | None = None) -> float:
         return max(0.0, (ended or until or perf_counter()) - started - context.waited)
 
+    def allowed() -> float:
+        return context.timeout + context.held_up
+
     # In a task of its own, so that we can walk away from an agent that ignores cancellation.
     task = asyncio.create_task(timed())
     try:
         await asyncio.sleep(0)
-        while not task.done() and spent(context.waiting_since) < context.timeout:
-            await asyncio.wait([task], timeout=max(context.timeout - spent(), _RECHECK_SECONDS))
+        while not task.done() and spent(context.waiting_since) < allowed():
+            await asyncio.wait([task], timeout=max(allowed() - spent(), _RECHECK_SECONDS))
     finally:
         seconds, in_time, outage = spent(), task.done(), context.outage
         if in_time and not task.cancelled():
@@ -47,5 +50,5 @@ async def answer_in_time(answer: Callable[[Context], Awaitable[None]], context: 
         task.result()
     elif outage is not None:
         raise Ungraded(f"{outage} when its {context.timeout:g} s were up")
-    if not in_time or seconds > context.timeout:  # An agent that blocks the loop can finish, but late.
+    if not in_time or seconds > allowed():  # An agent that blocks the loop can finish, but late.
         raise AgentError(f"timed out after {context.timeout:g} s")

@@ -1,11 +1,11 @@
 """`file.py:name` and `package.module:name` to the object that they name."""
 
-import hashlib
 import importlib
 import inspect
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -13,21 +13,32 @@ from typing import Any
 from nofluke.core.data import quoted
 from nofluke.core.errors import NoflukeError, describe, suggest
 from nofluke.core.parts import Workspace
+from nofluke.files.imports import alias_of, file_of, forget_if_edited, own_name, search_first
+from nofluke.files.sources import files_used_by
 from nofluke.files.text import require_file, shown
-
-_sources: dict[Path, bytes] = {}  # Of each file, as it was when we ran it.
-_folders: list[Path] = []  # Those that we put on sys.path.
 
 
 def load_function(target: Any, workspace: Workspace) -> Callable[..., Any]:
-    if callable(target):
-        return target  # type: ignore[no-any-return]
+    function: Callable[..., Any] = target if callable(target) else _named_function(target, workspace)
+    with suppress(TypeError, OSError):  # It has no source.
+        code_files(workspace).add(Path(inspect.getfile(_definition_of(function))))
+    return function
+
+
+def code_files(workspace: Workspace) -> set[Path]:
+    """Return the files that define the functions loaded so far."""
+    return workspace.once("code files", set)
+
+
+def _named_function(target: Any, workspace: Workspace) -> Callable[..., Any]:
     if not isinstance(target, str) or not all(target.rpartition(":")):
         raise NoflukeError(
             f"{quoted(target)} does not name a function", 'write "file.py:name" or "pkg.module:name"'
         )
     where, _, name = target.strip().rpartition(":")
     found: Any = workspace.once(("module", where), lambda: load_module(where, workspace.folder))
+    if file := workspace.once(("module file", where), lambda: file_of(found)):
+        code_files(workspace).add(file)  # The function itself may be a framework's.
     for step in name.strip().split("."):
         if not hasattr(found, step):
             public = [
@@ -45,8 +56,9 @@ def load_module(where: str, folder: Path) -> ModuleType:
     try:
         importlib.invalidate_caches()
         if path is None:
-            _search_first(Path.cwd(), folder.resolve())
-            return importlib.import_module(where)
+            search_first(Path.cwd(), folder := folder.resolve())
+            _notice_edits([], folder, f"import {where}")
+            return importlib.import_module(own_name(where, folder))
         return _run_file(path)
     except NoflukeError:
         raise
@@ -65,13 +77,14 @@ def _run_file(path: Path) -> ModuleType:
     root, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
     while (root / "__init__.py").exists() and root.name.isidentifier():  # So that relative imports work.
         root, parts = root.parent, [root.name, *parts]
-    _search_first(Path.cwd(), root, path.parent)
-    name, source = ".".join(parts), path.read_bytes()
+    search_first(Path.cwd(), root, path.parent)
+    _notice_edits([path], root)
+    name = own_name(".".join(parts), root)
     if len(parts) > 1:
-        importlib.import_module(".".join(parts[:-1]))
-    if name in sys.stdlib_module_names or (name in sys.modules and _file_of(sys.modules[name]) != path):
-        name = f"{name}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
-    if name in sys.modules and _sources.setdefault(path, source) == source:
+        importlib.import_module(name.rpartition(".")[0])
+    if name in sys.stdlib_module_names or (name in sys.modules and file_of(sys.modules[name]) != path):
+        name = alias_of(name, path)
+    if name in sys.modules:
         return sys.modules[name]
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
@@ -80,52 +93,32 @@ def _run_file(path: Path) -> ModuleType:
         module.__package__, module.__path__ = name, [str(path.parent)]
     try:
         # From source: cached bytecode misses an edit of the same size within the same second.
-        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     except BaseException:
         sys.modules.pop(name, None)
         raise
-    _sources[path] = source
     return module
 
 
-def _search_first(*folders: Path) -> None:
-    """Let the code import its neighbours, and not another suite's neighbours of the same name."""
-    for folder in folders:
-        if folder not in _folders:
-            _folders.append(folder)
-        if str(folder) in sys.path:
-            sys.path.remove(str(folder))
-        sys.path.insert(0, str(folder))
-    for own in folders[1:]:
-        _forget_rivals(own)
-
-
-def _forget_rivals(own: Path) -> None:
-    rivals = {entry.name.removesuffix(".py") for entry in own.iterdir()} & sys.modules.keys()
-    for name in rivals - {"__main__"}:
-        file = _file_of(sys.modules[name])
-        home = file and (file.parent.parent if file.stem == "__init__" else file.parent)
-        if home != own and home in _folders:
-            for loaded in [key for key in sys.modules if key.partition(".")[0] == name]:
-                del sys.modules[loaded]
-
-
-def _file_of(module: ModuleType) -> Path | None:
-    file = getattr(module, "__file__", None)
-    return Path(file).resolve() if file else None
+def _notice_edits(files: list[Path], folder: Path, text: str = "") -> None:
+    used = files_used_by(files, folder, text)
+    forget_if_edited({path: now for path, now in used.items() if path.suffix == ".py"})
 
 
 def source_of(function: Any, *, whole_file: bool) -> str:
     """The code behind a function, to notice that it has changed. Its name, where there is no source."""
-    function = inspect.unwrap(getattr(function, "func", function))
-    if not inspect.isroutine(function) and not inspect.isclass(function):
-        function = type(function)
+    function = _definition_of(function)
     try:
         if whole_file:
             return Path(inspect.getfile(function)).read_text(encoding="utf-8") + str(function.__qualname__)
         return inspect.getsource(function)
     except (OSError, TypeError, ValueError):
         return str(function.__qualname__)
+
+
+def _definition_of(function: Any) -> Any:
+    function = inspect.unwrap(getattr(function, "func", function))
+    return function if inspect.isroutine(function) or inspect.isclass(function) else type(function)
 
 
 def require_arguments(function: Callable[..., Any], rule: str, positional: int, /, *keywords: str) -> None:

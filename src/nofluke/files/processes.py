@@ -13,6 +13,8 @@ from nofluke.core import limits
 from nofluke.core.data import clip
 from nofluke.core.errors import NoflukeError
 from nofluke.core.live import Trial
+from nofluke.processes.guard import OWNER, owner_id
+from nofluke.processes.platform import require_posix
 
 _STDERR_BYTES = 64_000  # Only its end is kept.
 
@@ -36,6 +38,7 @@ class Exited:
 
 def require_program(name: str, path: str | None = None) -> None:
     """A name with a slash may be one of the trial's files, so only the run can tell."""
+    require_posix("running a command")
     if "/" not in name and not shutil.which(name, path=path):
         fix = "give the program and each argument as items of a list; there is no shell to split them"
         raise NoflukeError(
@@ -55,6 +58,7 @@ async def run_command(argv: Sequence[str], trial: Trial, stdin: str, env: Mappin
         **os.environ,
         **{name: str(value) for name, value in about.items()},
         "PWD": str(trial.folder),
+        OWNER: owner_id(),
         **env,
     }
     child = _Child(stdin.encode(errors="replace"))

@@ -10,13 +10,16 @@ from typing import Any, TypeVar
 from nofluke.core.errors import Ungraded, describe
 from nofluke.core.protocols import Context
 from nofluke.files.folders import Copies, changes, copy_in, snapshot
+from nofluke.processes.guard import folder_prefix
 
 T = TypeVar("T")
 
 
 @asynccontextmanager
 async def folder_around(copies: Copies, context: Context) -> AsyncIterator[None]:
-    temporary = await _off_loop(lambda: TemporaryDirectory(prefix="nofluke-", ignore_cleanup_errors=True))
+    temporary = await _off_loop(
+        lambda: TemporaryDirectory(prefix=folder_prefix(), ignore_cleanup_errors=True)
+    )
     try:
         context.trial.folder = Path(temporary.name).resolve()
         await _off_loop(copy_in, copies, context.trial.folder)

@@ -9,6 +9,7 @@ from nofluke.core.parts import Template
 from nofluke.core.plan import PlannedCheck
 from nofluke.core.protocols import Context, Needs
 from nofluke.core.score import Grade
+from nofluke.processes.activity import current_activity
 
 
 async def grade(
@@ -26,6 +27,8 @@ async def grade(
         if position not in grades and lost and Needs.A_CHANCE in planned.needs:
             grades[position] = Grade(planned.name, None, 0.0, "not asked, as the trial had already failed")
         elif position not in grades:
+            if activity := current_activity.get():
+                activity.begin(position, context.timeout)
             given = await _grade_one(planned, context)
             if context.judgements:
                 given, context.judgements = given._replace(judgements=context.judgements), ()

@@ -1,82 +1,139 @@
-"""Running a coroutine from sync code, on a loop that an agent cannot take down."""
+"""Running a coroutine from sync code, on one event loop that lasts as long as the process.
+
+An async client is bound to the loop that first used it, so a module-level one works in a second run
+only if that run has the same loop.
+"""
 
 import asyncio
-import signal
+import atexit
+import os
+import sys
 import threading
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from time import perf_counter
 from typing import Any, TypeVar
 
 from nofluke.core import limits
+from nofluke.processes.activity import current_activity, hold_up_trials
+from nofluke.processes.board import LOOP_BEAT, RUNNING, board
+from nofluke.processes.link import BEAT_SECONDS
+from nofluke.processes.signals import signals_deferred
+
+if sys.platform == "win32":
+    from asyncio import ProactorEventLoop as EventLoop
+else:
+    from asyncio import SelectorEventLoop as EventLoop
+
+__all__ = ["EventLoop", "run_to_end", "shared_loop"]
 
 T = TypeVar("T")
 
+_BLOCKING_SECONDS = 0.05
+
+
+class _TrialLoop(EventLoop):
+    """Knows which trial each callback belongs to, and so which one is to blame when the loop is blocked."""
+
+    def call_soon(self, callback: Callable[..., Any], *args: Any, context: Any = None) -> asyncio.Handle:  # type: ignore[override]
+        return super().call_soon(_run_callback, callback, args, context=context)
+
+
+def _run_callback(callback: Callable[..., Any], args: tuple[Any, ...]) -> None:
+    activity, began = current_activity.get(), perf_counter()
+    if activity is not None:
+        board.cells[RUNNING] = activity.row
+    try:
+        callback(*args)
+    finally:
+        board.cells[RUNNING] = 0
+        if (seconds := perf_counter() - began) > _BLOCKING_SECONDS and activity is not None and activity.row:
+            hold_up_trials(seconds, but=activity)
+
+
+# More than one only if runs overlap: in several threads, or when an agent starts a run of its own.
+_loops: dict[_TrialLoop, threading.Lock] = {}
+
+
+@contextmanager
+def shared_loop() -> Iterator[asyncio.AbstractEventLoop]:
+    """Lend the process's event loop, which is not running. Tasks that are left on it go on the next time."""
+    for loop, lent in list(_loops.items()):
+        if not loop.is_closed() and lent.acquire(blocking=False):
+            break
+    else:
+        loop, lent = _TrialLoop(), threading.Lock()
+        # The default pool has a handful of threads, and queueing for one would be timed as the agent's.
+        loop.set_default_executor(ThreadPoolExecutor(limits.CONCURRENCY, "nofluke agent"))
+        lent.acquire()
+        _loops[loop] = lent
+    try:
+        yield loop
+    finally:
+        lent.release()
+
 
 def run_to_end(work: Coroutine[Any, Any, T]) -> T:
-    """Works inside a running loop too. A signal stops `work` in good order, then has its usual effect."""
-    loop = asyncio.new_event_loop()
-    # The default pool has a handful of threads, and queueing for one would be timed as the agent's.
-    loop.set_default_executor(ThreadPoolExecutor(limits.CONCURRENCY, "nofluke agent"))
-    task = loop.create_task(work)
-    with _signals_deferred(lambda: loop.is_closed() or loop.call_soon_threadsafe(task.cancel)):
-        if _inside_a_loop():
-            thread = threading.Thread(target=_drive, args=(loop, task), name="nofluke run", daemon=True)
-            thread.start()
-            while thread.is_alive():
-                thread.join(0.1)
-        else:
-            _drive(loop, task)
+    """Run `work`, also from inside a running loop. A signal stops it in good order, then has its effect."""
+    with shared_loop() as loop:
+        task = loop.create_task(work)
+        with signals_deferred(lambda: loop.call_soon_threadsafe(task.cancel)):
+            if asyncio._get_running_loop():
+                thread = threading.Thread(target=_drive, args=(loop, task), name="nofluke run", daemon=True)
+                thread.start()
+                while thread.is_alive():
+                    thread.join(0.1)
+            else:
+                _drive(loop, task)
     if task.cancelled():
         raise KeyboardInterrupt
     return task.result()
 
 
-def _inside_a_loop() -> bool:
+def _drive(loop: asyncio.AbstractEventLoop, task: asyncio.Future[Any]) -> None:
+    next_beat: asyncio.TimerHandle
+
+    def beat() -> None:
+        nonlocal next_beat
+        board.cells[LOOP_BEAT] += 1
+        next_beat = loop.call_later(BEAT_SECONDS, beat)
+
+    def stop(_: object) -> None:
+        loop.stop()
+
+    next_beat = loop.call_later(0, beat)
+    task.add_done_callback(stop)
     try:
-        return asyncio.get_running_loop().is_running()
-    except RuntimeError:
-        return False
-
-
-def _drive(loop: asyncio.AbstractEventLoop, task: asyncio.Task[Any]) -> None:
-    def until_done(tasks: set[asyncio.Task[Any]], timeout: float | None = None) -> None:
-        waiting = loop.create_task(asyncio.wait(tasks, timeout=timeout))
-        while not waiting.done():
+        while not task.done():  # An agent may stop the loop too.
             # asyncio lets SystemExit out of the loop from any task, also one that the agent started.
             with suppress(SystemExit):
-                loop.run_until_complete(waiting)
-
-    until_done({task})
-    strays = asyncio.all_tasks(loop)
-    for stray in strays:
-        stray.cancel()
-    until_done({*strays, loop.create_task(loop.shutdown_asyncgens())}, timeout=1)
-    loop.close()
-
-
-@contextmanager
-def _signals_deferred(stop: Callable[[], object]) -> Iterator[None]:
-    """Only the first signal is held back. The next goes to the handler's `again`, if it has one."""
-    handlers: dict[int, Any] = {}
-    if threading.current_thread() is threading.main_thread():
-        handlers = {
-            n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM) if callable(signal.getsignal(n))
-        }
-    caught: list[int] = []
-
-    def defer(number: int, _: object) -> None:
-        for other, handler in handlers.items():
-            signal.signal(other, getattr(handler, "again", handler))
-        caught.append(number)
-        stop()
-
-    for number in handlers:
-        signal.signal(number, defer)
-    try:
-        yield
+                loop.run_forever()
+    except BaseException:
+        task.cancel()  # Or it would go on in the next run.
+        raise
     finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-    if caught:
-        signal.raise_signal(caught[0])
+        task.remove_done_callback(stop)
+        next_beat.cancel()
+
+
+@atexit.register
+def _close_loops() -> None:
+    for loop, lent in _loops.items():
+        if not loop.is_closed() and lent.acquire(blocking=False):
+            strays = asyncio.all_tasks(loop)
+            for stray in strays:
+                stray.cancel()
+            closing = {*strays, loop.create_task(loop.shutdown_asyncgens())}
+            _drive(loop, loop.create_task(asyncio.wait(closing, timeout=1)))
+            loop.close()
+
+
+def _keep_loops_from_fork() -> None:
+    """A fork shares its parent's selector, so it must neither run those loops nor close them."""
+    for lent in _loops.values():
+        lent.acquire(blocking=False)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_keep_loops_from_fork)

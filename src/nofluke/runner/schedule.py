@@ -2,19 +2,22 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
 from heapq import merge
 
 from nofluke.core.plan import Plan, PlannedCase
 from nofluke.core.results import RunRecord, TrialRecord
+from nofluke.processes.board import RETIRING, board
+from nofluke.processes.recovery import Retired, handover
 from nofluke.runner.auto import plan_more
 from nofluke.runner.budget import Budget
 from nofluke.runner.conditions import skip_unmet
 from nofluke.runner.lane import Lane
 from nofluke.runner.rivals import Rival
+from nofluke.runner.sources import Sources
 from nofluke.runner.stalls import StallWatch
-from nofluke.runner.trials import MakeTrials, Trials
+from nofluke.runner.trials import MakeTrials, Trials, run_number
 from nofluke.store.answers import answers_of
 from nofluke.store.store import Store
 from nofluke.store.trials import finished_trials
@@ -39,9 +42,6 @@ class Watcher:
 
     def total_changed(self, by: int) -> None: ...
 
-    def stuck(self, warning: str) -> None:
-        """Called from another thread."""
-
     def stopped(self) -> None: ...
 
 
@@ -49,7 +49,7 @@ class _Ledger:
     """Which trials of one run are still to do."""
 
     def __init__(self, job: Job, store: Store, make_trials: MakeTrials) -> None:
-        self.plan, self.run = job.plan, job.run
+        self.plan, self.run, self.number = job.plan, job.run, run_number(job.run)
         self.trials, self.writer = make_trials(job.plan, job.run), TrialWriter(store, job.run)
         self.done = [bytearray(trials) for trials in store.planned_trials(job.run)]
         for position, index in finished_trials(store, job.run):
@@ -58,6 +58,21 @@ class _Ledger:
         answers = self.writer.take_up(answers_of(store, job.run))
         if isinstance(self.trials, Trials):
             self.trials.answers = answers
+        self._store = store
+        self._sources: Sources | None = Sources(job.plan)
+        self._record_sources(self._sources.code())
+
+    def add(self, trial: TrialRecord, *, was_run: bool) -> None:
+        if self._sources and was_run:
+            self._record_sources(self._sources.prompts())
+            self._sources = None
+        self.writer.add(trial)
+        self.done[trial.case][trial.index] = 1
+
+    def _record_sources(self, hashes: dict[str, str]) -> None:
+        if hashes and not self.run.finished:
+            self.run.sources |= hashes
+            self._store.update_run(self.run)
 
     def is_coming(self, position: int, index: int) -> bool:
         """Whether a trial has yet to finish. One that has is in the store when this returns."""
@@ -65,6 +80,13 @@ class _Ledger:
             return True
         self.writer.flush()
         return False
+
+    def waits_for(self, first: "_Ledger", position: int, index: int) -> bool:
+        """Whether a trial's pairwise check needs an answer that the first variant has yet to give."""
+        planned = self.plan.cases[position]
+        compares = any(one.rival == "variant" for check in planned.checks for one in check.opinions)
+        twins = (at for at, other in enumerate(first.plan.cases) if other.id == planned.id)
+        return compares and self is not first and any(first.is_coming(at, index) for at in twins)
 
     def pending(self, positions: list[int]) -> Iterator[tuple["_Ledger", int, int]]:
         """One trial of every case, then the next, so that an outage or an early stop falls on all alike."""
@@ -90,7 +112,7 @@ class Scheduler:
             ledger.plan.workspace.hosts = ledgers[0].plan.workspace.hosts
         marks = [done for ledger in ledgers for done in ledger.done]
         self.watcher.started(jobs[0].run.suite, sum(map(sum, marks)), sum(map(len, marks)))
-        stalls = StallWatch(jobs[0].plan.suite.timeout, self.watcher.stuck)
+        stalls = StallWatch(jobs[0].plan.suite.timeout)
         try:
             async with AsyncExitStack() as stack:
                 if self.make_trials is Trials:  # A cluster's workers watch their own loops.
@@ -98,6 +120,7 @@ class Scheduler:
                 for ledger in ledgers:
                     stack.enter_context(ledger.writer)
                     await stack.enter_async_context(ledger.plan.workspace.cleanup)
+                await self._settle_blame(ledgers)
                 finished = await self._run_stages(ledgers) and await self._top_up(ledgers[0])
             for job in jobs:
                 job.run.finished = finished
@@ -108,6 +131,21 @@ class Scheduler:
                 warnings = [*job.run.warnings, *job.plan.workspace.warnings, *stalled]
                 job.run.warnings = list(dict.fromkeys(warnings))
                 self.store.update_run(job.run)
+
+    async def _settle_blame(self, ledgers: list[_Ledger]) -> None:
+        """Run the suspects for an earlier process's death one at a time, so that the next has just one."""
+        by_number = {ledger.number: ledger for ledger in ledgers}
+        with closing(Lane(alone=self.concurrency == 1)) as lane:
+            for number, position, index in handover.blame.trials():
+                ledger = by_number.get(number)
+                if ledger is None or not ledger.is_coming(position, index):
+                    continue
+                if ledger.waits_for(ledgers[0], position, index):
+                    continue  # It would wait for ever. It runs with the rest.
+                if self.budget and not await self.budget.admit():
+                    return
+                await self._run_trial(ledger, position, index, lane)
+                ledger.writer.flush()
 
     async def _run_stages(self, ledgers: list[_Ledger]) -> bool:
         for stage in sorted({planned.stage for ledger in ledgers for planned in ledger.plan.cases}):
@@ -143,23 +181,28 @@ class Scheduler:
         await all_or_none([asyncio.create_task(self._work(queue)) for _ in range(self.concurrency)])
         for ledger in ledgers:
             ledger.writer.flush()
-        return next(queue, None) is None
+        is_drained = next(queue, None) is None
+        if not is_drained and board.cells[RETIRING]:
+            raise Retired
+        return is_drained
 
     async def _work(self, queue: Iterator[tuple[_Ledger, int, int]]) -> None:
-        lane, budget = Lane(), self.budget
-        try:
+        budget = self.budget
+        with closing(Lane(alone=self.concurrency == 1)) as lane:
             while budget is None or await budget.admit():
-                if (due := next(queue, None)) is None:
-                    return budget.leave() if budget else None
-                ledger, position, index = due
-                record = await ledger.trials.run(position, index, lane)
-                ledger.writer.add(record)
-                ledger.done[position][index] = 1
-                self.watcher.trial_finished(ledger.plan.cases[position], record)
-                if budget:
-                    budget.charge(record)
-        finally:
-            lane.close()
+                if board.cells[RETIRING] or (due := next(queue, None)) is None:
+                    if budget:
+                        budget.leave()
+                    return
+                await self._run_trial(*due, lane)
+
+    async def _run_trial(self, ledger: _Ledger, position: int, index: int, lane: Lane) -> None:
+        charges = handover.blame.charges_of((ledger.number, position, index))
+        record = await ledger.trials.run(position, index, lane, charges)
+        ledger.add(record, was_run=not charges)
+        self.watcher.trial_finished(ledger.plan.cases[position], record)
+        if self.budget:
+            self.budget.charge(record)
 
 
 async def all_or_none(workers: list[asyncio.Task[None]]) -> None:

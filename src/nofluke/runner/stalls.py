@@ -1,17 +1,17 @@
 """Noticing code that blocks the event loop, and so holds up every other trial."""
 
 import asyncio
+import logging
 import sys
 import threading
 import traceback
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 from time import monotonic
 from types import FrameType
 from typing import Any, Self
 
-from nofluke.agents.own_code import LIBRARIES
+from nofluke.files.sources import LIBRARIES
 from nofluke.runner.lane import Lane
 
 _OURS = str(Path(__file__).parents[1])
@@ -24,10 +24,9 @@ _FIX = "await the call, move it to asyncio.to_thread, or make the function sync;
 class StallWatch:
     """A thread looks at the loop. One task that keeps it from one look to the next is blocking it."""
 
-    def __init__(self, timeout: float, tell: Callable[[str], None]) -> None:
-        """`tell` is called from that thread, since a run that is stuck may never get to its report."""
+    def __init__(self, timeout: float) -> None:
         self._loop, self._loop_thread = asyncio.get_running_loop(), threading.get_ident()
-        self._patience, self._tell = min(timeout, _STUCK_SECONDS), tell
+        self._patience = min(timeout, _STUCK_SECONDS)  # Then it is said at once, not in the report.
         self._seconds: Counter[str] = Counter()  # By place.
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="nofluke stalls", daemon=True)
@@ -61,7 +60,9 @@ class StallWatch:
                 self._seconds[place] += _INTERVAL  # type: ignore[assignment]
                 if not told and monotonic() - since > self._patience:
                     told = True
-                    self._tell(f"async code is blocking the event loop at {place}, so no trial runs; {_FIX}")
+                    logging.getLogger("nofluke").warning(
+                        f"async code is blocking the event loop at {place}, so no trial runs; {_FIX}"
+                    )
 
 
 def _culprit(innermost: FrameType, task: asyncio.Task[Any]) -> str | None:
@@ -71,6 +72,8 @@ def _culprit(innermost: FrameType, task: asyncio.Task[Any]) -> str | None:
         file = frame.f_code.co_filename
         if file.startswith("<frozen importlib"):
             return None  # An import is paid for once.
+        if frame.f_globals.get("__name__") == "pdb":
+            return None
         place = f"{Path(file).name}:{line}"
         if not file.startswith((*LIBRARIES, "<")):
             return place

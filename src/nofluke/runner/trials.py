@@ -5,27 +5,33 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import Protocol
 
+from nofluke.core import limits
 from nofluke.core.data import clip, digest
 from nofluke.core.errors import Ungraded
 from nofluke.core.live import Trial, current_trial
 from nofluke.core.outcome import Outcome
+from nofluke.core.parts import Template
 from nofluke.core.plan import Plan, PlannedCase
 from nofluke.core.protocols import Context, Needs
 from nofluke.core.results import RunRecord, TrialRecord
 from nofluke.core.score import Grade
 from nofluke.core.trace import is_blanked
+from nofluke.processes.activity import Activity
+from nofluke.processes.board import AGENT, FIXTURE
+from nofluke.processes.recovery import Charges
 from nofluke.runner.answering import get_answer
 from nofluke.runner.fixtures import fixture_around, save_state
 from nofluke.runner.folders import folder_around, noting_changes
 from nofluke.runner.grading import grade
 from nofluke.runner.lane import Lane
+from nofluke.runner.thread_safety import fault_in_tools, refusal
 from nofluke.store.answers import Answer, Key
 
 _BITS = 2**64 - 1
 
 
 class TrialSource(Protocol):
-    async def run(self, position: int, index: int, lane: Lane) -> TrialRecord: ...
+    async def run(self, position: int, index: int, lane: Lane, charges: Charges) -> TrialRecord: ...
 
 
 MakeTrials = Callable[[Plan, RunRecord], TrialSource]  # `Trials`, or a cluster's stand-in for it.
@@ -37,11 +43,14 @@ class Trials:
     def __init__(self, plan: Plan, run: RunRecord) -> None:
         self._plan = plan
         self._origin = run.regraded_from or run.id
+        self._number = run_number(run)
+        self._on_loop_thread = False
         self._keys = [digest([run.seed, planned.id]) for planned in plan.cases]
         # The answers that an earlier sitting left ungraded, and those that are being graded now.
         self.answers: dict[Key, Answer] | None = None
 
-    async def run(self, position: int, index: int, lane: Lane) -> TrialRecord:
+    async def run(self, position: int, index: int, lane: Lane, charges: Charges) -> TrialRecord:
+        """Carry out a trial. A step in `charges` has ended a process, and is recorded without being run."""
         plan, planned, key = self._plan, self._plan.cases[position], self._keys[position]
         bits = _mix(int(key, 16) + index)
         trial = Trial(f"{self._origin}-{key[:10]}-{index}", index, bits >> 33)  # A seed that any API takes.
@@ -50,39 +59,79 @@ class Trials:
         wording = (bits % 2**32 if planned.case.vary == "random" else turn) % len(planned.wordings)
         context = Context(planned.wordings[wording], trial, plan.workspace, lane, plan.suite.timeout)
         current_trial.set(trial)
+        lane.on_loop_thread = self._on_loop_thread and lane.alone
+        activity = Activity((self._number, position, index), context)
         try:
-            answer = self.answers.get((position, index)) if self.answers else None
-            if answer and _can_be_finished(answer, planned):
-                context.trace = answer.trace
-                outcome = await grade(planned.checks, context, answer.grades)
-            elif plan.fixture is None and planned.files is None:
-                outcome = await self._attempt(position, context)
-            else:
-                async with AsyncExitStack() as around:
-                    if planned.files is not None:
-                        await around.enter_async_context(folder_around(planned.files, context))
-                    if plan.fixture is not None:
-                        await around.enter_async_context(fixture_around(plan.fixture, context, lane))
-                    outcome = await self._attempt(position, context)
+            outcome = await self._outcome(position, context, lane, activity, charges)
         except Ungraded as error:
             outcome = "ungraded", None, clip(str(error) or "the agent raised Ungraded", 2000), []
             if context.trace.error is not None:  # A teardown that fails afterwards does not excuse the agent.
                 outcome = "error", 0.0, context.trace.error, []
-        return TrialRecord(position, index, wording, *outcome, context.trace)
+        finally:
+            activity.end()
+        fault = activity.thread_fault or (outcome[0] != "passed" and fault_in_tools(context.trace))
+        if not fault:
+            return TrialRecord(position, index, wording, *outcome, context.trace)
+        if self.answers:
+            self.answers.pop((position, index), None)
+        if not lane.alone or lane.on_loop_thread:
+            raise refusal(fault, planned.id, ran_alone=lane.alone)
+        # With one trial at a time, the thread that imported the code is free to run it, as in a script.
+        self._on_loop_thread = True
+        return await self.run(position, index, lane, charges)
 
-    async def _attempt(self, position: int, context: Context) -> Outcome:
+    async def _outcome(
+        self, position: int, context: Context, lane: Lane, activity: Activity, charges: Charges
+    ) -> Outcome:
+        plan, planned = self._plan, self._plan.cases[position]
+        if AGENT in charges and _could_end_the_process(planned):
+            return "error", 0.0, charges[AGENT], []
+        if charges and min(charges) < 0:
+            raise Ungraded(charges[min(charges)])
+        grades = {step: Grade(planned.checks[step].name, None, None, why) for step, why in charges.items()}
+        answer = self.answers.get((position, context.trial.index)) if self.answers else None
+        if answer:
+            answer.grades.update(grades)
+        if answer and _can_be_finished(answer, planned):
+            context.trace = answer.trace
+            return await grade(planned.checks, context, answer.grades)
+        if plan.fixture is None and planned.files is None:
+            return await self._attempt(position, context, activity, grades)
+        activity.begin(FIXTURE, limits.FIXTURE_SECONDS)
+        async with AsyncExitStack() as around:
+            if planned.files is not None:
+                await around.enter_async_context(folder_around(planned.files, context))
+            if plan.fixture is not None:
+                await around.enter_async_context(fixture_around(plan.fixture, context, lane))
+            around.callback(activity.begin, FIXTURE, limits.FIXTURE_SECONDS)
+            return await self._attempt(position, context, activity, grades)
+
+    async def _attempt(
+        self, position: int, context: Context, activity: Activity, grades: dict[int, Grade]
+    ) -> Outcome:
         planned = self._plan.cases[position]
         assert planned.agent is not None
+        activity.begin(AGENT, context.timeout)
         if context.trial.folder is None:
             await get_answer(planned.agent, context)
         else:
             await noting_changes(partial(get_answer, planned.agent, context), context.trial.folder, context)
         if self._plan.state is not None and context.trace.error is None:
+            activity.begin(FIXTURE, limits.FIXTURE_SECONDS)
             await save_state(self._plan.state, context)
-        grades: dict[int, Grade] = {}
         if self.answers is not None and not getattr(planned.agent, "replays", False):
             self.answers[position, context.trial.index] = Answer(context.trace, grades)
         return await grade(planned.checks, context, grades)
+
+
+def run_number(run: RunRecord) -> int:
+    """Return what stands for a run in the key of a trial."""
+    return int(digest(run.id), 16) >> 1
+
+
+def _could_end_the_process(planned: PlannedCase) -> bool:
+    kind = planned.agent.cls if isinstance(planned.agent, Template) else planned.agent
+    return kind is not None and kind.in_process and not kind.replays
 
 
 def _can_be_finished(answer: Answer, planned: PlannedCase) -> bool:

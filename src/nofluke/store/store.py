@@ -17,6 +17,7 @@ from nofluke.core.results import CaseRecord, RunRecord
 from nofluke.core.secrets import may_hold_secret, redact, redact_data
 from nofluke.core.spec import field_names
 from nofluke.files.text import shown
+from nofluke.processes import recovery
 from nofluke.store.migrations import migrate
 from nofluke.store.privacy import create_private, make_private
 
@@ -163,7 +164,9 @@ class Store:
         runs = self.runs()
         for run in runs:
             if wanted in (run.id, run.name, run.variant, "latest"):
-                return run
+                # A process that takes a command over must not find the run that the command itself began.
+                chosen = run.id if wanted == run.id else recovery.chosen(f"run {wanted}", run.id)
+                return run if chosen == run.id else self.find_run(chosen)
         known = [label for run in runs[:200] for label in (run.id, run.name) if label]
         fix = suggest(wanted, known)
         raise NoflukeError(

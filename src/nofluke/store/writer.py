@@ -4,6 +4,7 @@ import re
 import threading
 from itertools import chain
 from json.encoder import encode_basestring_ascii as _as_json
+from time import monotonic
 from typing import Any, Self
 
 from nofluke.core.results import RunRecord, TrialRecord
@@ -23,6 +24,7 @@ _INSERT = (
 )
 _ROW = f"({', '.join('?' * 14)})"
 _INTERVAL = 0.1  # Seconds.
+_LEAST_PAUSE = 0.02  # Between two commits that do not wait for the interval.
 _BATCH_ROWS = 512
 _BATCH_CHARS = 2**20
 # Each statement lets go of the GIL, and must wait to get it back from a busy agent.
@@ -41,6 +43,7 @@ class TrialWriter:
         self._run = store.number_of(run)
         self._rows: list[tuple[Any, ...]] = []
         self._chars = 0
+        self._flushed = 0.0  # When finished trials were last committed.
         self._flushing = threading.Lock()
         self._closed = threading.Event()
         self._failure: Exception | None = None
@@ -61,7 +64,7 @@ class TrialWriter:
         return stored
 
     def add(self, trial: TrialRecord) -> None:
-        """Takes no lock, so that trials in flight do not wait for a commit unless a batch is full."""
+        """Queue a finished trial. Quick ones take no lock, and wait for no commit until a batch is full."""
         trace = trial.trace
         trace_json = redacted_json(trace_to_data(trace))
         key = self._run, trial.index, trial.case, trial.wording
@@ -71,7 +74,9 @@ class TrialWriter:
         self._chars += len(trace_json)
         if self._failure:
             raise self._failure  # Stop paying for answers that cannot be kept.
-        if len(self._rows) >= _BATCH_ROWS or self._chars >= _BATCH_CHARS:
+        # The next trial may end the process, and a slow answer was probably paid for.
+        is_urgent = (trace.seconds or 0) > _INTERVAL and monotonic() - self._flushed > _LEAST_PAUSE
+        if is_urgent or len(self._rows) >= _BATCH_ROWS or self._chars >= _BATCH_CHARS:
             self.flush()
 
     def flush(self) -> None:
@@ -94,6 +99,7 @@ class TrialWriter:
                 for key, answer in answers.items():
                     db.execute(KEEP, (self._run, *key, *answer.columns()))
             del self._rows[: len(rows)]
+            self._flushed = monotonic() if rows else self._flushed
             self._kept.update({key: len(answer.grades) for key, answer in answers.items()})
             for key in graded:
                 del self._kept[key]

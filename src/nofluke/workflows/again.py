@@ -7,6 +7,8 @@ from nofluke.core.errors import NoflukeError
 from nofluke.core.plan import Plan, Selection
 from nofluke.core.results import CaseRecord, RunRecord
 from nofluke.loading.planning import Draft
+from nofluke.processes import recovery
+from nofluke.runner.sources import edited_files
 from nofluke.store.store import Store
 from nofluke.store.trials import tallies_of
 from nofluke.workflows.baselines import baseline_for, stored_source
@@ -36,12 +38,17 @@ def resumed_plan(draft: Draft, run: RunRecord, store: Store, options: Options) -
         draft, options.baseline or stored_source(run.baseline, options.store), options.store
     )
     plan = draft.plan(selection, baseline, alone=not run.group)
+    refuse_changes(run, plan, store)
+    return plan
+
+
+def refuse_changes(run: RunRecord, plan: Plan, store: Store) -> None:
+    """Refuse a plan whose trials would not mean what the run's earlier ones did."""
     if changes := list(dict.fromkeys(_changes(run, store.cases(run), plan))):
         listed = "; ".join(changes[:5]) + (f"; and {len(changes) - 5:,} more" if len(changes) > 5 else "")
         raise NoflukeError(
             f"the suite has changed since run {run.id} started: {listed}", "undo that, or start a new run"
         )
-    return plan
 
 
 def _changes(run: RunRecord, before: list[CaseRecord], plan: Plan) -> Iterator[str]:
@@ -50,6 +57,7 @@ def _changes(run: RunRecord, before: list[CaseRecord], plan: Plan) -> Iterator[s
         for name, mark in run.fingerprints.items()
         if plan.fingerprints.get(name) != mark
     )
+    yield from (f"the file {name} changed" for name in edited_files(run, plan))
     if (run.baseline or {}).get("digest") != (plan.baseline or {}).get("digest"):
         yield "the baseline changed"
     old, new = (
@@ -84,6 +92,7 @@ def failed_selection(draft: Draft, selection: Selection, store: Store) -> Select
     last = next((run for run in runs if run.variant == draft.variant), runs[0] if runs else None)
     if last is None:
         raise NoflukeError(f"--failed needs an earlier run of {name}", "run it once without --failed")
+    last = store.find_run(recovery.chosen("last run", last.id))
     present = set(selection.cases) or {case.id for case in draft.cases}
     failed = [
         t.case

@@ -22,6 +22,7 @@ from nofluke.files.text import shown
 from nofluke.loading.contests import PromptDraft
 from nofluke.loading.suites import Source, load_suite
 from nofluke.models.model import Model
+from nofluke.processes import recovery
 from nofluke.reports.contests import prompt_diff
 from nofluke.reports.exports import check_targets, replacing
 from nofluke.reports.result import Result
@@ -128,11 +129,10 @@ class Search:
                 return "failed", "no tuning case fails"
             others = [(one.prompt, one.rate) for one in self._tried if one is not best]
             try:
-                reply = await ask_for_prompt(self._proposer, best.prompt, best.result, others)
+                prompt, cost = recovery.recall("proposal") or await self._propose(best, others)
             except Ungraded as error:
                 return "undecided", redact(f"the proposer gave no answer: {error}")
-            self._charge_proposal(reply.cost)
-            prompt = prompt_in(reply)
+            self._charge_proposal(cost)
             if not prompt or prompt in [one.prompt.strip() for one in self._tried]:
                 self._note(
                     number, None, "a repeat of an earlier prompt" if prompt else "no whole prompt came"
@@ -145,6 +145,11 @@ class Search:
         if any(one.result.summary.outcomes.ungraded for one in self._tried[1:]):
             return "undecided", None
         return "failed", None
+
+    async def _propose(self, best: Tried, others: list[tuple[str, float]]) -> tuple[str, float | None]:
+        """Return a new prompt, or nothing if no whole one came, and what it cost."""
+        reply = await ask_for_prompt(self._proposer, best.prompt, best.result, others)
+        return recovery.remember("proposal", (prompt_in(reply), reply.cost))
 
     @property
     def _best(self) -> Tried | None:

@@ -14,6 +14,8 @@ from nofluke.core.results import CaseRecord, Graded
 from nofluke.core.score import Grade
 from nofluke.loading.labelled_outputs import JudgeChecks, LabelledOutput
 from nofluke.loading.planning import Draft
+from nofluke.processes.activity import Activity
+from nofluke.processes.recovery import handover
 from nofluke.runner.lane import Lane
 from nofluke.runner.loop import run_to_end
 from nofluke.runner.schedule import all_or_none
@@ -31,6 +33,9 @@ def judge_rows(
     outputs = list(checks.outputs(rows, check))
     if not outputs:
         raise NoflukeError("no labelled row is for the judge check", "look at the `check` column")
+    if handover.blame.trials():  # Asking again would end this process as it did the last.
+        problem = "the judge's own code ended or blocked the process that ran it"
+        raise NoflukeError(problem, "mend it, or set `isolate: true` on the judge's agent", suite)
     graded = run_to_end(_ask_all(outputs, draft))
     cases = [CaseRecord(id="", trials=1, opinions=output.judge.opinions()) for output in outputs]
     found = []
@@ -65,11 +70,15 @@ async def _ask_all(outputs: list[LabelledOutput], draft: Draft) -> list[Graded]:
                 trial = Trial(f"calibration-{index}", index, int(digest(index), 16) >> 33)
                 context = Context(output.case, trial, draft.workspace, lane, suite.timeout, output.trace)
                 current_trial.set(trial)
+                activity = Activity((0, index, 0), context)
+                activity.begin(0, suite.timeout)
                 try:
                     score = await output.judge.grade(context)
                     output.example.judge, output.example.reason = PASS if score.passed else FAIL, score.reason
                 except Ungraded as error:
                     output.example.reason = str(error)
+                finally:
+                    activity.end()
                 graded.append(Graded(index, 0, [Grade(output.check, None, None, "", context.judgements)]))
         finally:
             lane.close()

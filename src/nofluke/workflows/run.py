@@ -5,9 +5,11 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 
 from nofluke.core.errors import NoflukeError
 from nofluke.core.plan import Selection
+from nofluke.files.descriptors import make_room_for
 from nofluke.loading.contests import draft_of
 from nofluke.loading.planning import Draft, refuse_unknown_selection
 from nofluke.loading.suites import Source
+from nofluke.processes import recovery
 from nofluke.reports.exports import check_targets
 from nofluke.runner.budget import Budget, judge_costs
 from nofluke.runner.schedule import Job, Scheduler, Watcher
@@ -15,7 +17,7 @@ from nofluke.runner.trials import MakeTrials, Trials
 from nofluke.store.locks import claimed
 from nofluke.store.store import Store
 from nofluke.store.trials import grades_of, tallies_of
-from nofluke.workflows.again import failed_selection, resumed_plan
+from nofluke.workflows.again import failed_selection, refuse_changes, resumed_plan
 from nofluke.workflows.baselines import baseline_for
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import case_record, new_run, suite_file_of
@@ -100,7 +102,10 @@ def _resumed(sources: Sequence[Source], options: Options) -> Group:
 async def execute(groups: Sequence[Group], store: Store, options: Options, watcher: Watcher) -> None:
     budget = None if options.max_cost is None else Budget(options.max_cost)
     for group in groups:
+        _take_over(group, store)
         concurrency = options.concurrency or group[0].plan.suite.concurrency
+        if options.dask is None:
+            concurrency = make_room_for(concurrency)
         async with AsyncExitStack() as stack:
             # First, so that a cluster that cannot be reached leaves no empty run.
             make_trials = await stack.enter_async_context(_trials_for(group, options, concurrency))
@@ -117,6 +122,16 @@ async def execute(groups: Sequence[Group], store: Store, options: Options, watch
                 budget.pays_agent = spends
             kept = budget if spends or group[0].run.judge else None
             await Scheduler(store, concurrency, watcher, kept, make_trials).run(group)
+
+
+def _take_over(group: Group, store: Store) -> None:
+    """If an earlier process of this command began these runs, go on with them in place of new ones."""
+    if (run_ids := recovery.recall("runs")) is None:
+        recovery.remember("runs", [job.run.id for job in group])
+        return
+    for job, run_id in zip(group, run_ids, strict=True):
+        job.run, job.stored = store.find_run(run_id), True
+        refuse_changes(job.run, job.plan, store)
 
 
 def _trials_for(group: Group, options: Options, concurrency: int) -> AbstractAsyncContextManager[MakeTrials]:

@@ -1,0 +1,117 @@
+"""Carrying out a command, in the supervisor's child: its exit code, and what an error looks like."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from typer import Typer
+
+from nofluke.cli.app import app
+from nofluke.cli.output import EXIT_CODES, STOP, Terminated, output
+from nofluke.core.errors import NoflukeError, describe
+from nofluke.core.secrets import redact
+from nofluke.processes.recovery import Retired, take_over
+from nofluke.processes.signals import stop_signals
+
+if TYPE_CHECKING:
+    from nofluke.processes.link import Link
+
+# The modules that add to `app`, in the order of `--help`.
+_COMMANDS = ("commands", "viewing", "judging", "specs", "skills", "monitoring", "experiments", "schema")
+
+
+def serve(link: "Link") -> None:
+    """Take a command from the supervisor, and report its exit code."""
+    sys.argv[:], handover = link.receive()
+    take_over(handover, lambda kind, choice: link.send((kind, choice)))
+    stop_signals.append(STOP)
+    with suppress(Retired):
+        link.send(exit_code())
+        gc.freeze()  # Or Python goes over every module and case once more on its way out.
+        link.receive()  # The supervisor hangs up, and so knows that this exit is an orderly one.
+
+
+def whole_app() -> Typer:
+    for module in _COMMANDS:
+        import_module(f"nofluke.cli.{module}")
+    return app
+
+
+def exit_code() -> int:
+    """Carry out the command in `sys.argv`."""
+    interruption = _Interruption()
+    log = logging.getLogger("nofluke")
+    log.addHandler(_ToStderr())
+    log.propagate = False  # The agent's own logging would print each line again.
+    # Modules and cases live to the end, and collecting after every 700 objects keeps going over them.
+    gc.set_threshold(20_000)
+    try:
+        interruption.listen()
+        whole_app()(prog_name="nofluke")
+    except SystemExit as stop:
+        return _code_of(stop)
+    except Terminated as stop:
+        return 128 + stop.number
+    except NoflukeError as error:
+        output.error(str(error))
+        return 2
+    except Exception as error:
+        print(redact(traceback.format_exc()), file=sys.stderr)
+        output.error(redact(f"this is a fault in nofluke, not in your suite or agent: {describe(error)}"))
+        return 4
+    finally:
+        interruption.is_over = True
+    return 0
+
+
+def _code_of(stop: SystemExit) -> int:
+    """Typer ends every command with `sys.exit`, but so may a signal handler that the user's code set."""
+    *_, (frame, line) = traceback.walk_tb(stop.__traceback__)
+    if frame.f_globals.get("__name__", "").partition(".")[0] in ("typer", "click"):
+        return stop.code if isinstance(stop.code, int) else 0
+    output.error(f"{frame.f_code.co_filename}:{line} called sys.exit, so the command has no verdict")
+    return EXIT_CODES["undecided"]
+
+
+class _ToStderr(logging.Handler):
+    """Prints what the library has to say during a run, such as that it is waiting for a provider."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from nofluke.reports.text import visible
+
+        with suppress(OSError):
+            print(f"warning: {visible(redact(record.getMessage()))}", file=sys.stderr)
+
+
+class _Interruption:
+    """Turns the first signal into Terminated. Later ones are the supervisor's to act on."""
+
+    is_over = False
+
+    def listen(self) -> None:
+        for number in stop_signals:
+            signal.signal(number, self)
+        sys.unraisablehook = self._repeat_if_lost
+
+    def __call__(self, number: int, _: object) -> None:
+        if not self.is_over:
+            self.is_over = True
+            raise Terminated(signal.SIGTERM if number == STOP else number)
+
+    def again(self, number: int, _: object) -> None:
+        """Ignore a signal while a run winds down. An exception would count against the agent."""
+
+    def _repeat_if_lost(self, lost: "sys.UnraisableHookArgs") -> None:
+        """Python drops an exception that a signal raises in a finalizer, and a monitor would run on."""
+        if isinstance(lost.exc_value, Terminated):
+            self.is_over = False
+            threading.Timer(0.01, os.kill, [os.getpid(), lost.exc_value.number]).start()
+        else:
+            sys.__unraisablehook__(lost)

@@ -1,0 +1,142 @@
+"""The process that the user starts. It runs none of their code, so its exit code can be trusted.
+
+It has a child carry out the command (command.py), and exits with the code that the child reports. If a
+trial ends the child or holds it up, a new child takes over (processes/recovery.py).
+"""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from nofluke.cli.output import STOP, no_verdict
+from nofluke.processes.child import Child
+from nofluke.processes.recovery import Handover
+from nofluke.processes.watchdog import POLL_SECONDS, Death
+
+_EXIT_SECONDS = 3.0  # For the user's exit handlers. Python itself would wait for ever for a stuck thread.
+_STOP_SECONDS = 15.0  # After Ctrl-C, for fixtures to tear down and the results so far to be printed.
+_STUCK_SECONDS = 2.0  # A child that is stuck for this long will do neither.
+
+
+def supervise() -> int:
+    """Carry out the command in `sys.argv`, and return its exit code."""
+    files = _inherited_files()
+    with _terminal_restored():
+        return asyncio.run(_Supervisor(files).run())
+
+
+class _Supervisor:
+    def __init__(self, files: list[int]) -> None:
+        self._files = files
+        self._handover = Handover()
+        self._child: Child | None = None
+        self._signal: int | None = None
+        self._stopping: asyncio.Task[None] | None = None
+
+    async def run(self) -> int:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(number, self._interrupt, number)
+        loop.add_signal_handler(signal.SIGTSTP, self._suspend)
+        while self._signal is None:
+            try:
+                self._child = child = await Child.start(
+                    "nofluke.cli.command:serve", watched=True, pass_fds=self._files
+                )
+            except OSError as error:
+                return no_verdict(f"nofluke cannot start its process: {error}", "check the system's limits")
+            try:
+                code = await self._exit_code_of(child)
+                break
+            except Death as death:
+                await child.end(0)
+                _say("")
+                if self._signal is not None:
+                    _say("Stopped at once. `nofluke history` lists the run, for --resume.\n")
+                elif not self._can_go_on(child, death):
+                    fix = "look for an exit or a crash in what your files do on import, or in their threads"
+                    return no_verdict(f"the process that runs your code {death} outside any trial", fix)
+        # From here on a signal could only hide the code, or print a traceback.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+        return code if self._signal is None else 128 + self._signal
+
+    async def _exit_code_of(self, child: Child) -> int:
+        child.send((sys.argv, self._handover))
+        if self._signal is not None:  # It came while the child was being started.
+            child.kill()
+        while not isinstance(message := await child.receive(), int):
+            kind, choice = message
+            self._handover.choices[kind].append(choice)
+        await child.end(_EXIT_SECONDS if self._signal is None else 1)
+        return message
+
+    def _can_go_on(self, child: Child, death: Death) -> bool:
+        if death.suspects:
+            self._handover.blame.add(death)
+            _say(f"The process that runs the trials {death}. A new one takes over.\n")
+        elif child.watchdog.spinning:
+            _say("Code that timed out is still using the CPU. A new process takes over.\n")
+        return bool(death.suspects or child.watchdog.spinning)
+
+    def _interrupt(self, number: int) -> None:
+        if self._child and self._signal is None:
+            self._stopping = asyncio.create_task(_stop(self._child))
+        elif self._child:
+            self._child.kill()
+        self._signal = self._signal or number
+
+    def _suspend(self) -> None:
+        """Pass Ctrl-Z on, since the child is not one of the terminal's jobs."""
+        if self._child:
+            self._child.signal(signal.SIGSTOP, group=True)
+        os.kill(os.getpid(), signal.SIGSTOP)
+        if self._child:
+            self._child.signal(signal.SIGCONT, group=True)
+
+
+async def _stop(child: Child) -> None:
+    child.signal(STOP)
+    for _ in range(int(_STOP_SECONDS / POLL_SECONDS)):
+        await asyncio.sleep(POLL_SECONDS)
+        if child.watchdog.seconds_stuck > _STUCK_SECONDS:
+            break
+    child.kill()
+
+
+def _say(text: str) -> None:
+    """Write to stderr, in place of any progress bar that a dead child left there with the cursor hidden."""
+    with suppress(OSError):
+        os.write(2, (f"\r\x1b[2K\x1b[?25h{text}" if os.isatty(2) else text).encode())
+
+
+def _inherited_files() -> list[int]:
+    """Return the files that the shell opened for the command, as it does for `<(...)`."""
+    files = []
+    with suppress(FileNotFoundError):
+        for descriptor in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
+            with suppress(OSError):  # The listing's own descriptor is closed by now.
+                if descriptor > 2 and os.get_inheritable(descriptor):
+                    files.append(descriptor)
+    return files
+
+
+@contextmanager
+def _terminal_restored() -> Iterator[None]:
+    """Put the terminal's settings back. A child that ends at a debugger's prompt leaves the echo off."""
+    import termios
+
+    def settings() -> list[int] | None:
+        with suppress(OSError, termios.error):
+            if os.tcgetpgrp(0) == os.getpgrp():
+                return termios.tcgetattr(0)
+        return None
+
+    before = settings()
+    try:
+        yield
+    finally:
+        if before and settings() not in (None, before):
+            termios.tcsetattr(0, termios.TCSANOW, before)  # type: ignore[arg-type]

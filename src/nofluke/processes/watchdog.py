@@ -1,0 +1,126 @@
+"""Noticing from outside that a child process is stuck, and finding which trial made it stick or die."""
+
+import asyncio
+import signal
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from nofluke.processes.board import AGENT, FIXTURE, BoardReader, Entry
+
+POLL_SECONDS = 0.25
+# Beyond a step's own limit. The child may be on the point of timing the step out itself.
+_MARGIN_SECONDS = 2.0
+_BUSY_SHARE = 0.05  # Of a core. A thread that waits for the interpreter's lock uses far less.
+_SPINNING_SECONDS = 1.0  # Of CPU, used by a thread since its trial timed out.
+
+
+@dataclass
+class Death(Exception):
+    """A child process has ended, or was killed because it was stuck."""
+
+    code: int | None  # Its exit code, or minus the number of a signal. None if it was stuck.
+    suspects: list[Entry] = field(default_factory=list)  # The trials that may have done it, likeliest first.
+
+    def __str__(self) -> str:
+        if self.code is None:
+            return "was stuck"
+        if self.code < 0:
+            return f"was ended by a signal: {signal.strsignal(-self.code)}"
+        return f"exited with code {self.code}"
+
+    def reason(self) -> str:
+        """Return the reason to record for the likeliest suspect."""
+        step, limit = self.suspects[0].step, self.suspects[0].limit
+        who = {AGENT: "the agent", FIXTURE: "the fixture"}.get(step, "the check")
+        if self.code is not None:
+            reason = f"{who}'s process {self}"
+        elif step == AGENT:
+            reason = f"timed out after {limit:g} s"
+        else:
+            reason = f"{who} gave no answer in {limit:g} s"
+        if len(self.suspects) > 1:
+            reason += (
+                f": one of {len(self.suspects)} trials in flight did it; the others ran again and did not"
+            )
+        return reason
+
+
+def suspects_on(board: BoardReader) -> list[Entry]:
+    """Return the trials in flight. First come those whose code was running, and of those the newest."""
+    running = board.header().running
+    return sorted(
+        (entry for entry in board.entries() if not entry.abandoned),
+        key=lambda entry: (not entry.thread and entry.row != running, -entry.since),
+    )
+
+
+class Watchdog:
+    """Counts time in polls, not by the clock, so that Ctrl-Z or a laptop's sleep counts for nothing."""
+
+    def __init__(self, pid: int, board: BoardReader) -> None:
+        self._pid, self._board = pid, board
+        self._header = board.header()
+        self._threads_stuck = self._loop_stuck = 0.0  # For how many seconds.
+        self._cpu_when_stuck: dict[int, float] = {}
+        self._cpu_when_abandoned: dict[int, float] = {}
+        self.spinning: Entry | None = None  # A thread that was left behind, and slows the other trials.
+
+    @property
+    def seconds_stuck(self) -> float:
+        return max(self._threads_stuck, self._loop_stuck)
+
+    async def until_stuck(self) -> Death:
+        """Return once a trial has held up the whole process for longer than its step may take."""
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            entries = self._board.entries()
+            self._count_beats(entries)
+            self._look_for_spinning([entry for entry in entries if entry.abandoned])
+            if self.seconds_stuck > _MARGIN_SECONDS and entries and not self._header.debugging:
+                suspects = self._stuck_ones(entries)
+                if self.seconds_stuck > suspects[0].limit + _MARGIN_SECONDS:
+                    return Death(None, suspects)
+
+    def _count_beats(self, entries: list[Entry]) -> None:
+        before, self._header = self._header, self._board.header()
+        in_a_run = any(not entry.abandoned for entry in entries)
+        threads_ran = self._header.thread_beat != before.thread_beat
+        loop_turned = self._header.loop_beat != before.loop_beat or not in_a_run
+        if self._header.debugging != before.debugging:  # Time at the prompt is nobody's.
+            loop_turned = True
+        self._threads_stuck = 0 if threads_ran else self._threads_stuck + POLL_SECONDS
+        self._loop_stuck = 0 if loop_turned else self._loop_stuck + POLL_SECONDS
+        if self._threads_stuck == 4 * POLL_SECONDS:
+            self._cpu_when_stuck = self._cpu_by_thread()
+
+    def _stuck_ones(self, entries: list[Entry]) -> list[Entry]:
+        """Return the one trial that is to blame if the board or the system tells, or else every suspect."""
+        on_loop = [entry for entry in entries if entry.row == self._header.running]
+        if self._threads_stuck < _MARGIN_SECONDS:
+            known = on_loop  # Other threads run, so the loop's own is blocked.
+        else:
+            least = _BUSY_SHARE * self._threads_stuck
+            used = self._cpu_by_thread().items()
+            busy = {thread for thread, cpu in used if cpu - self._cpu_when_stuck.get(thread, 0) > least}
+            known = [entry for entry in entries if entry.thread in busy]
+            known += on_loop if self._pid in busy else []  # The main thread has the process's id.
+        return known if len(known) == 1 else suspects_on(self._board) or entries[:1]
+
+    def _look_for_spinning(self, abandoned: list[Entry]) -> None:
+        if not abandoned or self.spinning:
+            return
+        used = self._cpu_by_thread()
+        for entry in abandoned:
+            cpu = used.get(entry.thread, 0)
+            if cpu - self._cpu_when_abandoned.setdefault(entry.thread, cpu) > _SPINNING_SECONDS:
+                self.spinning = entry
+                self._board.retire()
+
+    def _cpu_by_thread(self) -> dict[int, float]:
+        """Only on Linux are the ids those that the threads know themselves by."""
+        import psutil
+
+        with suppress(psutil.Error):
+            threads = psutil.Process(self._pid).threads()
+            return {thread.id: thread.user_time + thread.system_time for thread in threads}
+        return {}

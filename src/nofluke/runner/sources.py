@@ -1,0 +1,47 @@
+"""The files behind a run's agent and checks, so that a run is never finished by an edited agent."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from nofluke.core.plan import Plan
+from nofluke.core.results import RunRecord
+from nofluke.files.code import code_files
+from nofluke.files.sources import CODE, files_used_by, hash_of, is_code
+
+
+class Sources:
+    """The code and prompt files of a plan, as they are before its first trial."""
+
+    def __init__(self, plan: Plan) -> None:
+        workspace = plan.workspace
+        self._folder = workspace.folder
+        # A command's script is among the files read. One inside `sh -c` is only in the command's words.
+        scripts = [path for path in workspace.files_read() if path.suffix in CODE]
+        agent = plan.cases[0].agent
+        command = getattr(agent, "fields", getattr(agent, "__dict__", {})).get("command")
+        found = files_used_by([*code_files(workspace), *scripts], self._folder, str(command or ""))
+        # These have fingerprints of their own, and a suite's gate or concurrency may change.
+        settings = {plan.path, *workspace.data_files}
+        self._hashes = {path: now for path, now in found.items() if is_code(path) or path not in settings}
+
+    def code(self) -> dict[str, str]:
+        return {self._name(path): then for path, then in self._hashes.items() if is_code(path)}
+
+    def prompts(self) -> dict[str, str]:
+        """Return the other files. Call it after a trial: one that has changed by then is the agent's log."""
+        others = {path: then for path, then in self._hashes.items() if not is_code(path)}
+        return {self._name(path): then for path, then in others.items() if hash_of(path) == then}
+
+    def _name(self, path: Path) -> str:
+        try:
+            return os.path.relpath(path, self._folder)
+        except ValueError:  # On another drive.
+            return str(path)
+
+
+def edited_files(run: RunRecord, plan: Plan) -> Iterator[str]:
+    """Yield the files that have changed since the run started."""
+    for name, then in sorted(run.sources.items()):
+        if hash_of(Path(os.path.normpath(plan.workspace.folder / name))) != then:
+            yield name
