@@ -148,12 +148,15 @@ def test_a_missing_or_broken_wide_fixture_is_pytests_usual_error(session):
 
 
 BODY = """
+    LOOPS = {{}}
+
     @nofluke.tool
     async def search(query): ...
 
     @pytest.mark.nofluke(trials=4, pass_rate=0.75)
     async def test_a({fixtures}):
         {first}
+        assert LOOPS.setdefault("first", asyncio.get_running_loop()) is asyncio.get_running_loop()
         await asyncio.create_task(search(nofluke.current().index))
         calls = [{{"tool": "search", "args": {{"query": nofluke.current().index}}}}]
         nofluke.expect("", {{"calls": {{"expected": calls}}}})
@@ -197,6 +200,25 @@ def test_an_async_test_runs_with_or_without_a_plugin_for_it(session, flags, mark
 
     assert done.code == 0, done.out
     assert done.statuses == ["passed", "passed", "failed", "passed"]
+
+
+def test_anyios_async_fixtures_know_their_trial(session):
+    body = """
+        pytestmark = pytest.mark.anyio
+
+        @pytest.fixture
+        def anyio_backend(): return "asyncio"
+
+        @pytest.fixture
+        async def index():
+            yield nofluke.current().index
+
+        @pytest.mark.nofluke(trials=3)
+        async def test_a(index):
+            assert index == nofluke.current().index
+    """
+
+    assert session(body, "-p", "anyio").statuses == ["passed"] * 3
 
 
 def test_a_plugins_time_limit_is_for_each_trial(session, project):

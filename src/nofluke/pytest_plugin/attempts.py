@@ -1,11 +1,9 @@
 """One trial of a marked test: pytest's own set-up, call and teardown, none of them reported yet."""
 
-import asyncio
 import inspect
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
-from contextvars import copy_context
 from copy import copy
 from dataclasses import dataclass
 from functools import wraps
@@ -17,6 +15,7 @@ import pytest
 from nofluke.agents.own_code import can_reach_tools
 from nofluke.core import limits, live
 from nofluke.pytest_plugin import TIMEOUT
+from nofluke.pytest_plugin.loops import OneLoop, as_sync_test
 from nofluke.workflows.expect import BodyLog
 
 _NOT_FAILURES = (pytest.skip.Exception, SkipTest)
@@ -44,8 +43,8 @@ class Attempt:
 class Attempts:
     """Makes the trials of one test. It is a plugin while it does."""
 
-    def __init__(self, item: pytest.Function) -> None:
-        self._item = item
+    def __init__(self, item: pytest.Function, loop: OneLoop) -> None:
+        self._item, self._loop = item, loop
         self._properties = list(item.user_properties)
         self._reaches_tools = False
         self._debugged = False
@@ -55,6 +54,7 @@ class Attempts:
         item, log = self._item, BodyLog(has_tools=self._has_tools)
         call = seconds = None
         self._renew()
+        self._loop.enter_trial(trial, log)
         with _inside(trial, log), _timed(item):
             try:
                 setup = self._phase("setup", lambda: item.ihook.pytest_runtest_setup(item=item))
@@ -128,7 +128,8 @@ class Attempts:
         if fixturedef.scope == "function":
             if hasattr(request, "param"):
                 request.param = _fresh(request.param)
-            return (yield)
+            with self._loop.around_fixture(fixturedef):
+                return (yield)
         # A wider fixture, and any task that it starts, outlives the trial that happens to come first.
         with _inside(None, None):
             return (yield)
@@ -138,8 +139,10 @@ class Attempts:
         """A test that pytest-asyncio runs is no longer async by now."""
         __tracebackhide__ = True
         body = pyfuncitem.obj
-        if inspect.iscoroutinefunction(body) and "anyio_backend" not in pyfuncitem.funcargs:
-            pyfuncitem.obj = _on_a_loop(body, pyfuncitem)
+        if inspect.iscoroutinefunction(body) and (backend := pyfuncitem.funcargs.get("anyio_backend")):
+            self._loop.hold_anyio(backend)
+        elif inspect.iscoroutinefunction(body):
+            pyfuncitem.obj = as_sync_test(body, pyfuncitem)
         try:
             with warnings.catch_warnings():  # A Python check may `return False`. In a test, that would pass.
                 warnings.simplefilter("error", pytest.PytestReturnNotNoneWarning)
@@ -179,19 +182,6 @@ def _in_this_trial(body: Callable[..., Any]) -> Callable[..., Any]:
                 raise TypeError(
                     "a test should return None. Did you mean to use `assert` instead of `return`?"
                 )
-
-    return run
-
-
-def _on_a_loop(body: Callable[..., Any], item: pytest.Function) -> Callable[..., Any]:
-    @wraps(body)
-    def run(**fixtures: Any) -> Any:
-        # What a pytest-asyncio fixture made works only on the loop that made it.
-        for scope in ("function", "class", "module", "package", "session"):
-            if (name := f"_{scope}_scoped_runner") in item._request.fixturenames:
-                return item._request.getfixturevalue(name).run(body(**fixtures), context=copy_context())
-        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:  # Leaves the current loop alone.
-            return runner.run(body(**fixtures))
 
     return run
 

@@ -11,6 +11,7 @@ from nofluke.core.secrets import hide_environment
 from nofluke.pytest_plugin import ATTRIBUTE
 from nofluke.pytest_plugin.attempts import Attempts
 from nofluke.pytest_plugin.ledger import Ledger
+from nofluke.pytest_plugin.loops import OneLoop
 from nofluke.pytest_plugin.outcomes import record_of, refusal_in, was_skipped
 from nofluke.pytest_plugin.standing import Standing, blank_report
 
@@ -19,10 +20,12 @@ Reports = list[pytest.TestReport]
 
 def repeat(item: pytest.Function, nextitem: pytest.Item | None) -> None:
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-    attempts = Attempts(item)
+    loop = OneLoop()
+    attempts = Attempts(item, loop)
     item.config.pluginmanager.register(attempts)
     try:
-        reports, note = _trials(item, attempts)
+        with loop:
+            reports, note = _trials(item, attempts)
     except NoflukeError as error:
         reports, note = [blank_report(item, "setup"), blank_report(item, "call", str(error))], None
     finally:
