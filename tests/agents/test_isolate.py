@@ -250,3 +250,19 @@ def test_a_script_may_isolate_its_own_function_if_it_guards_its_run(project, gua
     finished = subprocess.run(command, capture_output=True, text=True, timeout=240)
 
     assert said in finished.stdout + finished.stderr
+
+
+def test_a_key_that_only_the_worker_ever_had_is_blanked(project):
+    project.write(
+        "bot.py",
+        """
+        import os, uuid
+
+        def answer(_):
+            os.environ["VAULT_TOKEN"] = key = uuid.uuid4().hex
+            del os.environ["VAULT_TOKEN"]
+            return f"signed in with {key}"
+        """,
+    )
+
+    assert project.run(suite("a")).rows[0]["output"] == "signed in with [secret]"

@@ -107,3 +107,9 @@ def test_the_same_answer_of_two_variants_is_a_tie_although_the_first_was_stored_
     nofluke.run(suite, variant=["a", "b"], out="rows.jsonl")
 
     assert "they are the same" in (project.folder / "rows.jsonl").read_text()
+
+
+def test_a_made_up_password_in_an_input_does_not_change_the_id_that_baselines_know(project):
+    row = project.trial(lambda _: "ok", {"equals": "ok"}, input="password=hunter22x please")
+
+    assert row["case"] == "password-hunter22x-pleas-3ciy3jlri"

@@ -370,3 +370,10 @@ def test_a_child_process_hands_its_secrets_to_its_parent(project):
 
     assert second == []
     assert stored(project, "it said hush-of-the-child") == "it said [secret]"
+
+
+def test_the_env_of_a_command_loses_its_secrets_and_keeps_the_rest(project):
+    env = {"PARTITION_KEY": "customer_region_id", "DB_PASS": "hush-env-1"}
+    agent = {"command": ["sh", "-c", "echo $PARTITION_KEY $DB_PASS"], "env": env}
+
+    assert project.trial(agent, {"contains": "hush"})["output"] == "customer_region_id [secret]"

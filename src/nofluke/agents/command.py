@@ -15,7 +15,7 @@ from nofluke.core.errors import AgentError, NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Agent, Context
 from nofluke.core.references import Reference
-from nofluke.core.secrets import hide, is_secret_name
+from nofluke.core.secrets import is_secret_name
 from nofluke.core.spec import Name, given
 from nofluke.files.descriptors import wait_out_shortage
 from nofluke.files.folders import contents_hash
@@ -42,8 +42,6 @@ class CommandAgent(Agent):
 
     def prepare(self, workspace: Workspace) -> None:
         self._env = {name: text_of(value) for name, value in self.env.items()}
-        for name in filter(is_secret_name, self._env):
-            hide(self._env[name])
         if self.format == "claude-stream" and (self.output_at or self.tool_calls_at or self.cost_at):
             raise NoflukeError(
                 "claude-stream says itself what the output, tools and cost are", "remove the `_at` keys"

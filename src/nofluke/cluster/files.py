@@ -11,7 +11,7 @@ from pathlib import Path
 
 from nofluke.core import limits
 from nofluke.core.errors import NoflukeError
-from nofluke.core.secrets import is_secret_name
+from nofluke.core.secrets import is_secret_name, secrets_of_variable
 from nofluke.files.text import shown
 
 _MOST_BYTES, _MOST_FILES = 100 * limits.MB, 20_000  # The scheduler and every worker hold them in memory.
@@ -50,8 +50,9 @@ def secret_in(content: bytes) -> str | None:
     """What to call the secret that `content` holds, if it is one that can be recognised."""
     if b"PRIVATE KEY-----\n" in content or b"PRIVATE KEY-----\r\n" in content:
         return "a private key"
-    for name, value in secret_variables().items():
-        if len(value) >= 12 and os.fsencode(value) in content:  # A shorter one may be an ordinary word.
+    for name, value in os.environ.items():
+        # A shorter one may be an ordinary word.
+        if any(len(one) >= 12 and os.fsencode(one) in content for one in secrets_of_variable(name, value)):
             return f"the value of {name}"
     return None
 

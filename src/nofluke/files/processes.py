@@ -110,7 +110,9 @@ class _Child(asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
-            self.stderr = (self.stderr + data)[-_STDERR_BYTES:]
+            self.stderr += data
+            if len(self.stderr) > _STDERR_BYTES:  # The dots let half of a secret be known for what it is.
+                self.stderr[:-_STDERR_BYTES] = b"..."
         elif len(self.stdout) + len(data) <= limits.TRACE_CHARS:
             self.stdout += data
         else:

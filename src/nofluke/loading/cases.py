@@ -16,7 +16,7 @@ from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.located import place_of
 from nofluke.core.parts import Template, Workspace
 from nofluke.core.protocols import Check
-from nofluke.core.secrets import redact
+from nofluke.core.secrets import redact_configured
 from nofluke.core.spec import validated
 from nofluke.loading.case_files import CaseFile, read_cases
 from nofluke.loading.suites import LoadedSuite
@@ -123,7 +123,7 @@ def _id_from_input(case: Case) -> str:
             "add `input:`, or in a file name its column with `columns: {input: NAME}`",
         )
     words = input_of(case) if case.messages or case.turns else asked
-    text = normalize("NFC", redact(text_of(to_data(words, lenient=True)))[:200]).lower()
+    text = normalize("NFC", redact_configured(text_of(to_data(words, lenient=True)))[:200]).lower()
     slug = "-".join(re.findall(r"[^\W_]+", text))[:24].strip("-")
     code = base64.b32encode(bytes.fromhex(digest(to_data(asked, lenient=True)))).decode().lower()[:9]
     return f"{slug}-{code}" if slug else code

@@ -15,7 +15,7 @@ from nofluke.core.errors import NoflukeError
 from nofluke.core.live import Trial
 from nofluke.core.plan import Selection
 from nofluke.core.results import CaseRecord, RunRecord, TrialRecord
-from nofluke.core.secrets import hide_environment, redact
+from nofluke.core.secrets import hide_environment, redact_configured
 from nofluke.pytest_plugin import RUN_ID, is_marked
 from nofluke.pytest_plugin.marker import case_of
 from nofluke.pytest_plugin.settings import options_of
@@ -68,7 +68,10 @@ class Ledger:
         try:
             case = case_of(item, forced if isinstance(forced, int) else None)
         except NoflukeError as error:  # Its trial is never made, so the run cannot pass.
-            case, self._refused[item] = CaseRecord(id=redact(item.nodeid), trials=1, wordings=[None]), error
+            case, self._refused[item] = (
+                CaseRecord(id=redact_configured(item.nodeid), trials=1, wordings=[None]),
+                error,
+            )
         self._positions[item] = len(self._cases)
         self._cases.append(case)
 

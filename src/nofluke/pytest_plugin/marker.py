@@ -17,7 +17,7 @@ from nofluke.core.data import count, digest, text_of, to_data
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.gate import Bars, Gate
 from nofluke.core.results import CaseRecord
-from nofluke.core.secrets import redact
+from nofluke.core.secrets import redact_configured
 from nofluke.core.spec import NUMERIC, validated
 from nofluke.core.suite import DEFAULT_TRIALS
 
@@ -45,7 +45,7 @@ def case_of(item: pytest.Function, forced: int | None) -> CaseRecord:
     asked = _as_data(params, partial(to_data, lenient=True))
     marks = {"input": digest(asked), "checks": _body_digest(item.function)}
     return CaseRecord(
-        id=redact(item.nodeid),
+        id=redact_configured(item.nodeid),
         trials=trials,
         kind=marker.kind,
         gate=asdict(gate),

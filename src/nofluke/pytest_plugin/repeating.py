@@ -7,7 +7,6 @@ import pytest
 
 from nofluke.core.errors import NoflukeError
 from nofluke.core.results import TrialRecord
-from nofluke.core.secrets import hide_environment
 from nofluke.pytest_plugin import ATTRIBUTE
 from nofluke.pytest_plugin.attempts import Attempts
 from nofluke.pytest_plugin.ledger import Ledger
@@ -45,13 +44,10 @@ def _trials(item: pytest.Function, attempts: Attempts) -> tuple[Reports, dict[st
     unsaved: list[TrialRecord] = []  # Skipped trials count only if another one runs.
     about = {"run": ledger.run.id, "case": position}
 
-    def before_body() -> None:
-        ledger.begin()  # If the body kills the process, the run is there, and unfinished.
-        hide_environment()  # A fixture may have loaded a key.
-
     ran = False
     for index in range(case.trials):
-        attempt = attempts.run(ledger.trial(case, index), before_body)
+        # The run is stored before the body, so that it is there, unfinished, if the body kills the process.
+        attempt = attempts.run(ledger.trial(case, index), before_body=ledger.begin)
         if refusal := refusal_in(attempt):
             raise refusal
         unsaved.append(record_of(attempt, position, item))

@@ -17,7 +17,7 @@ from nofluke.core.parts import Template, Workspace
 from nofluke.core.plan import Selection
 from nofluke.core.references import REHEARSAL
 from nofluke.core.results import Verdict
-from nofluke.core.secrets import redact
+from nofluke.core.secrets import redact, redact_configured
 from nofluke.files.text import shown
 from nofluke.loading.contests import PromptDraft
 from nofluke.loading.suites import Source, load_suite
@@ -58,7 +58,7 @@ class Search:
         self.rounds, self._loaded = rounds, load_suite(suite)
         draft = PromptDraft(self._loaded, ORIGINAL, None)
         with placed(self._loaded.place()):
-            if redact(draft.system) != draft.system:
+            if redact_configured(draft.system) != draft.system:
                 problem = "`system` holds a value from the environment, which a new file would give away"
                 raise NoflukeError(problem, "write the prompt out in full")
             self._held_out = _held_out_ids(draft)

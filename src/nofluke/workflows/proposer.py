@@ -17,7 +17,7 @@ from nofluke.core.live import Trial
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Context
 from nofluke.core.results import TrialRecord
-from nofluke.core.secrets import redact
+from nofluke.core.secrets import redact_configured
 from nofluke.core.spec import field_names
 from nofluke.models.chat import Reply, Request
 from nofluke.models.model import Model
@@ -114,4 +114,4 @@ def prompt_in(reply: Reply) -> str:
     wrapped = _WRAPPED.search(reply.text)
     if wrapped is None and (reply.finish_reason in ("length", "content_filter") or "<prompt>" in reply.text):
         return ""
-    return redact((wrapped[1] or wrapped[2] or "" if wrapped else reply.text).strip())
+    return redact_configured((wrapped[1] or wrapped[2] or "" if wrapped else reply.text).strip())

@@ -8,7 +8,7 @@ from nofluke.core.plan import PlannedCase, Selection
 from nofluke.core.protocols import Agent, Context, Needs
 from nofluke.core.results import CaseRecord, RunRecord, TrialRecord
 from nofluke.core.score import Grade
-from nofluke.core.secrets import MARK
+from nofluke.core.trace import is_blanked
 from nofluke.loading.contests import draft_of
 from nofluke.loading.counts import refuse_too_few_trials, warn_of_thin_evidence
 from nofluke.loading.suites import Source
@@ -127,8 +127,7 @@ class Replay(Agent):
         """The earlier grade stands where the trace no longer has all that the check saw."""
         assert self.stored is not None
         earlier = dict(zip(self.stored.check_fingerprints, trial.grades, strict=False))
-        trace = trial.trace
-        redacted = MARK in str([trace.replies, trace.tool_calls, trace.state, trace.meta])
+        redacted = is_blanked(trial.trace)
         carried = {}
         for position, planned in enumerate(self.planned.checks):
             gone = (
