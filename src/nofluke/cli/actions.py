@@ -14,6 +14,7 @@ from nofluke.cli.progress import ProgressBar
 from nofluke.core.data import count
 from nofluke.core.errors import NoflukeError
 from nofluke.core.spec import validated
+from nofluke.files.columns import parse_columns
 from nofluke.files.text import shown
 from nofluke.reports import documents
 from nofluke.reports.comparisons import comparison_document, comparison_lines
@@ -65,9 +66,9 @@ def show(wanted: str, case_id: str | None, flags: dict[str, Any], verbose: bool)
     options = validated(Options, flags)
     check_targets(options.out, [Path(wanted)])
     if case_id is None:
-        with results.open_results(wanted, options.store) as found:
+        with results.open_results(wanted, options.store, options.columns) as found:
             return report_runs(found, options, verbose)
-    with results.open_result(wanted, options.store) as result:
+    with results.open_result(wanted, options.store, options.columns) as result:
         position = result.position_of(case_id)
         export([result], options.out)
         if output.as_json:
@@ -91,10 +92,12 @@ def history(suite: str | None, limit: int, store: Path | None) -> None:
 def compare(before: str, after: str, flags: dict[str, Any], verbose: bool) -> int:
     options = validated(Options, flags)
     check_targets(options.out, [Path(before), Path(after)], comparing=True)
-    compared = results.compare(before, after, (options.store, options.store))
+    compared = results.compare(before, after, (options.store, options.store), options.columns)
     with ExitStack() as opened:
         named = (before, after) if any(target.suffix.lower() == ".html" for target in options.out) else ()
-        sides = [opened.enter_context(results.open_result(one, options.store)) for one in named]
+        sides = [
+            opened.enter_context(results.open_side(one, options.store, options.columns)) for one in named
+        ]
         export_comparison(compared, sides, options.out)
     _tell_github(comparison_markdown(compared))
     if output.as_json:
@@ -104,8 +107,8 @@ def compare(before: str, after: str, flags: dict[str, Any], verbose: bool) -> in
     return EXIT_CODES[compared.verdict]
 
 
-def baseline(wanted: str, target: Path, store: Path | None) -> None:
-    side, warnings = save_baseline(wanted, store_path(store), target)
+def baseline(wanted: str, target: Path, store: Path | None, columns: list[str] | None) -> None:
+    side, warnings = save_baseline(wanted, store_path(store), target, parse_columns(columns))
     trials = sum(case.outcomes.total for case in side.cases.values())
     if output.as_json:
         saved = {"baseline": str(target), "cases": len(side.cases), "trials": trials, "warnings": warnings}

@@ -30,6 +30,13 @@ RunName = Annotated[str | None, Option("--name", metavar="NAME", help="A name to
 BaselineRun = Annotated[
     str | None, Option(metavar="RUN", help="Fail if worse than this run or file, in place of gate.baseline.")
 ]
+ColumnNames = Annotated[
+    list[str] | None,
+    Option(
+        metavar="KEY=COLUMN,...",
+        help="The file of outcomes or labels has its own column names, as in case=qid. Repeatable.",
+    ),
+]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="List every case, and cut nothing short.")]
 
 

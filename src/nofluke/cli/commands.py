@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from nofluke.cli.app import AsJson, BaselineRun, Out, RunName, StoreFile, Verbose, app
+from nofluke.cli.app import AsJson, BaselineRun, ColumnNames, Out, RunName, StoreFile, Verbose, app
 from nofluke.cli.output import output
 
 
@@ -55,6 +55,7 @@ def run(
         Option(metavar="NAME", help="Run this variant. With several, each is compared with the first."),
     ] = None,
     baseline: BaselineRun = None,
+    columns: ColumnNames = None,
     max_cost: Annotated[
         float | None, Option(metavar="USD", help="Stop, resumably, once the run has cost this much.")
     ] = None,
@@ -92,7 +93,7 @@ def run(
         "holdout": holdout,
         "failed": failed,
     }
-    selection |= {"variant": variant or [], "baseline": baseline, "max_cost": max_cost}
+    selection |= {"variant": variant or [], "baseline": baseline, "columns": columns, "max_cost": max_cost}
     manner = {"concurrency": concurrency, "seed": seed, "name": name, "resume": resume, "dry_run": dry_run}
     manner |= {"dask": dask}
     raise typer.Exit(actions.run(suites or [], {**selection, **manner, "out": out, "store": store}, verbose))
@@ -104,6 +105,7 @@ def show(
         str, Argument(help="A run's id or name, latest, a baseline, or a file of outcomes.")
     ] = "latest",
     case: Annotated[str | None, Option(metavar="ID", help="Print this case's trials and traces.")] = None,
+    columns: ColumnNames = None,
     as_json: AsJson = False,
     out: Out = None,
     store: StoreFile = None,
@@ -113,7 +115,7 @@ def show(
     output.begin(as_json=as_json)
     from nofluke.cli import actions
 
-    raise typer.Exit(actions.show(run, case, {"out": out, "store": store}, verbose))
+    raise typer.Exit(actions.show(run, case, {"columns": columns, "out": out, "store": store}, verbose))
 
 
 @app.command()
@@ -136,6 +138,7 @@ def compare(
         str, Argument(metavar="A", help="A run's id or name, a baseline, or a file of outcomes.")
     ],
     after: Annotated[str, Argument(metavar="B", help="The same.")] = "latest",
+    columns: ColumnNames = None,
     as_json: AsJson = False,
     out: Annotated[
         list[Path] | None,
@@ -148,13 +151,16 @@ def compare(
     output.begin(as_json=as_json)
     from nofluke.cli import actions
 
-    raise typer.Exit(actions.compare(before, after, {"out": out, "store": store}, verbose))
+    raise typer.Exit(
+        actions.compare(before, after, {"columns": columns, "out": out, "store": store}, verbose)
+    )
 
 
 @app.command()
 def baseline(
     out: Annotated[Path, Option(metavar="FILE", help="The .json file to write.")],
     run: Annotated[str, Argument(help="A run's id or name, latest, or a file of outcomes.")] = "latest",
+    columns: ColumnNames = None,
     as_json: AsJson = False,
     store: StoreFile = None,
 ) -> None:
@@ -162,7 +168,7 @@ def baseline(
     output.begin(as_json=as_json)
     from nofluke.cli import actions
 
-    actions.baseline(run, out, store)
+    actions.baseline(run, out, store, columns)
 
 
 @app.command()
@@ -173,6 +179,7 @@ def regrade(
     ] = None,
     name: RunName = None,
     baseline: BaselineRun = None,
+    columns: ColumnNames = None,
     as_json: AsJson = False,
     out: Out = None,
     store: StoreFile = None,
@@ -182,6 +189,5 @@ def regrade(
     output.begin(as_json=as_json)
     from nofluke.cli import actions
 
-    raise typer.Exit(
-        actions.regrade(run, suite, {"name": name, "baseline": baseline, "out": out, "store": store}, verbose)
-    )
+    flags = {"name": name, "baseline": baseline, "columns": columns, "out": out, "store": store}
+    raise typer.Exit(actions.regrade(run, suite, flags, verbose))

@@ -10,7 +10,8 @@ from nofluke.core.errors import NoflukeError
 from nofluke.core.located import LocatedMap, place_of
 from nofluke.core.results import CaseRecord, Status, TrialRecord
 from nofluke.core.trace import Trace
-from nofluke.files.rows import TABLES, read_rows
+from nofluke.files.columns import Columns, read_columns
+from nofluke.files.rows import TABLES
 from nofluke.files.text import format_of, shown
 from nofluke.traces.calls import BadTranscript
 from nofluke.traces.reported import FIGURES, read_figure
@@ -23,12 +24,14 @@ _NOT_PASSED: dict[str, Status] = {"error": "error", "ungraded": "ungraded"}
 _KNOWN = ("passed", "status", "score", "reason", "output", "tags", "suite", "variant", "top_up", *FIGURES)
 
 
-def read_outcomes(path: Path, cases: list[CaseRecord]) -> Iterator[TrialRecord]:
+def read_outcomes(
+    path: Path, cases: list[CaseRecord], warnings: list[str], columns: Columns | None
+) -> Iterator[TrialRecord]:
     """Each row as a trial. `cases` grows as they are met."""
     positions: dict[str, int] = {}
     suites = set()
-    scored = _has_scores(path)
-    for row in read_rows(path, ["case"], _KNOWN):
+    scored = _has_scores(path, columns)
+    for row in read_columns(path, "case", _KNOWN, columns):
         try:
             case_id = _case_id(row)
             if _TRUTH.get(_word(row.get("top_up"))):
@@ -91,13 +94,13 @@ def _word(cell: Any) -> str:
     return text_of(cell).strip().lower()
 
 
-def _has_scores(path: Path) -> bool:
+def _has_scores(path: Path, columns: Columns | None) -> bool:
     """Another tool's `score` may be on any scale, so the column is taken only if all of it is in 0..1.
 
     Without one the scores are unknown: full marks for each pass would make any graded run look worse.
     """
     scored = False
-    for row in read_rows(path, ["case"], _KNOWN):
+    for row in read_columns(path, "case", _KNOWN, columns):
         if (score := _number(row.get("score"))) is not None:
             if not 0 <= score <= 1:
                 return False

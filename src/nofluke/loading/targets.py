@@ -1,12 +1,13 @@
 """Holding a plan to its baseline: which cases it covers, and what `trials: auto` starts them with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from nofluke.analysis.sides import Side, difference_between, figures_to_data, masked
 from nofluke.core.data import digest
 from nofluke.core.plan import Plan
 from nofluke.core.suite import DEFAULT_TRIALS
+from nofluke.files.columns import Columns
 from nofluke.loading.counts import fewest_trials
 from nofluke.stats.decision import first_rounds
 
@@ -16,6 +17,8 @@ class Baseline:
     side: Side  # With no cases if its file does not exist yet.
     source: str | None  # What `--baseline` named: a run's id, or a path relative to the store.
     store_flag: list[str]  # For the command that saves it.
+    # What `--columns` said of a file of outcomes.
+    columns: Columns | None = field(default=None, kw_only=True)
 
     def outputs(self, case_id: str, input_fingerprint: str | None) -> list[Any]:
         """Answers to another question are no use."""
@@ -33,6 +36,7 @@ def hold_to_baseline(plan: Plan, baseline: Baseline, suite_ids: set[str], *, ada
         "judge": baseline.side.judge,
         "digest": digest([figures_to_data(case) for case in saved.values()]) if saved else None,
         "absent": [case.id for case in saved.values() if case.id not in suite_ids and not case.holdout],
+        **({"columns": baseline.columns} if baseline.columns else {}),
     }
     for planned in plan.cases:
         if old := saved.get(planned.id) or saved.get(masked(planned.id)):

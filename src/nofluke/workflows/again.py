@@ -11,7 +11,7 @@ from nofluke.processes import recovery
 from nofluke.runner.sources import edited_files
 from nofluke.store.store import Store
 from nofluke.store.trials import tallies_of
-from nofluke.workflows.baselines import baseline_for, stored_source
+from nofluke.workflows.baselines import baseline_again
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import case_record, relative_path
 
@@ -34,9 +34,7 @@ def resumed_plan(draft: Draft, run: RunRecord, store: Store, options: Options) -
             raise NoflukeError(
                 f"--{flag} has changed since run {run.id} started", "leave it out: a run keeps its own"
             )
-    baseline = baseline_for(
-        draft, options.baseline or stored_source(run.baseline, options.store), options.store
-    )
+    baseline = baseline_again(draft, run.baseline, options)
     plan = draft.plan(selection, baseline, alone=not run.group)
     refuse_changes(run, plan, store)
     return plan

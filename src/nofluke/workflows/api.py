@@ -1,7 +1,7 @@
 """`nofluke.run`, `nofluke.arun` and `nofluke.compare`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
@@ -38,6 +38,7 @@ class Keywords(TypedDict, total=False):
     failed: bool
     resume: str | None
     baseline: "Run | FilePath | None"
+    columns: Mapping[str, str | None]
     max_cost: float | None
     dask: str | None
     dry_run: bool
@@ -139,10 +140,16 @@ async def arun(suite: Source, **keywords: Unpack[Keywords]) -> Run:
     return await _run(prepare([suite], options)[0], options)
 
 
-def compare(old: Run | FilePath, new: Run | FilePath, *, store: FilePath | None = None) -> Comparison:
+def compare(
+    old: Run | FilePath,
+    new: Run | FilePath,
+    *,
+    store: FilePath | None = None,
+    columns: Mapping[str, str | None] | None = None,
+) -> Comparison:
     """Each is a Run, a run's id or name, a baseline file or a file of outcomes."""
     before, after = (one._store if isinstance(one, Run) else store_path(store) for one in (old, new))
-    compared = results.compare(_name_of(old), _name_of(new), (before, after))
+    compared = results.compare(_name_of(old), _name_of(new), (before, after), columns)
     return Comparison({"format": FORMAT, **comparison_document(compared)})
 
 

@@ -7,23 +7,28 @@ from typing import Any
 
 from nofluke.analysis.sides import Side
 from nofluke.core.errors import NoflukeError, placed
+from nofluke.files.columns import Columns
 from nofluke.files.text import shown
 from nofluke.loading.baselines import read_baseline
 from nofluke.loading.planning import Draft
 from nofluke.loading.targets import Baseline
 from nofluke.store.store import store_path
+from nofluke.workflows.options import Options
 from nofluke.workflows.records import from_store, relative_path
-from nofluke.workflows.results import is_baseline_file, is_outcome_file, open_result
+from nofluke.workflows.results import is_baseline_file, is_outcome_file, open_result, refuse_unused_columns
 from nofluke.workflows.saved_outputs import side_to_save
 
 
-def baseline_for(draft: Draft, wanted: str | None, store: Path) -> Baseline | None:
+def baseline_for(
+    draft: Draft, wanted: str | None, store: Path, columns: Columns | None = None
+) -> Baseline | None:
     """The one that `--baseline` names, or else the gate's. Only the gate's may be missing."""
+    refuse_unused_columns(columns, wanted)
     flag = [] if store == store_path(None) else ["--store", shown(store)]
     if wanted is not None and not is_baseline_file(wanted):
-        with open_result(wanted, store) as result:
+        with open_result(wanted, store, columns) as result:
             source = relative_path(Path(wanted), store) if is_outcome_file(wanted) else result.summary.run.id
-            return Baseline(side_to_save(result), source, flag)
+            return Baseline(side_to_save(result), source, flag, columns)
     if wanted is not None:
         return Baseline(read_baseline(Path(wanted)), relative_path(Path(wanted), store), flag)
     if draft.loaded.suite.gate.baseline is None:
@@ -36,6 +41,14 @@ def baseline_for(draft: Draft, wanted: str | None, store: Path) -> Baseline | No
             raise NoflukeError(f"{path.name} is no name for a baseline file", "end it in .json")
         draft.workspace.data_files.append(path)
         return Baseline(read_baseline(path) if os.path.exists(path) else Side(shown(path), {}), None, flag)
+
+
+def baseline_again(draft: Draft, stored: dict[str, Any] | None, options: Options) -> Baseline | None:
+    """Return the baseline for a resume or a regrade: the one that the flags name, or else the run's own."""
+    if options.baseline or not stored:
+        return baseline_for(draft, options.baseline, options.store, options.columns)
+    columns = options.columns or stored.get("columns")
+    return baseline_for(draft, stored_source(stored, options.store), options.store, columns)
 
 
 def stored_source(baseline: dict[str, Any] | None, store: Path) -> str | None:

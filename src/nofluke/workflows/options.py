@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from nofluke.core import limits
 from nofluke.core.spec import LISTED, NUMERIC, PATH, Name, Spec
 from nofluke.core.suite import Trials
+from nofluke.files.columns import parse_columns
 from nofluke.store.store import store_path
 
 
@@ -26,6 +27,7 @@ class Options(Spec):
     failed: bool = False
     resume: Name | None = None
     baseline: Annotated[Name | None, PATH] = None
+    columns: Annotated[dict[str, str | None], BeforeValidator(parse_columns)] = field(default_factory=dict)
     max_cost: Annotated[float, Field(gt=0, allow_inf_nan=False), NUMERIC] | None = None
     dask: Name | None = None
     dry_run: bool = False

@@ -18,7 +18,7 @@ from nofluke.runner.rivals import Rival
 from nofluke.runner.schedule import Job, Watcher
 from nofluke.store.store import Store
 from nofluke.store.trials import one_trial
-from nofluke.workflows.baselines import baseline_for, stored_source
+from nofluke.workflows.baselines import baseline_again
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import new_run, suite_file_of
 from nofluke.workflows.results import one_run
@@ -69,9 +69,7 @@ def _planned(
     assert store.path is not None
     draft = draft_of(source, original, store.path, with_agent=False)
     draft.rival = None if original.contest else rival  # Pairwise checks have no say in a contest.
-    baseline = baseline_for(
-        draft, options.baseline or stored_source(earlier.baseline, store.path), store.path
-    )
+    baseline = baseline_again(draft, earlier.baseline, options)
     plan = draft.plan(Selection(**earlier.selection), baseline)
     plan.rounds = earlier.rounds
     check_targets(options.out, plan.workspace.data_files)

@@ -1,7 +1,7 @@
 """Reading results. Every command gets them here, from the store, so no two can disagree."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Literal
@@ -17,6 +17,7 @@ from nofluke.analysis.summary import Summary
 from nofluke.core.data import clip, text_of
 from nofluke.core.errors import NoflukeError
 from nofluke.core.results import CaseRecord, RunRecord, Sums, Tallies, Tally
+from nofluke.files.columns import Columns
 from nofluke.files.text import format_of
 from nofluke.loading.baselines import read_baseline
 from nofluke.loading.outcomes import read_outcomes
@@ -35,6 +36,13 @@ def is_outcome_file(wanted: str) -> bool:
 
 def is_baseline_file(wanted: str) -> bool:
     return format_of(Path(wanted)) == ".json"
+
+
+def refuse_unused_columns(columns: Columns | None, *named: str | None) -> None:
+    """Refuse `--columns` unless one of the named runs is a file of outcomes."""
+    if columns and not any(wanted and is_outcome_file(wanted) for wanted in named):
+        fix = "leave it out; a suite's own files take `columns:` beside `file:` or `recorded:`"
+        raise NoflukeError("--columns is for a file of outcomes, and none was named", fix)
 
 
 def result_of(store: Store, run: RunRecord) -> Result:
@@ -104,11 +112,13 @@ def side_with_examples(
 
 
 @contextmanager
-def open_results(wanted: str, path: Path) -> Iterator[list[Result]]:
+def open_results(wanted: str, path: Path, columns: Columns | None = None) -> Iterator[list[Result]]:
     """A stored run, by id, name or `latest`, or a file. Variants that ran together come together."""
+    refuse_unused_columns(columns, wanted)
     if is_outcome_file(wanted) or is_baseline_file(wanted):
         with Store(None) as store:
-            yield [(_outcomes if is_outcome_file(wanted) else _baseline)(Path(wanted), store)]
+            file = Path(wanted)
+            yield [_outcomes(file, store, columns) if is_outcome_file(wanted) else _baseline(file, store)]
         return
     with Store(path) as store:
         run = store.find_run(wanted)
@@ -117,20 +127,26 @@ def open_results(wanted: str, path: Path) -> Iterator[list[Result]]:
 
 
 @contextmanager
-def open_result(wanted: str, path: Path) -> Iterator[Result]:
-    with open_results(wanted, path) as results:
+def open_result(wanted: str, path: Path, columns: Columns | None = None) -> Iterator[Result]:
+    with open_results(wanted, path, columns) as results:
         if len(results) > 1:
             one_run(results[0].store, wanted)
         yield results[0]
 
 
-def compare(before: str, after: str, paths: tuple[Path, Path]) -> Comparison:
+def open_side(wanted: str, path: Path, columns: Columns | None) -> AbstractContextManager[Result]:
+    """Open one side of a comparison. `columns` may be meant for the other side alone."""
+    return open_result(wanted, path, columns if is_outcome_file(wanted) else None)
+
+
+def compare(before: str, after: str, paths: tuple[Path, Path], columns: Columns | None = None) -> Comparison:
+    refuse_unused_columns(columns, before, after)
     sides, selected = [], False
     for wanted, path in zip((before, after), paths, strict=True):
         if is_baseline_file(wanted):
             sides.append(read_baseline(Path(wanted)))
             continue
-        with open_result(wanted, path) as result:
+        with open_side(wanted, path, columns) as result:
             sides.append(side_with_examples(result.store, result.summary.run, result.summary.all_tallies))
             selection = result.summary.run.selection
             selected |= bool(selection.get("cases") or selection.get("tags"))
@@ -146,12 +162,12 @@ def compare(before: str, after: str, paths: tuple[Path, Path]) -> Comparison:
     return RunComparison(sides[0], sides[1], selected=selected)
 
 
-def _outcomes(file: Path, store: Store) -> Result:
+def _outcomes(file: Path, store: Store, columns: Columns | None) -> Result:
     run = RunRecord(id=file.name, suite=file.name.partition(".")[0], finished=True)
     cases: list[CaseRecord] = []
     store.add_run(run, [])
     with TrialWriter(store, run) as writer:
-        for trial in read_outcomes(file, cases):
+        for trial in read_outcomes(file, cases, run.warnings, columns):
             writer.add(trial)
     store.update_run(run, enumerate(cases))
     return result_of(store, run)

@@ -63,7 +63,7 @@ def _new(sources: Sequence[Source], options: Options) -> list[Group]:
 
 
 def _group(drafts: list[Draft], selection: Selection, options: Options) -> Group:
-    baseline = baseline_for(drafts[0], options.baseline, options.store)
+    baseline = baseline_for(drafts[0], options.baseline, options.store, options.columns)
     jobs: Group = []
     for draft in drafts:
         draft.rival = drafts[0].variant if jobs else None

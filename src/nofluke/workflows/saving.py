@@ -7,6 +7,7 @@ from typing import Any
 from nofluke.analysis.sides import Side, figures_to_data
 from nofluke.core.data import count
 from nofluke.core.errors import NoflukeError
+from nofluke.files.columns import Columns
 from nofluke.files.text import read_text, shown
 from nofluke.loading.baselines import FORMAT, read_baseline
 from nofluke.reports.exports import replacing
@@ -17,10 +18,12 @@ from nofluke.workflows.saved_outputs import side_to_save
 _ENOUGH_TRIALS = 10
 
 
-def save_baseline(wanted: str, store: Path, target: Path) -> tuple[Side, list[str]]:
+def save_baseline(
+    wanted: str, store: Path, target: Path, columns: Columns | None = None
+) -> tuple[Side, list[str]]:
     """Returns what was saved, and warnings."""
     replacing_one = _is_baseline(target)
-    with open_result(wanted, store) as result:
+    with open_result(wanted, store, columns) as result:
         run = result.summary.run
         if replacing_one and run.rounds and run.rounds[0] < _ENOUGH_TRIALS:
             problem = f"`trials: auto` gave run {run.id} only {run.rounds[0]} trials a case"
