@@ -28,7 +28,7 @@ def baseline_for(
     if wanted is not None and not is_baseline_file(wanted):
         with open_result(wanted, store, columns) as result:
             source = relative_path(Path(wanted), store) if is_outcome_file(wanted) else result.summary.run.id
-            return Baseline(side_to_save(result), source, flag, columns)
+            return Baseline(side_to_save(result), source, flag, columns=columns)
     if wanted is not None:
         return Baseline(read_baseline(Path(wanted)), relative_path(Path(wanted), store), flag)
     if draft.loaded.suite.gate.baseline is None:
