@@ -2,11 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from math import sqrt
 from typing import Any
 
+from nofluke.analysis.check_figures import (
+    CheckFigures,
+    checks_from_data,
+    checks_of,
+    checks_to_data,
+    patterns_of,
+    spread_from_data,
+    spread_to_data,
+)
 from nofluke.core.data import digest
-from nofluke.core.results import FIGURES, Outcomes, RunRecord, Sums, Tallies
+from nofluke.core.patterns import Patterns
+from nofluke.core.results import FIGURES, Outcomes, RunRecord, Tallies
 from nofluke.stats.decision import Rounds
 from nofluke.stats.means import Sample
 
@@ -28,6 +37,10 @@ class CaseFigures:
     skipped_trials: int = 0  # Planned, if `when` skipped the case.
     common: Outcomes | None = None  # With `trials: auto`, in the rounds that every case had,
     whole: Outcomes | None = None  # and with its top-ups.
+    checks: list[CheckFigures] = field(default_factory=list)  # Empty if only the whole case was counted.
+    patterns: Patterns = field(default_factory=dict)  # The trials of `outcomes`, with a letter a check,
+    common_patterns: Patterns | None = None  # those of `common`,
+    whole_patterns: Patterns | None = None  # and those of `whole`.
 
 
 @dataclass
@@ -57,7 +70,11 @@ def side_of(run: RunRecord, tallies: Tallies) -> Side:
         fixed.case.id: CaseFigures(
             id=fixed.case.id,
             outcomes=fixed.unrivalled or fixed.outcomes,
-            samples={name: _sample(sums) for name, sums in fixed.sums.items() if sums.known},
+            samples={
+                name: Sample.of_sums(of.known, of.total, of.squares)
+                for name, of in fixed.sums.items()
+                if of.known
+            },
             graded=fixed.graded,
             fingerprints={name: mark for name, mark in fixed.case.fingerprints.items() if name in DEFINING},
             holdout=fixed.case.holdout,
@@ -67,6 +84,11 @@ def side_of(run: RunRecord, tallies: Tallies) -> Side:
         )
         for whole, fixed, common in zip(*tallies, strict=True)
     }
+    for whole, fixed, common in zip(*tallies, strict=True) if run.by_check else ():
+        figures = cases[fixed.case.id]
+        if checks := checks_of(fixed):
+            figures.checks, figures.patterns = checks, patterns_of(fixed)
+            figures.common_patterns, figures.whole_patterns = patterns_of(common), patterns_of(whole)
     for case in (tally.case for tally in tallies.whole if tally.case.rival_checks):
         cases[case.id].samples.pop("score", None)  # A part of it is only relative to the rival.
         cases[case.id].graded = False
@@ -85,10 +107,6 @@ def baseline_of(run: RunRecord, tallies: Tallies) -> Side | None:
     return Side(run.baseline["label"], cases, run=run.baseline.get("run"), judge=run.baseline.get("judge"))
 
 
-def _sample(sums: Sums) -> Sample:
-    return Sample(sums.known, sums.total / sums.known, max(0.0, sums.squares - sums.total**2 / sums.known))
-
-
 def figures_to_data(case: CaseFigures) -> dict[str, Any]:
     """As a case stands in a baseline file. What has its default is left out."""
     outcomes = case.outcomes
@@ -105,13 +123,11 @@ def figures_to_data(case: CaseFigures) -> dict[str, Any]:
     }
     data |= {name: value for name, value in optional.items() if value}
     for name in filter(case.samples.__contains__, FIGURES):
-        size, mean, squares = case.samples[name]
-        deviation = sqrt(squares / max(1, size - 1))
-        data[name] = {
-            "mean": float(f"{mean:.6g}"),
-            "sd": float(f"{deviation * (deviation > 1e-6 * mean):.3g}"),
-        }
-        data[name] |= {} if size == outcomes.total else {"known": size}
+        size = case.samples[name].size
+        data[name] = spread_to_data(case.samples[name]) | ({} if size == outcomes.total else {"known": size})
+    if case.checks:
+        data["checks"] = checks_to_data(case.checks, case.patterns, named=not case.holdout)
+        data["patterns"] = dict(sorted(case.patterns.items(), reverse=True))
     shown = {} if case.holdout else {"outputs": case.outputs, "failure": case.failure}
     return data | {
         name: value for name, value in {**shown, "fingerprints": case.fingerprints}.items() if value
@@ -122,14 +138,17 @@ def figures_from_data(data: Mapping[str, Any]) -> CaseFigures:
     trials, passed, error, ungraded = (
         data.get(name, 0) for name in ("trials", "passed", "error", "ungraded")
     )
-    samples = {}
-    for name in filter(data.get, FIGURES):
-        size = data[name].get("known") or trials
-        samples[name] = Sample(size, data[name]["mean"], data[name]["sd"] ** 2 * (size - 1))
+    samples = {
+        name: spread_from_data(data[name], data[name].get("known") or trials)
+        for name in filter(data.get, FIGURES)
+    }
+    patterns = data.get("patterns") or {}
     return CaseFigures(
         id=data["id"],
         outcomes=Outcomes(passed, trials - passed - error - ungraded, error, ungraded),
         samples=samples,
+        checks=checks_from_data(data.get("checks") or (), patterns),
+        patterns=patterns,
         **{
             name: data[name]
             for name in ("graded", "fingerprints", "holdout", "failure", "outputs")

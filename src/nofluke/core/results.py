@@ -102,6 +102,8 @@ class RunRecord:
     fingerprints: dict[str, str] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)  # A hash of each code and prompt file, by path.
     warnings: list[str] = field(default_factory=list)
+    # False for a run of the first release, which judged cases only as wholes. It keeps its verdict.
+    by_check: bool = True
 
     @property
     def variants_run(self) -> int:
@@ -148,6 +150,11 @@ class Sums:
     total: float = 0.0
     squares: float = 0.0
 
+    def add(self, value: float) -> None:
+        self.known += 1
+        self.total += value
+        self.squares += value * value
+
 
 @dataclass(slots=True)
 class Tally:
@@ -157,6 +164,9 @@ class Tally:
     outcomes: Outcomes = field(default_factory=Outcomes)
     by_wording: dict[int, Outcomes] = field(default_factory=dict)
     by_check: dict[str, Outcomes] = field(default_factory=dict)
+    patterns: dict[str, int] = field(default_factory=dict)  # Trials, by pattern (see core/patterns.py).
+    # By position, where it passed or failed, for each check that gave more than plain 1s and 0s.
+    check_values: dict[int, Sums] = field(default_factory=dict)
     causes: dict[tuple[Status, str], Cause] = field(default_factory=dict)
     sums: dict[str, Sums] = field(default_factory=lambda: {figure: Sums() for figure in FIGURES})
     graded: bool = False  # A trial passed with less than full marks.

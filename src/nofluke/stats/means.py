@@ -16,6 +16,11 @@ class Sample(NamedTuple):
     mean: float
     squares: float  # The sum of squared distances from the mean.
 
+    @classmethod
+    def of_sums(cls, size: int, total: float, squares: float) -> "Sample":
+        """Make a sample from its size, the sum of its values and the sum of their squares."""
+        return cls(size, total / size, max(0.0, squares - total**2 / size))
+
     def scaled(self, factor: float) -> "Sample":
         return Sample(self.size, self.mean * factor, self.squares * factor**2)
 

@@ -182,7 +182,7 @@ def _tables(before: Sums, after: Sums) -> list[Table]:
 
 def _samples(before: Sums, after: Sums) -> list[tuple[Sample, Sample]]:
     def sample(size: float, total: float, squares: float) -> Sample:
-        return Sample(int(size), total / size, max(0.0, squares - total**2 / size))
+        return Sample.of_sums(int(size), total, squares)
 
     rows = zip(before.tolist(), after.tolist(), strict=True)
     return [(sample(*old), sample(*new)) for old, new in rows if old[0] and new[0]]

@@ -155,7 +155,7 @@ class Store:
     def runs(self) -> list[RunRecord]:
         """Newest first."""
         return [
-            RunRecord(**json.loads(text))
+            RunRecord(**{"by_check": False, **json.loads(text)})
             for (text,) in self.query("SELECT record FROM run ORDER BY number DESC")
         ]
 

@@ -2,10 +2,11 @@
 
 import json
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
+from nofluke.core.patterns import SKIPPED, UNGRADED, count_grades, pattern_of
 from nofluke.core.results import (
     FIGURES,
     Cause,
@@ -88,17 +89,44 @@ def tallies_of(store: Store, run: RunRecord) -> Tallies:
         + (", trial" if run.rounds else ""),
         store.number_of(run),
     )
+
+    def counting(position: int, index: int) -> list[Tally]:
+        """Return the tallies that count this trial of this case."""
+        if not run.rounds:
+            return [whole[position]]
+        certain = cases[position].fixed or cases[position].trials
+        limits = (fixed, certain), (common, max(certain, run.rounds[1]))
+        return [whole[position], *(tallies[position] for tallies, trials in limits if index < trials)]
+
+    # Marks do not hold a graded value, and those of the first release do not even say if there is one.
+    to_read = set() if run.by_check else {position for position, case in enumerate(cases) if case.checks}
     for position, *group in groups:
-        _add(whole[position], *group)
-        if run.rounds:
-            certain = cases[position].fixed or cases[position].trials
-            for tally, trials in (
-                (fixed[position], certain),
-                (common[position], max(certain, run.rounds[1])),
-            ):
-                if group[0] < trials:
-                    _add(tally, *group)
+        for tally in counting(position, group[0]):
+            _add(tally, *group)
+        if group[3] != group[3].lower():
+            to_read.add(position)
+    if to_read:
+        _count_from_grades(store, run, to_read, counting)
     return Tallies(whole, fixed, common)
+
+
+def _count_from_grades(
+    store: Store, run: RunRecord, positions: set[int], counting: Callable[[int, int], list[Tally]]
+) -> None:
+    """Count the patterns and the values of these cases' checks from each trial's grades."""
+    for position in positions:
+        for tally in counting(position, 0):
+            tally.patterns.clear()
+    rows = store.query(
+        "SELECT position, trial, status, grades FROM trial"
+        " WHERE run = ? AND position IN (SELECT value FROM json_each(?))",
+        store.number_of(run),
+        json.dumps(list(positions)),
+    )
+    for position, index, status, text in rows:
+        grades = [Grade(*grade) for grade in json.loads(text)]
+        for tally in counting(position, index):
+            count_grades(tally, status, grades)
 
 
 def _add(
@@ -106,6 +134,9 @@ def _add(
 ) -> None:
     reason, short_of_full, *sums = rest
     tally.outcomes.add(status, trials)
+    if pattern := pattern_of(marks, status, len(tally.case.checks)):
+        tally.patterns[pattern] = tally.patterns.get(pattern, 0) + trials
+    marks = marks.lower().replace(SKIPPED, UNGRADED)
     if tally.case.opinions and (rivals := tally.case.rival_checks):
         rest_marks = {mark for position, mark in enumerate(marks) if mark != "f" or position not in rivals}
         otherwise: Status = "failed" if "f" in rest_marks else "ungraded" if "u" in rest_marks else "passed"

@@ -7,13 +7,12 @@ from json.encoder import encode_basestring_ascii as _as_json
 from time import monotonic
 from typing import Any, Self
 
+from nofluke.core.patterns import marks_of
 from nofluke.core.results import RunRecord, TrialRecord
 from nofluke.core.secrets import redact, redacted_json
 from nofluke.core.trace import trace_to_data
 from nofluke.store.answers import DROP, KEEP, Answer, Key
 from nofluke.store.store import Store
-
-MARKS = {True: "p", False: "f", None: "u"}  # One letter for each check, so that SQL can count by check.
 
 OUTCOME_COLUMNS = "status, marks, score, cause, reason, grades"
 
@@ -114,7 +113,7 @@ class TrialWriter:
 
 
 def outcome_columns(trial: TrialRecord) -> tuple[Any, ...]:
-    marks, grades = "".join([MARKS[grade.passed] for grade in trial.grades]), redacted_json(trial.grades)
+    marks, grades = marks_of(trial.grades), redacted_json(trial.grades)
     reason = redact(trial.reason)
     return trial.status, marks, trial.score, _as_json(_cause(trial, reason)), _as_json(reason), grades
 
