@@ -6,7 +6,18 @@ from dataclasses import dataclass
 from math import sqrt
 from typing import Any
 
-from nofluke.core.patterns import FAILED, LETTERS, NO_SAY, PASSED, Patterns, status_of, trials_with
+from nofluke.core.patterns import (
+    ERROR,
+    FAILED,
+    LETTERS,
+    NO_SAY,
+    PASSED,
+    SKIPPED,
+    UNGRADED,
+    Patterns,
+    status_of,
+    trials_with,
+)
 from nofluke.core.results import Outcomes, Tally
 from nofluke.stats.means import Sample
 
@@ -71,6 +82,31 @@ def outcomes_of(patterns: Patterns) -> Outcomes:
     for pattern, trials in patterns.items():
         outcomes.add(status_of(pattern), trials)
     return outcomes
+
+
+def score_of(checks: Sequence[CheckFigures], patterns: Patterns) -> Sample | None:
+    """Return the scores that these checks alone would have given, or None if no trial would have one.
+
+    Patterns do not say how graded values vary together, so the spread is the widest that they allow.
+    """
+    possible = sum(check.weight for check in checks)
+    if not possible or any(NO_SAY in pattern for pattern in patterns):
+        return None
+    plain = Sample(0, 0, 0)
+    for pattern, trials in patterns.items():
+        if UNGRADED not in pattern:
+            passed = (check for check, letter in zip(checks, pattern, strict=True) if letter == PASSED)
+            earned = sum(check.weight for check in passed if not check.values)
+            plain = plain.joined(Sample(trials, earned / possible, 0))
+    if not plain.size:
+        return None
+    mean, spread = plain.mean, sqrt(plain.squares / plain.size)
+    for position, check in enumerate(checks):
+        if check.values:
+            zeros = Sample(trials_with(patterns, position, ERROR + SKIPPED), 0, 0)
+            part = check.values.joined(zeros).scaled(check.weight / possible)
+            mean, spread = mean + part.mean, spread + sqrt(part.squares / max(1, part.size))
+    return Sample(plain.size, mean, spread**2 * plain.size)
 
 
 def spread_to_data(sample: Sample) -> dict[str, Any]:

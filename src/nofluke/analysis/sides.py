@@ -1,7 +1,7 @@
 """One side of a comparison: a run or a baseline, reduced to figures for each case."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nofluke.analysis.check_figures import (
@@ -9,7 +9,10 @@ from nofluke.analysis.check_figures import (
     checks_from_data,
     checks_of,
     checks_to_data,
+    narrowed,
+    outcomes_of,
     patterns_of,
+    score_of,
     spread_from_data,
     spread_to_data,
 )
@@ -41,6 +44,7 @@ class CaseFigures:
     patterns: Patterns = field(default_factory=dict)  # The trials of `outcomes`, with a letter a check,
     common_patterns: Patterns | None = None  # those of `common`,
     whole_patterns: Patterns | None = None  # and those of `whole`.
+    judge: dict[str, Any] | None = None  # The one that graded its judged checks, if it has any.
 
 
 @dataclass
@@ -63,6 +67,34 @@ def masked(case_id: str) -> str:
 def difference_between(old: Mapping[str, str], new: Mapping[str, str]) -> str | None:
     """What was edited, going by two sets of fingerprints."""
     return next((name for name in DEFINING if name in old and name in new and old[name] != new[name]), None)
+
+
+def with_checks(case: CaseFigures, positions: Sequence[int]) -> CaseFigures:
+    """Return the figures that a case would have with only the checks at these positions, in this order.
+
+    A trial is ungraded if its judge was skipped for the failure of a check that is left out.
+    """
+    checks, patterns = [case.checks[position] for position in positions], narrowed(case.patterns, positions)
+    common, whole = (of and narrowed(of, positions) for of in (case.common_patterns, case.whole_patterns))
+    samples = dict(case.samples)
+    if (
+        len(checks) < len(case.checks)
+        and samples.pop("score", None)
+        and (score := score_of(checks, patterns))
+    ):
+        samples["score"] = score
+    return replace(
+        case,
+        outcomes=outcomes_of(patterns),
+        common=outcomes_of(common) if common else None,
+        whole=outcomes_of(whole) if whole else None,
+        samples=samples,
+        graded=case.graded and any(check.values for check in checks),
+        checks=checks,
+        patterns=patterns,
+        common_patterns=common,
+        whole_patterns=whole,
+    )
 
 
 def side_of(run: RunRecord, tallies: Tallies) -> Side:
@@ -130,7 +162,9 @@ def figures_to_data(case: CaseFigures) -> dict[str, Any]:
         data["patterns"] = dict(sorted(case.patterns.items(), reverse=True))
     shown = {} if case.holdout else {"outputs": case.outputs, "failure": case.failure}
     return data | {
-        name: value for name, value in {**shown, "fingerprints": case.fingerprints}.items() if value
+        name: value
+        for name, value in {**shown, "judge": case.judge, "fingerprints": case.fingerprints}.items()
+        if value
     }
 
 
@@ -151,7 +185,7 @@ def figures_from_data(data: Mapping[str, Any]) -> CaseFigures:
         patterns=patterns,
         **{
             name: data[name]
-            for name in ("graded", "fingerprints", "holdout", "failure", "outputs")
+            for name in ("graded", "fingerprints", "holdout", "failure", "outputs", "judge")
             if name in data
         },
     )
