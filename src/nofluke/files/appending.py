@@ -1,6 +1,5 @@
 """Adding to a list in a YAML file, and leaving every other character of the file as it is."""
 
-import fcntl
 import io
 import json
 import os
@@ -73,17 +72,24 @@ def _json_text(value: Any) -> str:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Two commands that add to one file take turns. The lock is its folder's, since the file is replaced."""
+    """Make commands that add to one file take turns. The lock is apart, since the file is replaced."""
+    with warnings.catch_warnings(action="ignore"):  # It warns on a system that has no native locks.
+        import filelock
+
+    real = path.resolve()
+    lock = filelock.FileLock(real.with_name(f".{real.name}.lock"))
     try:
-        folder = os.open(path.resolve().parent, os.O_RDONLY)
+        real.parent.stat()  # filelock would make a folder that is missing.
+        lock.acquire()
     except OSError as error:
         raise NoflukeError(f"cannot write {shown(path)}: {error.strerror}", "check its folder") from None
     try:
-        with suppress(OSError):  # Some network file systems have no locks.
-            fcntl.flock(folder, fcntl.LOCK_EX)
         yield
     finally:
-        os.close(folder)
+        if filelock.has_fcntl:  # Only this kind of lock leaves its file. A waiter notices that it is gone.
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
+        lock.release()
 
 
 def append_item(path: Path, key: str, item: Any, *, head: dict[str, Any]) -> None:

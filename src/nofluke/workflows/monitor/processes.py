@@ -1,6 +1,5 @@
 """The processes that the monitor starts, and the lock that keeps it alone."""
 
-import fcntl
 import json
 import os
 import secrets
@@ -14,6 +13,7 @@ from pathlib import Path
 
 from nofluke.core.errors import NoflukeError
 from nofluke.files.processes import Exited
+from nofluke.processes.platform import require_posix
 
 _GRACE_SECONDS = 15
 
@@ -21,6 +21,9 @@ _GRACE_SECONDS = 15
 @contextmanager
 def locked(path: Path, waiting: Callable[[], None]) -> Iterator[int]:
     """`waiting` is called before any wait. The system lets go of the lock however the process ends."""
+    require_posix("`nofluke monitor`")  # Its runs inherit the lock, and are ended as process groups.
+    import fcntl
+
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o666)
     except OSError as error:
