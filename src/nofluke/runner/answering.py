@@ -10,6 +10,7 @@ from nofluke.core.parts import Template
 from nofluke.core.protocols import Agent, Context
 from nofluke.core.timing import answer_in_time
 from nofluke.runner.turns import bound, converse
+from nofluke.traces.answer import keep_answer
 
 
 async def get_answer(agent: Agent | Template[Agent], context: Context) -> None:
@@ -26,3 +27,4 @@ async def get_answer(agent: Agent | Template[Agent], context: Context) -> None:
     if len(text_of(context.trace.output)) > limits.TRACE_CHARS:
         context.trace.output = None
         context.trace.error = f"the output is over the limit of {limits.TRACE_CHARS // limits.MB} MB"
+    keep_answer(context.trace)

@@ -7,6 +7,7 @@ from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.parts import Template
 from nofluke.core.protocols import Agent, Context
 from nofluke.core.trace import Trace
+from nofluke.traces.answer import keep_answer
 
 _SUMMED = ("steps", "cost", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
@@ -31,6 +32,7 @@ async def converse(agent: Agent | Template[Agent], context: Context) -> None:
         try:
             await bound(agent, context).answer(context)
         finally:
+            keep_answer(context.trace)
             _add_turn(whole, turn, context.trace)
             context.case, context.trace = case, whole
         if whole.error is not None:

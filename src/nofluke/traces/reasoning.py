@@ -1,10 +1,8 @@
 """Takes a model's reasoning out of its answer, where the two come as one text."""
 
 import re
-from typing import Any
 
 from nofluke.core.data import UNSET, json_in
-from nofluke.core.trace import Trace
 
 # Models are trained to write these. A chat template may write the opening one, so that the reply lacks it.
 _TOKENS = {
@@ -90,25 +88,3 @@ def _is_mentioned(text: str, start: int, end: int) -> bool:
     if before and before[-1] in _QUOTES and after and after in "`'\"’”":
         return True
     return len(before) == 2 and before[1] == " " and before[0] not in ".!?\n" and after != "\n"
-
-
-def drop_reasoning(trace: Trace) -> None:
-    """Take the reasoning out of a trace's output and replies. The output as it came goes into `meta`."""
-    for message in trace.messages:
-        if message["role"] == "assistant":
-            message["content"] = _answer_in(message["content"])
-    answer = _answer_in(trace.output)
-    if answer is trace.output or answer == trace.output:
-        return
-    trace.meta = {**trace.meta, "output_with_reasoning": trace.output}
-    trace.output = answer
-    if answer == "" and not trace.tool_calls and trace.error is None:
-        trace.error = "the agent gave only reasoning, and no answer"
-
-
-def _answer_in(value: Any) -> Any:
-    if isinstance(value, str):
-        return without_reasoning(value)
-    if isinstance(value, dict):
-        return {key: _answer_in(item) for key, item in value.items()}
-    return [_answer_in(item) for item in value] if isinstance(value, list) else value

@@ -26,6 +26,7 @@ from nofluke.runner.folders import folder_around
 from nofluke.runner.grading import grade
 from nofluke.runner.lane import Lane
 from nofluke.runner.loop import run_to_end
+from nofluke.traces.answer import keep_answer
 from nofluke.traces.calls import BadTranscript
 
 _NO_TRIAL = live.Trial("expect", 0, 0)
@@ -60,6 +61,7 @@ class Answer(PythonAgent):
         if log is not None:
             self._has_tools = isinstance(log, BodyLog) and not log.calls and log.has_tools()
             self._add_what_was_seen(log, self.output if isinstance(self.output, Trace) else None, context)
+        keep_answer(context.trace)
         return context.trace
 
 
