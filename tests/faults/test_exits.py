@@ -232,6 +232,34 @@ def test_a_thread_that_spins_on_after_its_timeout_is_ended_and_no_trial_runs_twi
     assert calls(project) == [str(index) for index in range(100)]
 
 
+def test_a_slow_import_costs_one_trial_and_not_the_process(project):
+    project.write("heavy.py", "import time\ntime.sleep(7)")
+    project.write("lazy.py", "async def answer(text):\n    import heavy\n    return text")
+
+    _, rows = run(project, "a", "b", "c", agent="lazy.py:answer")
+
+    assert rows == [("error", "timed out after 3 s"), PASSED, PASSED]
+
+
+def test_a_wait_for_the_store_is_charged_to_no_trial(project):
+    project.write(
+        "locks.py",
+        """
+        import asyncio, sqlite3, threading
+
+        async def answer(text):
+            await asyncio.sleep(0.2 if text == "a" else 0.5)
+            if text == "a":  # As another process might.
+                store = sqlite3.connect(".nofluke/runs.db", check_same_thread=False)
+                store.execute("BEGIN IMMEDIATE")
+                threading.Timer(7, store.close).start()
+            return await asyncio.sleep(0.01, text)
+        """,
+    )
+
+    assert run(project, "a", "b", agent="locks.py:answer")[1] == [PASSED, PASSED]
+
+
 @pytest.mark.parametrize("act", ["os._exit(0)", "os.execvp('true', ['true'])"])
 def test_an_exit_on_import_is_no_verdict(project, act):
     project.write("exits.py", f"import os\n{act}")

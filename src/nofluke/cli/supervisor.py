@@ -101,7 +101,7 @@ async def _stop(child: Child) -> None:
     child.signal(STOP)
     for _ in range(int(_STOP_SECONDS / POLL_SECONDS)):
         await asyncio.sleep(POLL_SECONDS)
-        if child.watchdog.seconds_stuck > _STUCK_SECONDS:
+        if child.watchdog.seconds_stuck > _STUCK_SECONDS and not child.watchdog.is_in_fixture:
             break
     child.kill()
 

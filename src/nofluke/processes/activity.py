@@ -5,7 +5,18 @@ from contextvars import ContextVar
 from time import monotonic_ns
 from typing import TYPE_CHECKING
 
-from nofluke.processes.board import ABANDONED, LIMIT, RUNNING, SINCE, STEP, THREAD, WIDTH, TrialKey, board
+from nofluke.processes.board import (
+    ABANDONED,
+    LIMIT,
+    RUNNING,
+    SCHEDULER,
+    SINCE,
+    STEP,
+    THREAD,
+    WIDTH,
+    TrialKey,
+    board,
+)
 
 if TYPE_CHECKING:
     from nofluke.core.protocols import Context
@@ -57,6 +68,7 @@ class Activity:
         _in_flight.discard(self)
         board.free_row(self.row)
         self.row = 0
+        board.cells[RUNNING] = SCHEDULER
 
 
 current_activity: ContextVar[Activity | None] = ContextVar("nofluke_activity", default=None)

@@ -12,20 +12,22 @@ from itertools import count
 from typing import NamedTuple
 
 AGENT, FIXTURE = -1, -2  # A trial's steps. Any other step is a check, by its position in the case.
+SCHEDULER = -1  # The event loop is in our own work between trials, such as waiting for the store.
 TrialKey = tuple[int, int, int]  # The run's id as a number, the case's position and the trial's index.
 
 _ROW = struct.Struct("8q")
 _SIZE = 2**17 * _ROW.size  # More rows than a process can have threads. Those not used take no memory.
 WIDTH = 8
-THREAD_BEAT, LOOP_BEAT, RUNNING, DEBUGGING, RETIRING, LAST_ROW = range(6)  # The cells of `Header`.
+THREAD_BEAT, LOOP_BEAT, RUNNING, DEBUGGING, IMPORTING, RETIRING, LAST_ROW = range(7)  # The cells of `Header`.
 STEP, LIMIT, THREAD, SINCE, ABANDONED = range(3, 8)  # The cells of `Entry` that follow its key.
 
 
 class Header(NamedTuple):
     thread_beat: int  # Goes up while any Python thread can run.
     loop_beat: int  # Goes up while the event loop turns.
-    running: int  # The row of the trial whose code the event loop is in, or 0.
+    running: int  # The row of the trial whose code the event loop is in, 0 if unknown, or SCHEDULER.
     debugging: int  # Not 0 while someone is at a debugger's prompt.
+    importing: int  # Not 0 while the main thread is importing a module.
     retiring: int  # Set by the parent: start no more trials, since a new process is to take over.
     last_row: int  # No later row has been used.
 

@@ -9,13 +9,15 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib import import_module
+from types import FrameType
 from typing import Any
 
 from nofluke.core.secrets import hide_environment
 from nofluke.processes.activity import hold_up_trials
-from nofluke.processes.board import DEBUGGING, THREAD_BEAT, board
+from nofluke.processes.board import DEBUGGING, IMPORTING, THREAD_BEAT, board
 from nofluke.processes.guard import rely_on_parents_guard
 
 LENGTH = struct.Struct("!Q")  # Comes before each pickled message.
@@ -83,17 +85,25 @@ def _beat() -> None:
     while True:
         began = time.monotonic()
         time.sleep(BEAT_SECONDS)
+        stacks = sys._current_frames()
         board.cells[THREAD_BEAT] += 1
-        board.cells[DEBUGGING] = debugging = is_debugging()
+        board.cells[IMPORTING] = _is_importing(stacks.get(threading.main_thread().ident or 0))
+        board.cells[DEBUGGING] = debugging = _is_debugging(stacks.values())
+        del stacks  # They keep other threads' variables alive.
         if debugging:
             hold_up_trials(time.monotonic() - began)
 
 
-def is_debugging() -> bool:
+def _is_importing(innermost: FrameType | None) -> bool:
+    frames = traceback.walk_stack(innermost) if innermost else ()
+    return any(frame.f_code.co_filename.startswith("<frozen importlib") for frame, _ in frames)
+
+
+def _is_debugging(stacks: Iterable[FrameType]) -> bool:
     """Return whether any thread is waiting at the prompt of pdb, or of a debugger built on it."""
     debugger = getattr(sys.modules.get("pdb"), "Pdb", None)
     return debugger is not None and any(
-        frame.f_code is debugger.interaction.__code__
-        for innermost in sys._current_frames().values()
+        frame.f_code is getattr(debugger.interaction, "__code__", None)
+        for innermost in stacks
         for frame, _ in traceback.walk_stack(innermost)
     )

@@ -5,11 +5,13 @@ import signal
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from nofluke.processes.board import AGENT, FIXTURE, BoardReader, Entry
+from nofluke.processes.board import AGENT, FIXTURE, SCHEDULER, BoardReader, Entry
 
 POLL_SECONDS = 0.25
 # Beyond a step's own limit. The child may be on the point of timing the step out itself.
 _MARGIN_SECONDS = 2.0
+# An import is paid for once in a process. Were it cut short, every new process would be too.
+_IMPORT_SECONDS = 30.0
 _BUSY_SHARE = 0.05  # Of a core. A thread that waits for the interpreter's lock uses far less.
 _SPINNING_SECONDS = 1.0  # Of CPU, used by a thread since its trial timed out.
 
@@ -63,11 +65,13 @@ class Watchdog:
         self._threads_stuck = self._loop_stuck = 0.0  # For how many seconds.
         self._cpu_when_stuck: dict[int, float] = {}
         self._cpu_when_abandoned: dict[int, float] = {}
+        self.is_in_fixture = False  # The event loop is in a set-up or a teardown.
         self.spinning: Entry | None = None  # A thread that was left behind, and slows the other trials.
 
     @property
     def seconds_stuck(self) -> float:
-        return max(self._threads_stuck, self._loop_stuck)
+        """Return for how long the child has been held up, beyond what an import may take."""
+        return max(self._threads_stuck, self._loop_stuck) - (_IMPORT_SECONDS if self._header.importing else 0)
 
     async def until_stuck(self) -> Death:
         """Return once a trial has held up the whole process for longer than its step may take."""
@@ -75,6 +79,7 @@ class Watchdog:
             await asyncio.sleep(POLL_SECONDS)
             entries = self._board.entries()
             self._count_beats(entries)
+            self.is_in_fixture = any(e.row == self._header.running and e.step == FIXTURE for e in entries)
             self._look_for_spinning([entry for entry in entries if entry.abandoned])
             if self.seconds_stuck > _MARGIN_SECONDS and entries and not self._header.debugging:
                 suspects = self._stuck_ones(entries)
@@ -83,9 +88,9 @@ class Watchdog:
 
     def _count_beats(self, entries: list[Entry]) -> None:
         before, self._header = self._header, self._board.header()
-        in_a_run = any(not entry.abandoned for entry in entries)
+        in_a_trial = self._header.running != SCHEDULER and any(not entry.abandoned for entry in entries)
         threads_ran = self._header.thread_beat != before.thread_beat
-        loop_turned = self._header.loop_beat != before.loop_beat or not in_a_run
+        loop_turned = self._header.loop_beat != before.loop_beat or not in_a_trial
         if self._header.debugging != before.debugging:  # Time at the prompt is nobody's.
             loop_turned = True
         self._threads_stuck = 0 if threads_ran else self._threads_stuck + POLL_SECONDS

@@ -47,9 +47,9 @@ def _run_callback(callback: Callable[..., Any], args: tuple[Any, ...]) -> None:
     try:
         callback(*args)
     finally:
+        if (seconds := perf_counter() - began) > _BLOCKING_SECONDS and board.cells[RUNNING]:
+            hold_up_trials(seconds, but=current_activity.get())
         board.cells[RUNNING] = 0
-        if (seconds := perf_counter() - began) > _BLOCKING_SECONDS and activity is not None and activity.row:
-            hold_up_trials(seconds, but=activity)
 
 
 # More than one only if runs overlap: in several threads, or when an agent starts a run of its own.

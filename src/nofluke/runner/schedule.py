@@ -59,19 +59,20 @@ class _Ledger:
         if isinstance(self.trials, Trials):
             self.trials.answers = answers
         self._store = store
-        self._sources: Sources | None = Sources(job.plan)
-        self._record_sources(self._sources.code())
+        self._sources = None if any(map(any, self.done)) else Sources(job.plan)
+        if self._sources:
+            self._record_sources(self._sources.code())
 
     def add(self, trial: TrialRecord, *, was_run: bool) -> None:
         if self._sources and was_run:
-            self._record_sources(self._sources.prompts())
+            self._record_sources(self._sources.unchanged())
             self._sources = None
         self.writer.add(trial)
         self.done[trial.case][trial.index] = 1
 
     def _record_sources(self, hashes: dict[str, str]) -> None:
-        if hashes and not self.run.finished:
-            self.run.sources |= hashes
+        if hashes != self.run.sources:
+            self.run.sources = hashes
             self._store.update_run(self.run)
 
     def is_coming(self, position: int, index: int) -> bool:

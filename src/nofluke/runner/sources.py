@@ -28,10 +28,9 @@ class Sources:
     def code(self) -> dict[str, str]:
         return {self._name(path): then for path, then in self._hashes.items() if is_code(path)}
 
-    def prompts(self) -> dict[str, str]:
-        """Return the other files. Call it after a trial: one that has changed by then is the agent's log."""
-        others = {path: then for path, then in self._hashes.items() if not is_code(path)}
-        return {self._name(path): then for path, then in others.items() if hash_of(path) == then}
+    def unchanged(self) -> dict[str, str]:
+        """Return every file's hash, after a trial. One that has changed by then is the agent's to write."""
+        return {self._name(path): then for path, then in self._hashes.items() if hash_of(path) == then}
 
     def _name(self, path: Path) -> str:
         try:
@@ -40,8 +39,9 @@ class Sources:
             return str(path)
 
 
-def edited_files(run: RunRecord, plan: Plan) -> Iterator[str]:
+def edited_files(run: RunRecord, plan: Plan, *, only_code: bool) -> Iterator[str]:
     """Yield the files that have changed since the run started."""
     for name, then in sorted(run.sources.items()):
-        if hash_of(Path(os.path.normpath(plan.workspace.folder / name))) != then:
+        path = Path(os.path.normpath(plan.workspace.folder / name))
+        if (is_code(path) or not only_code) and hash_of(path) != then:
             yield name

@@ -40,9 +40,13 @@ def resumed_plan(draft: Draft, run: RunRecord, store: Store, options: Options) -
     return plan
 
 
-def refuse_changes(run: RunRecord, plan: Plan, store: Store) -> None:
-    """Refuse a plan whose trials would not mean what the run's earlier ones did."""
-    if changes := list(dict.fromkeys(_changes(run, store.cases(run), plan))):
+def refuse_changes(run: RunRecord, plan: Plan, store: Store, *, was_stopped: bool = True) -> None:
+    """Refuse a plan whose trials would not mean what the run's earlier ones did.
+
+    If the run never stopped, a file that is not code was more likely written by the agent than edited.
+    """
+    files = [f"the file {name} changed" for name in edited_files(run, plan, only_code=not was_stopped)]
+    if changes := list(dict.fromkeys([*_changes(run, store.cases(run), plan), *files])):
         listed = "; ".join(changes[:5]) + (f"; and {len(changes) - 5:,} more" if len(changes) > 5 else "")
         raise NoflukeError(
             f"the suite has changed since run {run.id} started: {listed}", "undo that, or start a new run"
@@ -55,7 +59,6 @@ def _changes(run: RunRecord, before: list[CaseRecord], plan: Plan) -> Iterator[s
         for name, mark in run.fingerprints.items()
         if plan.fingerprints.get(name) != mark
     )
-    yield from (f"the file {name} changed" for name in edited_files(run, plan))
     if (run.baseline or {}).get("digest") != (plan.baseline or {}).get("digest"):
         yield "the baseline changed"
     old, new = (

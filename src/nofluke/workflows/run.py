@@ -131,7 +131,7 @@ def _take_over(group: Group, store: Store) -> None:
         return
     for job, run_id in zip(group, run_ids, strict=True):
         job.run, job.stored = store.find_run(run_id), True
-        refuse_changes(job.run, job.plan, store)
+        refuse_changes(job.run, job.plan, store, was_stopped=False)
 
 
 def _trials_for(group: Group, options: Options, concurrency: int) -> AbstractAsyncContextManager[MakeTrials]:
