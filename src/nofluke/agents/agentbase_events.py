@@ -5,7 +5,7 @@ from typing import Any
 
 from nofluke.core.data import structured, text_of, to_data
 from nofluke.core.trace import ToolCall, Trace
-from nofluke.models.failures import message_of
+from nofluke.models.complaints import message_of
 from nofluke.traces.calls import BadTranscript, set_args, set_result
 from nofluke.traces.reported import read_figure
 

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
+from nofluke.agents.judge import FLAW
 from nofluke.core.errors import AgentError, NoflukeError
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Agent, Context
 from nofluke.files.prompts import prompt_text
 from nofluke.models.chat import Reply, Request
+from nofluke.models.endings import Ending
+from nofluke.models.failures import NoAccess
 from nofluke.models.model import Model
-
-_ABOUT_THE_ACCOUNT = ("the API key was rejected", "the quota is spent")
 
 
 @dataclass(kw_only=True)
@@ -31,8 +32,11 @@ class JudgeModel(Model, Agent):
 
     async def answer(self, context: Context) -> None:
         reply, trace = await self._reply(context), context.trace
-        trace.output, trace.model, trace.cost = reply.text, reply.model, reply.cost
-        trace.meta["cut_off"] = reply.finish_reason in ("length", "content_filter")
+        trace.output, trace.model, trace.cost = reply.raw_text, reply.model, reply.cost
+        if reply.ending is Ending.CUT_OFF:
+            trace.mark_cut_off()
+        elif reply.flaw:  # Not raised, so that the reply is kept and its cost is counted.
+            trace.meta[FLAW] = reply.flaw
         if reply.usage is not None:
             trace.input_tokens, trace.output_tokens = reply.usage.input_tokens, reply.usage.output_tokens
 
@@ -42,11 +46,10 @@ class JudgeModel(Model, Agent):
         if self._has_schemas:
             try:
                 return await self.ask(Request(messages, schema=context.case.meta["schema"]), context)
-            except AgentError:
+            except NoAccess:
+                raise
+            except (AgentError, NoflukeError):  # A router answers 404 if none of its hosts takes a schema.
                 pass  # If the schema was not the trouble, the same error comes again.
-            except NoflukeError as error:  # A router answers 404 if none of its hosts takes a schema.
-                if error.problem.startswith(_ABOUT_THE_ACCOUNT):
-                    raise
         reply = await self.ask(Request(messages), context)
         self._has_schemas = False
         return reply

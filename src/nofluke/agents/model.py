@@ -11,13 +11,14 @@ from nofluke.agents.shapes import shape_of
 from nofluke.agents.tools import Tool, Usable, by_name, carry_out
 from nofluke.core.case import Case, Message, conversation_of
 from nofluke.core.data import UNSET, count, json_in, quoted, to_data
-from nofluke.core.errors import AgentError, NoflukeError
+from nofluke.core.errors import AgentError, NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Agent, Context
 from nofluke.core.spec import NUMERIC
 from nofluke.core.trace import Trace
 from nofluke.files.prompts import prompt_text
-from nofluke.models.chat import Reply, Request
+from nofluke.models.chat import RAISE_THE_CAP, Reply, Request
+from nofluke.models.endings import Ending
 from nofluke.models.model import Model
 
 _FIGURES = ("cost", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
@@ -95,8 +96,9 @@ class ModelAgent(Model, Agent):
             reply = await self.ask(Request([*system, *history], offers, schema), context)
             history.append(reply)
             _add_step(context.trace, reply)
-            if reply.finish_reason == "content_filter":
-                raise AgentError("the provider's content filter withheld the reply")
+            if reply.ending not in (Ending.NORMAL, Ending.CUT_OFF):
+                blame = Ungraded if reply.ending is Ending.UNKNOWN else AgentError
+                raise blame(f"the model's reply is no answer: {reply.flaw}")
             if not reply.calls:
                 return reply
             if step < self.max_steps:  # The model would never see the results of the last step's calls.
@@ -106,19 +108,21 @@ class ModelAgent(Model, Agent):
         )
 
     def _take_answer(self, reply: Reply, context: Context) -> None:
-        context.trace.output = reply.text
-        if reply.finish_reason == "length":
-            if not reply.text.strip() or self._shape:
-                raise AgentError(
-                    "the model ran out of tokens before it answered; raise the cap in `settings`"
-                )
+        context.trace.output = text = reply.text
+        if reply.ending is Ending.CUT_OFF:
+            if not text.strip() or self._shape:
+                raise AgentError(f"the model ran out of tokens before it answered; {RAISE_THE_CAP}")
+            context.trace.mark_cut_off()
             context.workspace.warn(
-                "some replies were cut off at the token cap, and were graded as they stood"
+                f"some replies were cut off at the token cap, and were graded as they stood; {RAISE_THE_CAP}"
             )
+        has_reasoned = reply.has_reasoning or text != reply.raw_text
+        if has_reasoned and not text.strip() and not context.trace.tool_calls:
+            raise AgentError("the model gave only reasoning, and no answer")
         if self._shape:
-            answer = json_in(reply.text)
+            answer = json_in(text)
             if answer is UNSET:
-                raise AgentError(f"`output_schema` asks for JSON, but the reply is {quoted(reply.text)}")
+                raise AgentError(f"`output_schema` asks for JSON, but the reply is {quoted(text)}")
             context.trace.output = context.trace.messages[-1]["content"] = to_data(answer, lenient=True)
             if misfit := self._shape.misfit(context.trace.output):
                 raise AgentError(f"the reply does not fit `output_schema`: {misfit}")
@@ -138,8 +142,8 @@ class ModelAgent(Model, Agent):
 def _add_step(trace: Trace, reply: Reply) -> None:
     """At once, so that a timeout or an error later on loses none of it."""
     assert trace.tool_calls is not None and trace.steps is not None
-    if reply.text:
-        trace.messages.append({"role": "assistant", "content": reply.text})
+    if text := reply.text:
+        trace.messages.append({"role": "assistant", "content": text})
     for call in reply.calls:
         call.after = len(trace.messages)
     trace.tool_calls += reply.calls

@@ -10,12 +10,13 @@ from typing import Any
 from nofluke.checks.judge_lines import Answer, answers_in_lines, value_of
 from nofluke.checks.judge_prompts import CLOSING, OPENING, Rubric
 from nofluke.core.data import text_of
-from nofluke.models.chat import without_thinking
+from nofluke.traces.reasoning import without_reasoning
 
 _LONGEST = 100_000  # Characters.
 _KEYS = {"criteria": ("score", "rating"), "pairwise": ("winner", "verdict", "better")}
 _PASS_KEYS = ("pass", "passed", "verdict", "result", "agrees")
 _REASON_KEYS = ("reason", "reasoning", "explanation", "evidence", "feedback")
+_MARKER = re.compile(r"[<\[◁][\w/|:]*(think|thought|reasoning|scratchpad|channel|\|start)", re.I)
 _START = re.compile(r'\{\s*"|\[\s*\{')
 
 
@@ -52,9 +53,9 @@ def _words(text: str) -> str:
 
 
 def read_reply(reply: str, rubric: Rubric, material: str) -> Verdicts:
-    # A closing tag that the judge quotes from the graded text must not cut its reply in two.
-    quotes_tag = "</think>" in material and not reply.lstrip().startswith("<think>")
-    text, quotes = reply if quotes_tag else without_thinking(reply), _Quotes(material)
+    # A marker that the judge quotes from the graded text must not cut its reply in two.
+    may_quote = _MARKER.search(material) and not _MARKER.match(reply.lstrip())
+    text, quotes = reply if may_quote else without_reasoning(reply), _Quotes(material)
     if OPENING in text or CLOSING in text:  # It repeats the prompt. Only what follows that is its own.
         text = text.rpartition(CLOSING)[2] if CLOSING in text else ""
         if not text.strip(" \n'\"]}"):

@@ -60,8 +60,8 @@ class Judgement:
         assert judge is not None
         reply = await judge.ask(prompt, self._rubric.schema(), self._context)
         self._note(reply)
-        if reply.cut_off:
-            raise Unreadable("it was cut off at the token cap")
+        if reply.flaw:
+            raise Unreadable(reply.flaw)
         return read_reply(reply.text, self._rubric, material.text)
 
     def _note(self, reply: JudgeReply) -> None:

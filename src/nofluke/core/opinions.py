@@ -29,7 +29,7 @@ class Opinion:
 @dataclass(slots=True)
 class JudgeReply:
     text: str
-    cut_off: bool
+    flaw: str | None  # Why the text is not a whole reply, such as that it was cut off.
     model: str | None  # The version that really answered.
     cost: float | None
     tokens: int | None

@@ -46,6 +46,14 @@ class Trace:
         return self.input_tokens + self.output_tokens
 
     @property
+    def is_cut_off(self) -> bool:
+        """Tell whether a token cap ended a reply, so that nobody knows how it would have gone on."""
+        return self.meta.get("finish_reason") == "length"
+
+    def mark_cut_off(self) -> None:
+        self.meta["finish_reason"] = "length"
+
+    @property
     def replies(self) -> list[Any]:
         """Every assistant message, ending with the output."""
         replies = [m["content"] for m in self.messages if m["role"] == "assistant" and m["content"]]

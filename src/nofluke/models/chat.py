@@ -1,14 +1,20 @@
 """What is said to a model and what it says back, whoever the provider is."""
 
-from collections.abc import Sequence
+import json
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from nofluke.core.case import Message
-from nofluke.core.data import text_of
+from nofluke.core.data import clip, quoted, text_of
 from nofluke.core.protocols import Context
 from nofluke.core.trace import ToolCall
+from nofluke.models.endings import Ending
 from nofluke.models.prices import Usage
+from nofluke.traces.reasoning import without_reasoning
+
+RAISE_THE_CAP = "raise `max_tokens` or `max_completion_tokens` in `settings`"
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,13 +30,33 @@ class Offer:
 class Reply:
     """Put back among the messages, it stands for itself and for the results of its calls."""
 
-    text: str
+    raw_text: str  # With any reasoning that the model wrote into it.
     calls: list[ToolCall]
-    finish_reason: str | None  # "length" and "content_filter" mean the same for every provider.
+    ending: Ending
+    finish_reason: str  # In the provider's words.
     model: str
     usage: Usage | None
     native: Any  # As the provider wants it back, signed reasoning included.
+    has_reasoning: bool = False  # In a field of its own.
     cost: float | None = None
+
+    @property
+    def text(self) -> str:
+        return without_reasoning(self.raw_text)
+
+    @property
+    def flaw(self) -> str | None:
+        """Say why this is not a whole answer, or return None if it is one."""
+        match self.ending:
+            case Ending.NORMAL:
+                return None
+            case Ending.CUT_OFF:
+                return "it was cut off at the token cap"
+            case Ending.FILTERED:
+                return f"the provider's content filter withheld it ({clip(self.finish_reason, 80)})"
+            case Ending.MALFORMED:
+                return f"the provider found it malformed ({clip(self.finish_reason, 80)})"
+        return f"it ended with {quoted(self.finish_reason, 80)}, which is not known to be a normal finish"
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +70,8 @@ class Chat(Protocol):
     """One provider's protocol."""
 
     host: str
-    url: str  # Without its secrets.
+    url: str  # Without its secrets. It is part of fingerprints.
+    tool_name: re.Pattern[str]  # The names that the provider allows.
 
     def admit(self, messages: Sequence[Message]) -> None:
         """Raise NoflukeError if these could not be sent."""
@@ -58,9 +85,14 @@ def result_text(call: ToolCall) -> str:
     return f"Error: {call.error}" if call.error and call.result is None else text_of(call.result)
 
 
-def without_thinking(text: str) -> str:
-    """Reasoning is not the answer. A chat template may have opened the tag, and a token cap may cut it."""
-    before, closed, after = text.partition("</think>")
-    if before.lstrip().startswith("<think>") or (closed and "<think>" not in before):
-        return after.lstrip()
-    return text
+def with_ids(calls: Sequence[ToolCall], used: set[str]) -> Iterator[tuple[ToolCall, str]]:
+    """Give each call an id that is not in `used`. Servers refuse the missing ids that they gave out."""
+    for call in calls:
+        call_id = call.id if call.id and call.id not in used else f"call{len(used):05}"
+        used.add(call_id)
+        yield call, call_id
+
+
+def arguments_text(call: ToolCall) -> str:
+    """Return a call's arguments as they go back. Servers refuse the broken ones that they gave out."""
+    return json.dumps(call.args if isinstance(call.args, dict) else {})

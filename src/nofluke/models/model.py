@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from nofluke.core.case import Message
@@ -14,8 +15,9 @@ from nofluke.models.chat import Chat, Reply, Request
 from nofluke.models.credentials import read_headers
 from nofluke.models.prices import Price, Usage, listed_cost
 from nofluke.models.retry import Retrying
+from nofluke.models.tool_names import ToolNames
 
-_RESERVED = ("model", "messages", "tools", "stream", "n", "max_retries")
+_RESERVED = ("model", "messages", "input", "tools", "stream", "background", "n", "max_retries")
 
 
 @dataclass(kw_only=True)
@@ -75,9 +77,10 @@ class Model(Retrying):
     async def ask(self, request: Request, context: Context) -> Reply:
         """Raises Ungraded in an outage, AgentError if the request is refused, NoflukeError if the key is."""
         chat = self._chat
-        reply = await self.with_retries(
-            lambda: chat.send(request, self._settings, context), chat.host, context, self.model
-        )
+        names = ToolNames(request, chat.tool_name)
+        send = partial(chat.send, names.in_request(request), names.in_settings(self._settings), context)
+        reply = await self.with_retries(send, chat.host, context, self.model)
+        names.restore(reply)
         if reply.usage is not None and self.price is not None:
             reply.cost = self.price.of(reply.usage)
         elif reply.usage is not None:

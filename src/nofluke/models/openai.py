@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions protocol, which vLLM, Ollama, OpenRouter and most others also speak."""
+"""A server with OpenAI's protocols, and the choice between Responses and Chat Completions."""
 
 import json
 import os
@@ -8,138 +8,149 @@ from urllib.parse import urlsplit, urlunsplit
 
 from nofluke.core.case import Message
 from nofluke.core.data import quoted, structured
-from nofluke.core.errors import NoflukeError, TryAgain, Ungraded
+from nofluke.core.errors import AgentError, NoflukeError, TryAgain, Ungraded
 from nofluke.core.protocols import Context
-from nofluke.core.trace import ToolCall
-from nofluke.models.chat import Offer, Reply, Request, result_text, without_thinking
+from nofluke.models.chat import Reply, Request
+from nofluke.models.complaints import Complaint, message_of
+from nofluke.models.completions import completion_request, read_completion, reasoning_fields
 from nofluke.models.credentials import read_key
-from nofluke.models.failures import Provider, message_of
-from nofluke.models.prices import Usage
+from nofluke.models.endings import Ending
+from nofluke.models.failures import NoAccess, Provider, status_within
+from nofluke.models.responses import beyond_responses, read_response, response_request
+from nofluke.models.retry import Reworded
 from nofluke.models.stalls import listener
+from nofluke.models.strict import fits_strict_mode
+from nofluke.models.tool_names import USUAL_NAME
 from nofluke.models.web import Endpoint, body_of, check_url
 from nofluke.traces.calls import BadTranscript
-from nofluke.traces.openai_chat import calls_of_message, text_of_message
 
 _OPENAI = "https://api.openai.com/v1"
-_REASONING = ("reasoning_content", "reasoning_details")  # Some servers want it back with a tool's result.
+_CHAT, _RESPONSES = "/chat/completions", "/responses"
+# How a server says that it does not serve this request through an API.
+_WRONG_API = {
+    _CHAT: r"/responses\b|responses (api|endpoint)|not a chat model|chatCompletion operation does not work"
+    r"|not (supported|accessible|available) (in|on|via|with) (the )?\S*chat.completions",
+    _RESPONSES: r"api\.responses\.write|not (supported|accessible|available) (in|on|via|with) (the )?\S*"
+    r"responses|(use|only supported in) (the )?\S*chat.completions",
+}
 
 
 class OpenAIChat:
+    """Asks through Responses at OpenAI's own address and through Chat Completions elsewhere.
+
+    If the server refuses that API, or a field that the user did not ask for, the run goes on without it.
+    """
+
+    tool_name = USUAL_NAME
+
     def __init__(self, name: str, base_url: str | None, api_key: str | None, headers: dict[str, str]) -> None:
         source = "base_url" if base_url else "OPENAI_BASE_URL"
         parts = urlsplit(check_url(base_url or os.environ.get("OPENAI_BASE_URL") or _OPENAI, source))
-        path = parts.path.rstrip("/").removesuffix("/chat/completions")
+        path = parts.path.rstrip("/")
+        root = path.removesuffix(_CHAT).removesuffix(_RESPONSES)
         key = read_key(api_key, "OPENAI_API_KEY")
-        self._endpoint = Endpoint(
-            urlunsplit(parts._replace(path=f"{path}/chat/completions")),
-            {"Authorization": f"Bearer {key}", **headers} if key else headers,
-        )
-        self._name, self.host, self.url = name, self._endpoint.host, self._endpoint.public
+        headers = {"Authorization": f"Bearer {key}", **headers} if key else headers
+        self._endpoints = {
+            api: Endpoint(urlunsplit(parts._replace(path=root + api)), headers) for api in _WRONG_API
+        }
+        self._at_openai = f".{parts.hostname}".endswith(".api.openai.com")
+        self._prefers_responses = path.endswith(_RESPONSES) or (self._at_openai and not path.endswith(_CHAT))
+        self._refused: dict[str, str] = {}  # APIs and fields, with what the server said of each.
+        # The address of Chat Completions stands for both, so that the choice changes no fingerprint.
+        self._name, self.host, self.url = name, self._endpoints[_CHAT].host, self._endpoints[_CHAT].public
         fix = f"check the model's name ({name}), and base_url, which usually ends in /v1"
         self._provider = Provider(self.host, key, "OPENAI_API_KEY", fix)
 
     def admit(self, messages: Sequence[Message]) -> None:
-        """They are in this protocol's own format, so the server is the one to judge them."""
+        """They are in OpenAI's own format, so the server is the one to judge them."""
 
     async def send(self, request: Request, settings: dict[str, Any], context: Context) -> Reply:
-        if self.url.startswith(_OPENAI) and "authorization" not in self._endpoint.headers:
-            raise NoflukeError(
+        if self._at_openai and "authorization" not in self._endpoints[_CHAT].headers:
+            raise NoAccess(
                 "there is no API key for OpenAI", "set OPENAI_API_KEY, or name another server with `base_url`"
             )
+        settings = settings | settings.get("extra_body", {})
+        settings.pop("extra_body", None)
+        api, known = self._api_for(request, settings), set(self._refused)
+        sent = json.dumps({"model": self._name} | self._body(api, request, settings))
         with self._provider.connecting():
-            async with self._endpoint.post(self._body(request, settings), context.workspace) as response:
+            async with self._endpoints[api].post(sent.encode(), context.workspace) as response:
                 data = structured(await body_of(response, listener().heard))
-        if response.status != 200:
-            raise self._provider.failure(response.status, response.headers, data)
-        if isinstance(data, dict) and data.get("error") and not data.get("choices"):
-            # A gateway sends its 200 before the model has answered, and the real status in the body.
-            code = data["error"].get("code") if isinstance(data["error"], dict) else None
-            raise self._provider.failure(code if type(code) is int and code >= 400 else 502, {}, data)
-        try:
-            return self._reply(data)
-        except (LookupError, TypeError, AttributeError, BadTranscript):
-            raise Ungraded(f"{self.host} did not answer with a chat completion: {quoted(data)}") from None
+        status = status_within(data) if response.status == 200 and _is_error(data) else response.status
+        if status == 200:
+            return self._reply(api, data)
+        said = self._provider.answer(status, data)
+        refused = _refused_in(Complaint(data, sent), api, request) if 400 <= status < 500 else ()
+        if news := [one for one in refused if one not in known]:
+            self._refused |= dict.fromkeys(news, said)
+            raise Reworded(said)
+        if api == _RESPONSES and status in (404, 405) and _CHAT in known:
+            self._refused[api] = said
+            raise self._no_api(None)
+        raise self._provider.failure(status, response.headers, data, sent)
 
-    def _body(self, request: Request, settings: dict[str, Any]) -> bytes:
-        body: dict[str, Any] = {"model": self._name, "messages": list(_messages(request))}
-        if request.tools:
-            body["tools"] = [_tool(offer) for offer in request.tools]
+    def _api_for(self, request: Request, settings: dict[str, Any]) -> str:
+        chat_works = _CHAT not in self._refused
+        if chat_works and not self._prefers_responses:
+            return _CHAT
+        obstacle = beyond_responses(request, settings)
+        if obstacle is None and _RESPONSES not in self._refused:
+            return _RESPONSES
+        if chat_works and not any(_came_from_responses(item) for item in request.messages):
+            return _CHAT
+        raise self._no_api(obstacle)
+
+    def _no_api(self, obstacle: str | None) -> NoflukeError:
+        said = "; ".join(f"at {api}, {self._refused[api]}" for api in _WRONG_API if api in self._refused)
+        if obstacle is None:
+            return NoflukeError(f"neither API takes the request: {said}", self._provider.if_not_found)
+        problem = f"{self._name} needs the Responses API here, which does not take {obstacle}"
+        return NoflukeError(f"{problem}; {said}" if said else problem, "remove that, or use another model")
+
+    def _body(self, api: str, request: Request, settings: dict[str, Any]) -> dict[str, Any]:
+        schema = None
         if request.schema is not None:
-            wanted = {"name": "output", "schema": request.schema, "strict": _is_closed(request.schema)}
-            body["response_format"] = {"type": "json_schema", "json_schema": wanted}
-        body |= settings
-        return json.dumps(body | body.pop("extra_body", {})).encode()
+            is_strict = fits_strict_mode(request.schema, at_openai=self._at_openai)
+            schema = {"name": "output", "schema": request.schema, "strict": is_strict}
+        if api == _CHAT:
+            return completion_request(request, schema, settings, self._refused)
+        try:
+            return response_request(request, schema, settings, with_reasoning="include" not in self._refused)
+        except BadTranscript as error:
+            raise AgentError(f"cannot send the case's messages: {error}") from None
 
-    def _reply(self, data: Any) -> Reply:
-        choice = data["choices"][0]
-        if choice.get("finish_reason") == "error":
-            raise TryAgain(f"{self.host} broke off its reply: {message_of(choice.get('error'))}")
-        message = choice["message"]
-        text, calls = without_thinking(text_of_message(message)), calls_of_message(message)
-        model = str(data.get("model") or self._name)
-        return Reply(text, calls, choice.get("finish_reason"), model, _usage(data.get("usage")), message)
-
-
-def _messages(request: Request) -> Iterator[Message]:
-    ids: set[str] = set()
-    for item in request.messages:
-        if not isinstance(item, Reply):
-            yield item
-            continue
-        said = {"role": "assistant", "content": item.text}
-        if not item.calls:
-            yield said
-            continue
-        originals = item.native.get("tool_calls") or [{}]
-        calls = [_call(call, original, ids) for call, original in zip(item.calls, originals, strict=True)]
-        yield (
-            said
-            | {key: item.native[key] for key in _REASONING if item.native.get(key)}
-            | {"tool_calls": calls}
-        )
-        for call, sent in zip(item.calls, calls, strict=True):
-            yield {"role": "tool", "tool_call_id": sent["id"], "content": result_text(call)}
+    def _reply(self, api: str, data: Any) -> Reply:
+        read, kind = (read_completion, "a chat completion") if api == _CHAT else (read_response, "a response")
+        try:
+            reply = read(data, self._name)
+        except (LookupError, TypeError, AttributeError, BadTranscript):
+            failure = self._provider.failure(400, {}, data) if isinstance(data, dict) else None
+            if isinstance(failure, NoflukeError):  # Some report even a bad key with a 200.
+                raise failure from None
+            raise Ungraded(f"{self.host} did not answer with {kind}: {quoted(data)}") from None
+        if reply.ending is Ending.OUTAGE:
+            cause = message_of(data["choices"][0].get("error")) if api == _CHAT else ""
+            raise TryAgain(f"{self.host} broke off its reply: {cause or reply.finish_reason}")
+        return reply
 
 
-def _call(call: ToolCall, original: Any, ids: set[str]) -> dict[str, Any]:
-    """A call as it goes back. Servers refuse the missing ids and broken arguments that they gave out."""
-    call_id = call.id if call.id and call.id not in ids else f"call{len(ids):05}"
-    ids.add(call_id)
-    function = {"name": call.name, "arguments": json.dumps(call.args if isinstance(call.args, dict) else {})}
-    signature = original.get("extra_content") if isinstance(original, dict) else None  # Gemini's.
-    sent = {"id": call_id, "type": "function", "function": function}
-    return sent | {"extra_content": signature} if signature else sent
+def _is_error(data: Any) -> bool:
+    if not isinstance(data, dict) or data.get("choices"):
+        return False
+    return bool(data.get("error")) or data.get("object") == "error"
 
 
-def _tool(offer: Offer) -> dict[str, Any]:
-    described = {"description": offer.description} if offer.description else {}
-    return {"type": "function", "function": {"name": offer.name, **described, "parameters": offer.parameters}}
+def _came_from_responses(item: Message | Reply) -> bool:
+    return isinstance(item, Reply) and isinstance(item.native, list)
 
 
-def _is_closed(schema: Any) -> bool:
-    """Strict mode takes only objects that require all of their fields and allow no others."""
-    if isinstance(schema, list):
-        return all(map(_is_closed, schema))
-    if not isinstance(schema, dict):
-        return True
-    if schema.keys() & {"oneOf", "allOf", "not", "if", "dependentRequired", "dependentSchemas"}:
-        return False  # Nor does it take these.
-    if schema.get("type") == "object" or "properties" in schema:
-        optional = set(schema.get("properties", ())) - set(schema.get("required", ()))
-        if optional or schema.get("additionalProperties") is not False:
-            return False
-    return all(map(_is_closed, schema.values()))
-
-
-def _usage(usage: Any) -> Usage | None:
-    read, written = _tokens(usage, "prompt_tokens"), _tokens(usage, "completion_tokens")
-    if not read or written is None:  # No prompt is empty: a server that does not count may send zeros.
-        return None
-    written = max(written, (_tokens(usage, "total_tokens") or 0) - read)  # Some count reasoning only there.
-    details = usage.get("prompt_tokens_details")
-    return Usage(read, written, _tokens(details, "cached_tokens"), _tokens(details, "cache_write_tokens"))
-
-
-def _tokens(counts: Any, name: str) -> int | None:
-    tokens = counts.get(name) if isinstance(counts, dict) else None
-    return tokens if type(tokens) is int and 0 <= tokens < 10**12 else None
+def _refused_in(complaint: Complaint, api: str, request: Request) -> Iterator[str]:
+    """Yield the API or the fields that a server has turned down, among those that were our own choice."""
+    if api == _RESPONSES and (
+        complaint.says("encrypted content is not supp") or complaint.objects_to("include")
+    ):
+        yield "include"
+    elif complaint.says(_WRONG_API[api]) or complaint.has_code("unsupported_api_for_model"):
+        yield api
+    elif api == _CHAT:
+        yield from filter(complaint.objects_to, reasoning_fields(request))

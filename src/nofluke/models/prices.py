@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
+from typing import Any
 
 from nofluke.core.spec import Amount, Spec
 
@@ -15,6 +16,21 @@ class Usage:
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     cache_write_1h_tokens: int | None = None  # Those of the writes that are kept longer, and cost more.
+
+
+def usage_in(usage: Any, input_key: str, output_key: str) -> Usage | None:
+    """Read the `usage` of one of OpenAI's APIs, which differ in these two keys."""
+    read, written = _tokens(usage, input_key), _tokens(usage, output_key)
+    if not read or written is None:  # No prompt is empty: a server that does not count may send zeros.
+        return None
+    written = max(written, (_tokens(usage, "total_tokens") or 0) - read)  # Some count reasoning only there.
+    details = usage.get(f"{input_key}_details")
+    return Usage(read, written, _tokens(details, "cached_tokens"), _tokens(details, "cache_write_tokens"))
+
+
+def _tokens(counts: Any, name: str) -> int | None:
+    tokens = counts.get(name) if isinstance(counts, dict) else None
+    return tokens if type(tokens) is int and 0 <= tokens < 10**12 else None
 
 
 @dataclass(kw_only=True)

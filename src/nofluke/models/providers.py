@@ -1,5 +1,6 @@
 """Anthropic, Google, Bedrock and the rest, through pydantic-ai's direct API."""
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,11 +25,14 @@ from nofluke.core.secrets import hide_in_url
 from nofluke.core.trace import ToolCall
 from nofluke.core.waiting import off_the_clock
 from nofluke.files.descriptors import shortage_behind
-from nofluke.models.chat import Reply, Request, result_text, without_thinking
+from nofluke.models.chat import Reply, Request, result_text
 from nofluke.models.credentials import read_key
-from nofluke.models.failures import Provider
+from nofluke.models.endings import Ending, ending_of
+from nofluke.models.failures import NoAccess, Provider
 from nofluke.models.httpx_replies import listen_to
 from nofluke.models.prices import Usage
+from nofluke.models.retry import Limited
+from nofluke.models.tool_names import GOOGLES_NAME, USUAL_NAME
 from nofluke.models.web import check_url
 from nofluke.traces.calls import BadTranscript, set_args
 from nofluke.traces.openai_chat import calls_of_message, text_of_message
@@ -36,11 +40,8 @@ from nofluke.traces.openai_chat import calls_of_message, text_of_message
 _IN_THE_EXTRA = ("anthropic", "google", "bedrock")
 # From botocore and google-auth, by name, since either may be absent.
 _NO_CREDENTIALS = ("NoCredentialsError", "TokenRetrievalError", "DefaultCredentialsError")
-# pydantic-ai files these under "error" with outages. Asking again would hide how often the agent fails.
-_MODELS_OWN_FAULTS = (
-    *("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS"),
-    *("LANGUAGE", "malformed_model_output", "malformed_tool_use"),
-)
+# How httpx, aiohttp and urllib3 word a proxy's answer to CONNECT.
+_PROXY_STATUS = re.compile(r"(?:^|Tunnel connection failed: )([345]\d\d)\b")
 
 
 class ProviderChat:
@@ -48,6 +49,7 @@ class ProviderChat:
         self, model: str, base_url: str | None, api_key: str | None, headers: dict[str, str]
     ) -> None:
         self._name = model.partition(":")[0]
+        self.tool_name = GOOGLES_NAME if self._name.startswith("google") else USUAL_NAME
         cls = _provider_class(model, self._name)
         variable = next(iter(getattr(cls, "credential_env_vars", ())), "the provider's credentials")
         key = read_key(api_key)
@@ -108,33 +110,42 @@ class ProviderChat:
                 instrument=False,
             )
         except Exception as error:
-            raise self._failure(error) from None
-        if (ending := (response.provider_details or {}).get("finish_reason")) in _MODELS_OWN_FAULTS:
-            raise AgentError(f"the model's reply was unusable: {self.host} reported {ending}")
-        if response.finish_reason == "error" or response.state == "incomplete":
-            raise TryAgain(f"{self.host} broke off its reply")
+            raise self._failure(error, str(request.messages)) from None
         if response.state == "suspended":
             raise Ungraded(f"{self.host} paused the turn to run its own tools, which is not supported")
-        return _reply(response, self._model.model_name)
+        # These three always say why they stopped, so a reply without a reason has lost its end.
+        reply = _reply(response, self._model.model_name, "error" if self._name in _IN_THE_EXTRA else "stop")
+        if reply.ending is Ending.OUTAGE or (response.state == "incomplete" and reply.flaw is None):
+            raise TryAgain(f"{self.host} broke off its reply")
+        return reply
 
-    def _failure(self, error: Exception) -> Exception:
+    def _failure(self, error: Exception, sent: str) -> Exception:
         provider, said = self._provider, f"{self.host}: {clip(describe(error), 300)}"
         if shortage := shortage_behind(error):
             return shortage
+        if (status := _proxy_status(error)) is not None:
+            return provider.no_tunnel(status)
+        failure = None
         if isinstance(error, raised.ModelHTTPError):
             said = provider.answer(error.status_code, error.body)
-        # These first: Anthropic reports spent credit, and Google a wrong key, as a 400.
+            failure = provider.failure(error.status_code, error.headers or {}, error.body, sent)
+            if isinstance(failure, Limited) and error.status_code in (402, 403):
+                return failure  # pydantic-ai would go by the status, and stop the run.
+        # pydantic-ai knows each provider's own codes, so its categories come before the status.
         if isinstance(error, raised.ModelQuotaExceededError):
             return provider.spent(said)
         if isinstance(error, raised.ModelAuthenticationError):
-            return provider.rejected(said)
+            return failure if isinstance(failure, NoAccess) else provider.rejected(said)
+        if isinstance(error, raised.ModelNotFoundError):
+            return NoflukeError(said, provider.if_not_found)
         if type(error.__cause__ or error).__name__ in _NO_CREDENTIALS:
             fix = "give `api_key`, or log in as the provider's own tools do"
-            return NoflukeError(f"there are no usable credentials for {said}", fix)
-        if isinstance(error, raised.ModelHTTPError):
-            failure = provider.failure(error.status_code, error.headers or {}, error.body)
-            if isinstance(failure, TryAgain) and failure.after is None:
-                failure.after = error.retry_after  # Google gives it in the body.
+            return NoAccess(f"there are no usable credentials for {said}", fix)
+        if isinstance(error, raised.ModelRateLimitError | raised.ModelUnavailableError) and not isinstance(
+            failure, TryAgain | Ungraded
+        ):
+            return Limited(said, error.retry_after)
+        if failure is not None:
             return failure
         if isinstance(error, raised.UserError):
             return NoflukeError(f"the request cannot be sent to {self._name}: {error}", "change the agent")
@@ -147,6 +158,17 @@ class ProviderChat:
         ):
             return TryAgain(said, error.retry_after)
         return Ungraded(f"no usable reply from {said}")
+
+
+def _proxy_status(error: BaseException | None) -> int | None:
+    """Return the status with which a proxy refused to connect, if that is what caused `error`."""
+    for _ in range(10):  # A chain of causes can be a loop.
+        if error is None:
+            break
+        if type(error).__name__.endswith("ProxyError") and (found := _PROXY_STATUS.search(str(error))):
+            return int(found[1])
+        error = error.__cause__ or error.__context__
+    return None
 
 
 @contextmanager
@@ -233,7 +255,7 @@ def _result(call: ToolCall) -> parts.ToolReturnPart:
     )
 
 
-def _reply(response: parts.ModelResponse, name: str) -> Reply:
+def _reply(response: parts.ModelResponse, name: str, if_no_reason: str) -> Reply:
     calls = []
     for part in response.tool_calls:
         calls.append(ToolCall(part.tool_name, id=part.tool_call_id))
@@ -247,5 +269,8 @@ def _reply(response: parts.ModelResponse, name: str) -> Reply:
             counted.cache_write_tokens,
             getattr(counted, "cache_write_1h_tokens", None),
         )
-    text = without_thinking(response.text or "")
-    return Reply(text, calls, response.finish_reason, response.model_name or name, usage, response)
+    own = str((response.provider_details or {}).get("finish_reason") or "")
+    ending = ending_of(response.finish_reason or own or if_no_reason, own)
+    reason, model = own or response.finish_reason or "", response.model_name or name
+    has_reasoning = any(isinstance(part, parts.ThinkingPart) for part in response.parts)
+    return Reply(response.text or "", calls, ending, reason, model, usage, response, has_reasoning)

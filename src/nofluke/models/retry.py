@@ -34,6 +34,21 @@ class Unreachable(TryAgain):
     """No connection could be made."""
 
 
+class Limited(TryAgain):
+    """A limit that will pass, such as one on requests a minute. `hint` is a delay found in the body."""
+
+    def __init__(self, reason: str, after: float | None, hint: float = 0.0) -> None:
+        super().__init__(reason, after)
+        self.hint = hint
+
+
+class Reworded(TryAgain):
+    """The server has said how it wants to be asked. Asking it that way uses up no retry."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason, 0.0)
+
+
 @dataclass
 class _Host:
     """What the trials of a run share about one server."""
@@ -78,12 +93,14 @@ class Retrying(Spec):
         listener = Listener(server, host.health[provides], context, streams=streams) if provides else None
 
         async def send_timed() -> T:
+            nonlocal attempts
             started = time.perf_counter()
             try:
                 async with listener.attempt(is_last=attempts > self.retries) if listener else nullcontext():
                     return await send()
             except (TryAgain, Ungraded) as error:
                 host.reached |= not isinstance(error, Unreachable)
+                attempts -= isinstance(error, Reworded)
                 if not isinstance(error, Ungraded) or not streams:  # A hosted agent may have been at work.
                     context.waited += time.perf_counter() - started
                 raise
@@ -127,7 +144,11 @@ def _wait(state: RetryCallState) -> float:
     error = state.outcome.exception() if state.outcome else None
     if isinstance(error, TryAgain) and error.after is not None:
         return min(error.after, LONGEST_WAIT)
-    return min(0.1 * 2.0 ** min(state.attempt_number - 1, 10), 8.0) * _jitter.uniform(0.5, 1)
+    # With the higher cap, the default retries outlast a limit that is counted by the minute.
+    cap, hint = (30.0, error.hint) if isinstance(error, Limited) else (8.0, 0.0)
+    backoff = min(0.1 * 2.0 ** min(state.attempt_number - 1, 10), cap) * _jitter.uniform(0.5, 1)
+    # A hint is rounded and takes no account of other trials, so a tiny one must not use up the retries.
+    return min(max(hint, backoff), LONGEST_WAIT)
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

@@ -61,3 +61,5 @@ def _add_turn(whole: Trace, asked: str, turn: Trace) -> None:
         setattr(whole, name, None if so_far is None or more is None else so_far + more)
     whole.output, whole.error, whole.state = turn.output, turn.error, turn.state
     whole.model = turn.model or whole.model
+    if turn.is_cut_off:
+        whole.mark_cut_off()

@@ -112,6 +112,6 @@ async def ask_for_prompt(
 def prompt_in(reply: Reply) -> str:
     """Empty if the reply holds no whole prompt."""
     wrapped = _WRAPPED.search(reply.text)
-    if wrapped is None and (reply.finish_reason in ("length", "content_filter") or "<prompt>" in reply.text):
+    if wrapped is None and (reply.flaw or "<prompt>" in reply.text):
         return ""
     return redact_configured((wrapped[1] or wrapped[2] or "" if wrapped else reply.text).strip())
