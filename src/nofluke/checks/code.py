@@ -11,6 +11,7 @@ from nofluke.checks.base import Finding, OutputClaim
 from nofluke.core.case import Case
 from nofluke.core.data import clip, quoted, to_data
 from nofluke.core.errors import Ungraded, describe
+from nofluke.core.fingerprints import Revised, revised
 from nofluke.core.live import Trial
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Context, Needs
@@ -18,6 +19,7 @@ from nofluke.core.score import Score
 from nofluke.core.spec import Share, given
 from nofluke.core.trace import Trace
 from nofluke.files.code import load_function, require_arguments, source_of
+from nofluke.files.dependencies import dependencies_of
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,23 @@ class Python(OutputClaim):
         super().prepare(workspace)
         self._function = function = load_function(self.function, workspace)
         require_arguments(function, "a check is called with one argument, its context", 1)
-        self._source = workspace.once(
-            ("source", id(function)), lambda: (function, source_of(function, whole_file=False))
-        )[1]
+        self._workspace = workspace
+
+    @property
+    def _code(self) -> tuple[Revised, set[str]]:
+        """Return what stands for the function in a fingerprint, and the words that it and its helpers use."""
+
+        def read() -> tuple[Any, Revised, set[str]]:
+            found = dependencies_of(function)
+            # The function is kept so that its id is not reused.
+            return function, revised(source_of(function, whole_file=False), found.fingerprint), found.words
+
+        function = self._function
+        return self._workspace.once(("source", id(function)), read)[1:]
+
+    @property
+    def _source(self) -> Revised:
+        return self._code[0]
 
     def default_name(self) -> str:
         name = getattr(self._function, "__name__", "")
@@ -57,10 +73,12 @@ class Python(OutputClaim):
 
     def needs(self) -> Needs:
         """Read off its source, so that `regrade` does not run it without what it reaches for."""
-        folder = Needs.FOLDER if "trial.folder" in self._source else Needs.NOTHING
-        return (
-            super().needs() | folder | (Needs.FIXTURE if "trial.fixture" in self._source else Needs.NOTHING)
-        )
+        source, words = self._code
+        reached = words if words & {"trial", "current"} else set()
+        needs = super().needs()
+        for word, need in (("folder", Needs.FOLDER), ("fixture", Needs.FIXTURE)):
+            needs |= need if word in reached or f"trial.{word}" in source else Needs.NOTHING
+        return needs
 
     def identity(self) -> Any:
         return {**given(self), "function": self._source}

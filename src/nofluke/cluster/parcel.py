@@ -14,6 +14,7 @@ from nofluke.checks.baseline import BestMatch
 from nofluke.cluster.files import Files, Packer, own_code, secret_in, under
 from nofluke.cluster.marks import Marks, marks_of, refuse_differences
 from nofluke.core.errors import NoflukeError, describe
+from nofluke.core.fingerprints import Fingerprints
 from nofluke.core.plan import Plan, Selection
 from nofluke.core.results import RunRecord
 from nofluke.loading.planning import Draft
@@ -30,7 +31,7 @@ class _SavedOutputs(Baseline):
 
     by_case: dict[str, list[Any]]
 
-    def outputs(self, case_id: str, input_fingerprint: str | None) -> list[Any]:
+    def outputs(self, case_id: str, question: Fingerprints) -> list[Any]:
         return self.by_case.get(case_id, [])
 
 

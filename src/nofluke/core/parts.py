@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from nofluke.core.case import Case
 from nofluke.core.data import UNSET, digest, to_data
 from nofluke.core.errors import placed
+from nofluke.core.fingerprints import Fingerprint, Revised
 from nofluke.core.live import Trial
 from nofluke.core.located import like
 from nofluke.core.opinions import Judging
@@ -129,6 +130,23 @@ def fingerprint(value: Any) -> str:
     return digest(_comparable(value))
 
 
+def content_fingerprint(value: Any) -> Fingerprint:
+    """Fingerprint a part of a case, so that line ends and the layout of code make no difference."""
+    former = _comparable(value)
+    mark, now = digest(former), _as_of_today(former)
+    return Fingerprint(mark if now == former else digest(now), mark)
+
+
+def _as_of_today(data: Any) -> Any:
+    if isinstance(data, Revised):
+        return data.now
+    if isinstance(data, str):  # A text that is only a line end is about that line end.
+        return data.replace("\r\n", "\n") if "\r" in data and not data.isspace() else data
+    if isinstance(data, dict):
+        return {key: _as_of_today(item) for key, item in data.items()}
+    return [_as_of_today(item) for item in data] if isinstance(data, list) else data
+
+
 def _unnamed(fields: Any) -> Any:
     """Renaming a check does not make it another one."""
     return (
@@ -137,7 +155,7 @@ def _unnamed(fields: Any) -> Any:
 
 
 def _comparable(value: Any) -> Any:
-    if value is None or type(value) is str:
+    if value is None or type(value) in (str, Revised):
         return value
     if type(value) is list:
         return [_comparable(item) for item in value]

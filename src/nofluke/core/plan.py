@@ -34,6 +34,7 @@ class PlannedCheck:
     against_baseline: bool = False
     skipped: bool = False  # It is against a baseline or a variant that has no output for this case.
     opinions: list[Opinion] = field(default_factory=list)
+    former: str = ""  # Its fingerprint in runs and baselines of format 1.
     turn: int = field(init=False)  # Lower ones run first.
 
     def __post_init__(self) -> None:

@@ -9,8 +9,10 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from nofluke.core import limits
 from nofluke.core.data import quoted
 from nofluke.core.errors import NoflukeError
+from nofluke.core.fingerprints import revised
 from nofluke.core.parts import Workspace
 from nofluke.files.text import require_file
 
@@ -56,13 +58,15 @@ def inner_path(written: str) -> str:
 
 
 def contents_hash(copies: Copies, workspace: Workspace) -> dict[str, str]:
+    """Return a hash of each source. In a case's fingerprint, the line ends of text files do not count."""
+
     def hashed(source: Path) -> str:
-        whole = hashlib.sha256()
+        as_stored, as_text = hashlib.sha256(), hashlib.sha256()
         for name, path in sorted(_files_under(source)) if source.is_dir() else [("", source)]:
             if path.is_file():
-                with path.open("rb") as file:
-                    whole.update(os.fsencode(name) + hashlib.file_digest(file, "sha256").digest())
-        return whole.hexdigest()
+                for whole, part in zip((as_stored, as_text), _digests(path), strict=True):
+                    whole.update(os.fsencode(name) + part)
+        return revised(as_stored.hexdigest(), as_text.hexdigest())
 
     try:
         return {
@@ -72,6 +76,19 @@ def contents_hash(copies: Copies, workspace: Workspace) -> dict[str, str]:
         raise NoflukeError(
             f"cannot read {error.filename}: {error.strerror}", "check its permissions"
         ) from None
+
+
+def _digests(path: Path) -> tuple[bytes, bytes]:
+    """Hash a file as it is, and with LF for CRLF. As for git, one with a zero byte is not text."""
+    as_stored, as_text, is_text = hashlib.sha256(), hashlib.sha256(), True
+    with path.open("rb") as file:
+        while block := file.read(limits.MB):
+            while block.endswith(b"\r") and (more := file.read(1024)):
+                block += more
+            as_stored.update(block)
+            if is_text := is_text and b"\0" not in block:
+                as_text.update(block.replace(b"\r\n", b"\n"))
+    return as_stored.digest(), (as_text if is_text else as_stored).digest()
 
 
 def copy_in(copies: Copies, folder: Path) -> None:

@@ -8,7 +8,7 @@ from nofluke.checks.baseline import BestMatch
 from nofluke.core.case import Case
 from nofluke.core.data import quoted
 from nofluke.core.errors import NoflukeError, placed
-from nofluke.core.parts import P, Template, Workspace, fingerprint
+from nofluke.core.parts import P, Template, Workspace, content_fingerprint, fingerprint
 from nofluke.core.plan import PlannedCheck
 from nofluke.core.protocols import Agent, Check, Needs
 from nofluke.core.references import REHEARSAL, STAND_IN
@@ -57,9 +57,10 @@ class Binder:
             name, weight = samples[0].name or samples[0].default_name(), samples[0].weight
         else:
             name, weight = str(template.fields.get("name") or template.cls.key), 1.0
-        mark = fingerprint(samples or template)
+        mark, former = content_fingerprint(samples or template)
         check, opinions = template if per_trial else samples[0], samples[0].opinions() if samples else []
-        planned = PlannedCheck(name, weight, mark, check, _needs(template, samples), opinions=opinions)
+        needs = _needs(template, samples)
+        planned = PlannedCheck(name, weight, mark, check, needs, opinions=opinions, former=former)
         if (rival := getattr(samples and samples[0], "variant", None)) and rival != self.rival:
             planned = self._without_rival(planned, template, rival)
         if not template.roots:
@@ -103,7 +104,8 @@ class Binder:
         needs = sample.needs() if sample else Needs.NOTHING
         opinions = sample.opinions() if sample else []
         check = BestMatch(template=template, outputs=usable, duels=any(one.rival for one in opinions))
-        return PlannedCheck(name, weight, fingerprint(template), check, needs, True, not usable, opinions)
+        mark, former = content_fingerprint(template)
+        return PlannedCheck(name, weight, mark, check, needs, True, not usable, opinions, former)
 
     def agent(self, template: Template[Agent], wordings: list[Case]) -> tuple[Agent | Template[Agent], str]:
         """The agent for a case, and its fingerprint."""

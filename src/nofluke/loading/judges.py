@@ -11,12 +11,14 @@ from nofluke.core.data import quoted
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.located import like, place_of
 from nofluke.core.opinions import Opinion
-from nofluke.core.parts import Template, Workspace, fingerprint
+from nofluke.core.parts import Template, Workspace, content_fingerprint, fingerprint
 from nofluke.core.plan import PlannedCase, PlannedCheck
 from nofluke.core.protocols import Agent, Needs
 from nofluke.core.references import REHEARSAL
 from nofluke.core.secrets import redact
 from nofluke.core.suite import Suite
+from nofluke.files.code import load_function
+from nofluke.files.dependencies import dependencies_of
 from nofluke.files.prompts import prompt_text
 from nofluke.loading.calibrations import calibration_of
 
@@ -39,13 +41,22 @@ def load_judge(written: Any, workspace: Workspace, place: str | None = None) -> 
         named = getattr(sample, sample.main)
         with placed(place_of(written, ["calibration"])):
             calibration = calibration_of(written.get("calibration"), workspace)
+        prompt = prompt_text(written.get("prompt"), "prompt", workspace)
         record = {
             "name": redact(named) if sample.key == "model" else f"{sample.key} agent",
             "fingerprint": fingerprint([sample.key, identity]),
+            "content": content_fingerprint([sample.key, _behaviour(sample, identity, workspace), prompt]).now,
             "calibration": calibration,
         }
-        prompt = prompt_text(written.get("prompt"), "prompt", workspace)
         workspace.judge = SuiteJudge(template if template.roots else sample, prompt, record)
+
+
+def _behaviour(judge: Agent, identity: Any, workspace: Workspace) -> Any:
+    """Return what a baseline knows a judge by. For a function, that is not its whole file."""
+    if judge.key != "python":
+        return identity
+    function = load_function(getattr(judge, judge.main), workspace)
+    return {**identity, "python": dependencies_of(function).fingerprint}
 
 
 def _template(written: dict[str, Any], place: str | None) -> Template[Agent]:

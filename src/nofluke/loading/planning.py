@@ -8,7 +8,8 @@ from nofluke.agents.recorded import RecordedAgent, Recording
 from nofluke.core.case import Case, input_of, wordings_of
 from nofluke.core.data import UNSET, digest
 from nofluke.core.errors import NoflukeError, placed
-from nofluke.core.parts import Template, Workspace, fingerprint
+from nofluke.core.fingerprints import Fingerprint, named
+from nofluke.core.parts import Template, Workspace, content_fingerprint, fingerprint
 from nofluke.core.plan import Plan, PlannedCase, PlannedCheck, Selection
 from nofluke.core.protocols import Agent, Needs
 from nofluke.core.secrets import hide_environment
@@ -140,8 +141,12 @@ class Draft:
             with placed(loaded.place):
                 case, wordings = loaded.case, wordings_of(loaded.case)
                 copies = copies_of(case.files, self.workspace)
-                asked = self._input_fingerprint(wordings, copies)
-                saved = baseline.outputs(loaded.id, asked) if baseline else []
+                question = {
+                    "input": self._input_fingerprint(wordings, copies),
+                    "expected value": content_fingerprint(case.expected),
+                    "meta": content_fingerprint(case.meta),
+                }
+                saved = baseline.outputs(loaded.id, named(question)) if baseline else []
                 checks = [
                     binder.check_against_baseline(template, wordings[0], saved)
                     if "baseline" in template.roots
@@ -155,15 +160,9 @@ class Draft:
                 agent, mark = (
                     binder.agent(self.agent, wordings) if self.agent and self.with_agent else (None, None)
                 )
-                marks = {
-                    "input": asked,
-                    "agent": mark,
-                    "checks": digest(sorted(check.fingerprint for check in checks)),
-                }
+                marks = named({**question, "checks": _fingerprint_of_all(checks)})
                 marks |= {
-                    "expected value": fingerprint(case.expected),
-                    "meta": fingerprint(case.meta),
-                    "when": case.when,
+                    name: one for name, one in (("agent", mark), ("when", case.when)) if one is not None
                 }
                 planned.append(
                     PlannedCase(
@@ -174,7 +173,7 @@ class Draft:
                         checks=checks,
                         agent=agent,
                         files=copies if self._needs_folder(copies, checks) else None,
-                        fingerprints={name: mark for name, mark in marks.items() if mark is not None},
+                        fingerprints=marks,
                         condition=conditions.get(loaded.id),
                         stage=stages.get(loaded.id, 0),
                     )
@@ -192,7 +191,7 @@ class Draft:
         checked = any(Needs.FOLDER in check.needs for check in checks)
         return bool(copies) or checked or kind.needs_folder or names_the_folder(self.agent)
 
-    def _input_fingerprint(self, wordings: list[Case], copies: Copies) -> str | None:
+    def _input_fingerprint(self, wordings: list[Case], copies: Copies) -> Fingerprint | None:
         case = wordings[0]
         if self.recording and not self.loaded.suite.cases:
             # A transcript's first message is no case's input: a simulated user words it anew each time.
@@ -202,9 +201,15 @@ class Draft:
         if input_of(case) is UNSET:
             return None
         asked = [wording.messages or wording.turns or wording.input for wording in wordings]
-        return fingerprint(
+        return content_fingerprint(
             [asked, case.vary if len(asked) > 1 else None, contents_hash(copies, self.workspace)]
         )
+
+
+def _fingerprint_of_all(checks: list[PlannedCheck]) -> Fingerprint:
+    now, former = sorted(check.fingerprint for check in checks), sorted(check.former for check in checks)
+    mark = digest(now)
+    return Fingerprint(mark, mark if now == former else digest(former))
 
 
 def refuse_unknown_selection(drafts: Sequence[Draft], selection: Selection) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from nofluke.analysis.sides import Side, difference_between, figures_to_data, masked
 from nofluke.core.data import digest
+from nofluke.core.fingerprints import Fingerprints, differs
 from nofluke.core.plan import Plan
 from nofluke.core.suite import DEFAULT_TRIALS
 from nofluke.files.columns import Columns
@@ -20,10 +21,10 @@ class Baseline:
     # What `--columns` said of a file of outcomes.
     columns: Columns | None = field(default=None, kw_only=True)
 
-    def outputs(self, case_id: str, input_fingerprint: str | None) -> list[Any]:
+    def outputs(self, case_id: str, question: Fingerprints) -> list[Any]:
         """Answers to another question are no use."""
         saved = self.side.cases.get(case_id)
-        return saved.outputs if saved and saved.fingerprints.get("input") in (None, input_fingerprint) else []
+        return saved.outputs if saved and not differs(saved.fingerprints, question, "input") else []
 
 
 def hold_to_baseline(plan: Plan, baseline: Baseline, suite_ids: set[str], *, adaptive: bool) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nofluke.core.errors import NoflukeError
+from nofluke.core.fingerprints import current, differs
 from nofluke.core.plan import Plan, Selection
 from nofluke.core.results import CaseRecord, RunRecord
 from nofluke.loading.planning import Draft
@@ -65,15 +66,19 @@ def _changes(run: RunRecord, before: list[CaseRecord], plan: Plan) -> Iterator[s
         {case.id: case for case in before},
         {planned.id: case_record(planned) for planned in plan.cases},
     )
+    checks = {planned.id: planned.checks for planned in plan.cases}
     yield from (f"case {case_id} was removed" for case_id in old if case_id not in new)
     yield from (f"case {case_id} was added" for case_id in new if case_id not in old)
     for case_id in (case_id for case_id in old if case_id in new):
         was, now = replace(old[case_id], trials=old[case_id].fixed or old[case_id].trials), new[case_id]
-        parts = [name for name, _ in sorted(was.fingerprints.items() ^ now.fingerprints.items())]
+        then, today = current(was.fingerprints), current(now.fingerprints)
+        parts = sorted(then.keys() ^ today.keys())
+        parts += [name for name in sorted(then) if differs(was.fingerprints, now.fingerprints, name)]
         parts += [
             name for name in ("trials", "tags", "kind", "checks") if getattr(was, name) != getattr(now, name)
         ]
-        parts += ["checks"] if was.check_fingerprints != now.check_fingerprints else []
+        if was.check_fingerprints not in (now.check_fingerprints, [one.former for one in checks[case_id]]):
+            parts.append("checks")
         yield from (
             "the agent changed" if part == "agent" else f"the {part} of case {case_id} changed"
             for part in parts

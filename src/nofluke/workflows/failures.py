@@ -10,6 +10,7 @@ from nofluke.checks.base import OutputClaim
 from nofluke.core.case import Case, input_of, wordings_of
 from nofluke.core.data import UNSET, text_of
 from nofluke.core.errors import NoflukeError
+from nofluke.core.fingerprints import differs
 from nofluke.core.gate import Gate
 from nofluke.core.parts import Template
 from nofluke.core.plan import PlannedCase, Selection
@@ -61,13 +62,11 @@ def failure_of(result: Result, case_id: str, index: int | None, suite: Source) -
         loaded.case.meta = loaded.case.meta | _row_meta(trial.trace, loaded.checks)
     planned = plan_alone(draft, loaded)
     from_rows = is_recorded and not source.suite.cases
-    if not from_rows and planned.fingerprints.get("input") != record.fingerprints.get("input"):
+    if not from_rows and differs(record.fingerprints, planned.fingerprints, "input"):
         problem = f"the input or files of case {case_id!r} have changed since run {run.id}"
         raise NoflukeError(problem, "run it again, and keep that run's failure", loaded.place)
     checks, warnings = _portable_checks(loaded, planned, record, trial)
-    if not is_recorded and sorted(one.fingerprint for one in planned.checks) != sorted(
-        record.check_fingerprints
-    ):
+    if not is_recorded and differs(record.fingerprints, planned.fingerprints, "checks"):
         warnings.append(f"its checks have changed since run {run.id}; today's were kept")
     if from_rows or input_of(wordings_of(loaded.case)[0]) is UNSET:
         forms = _as_recorded(loaded, trial.trace)
@@ -143,7 +142,8 @@ def _portable_checks(
         for mark, one in zip(record.check_fingerprints, trial.grades, strict=False)
         if one.passed is False
     }
-    if len(relative) == len(pairs) or (failed and failed <= {check.fingerprint for check in relative}):
+    relative_marks = {mark for check in relative for mark in (check.fingerprint, check.former)}
+    if len(relative) == len(pairs) or (failed and failed <= relative_marks):
         raise NoflukeError(
             f"case {loaded.id!r} failed only against a baseline or a variant, which a kept case lacks",
             "add a check that says what the answer should be, run `nofluke regrade`, and keep that",

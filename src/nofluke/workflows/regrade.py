@@ -135,7 +135,7 @@ class Replay(Agent):
                 if Needs.FIXTURE in planned.needs
                 else ""
             )
-            was = earlier.get(planned.fingerprint)
+            was = earlier.get(planned.fingerprint) or earlier.get(planned.former)
             labelled = was and was.passed is not None and any(one.by == "person" for one in planned.opinions)
             if was and was.status != "skipped" and (gone or redacted or labelled):
                 free = [{**judgement, "cost": 0.0, "tokens": 0} for judgement in was.judgements]

@@ -97,6 +97,7 @@ def side_with_examples(
             side.judge = {
                 "name": run.judge["name"],
                 "fingerprint": run.judge["fingerprint"],
+                **({"content": run.judge["content"]} if "content" in run.judge else {}),
                 "models": opinions.models,
             }
     for position, tally in enumerate(tallies.whole):
