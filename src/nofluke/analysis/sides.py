@@ -17,13 +17,14 @@ from nofluke.analysis.check_figures import (
     spread_to_data,
 )
 from nofluke.core.data import digest
+from nofluke.core.fingerprints import QUESTION, differs, only
 from nofluke.core.patterns import Patterns
 from nofluke.core.results import FIGURES, Outcomes, RunRecord, Tallies
 from nofluke.stats.decision import Rounds
 from nofluke.stats.means import Sample
 
 # A case is the same case in two runs if these are the same, where both know them.
-DEFINING = ("input", "expected value", "checks")
+DEFINING = (*QUESTION, "checks")
 _MASK = "held-out:"
 
 
@@ -66,7 +67,7 @@ def masked(case_id: str) -> str:
 
 def difference_between(old: Mapping[str, str], new: Mapping[str, str]) -> str | None:
     """What was edited, going by two sets of fingerprints."""
-    return next((name for name in DEFINING if name in old and name in new and old[name] != new[name]), None)
+    return next((name for name in DEFINING if differs(old, new, name)), None)
 
 
 def with_checks(case: CaseFigures, positions: Sequence[int]) -> CaseFigures:
@@ -108,7 +109,7 @@ def side_of(run: RunRecord, tallies: Tallies) -> Side:
                 if of.known
             },
             graded=fixed.graded,
-            fingerprints={name: mark for name, mark in fixed.case.fingerprints.items() if name in DEFINING},
+            fingerprints=only(fixed.case.fingerprints, DEFINING),
             holdout=fixed.case.holdout,
             skipped_trials=fixed.case.trials if fixed.case.skipped else 0,
             common=common.unrivalled or common.outcomes,

@@ -3,7 +3,7 @@
 import os
 import pickle
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -31,8 +31,8 @@ class _SavedOutputs(Baseline):
 
     by_case: dict[str, list[Any]]
 
-    def outputs(self, case_id: str, question: Fingerprints) -> list[Any]:
-        return self.by_case.get(case_id, [])
+    def outputs(self, questions: Mapping[str, Fingerprints]) -> dict[str, list[Any]]:
+        return self.by_case
 
 
 @dataclass

@@ -44,6 +44,11 @@ def current(marks: Fingerprints) -> dict[str, str]:
     return {name: mark for name, mark in marks.items() if not name.startswith(_FORMER)}
 
 
+def only(marks: Fingerprints, parts: tuple[str, ...]) -> dict[str, str]:
+    """Return the fingerprints of some parts, with their former values."""
+    return {name: mark for name, mark in marks.items() if name.removeprefix(_FORMER) in parts}
+
+
 def differs(old: Fingerprints, new: Fingerprints, name: str) -> bool:
     """Tell whether one part of a case was edited. A part that either side does not know was not."""
     if name not in old or name not in new:

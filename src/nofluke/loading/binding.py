@@ -35,6 +35,7 @@ class Binder:
     recording: Recording | None
     rival: str | None = None  # The first variant, if this is one of the later ones.
     variant: str | None = None
+    expects_outputs: bool = True  # False if checks against `$baseline` are to be measured afterwards.
     _constant: dict[int, Any] = field(default_factory=dict)  # What is the same for every case, by template.
 
     def check(self, template: Template[Check], wordings: list[Case]) -> PlannedCheck:
@@ -98,7 +99,10 @@ class Binder:
             except NoflukeError as error:
                 if not any(word in error.problem for word in (STAND_IN, "$baseline", "saved output")):
                     raise
-            self.workspace.warn("checks against $baseline were skipped where it has no saved output for them")
+            if self.expects_outputs:
+                self.workspace.warn(
+                    "checks against $baseline were skipped where it has no saved output for them"
+                )
         name = str(template.fields.get("name") or template.cls.key)
         weight = sample.weight if sample and usable else 0.0
         needs = sample.needs() if sample else Needs.NOTHING

@@ -18,7 +18,7 @@ from nofluke.files.code import load_function, require_arguments, source_of
 from nofluke.files.folders import Copies, contents_hash, copies_of
 from nofluke.loading import counts
 from nofluke.loading.binding import Binder, names_the_folder
-from nofluke.loading.cases import load_cases
+from nofluke.loading.cases import LoadedCase, load_cases
 from nofluke.loading.judges import ask_where_scores_count, load_judge
 from nofluke.loading.selection import conditions_of, refuse_unknown_names, select, stages_of
 from nofluke.loading.suites import LoadedSuite, Source, load_suite
@@ -103,13 +103,13 @@ class Draft:
         ids = {case.id for case in self.cases}
         auto = (selection.trials or suite.trials) == "auto" and self.with_agent and not self.recording
         if baseline is not None:
-            hold_to_baseline(plan, baseline, ids, adaptive=auto and alone)
+            hold_to_baseline(plan, baseline, everything, adaptive=auto and alone)
             assert plan.baseline is not None
             plan.baseline["from_rows"] = bool(self.recording) and not suite.cases
         elif any(check.against_baseline for planned in cases for check in planned.checks):
             self.workspace.warn("checks use $baseline, but there is none; add `baseline: FILE` to the gate")
         elif auto and alone:
-            advice = "save a good run with `nofluke baseline --out FILE`, and name that in `gate.baseline`"
+            advice = "name a file in `gate.baseline`, and create it with `nofluke accept`"
             self.workspace.warn(f"`trials: auto` saves calls only against a baseline: {advice}")
         if suite.variants and self.variant is None:
             self.workspace.warn(
@@ -136,17 +136,14 @@ class Draft:
         binder = Binder(
             self.workspace, self.loaded.suite.fixture is not None, self.recording, self.rival, self.variant
         )
-        planned = []
+        binder.expects_outputs = not (baseline and baseline.renewing)
+        asked, outputs, planned = {loaded.id: self._question(loaded) for loaded in self.cases}, {}, []
+        if baseline and any("baseline" in check.roots for loaded in self.cases for check in loaded.checks):
+            outputs = baseline.outputs({key: question for key, (_, _, question) in asked.items()})
         for loaded in self.cases:
             with placed(loaded.place):
-                case, wordings = loaded.case, wordings_of(loaded.case)
-                copies = copies_of(case.files, self.workspace)
-                question = {
-                    "input": self._input_fingerprint(wordings, copies),
-                    "expected value": content_fingerprint(case.expected),
-                    "meta": content_fingerprint(case.meta),
-                }
-                saved = baseline.outputs(loaded.id, named(question)) if baseline else []
+                case, saved = loaded.case, outputs.get(loaded.id, [])
+                wordings, copies, question = asked[loaded.id]
                 checks = [
                     binder.check_against_baseline(template, wordings[0], saved)
                     if "baseline" in template.roots
@@ -160,7 +157,7 @@ class Draft:
                 agent, mark = (
                     binder.agent(self.agent, wordings) if self.agent and self.with_agent else (None, None)
                 )
-                marks = named({**question, "checks": _fingerprint_of_all(checks)})
+                marks = question | named({"checks": _fingerprint_of_all(checks)})
                 marks |= {
                     name: one for name, one in (("agent", mark), ("when", case.when)) if one is not None
                 }
@@ -179,6 +176,17 @@ class Draft:
                     )
                 )
         return planned
+
+    def _question(self, loaded: LoadedCase) -> tuple[list[Case], Copies, dict[str, str]]:
+        """Return a case's wordings, its files, and the fingerprints of all but its checks."""
+        with placed(loaded.place):
+            wordings, copies = wordings_of(loaded.case), copies_of(loaded.case.files, self.workspace)
+            marks = {
+                "input": self._input_fingerprint(wordings, copies),
+                "expected value": content_fingerprint(loaded.case.expected),
+                "meta": content_fingerprint(loaded.case.meta),
+            }
+        return wordings, copies, named(marks)
 
     def _needs_folder(self, copies: Copies, checks: list[PlannedCheck]) -> bool:
         if self.agent is None or not self.with_agent:

@@ -1,12 +1,13 @@
 """Holding a plan to its baseline: which cases it covers, and what `trials: auto` starts them with."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from nofluke.analysis.sides import Side, difference_between, figures_to_data, masked
+from nofluke.analysis.sides import CaseFigures, Side, difference_between, figures_to_data, masked
 from nofluke.core.data import digest
-from nofluke.core.fingerprints import Fingerprints, differs
-from nofluke.core.plan import Plan
+from nofluke.core.fingerprints import Fingerprints, current, differs, match_cases, same_judge
+from nofluke.core.plan import Plan, PlannedCase
 from nofluke.core.suite import DEFAULT_TRIALS
 from nofluke.files.columns import Columns
 from nofluke.loading.counts import fewest_trials
@@ -20,27 +21,74 @@ class Baseline:
     store_flag: list[str]  # For the command that saves it.
     # What `--columns` said of a file of outcomes.
     columns: Columns | None = field(default=None, kw_only=True)
+    accept: str | None = field(default=None, kw_only=True)  # The command that brings it up to date.
+    # True while `accept` measures cases afresh, when the saved outputs are about to be replaced.
+    renewing: bool = field(default=False, kw_only=True)
 
-    def outputs(self, case_id: str, question: Fingerprints) -> list[Any]:
-        """Answers to another question are no use."""
-        saved = self.side.cases.get(case_id)
-        return saved.outputs if saved and not differs(saved.fingerprints, question, "input") else []
+    def entries(self, cases: Mapping[str, Fingerprints]) -> dict[str, CaseFigures]:
+        """Return the entry of each of a suite's cases that has one, by its id or by its content."""
+        saved = self.side.cases
+        hides_ids = any(case.holdout for case in saved.values())
+        ids = {masked(key) if hides_ids and masked(key) in saved else key: key for key in cases}
+        before = {key: case.fingerprints for key, case in saved.items()}
+        matched = match_cases(before, {key: cases[case_id] for key, case_id in ids.items()})
+        return {ids[new]: saved[old] for new, old in matched.items()}
+
+    def outputs(self, questions: Mapping[str, Fingerprints]) -> dict[str, list[Any]]:
+        """Return the saved outputs of each case. Answers to another input are no use."""
+        entries = {} if self.renewing else self.entries(questions)
+        return {
+            key: entry.outputs
+            for key, entry in entries.items()
+            if not differs(entry.fingerprints, questions[key], "input")
+        }
 
 
-def hold_to_baseline(plan: Plan, baseline: Baseline, suite_ids: set[str], *, adaptive: bool) -> None:
+def in_todays_terms(entry: CaseFigures, planned: PlannedCase) -> CaseFigures:
+    """Return a case's entry with the case's present id, and today's fingerprint for all that is unchanged."""
+    marks = {
+        name: mark if differs(entry.fingerprints, planned.fingerprints, name) else now
+        for name, mark in current(entry.fingerprints).items()
+        for now in [planned.fingerprints.get(name, mark)]
+    }
+    today = {check.former: check.fingerprint for check in planned.checks}
+    checks = [replace(one, fingerprint=today.get(one.fingerprint, one.fingerprint)) for one in entry.checks]
+    judge = entry.judge if is_judged(planned) else None
+    holdout = bool(planned.case.holdout)
+    return replace(entry, id=planned.id, holdout=holdout, fingerprints=marks, checks=checks, judge=judge)
+
+
+def is_judged(planned: PlannedCase) -> bool:
+    return any(opinion.by == "judge" for check in planned.checks for opinion in check.opinions)
+
+
+def hold_to_baseline(plan: Plan, baseline: Baseline, suite: Sequence[PlannedCase], *, adaptive: bool) -> None:
+    """`suite` has every case, selected or not, as choosing some cases does not lose the others."""
     saved, covered = baseline.side.cases, []
+    entries = baseline.entries({planned.id: planned.fingerprints for planned in suite})
+    found = {entry.id for entry in entries.values()}
+    lost = [case for case in saved.values() if case.id not in found]
     plan.baseline = {
         "label": baseline.side.label,
         "source": baseline.source,
         "store_flag": baseline.store_flag,
+        "accept": baseline.accept,
         "run": baseline.side.run,
-        "judge": baseline.side.judge,
-        "digest": digest([figures_to_data(case) for case in saved.values()]) if saved else None,
-        "absent": [case.id for case in saved.values() if case.id not in suite_ids and not case.holdout],
+        "judge": _least_current_judge(plan, baseline.side, entries),
+        "digest": digest([_as_first_read(case) for case in saved.values()]) if saved else None,
+        "absent": [case.id for case in lost if not case.holdout],
+        "absent_held_out": sum(case.holdout for case in lost),
+        "renamed": {
+            planned.id: old.id
+            for planned in plan.cases
+            if (old := entries.get(planned.id)) and old.id != planned.id
+            if not old.holdout and not planned.case.holdout
+        },
         **({"columns": baseline.columns} if baseline.columns else {}),
     }
     for planned in plan.cases:
-        if old := saved.get(planned.id) or saved.get(masked(planned.id)):
+        if old := entries.get(planned.id):
+            old = in_todays_terms(old, planned)
             planned.baseline = {key: value for key, value in figures_to_data(old).items() if key != "outputs"}
             if not difference_between(old.fingerprints, planned.fingerprints):
                 covered.append(planned)
@@ -51,3 +99,19 @@ def hold_to_baseline(plan: Plan, baseline: Baseline, suite_ids: set[str], *, ada
             planned.trials = max(DEFAULT_TRIALS, fewest_trials(planned, plan.suite.gate))
         for planned in covered:
             planned.trials = planned.fixed = max(first, fewest_trials(planned, plan.suite.gate))
+
+
+def _as_first_read(case: CaseFigures) -> dict[str, Any]:
+    """Leave out what format 1 lacked, so that a run that began against such a file can still be resumed."""
+    data = figures_to_data(case)
+    marks = {name: mark for name, mark in current(case.fingerprints).items() if name != "meta"}
+    kept = {key: value for key, value in data.items() if key not in ("judge", "fingerprints")}
+    return kept | ({"fingerprints": marks} if marks else {})
+
+
+def _least_current_judge(plan: Plan, side: Side, entries: Mapping[str, CaseFigures]) -> dict[str, Any] | None:
+    """Return the judge of the plan's entries. If they have several, it is one that is not today's."""
+    judges = [old.judge for planned in plan.cases if (old := entries.get(planned.id)) and old.judge]
+    today = plan.workspace.judge
+    others = [judge for judge in judges if today and not same_judge(judge, today.record)]
+    return next(iter(others + judges), side.judge)

@@ -1,6 +1,7 @@
 """Finding the baseline that a run is held to."""
 
 import os
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,13 +25,14 @@ def baseline_for(
 ) -> Baseline | None:
     """The one that `--baseline` names, or else the gate's. Only the gate's may be missing."""
     refuse_unused_columns(columns, wanted)
-    flag = [] if store == store_path(None) else ["--store", shown(store)]
+    flag = store_flag(store)
     if wanted is not None and not is_baseline_file(wanted):
         with open_result(wanted, store, columns) as result:
             source = relative_path(Path(wanted), store) if is_outcome_file(wanted) else result.summary.run.id
             return Baseline(side_to_save(result), source, flag, columns=columns)
     if wanted is not None:
-        return Baseline(read_baseline(Path(wanted)), relative_path(Path(wanted), store), flag)
+        accept = accept_command(draft, store, "--baseline", shown(Path(wanted)))
+        return Baseline(read_baseline(Path(wanted)), relative_path(Path(wanted), store), flag, accept=accept)
     if draft.loaded.suite.gate.baseline is None:
         return None
     path = draft.workspace.folder / draft.loaded.suite.gate.baseline
@@ -40,7 +42,20 @@ def baseline_for(
         if not is_baseline_file(str(path)):
             raise NoflukeError(f"{path.name} is no name for a baseline file", "end it in .json")
         draft.workspace.data_files.append(path)
-        return Baseline(read_baseline(path) if os.path.exists(path) else Side(shown(path), {}), None, flag)
+        side = read_baseline(path) if os.path.exists(path) else Side(shown(path), {})
+        return Baseline(side, None, flag, accept=accept_command(draft, store))
+
+
+def accept_command(draft: Draft, store: Path, *flags: str) -> str | None:
+    """Return the command that updates a suite's baseline, or None if no one file holds the suite."""
+    if draft.loaded.path is None or draft.loaded.agent_from:
+        return None
+    variant = ["--variant", draft.variant] if draft.variant else []
+    return shlex.join(["nofluke", "accept", shown(draft.loaded.path), *flags, *variant, *store_flag(store)])
+
+
+def store_flag(store: Path) -> list[str]:
+    return [] if store == store_path(None) else ["--store", shown(store)]
 
 
 def baseline_again(draft: Draft, stored: dict[str, Any] | None, options: Options) -> Baseline | None:

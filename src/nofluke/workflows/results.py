@@ -101,6 +101,8 @@ def side_with_examples(
                 "models": opinions.models,
             }
     for position, tally in enumerate(tallies.whole):
+        if any(opinion.by == "judge" for opinion in tally.case.opinions):
+            side.cases[tally.case.id].judge = side.judge
         causes = [cause for (status, _), cause in tally.causes.items() if status != "ungraded"]
         if causes and not tally.case.holdout:
             cause = max(causes, key=lambda cause: cause.trials)
