@@ -74,3 +74,11 @@ def test_a_missing_login_stops_a_run_but_not_the_grading_of_a_recording(project,
 
     assert (done.code, fix in done.err) == (2, True)
     assert replayed(project, events)["status"] == "ungraded"
+
+
+@pytest.mark.parametrize(("events", "status"), [([HELLO, RETRY], "ungraded"), ([RETRY, HELLO], "error")])
+def test_a_timeout_is_ungraded_only_while_claude_code_is_retrying(project, events, status):
+    agent = command(project, events, "$(sleep 60)")
+    suite = {"agent": agent, "trials": 1, "timeout": 3, "cases": [{"input": "Hi", "checks": [GREETS]}]}
+
+    assert project.run(project.write_rows("suite.json", [suite])).rows[0]["status"] == status

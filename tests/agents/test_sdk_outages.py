@@ -246,6 +246,13 @@ def test_a_timeout_spent_waiting_for_the_provider_is_ungraded(project, serve, ca
     assert caplog.text.count(f"waiting on {host}: the agent has had no reply for") == 1
 
 
+@pytest.mark.parametrize("function", ["with_openai", "with_async_openai"])
+def test_so_is_an_isolated_agents(project, serve, function):
+    row = run(project, function, serve(HANG).url, isolate=True, timeout=10).rows[0]
+
+    assert (row["status"], "still waiting for a reply" in row["reason"]) == ("ungraded", True)
+
+
 def slowly(_):
     time.sleep(0.2)
     return completion("hi")

@@ -4,6 +4,7 @@ import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from time import monotonic
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -17,11 +18,12 @@ from nofluke.core.protocols import Agent, Context
 from nofluke.core.references import Reference
 from nofluke.core.secrets import is_secret_name
 from nofluke.core.spec import Name, given
+from nofluke.core.waiting import NOTICE_AFTER_SECONDS, say_waiting
 from nofluke.files.descriptors import wait_out_shortage
 from nofluke.files.folders import contents_hash
 from nofluke.files.processes import Exited, require_program, run_command
 from nofluke.traces.calls import BadTranscript
-from nofluke.traces.claude_code import read_claude_stream, session_id
+from nofluke.traces.claude_code import is_claude_event, read_claude_stream, session_id
 from nofluke.traces.claude_failures import api_failure
 
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl", ".php", ".jar")
@@ -78,12 +80,14 @@ class CommandAgent(Agent):
         if self.format == "claude-stream" and context.memory is not None:
             asked = input_of(case)  # Claude Code keeps the conversation itself.
             argv += ["--resume", context.memory["session"]] if "session" in context.memory else []
+        printed = _RetryWatch(context).read if self.format == "claude-stream" else None
         try:
             exited = await wait_out_shortage(
-                lambda: run_command(argv, context.trial, text_of(asked), self._env), context
+                lambda: run_command(argv, context.trial, text_of(asked), self._env, printed), context
             )
         except OSError as error:
             raise AgentError(f"{self.command[0]} could not start: {error.strerror}") from None
+        context.outage = None
         if self.format == "claude-stream" and not exited.flooded:
             self._read_stream(exited, context)
         elif exited.code or exited.flooded:
@@ -125,6 +129,34 @@ class CommandAgent(Agent):
             if not (session := session_id(events)):
                 raise AgentError("the stream names no session, so the conversation cannot go on")
             context.memory["session"] = session
+
+
+class _RetryWatch:
+    """Follows Claude Code's stream, whose retries of a failing API can outlast the trial's timeout."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._pending = bytearray()
+        self._since = 0.0
+
+    def read(self, printed: bytes) -> None:
+        self._pending += printed
+        if b"\n" in printed:
+            *lines, self._pending = self._pending.split(b"\n")
+            for line in lines:
+                if self._context.outage or b"api_retry" in line:
+                    self._note(json_in(line.decode(errors="replace"), fences=False))
+
+    def _note(self, event: Any) -> None:
+        if not is_claude_event(event):
+            return
+        if event.get("subtype") == "api_retry" and (failure := api_failure([event])):
+            self._since = self._since if self._context.outage else monotonic()
+            self._context.outage = f"{failure.said}, and it was still retrying"
+            if (seconds := monotonic() - self._since) >= NOTICE_AFTER_SECONDS:
+                say_waiting("Claude Code", f"{failure.said}; {seconds:.0f} s so far")
+        elif event["type"] != "system":
+            self._context.outage = None
 
 
 def _own_file(word: str, index: int, folder: Path) -> Path | None:

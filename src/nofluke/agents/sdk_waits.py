@@ -43,6 +43,8 @@ class _Call:
 
 
 _calls: dict[live.ToolLog, _Call] = {}
+# Set in a worker process, whose waits the run's own process has to be told of.
+wait_watcher: contextvars.ContextVar[Callable[[Wait | None], None]] = contextvars.ContextVar("nofluke_waits")
 _thread: threading.Thread | None = None
 
 
@@ -58,8 +60,8 @@ def note_wait(context: Context, wait: Wait | None) -> None:
 def watch(log: live.ToolLog, timeout: float, report: Callable[[Wait | None], None]) -> None:
     """Until `unwatch`, pass the longest wait of the call that `log` belongs to to `report`, from a thread."""
     global _thread
-    _calls[log] = _Call(timeout, report)
-    if timeout and (_thread is None or not _thread.is_alive()):
+    _calls[log] = _Call(timeout, wait_watcher.get(report))
+    if _thread is None or not _thread.is_alive():
         _thread = threading.Thread(target=_keep_looking, name="nofluke waits", daemon=True)
         with suppress(RuntimeError):  # No thread can be had just now, so the next call tries again.
             _thread.start()

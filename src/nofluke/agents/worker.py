@@ -10,7 +10,7 @@ from contextvars import Context as Variables
 from pathlib import Path
 from typing import Any
 
-from nofluke.agents import otel
+from nofluke.agents import otel, sdk_waits
 from nofluke.agents.python import PythonAgent
 from nofluke.agents.workers import IMPORTING, PLAIN_FIXTURE
 from nofluke.core import live
@@ -69,7 +69,7 @@ class _Server:
 
     def _answer(self, request: bytes) -> tuple[Trace, float, Exception | None]:
         try:
-            job, trial = pickle.loads(request)
+            job, trial, timeout = pickle.loads(request)
         except Exception as error:
             problem = f"a worker cannot rebuild the input, `params` or fixture: {describe(error)}"
             return (
@@ -78,11 +78,12 @@ class _Server:
                 NoflukeError(problem, "pass plain data, or define its class in a module of its own"),
             )
         case = Case(messages=job.argument) if job.is_conversation else Case(input=job.argument)
-        context = Context(case, trial, self._workspace, self._call, timeout=0)
+        context = Context(case, trial, self._workspace, self._call, timeout)
         agent = PythonAgent(python=self._address, params=job.params, tool_calls_at=job.tool_calls_at)
         fixture = to_data(trial.fixture)
         live.current_trial.set(trial)
         live.call_watcher.set(lambda call: self._send(("call", id(call), call)))
+        sdk_waits.wait_watcher.set(lambda wait: self._send(("wait", trial.id, wait)))
         failure: Exception | None = None
         try:
             agent.prepare(self._workspace)

@@ -11,6 +11,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
 
+from nofluke.agents.sdk_waits import note_wait
 from nofluke.core import limits
 from nofluke.core.data import NotData, to_data
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded, describe
@@ -76,7 +77,7 @@ class Workers:
         except NotData as error:
             problem = f"the fixture yielded {error}, which cannot be shared with an isolated agent"
             raise NoflukeError(problem, PLAIN_FIXTURE) from None
-        request = packed((job, context.trial), "the trial")
+        request = packed((job, context.trial, context.timeout), "the trial")
         # One worker has every turn of a conversation, as the agent may keep it in memory.
         memory = {} if context.memory is None else context.memory
         worker = memory.pop("worker", None) or await self._take(context)
@@ -140,13 +141,17 @@ async def _ask(worker: Child, request: bytes, context: Context) -> Exception | N
     worker.send((request, environment, context.trial.folder or Path.cwd()))
     calls: dict[int, ToolCall] = {}
     try:
-        while (message := await _receive(worker))[0] == "call":  # Kept in case the worker never finishes.
-            calls[message[1]] = message[2]
-            context.trace.tool_calls = list(calls.values())
+        while (message := await _receive(worker))[0] != "done":
+            if message[0] == "call":  # Kept in case the worker never finishes.
+                calls[message[1]] = message[2]
+                context.trace.tool_calls = list(calls.values())
+            elif message[1] == context.trial.id:  # Not a last word on the worker's previous trial.
+                note_wait(context, message[2])
     except Death as death:
         raise AgentError(f"the agent's process {death}") from None
     _, context.trace, waited, warnings, failure = message
     context.waited += waited
+    context.outage = None
     for warning in warnings:
         context.workspace.warn(warning)
     return failure  # type: ignore[no-any-return]

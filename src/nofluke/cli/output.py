@@ -29,7 +29,9 @@ class Output:
         """From here on, what the user's code prints goes to stderr, even from a child process or from C."""
         self.as_json = as_json
         sys.stdout.flush()
-        self._stream = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")
+        self._stream = os.fdopen(
+            os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace", closefd=False
+        )
         os.dup2(2, 1)
         sys.stdout = sys.stderr
 

@@ -6,6 +6,8 @@ import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from importlib.machinery import SourceFileLoader
+from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -88,6 +90,7 @@ def _run_file(path: Path) -> ModuleType:
         return sys.modules[name]
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
+    module.__spec__ = spec_from_file_location(name, path, loader=SourceFileLoader(name, str(path)))
     module.__package__ = name.rpartition(".")[0]
     if path.stem == "__init__":
         module.__package__, module.__path__ = name, [str(path.parent)]

@@ -4,7 +4,7 @@ import asyncio
 import os
 import shutil
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,7 +46,13 @@ def require_program(name: str, path: str | None = None) -> None:
         )
 
 
-async def run_command(argv: Sequence[str], trial: Trial, stdin: str, env: Mapping[str, str] = {}) -> Exited:
+async def run_command(
+    argv: Sequence[str],
+    trial: Trial,
+    stdin: str,
+    env: Mapping[str, str] = {},
+    printed: Callable[[bytes], None] | None = None,
+) -> Exited:
     """In the trial's folder. Raises OSError if it cannot start. Cancelling this kills the process group."""
     assert trial.folder is not None
     about = {
@@ -61,7 +67,7 @@ async def run_command(argv: Sequence[str], trial: Trial, stdin: str, env: Mappin
         OWNER: owner_id(),
         **env,
     }
-    child = _Child(stdin.encode(errors="replace"))
+    child = _Child(stdin.encode(errors="replace"), printed)
     starting = asyncio.ensure_future(_start(child, argv, trial.folder, whole_env))
     try:
         await asyncio.shield(starting)
@@ -91,8 +97,8 @@ async def _start(child: "_Child", argv: Sequence[str], folder: Path, env: Mappin
 class _Child(asyncio.SubprocessProtocol):
     """Lower than asyncio's streams, which cannot tell of an exit while a grandchild holds the pipes."""
 
-    def __init__(self, stdin: bytes) -> None:
-        self._stdin = stdin
+    def __init__(self, stdin: bytes, printed: Callable[[bytes], None] | None) -> None:
+        self._stdin, self._printed = stdin, printed
         self._killed = False
         self.transport: asyncio.SubprocessTransport | None = None
         self.stdout, self.stderr = bytearray(), bytearray()
@@ -115,6 +121,8 @@ class _Child(asyncio.SubprocessProtocol):
                 self.stderr[:-_STDERR_BYTES] = b"..."
         elif len(self.stdout) + len(data) <= limits.TRACE_CHARS:
             self.stdout += data
+            if self._printed:
+                self._printed(data)
         else:
             self.flooded = True
             self.kill_group()

@@ -81,10 +81,10 @@ class _ThreadLoop(EventLoop):
         refuse_other_loop(self)
         return super().call_soon(*args, **keywords)
 
-    def _add_reader(self, *args: Any) -> Any:
+    def _add_reader(self, *args: Any, **keywords: Any) -> Any:
         """Reading from a connection of this loop on another would wait for ever, with no error."""
         refuse_other_loop(self)
-        return super()._add_reader(*args)  # type: ignore[misc]
+        return super()._add_reader(*args, **keywords)  # type: ignore[misc]
 
 
 _idle: list[TrialThread] = []
