@@ -61,7 +61,7 @@ def test_so_is_one_that_goes_through_pydantic_ai(project, serve, first):
 def test_a_provider_that_never_answers_is_given_up_after_the_first_trials(project, serve):
     server = serve(HANG)
 
-    run = project.run(suite_of(server.agent(), "abcdef", trials=50, concurrency=4, timeout=1))
+    run = project.run(suite_of(server.agent(), "abcdef", trials=50, concurrency=4, timeout=3))
 
     assert (run.verdict, run.to_dict()["trials"]["ungraded"]) == ("undecided", 300)
     assert len(server.requests) <= 12

@@ -85,18 +85,26 @@ def test_up_down_down_a_webhook_outage_a_restart_and_up(project, serve, monkeypa
     assert len({run.seed for run in stored_runs()}) == 1 + 5 + 1  # The baseline, the rounds, a confirmation.
 
 
-@pytest.mark.parametrize(("leave", "code"), [("os._exit(0)", 3), ("ctypes.CDLL(None)._exit(0)", 0)])
-def test_an_agent_that_kills_its_process_is_an_alert_and_the_monitor_goes_on(project, serve, leave, code):
+@pytest.mark.parametrize(
+    ("on_import", "said"),
+    [
+        (False, "must pass every trial"),
+        (True, "could not be run: the process that runs your code exited with code 0"),
+    ],
+)
+def test_an_agent_that_kills_its_process_is_an_alert_and_the_monitor_goes_on(project, serve, on_import, said):
     hook = serve("ok")
     project.write(
         "bot.py",
         f"""
-        import ctypes, os
+        import ctypes, os, sys
         def answer(question):
             if not os.path.exists("died"):
                 open("died", "w").close()
-                {leave}
+                ctypes.CDLL(None)._exit(0)
             return "right"
+        if {on_import} and "run" in sys.argv:
+            answer("")
         """,
     )
     cases = [{"input": "a", "checks": [{"equals": "right"}]}]
@@ -110,7 +118,7 @@ def test_an_agent_that_kills_its_process_is_an_alert_and_the_monitor_goes_on(pro
         project.finish(monitor)
 
     start, end = (request.body for request in hook.requests)
-    assert start["reason"] == f"The round could not be run: its process exited with {code}."
+    assert said in start["reason"]
     assert end["event"] == "ended"
 
 
