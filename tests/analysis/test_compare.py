@@ -81,11 +81,11 @@ def test_only_equal_cases_are_compared_and_the_rest_are_listed(project):
 
     compared = nofluke.compare(old, project.run(suite)).to_dict()
 
-    assert (compared["verdict"], compared["cases_compared"]) == ("no_clear_difference", 2)
+    assert (compared["verdict"], compared["cases_compared"]) == ("no_clear_difference", 3)
+    assert compared["new_checks"] == {"contains": ["c2"]}
     assert compared["not_compared_because"] == {
         "c0": "input edited",
         "c1": "expected value edited",
-        "c2": "checks edited",
         "c6": "new",
         "c3": "not in this run",
     }

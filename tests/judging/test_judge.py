@@ -200,10 +200,10 @@ def test_a_model_that_judges_itself_and_a_comparison_across_judges_are_warned_of
         False,
         False,
     ]
-    assert "two judges' verdicts (gpt-4o-1 and gpt-4o-2)" in str(
+    assert "Another judge graded base.json (gpt-4o-1 and gpt-4o-2)" in str(
         nofluke.compare("base.json", runs[1]).to_dict()
     )
-    assert "two judges" not in str(nofluke.compare(runs[1], runs[2]).to_dict())
+    assert "Another judge" not in str(nofluke.compare(runs[1], runs[2]).to_dict())
     assert [nofluke.compare(run, runs[2]).verdict for run in runs[:2]] == ["undecided", "no_clear_difference"]
 
 

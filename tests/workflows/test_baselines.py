@@ -64,7 +64,7 @@ def test_an_edited_or_new_case_that_fails_does_not_slip_past(project, case, tria
     run = project.run(suite)
 
     assert run.verdict == "failed"
-    assert "new or edited since the baseline" in run.reason
+    assert "is new or edited and never passed" in run.reason
 
 
 def test_a_case_that_when_now_skips_is_ungraded(project):

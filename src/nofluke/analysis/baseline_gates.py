@@ -17,21 +17,45 @@ _DRIFT_P = 0.05  # Two-sided, like every p that we print.
 _SMALLEST_RISE = {"seconds": 0.01}  # Below this, it is the machine and not the agent.
 
 
-def missing_baseline(run: RunRecord) -> Ruling:
+def how_to_accept(run: RunRecord) -> str:
+    """Say how to make the baseline agree with the suite as it is now."""
     assert run.baseline is not None
-    command = shlex.join(
+    if command := run.baseline.get("accept"):
+        return f"run `{command}`"
+    if run.baseline.get("source") or not run.baseline["label"].lower().endswith(".json"):
+        return "use a newer baseline"
+    return f"save this run with `{_saving_command(run)}`"
+
+
+def _saving_command(run: RunRecord) -> str:
+    assert run.baseline is not None
+    return shlex.join(
         ["nofluke", "baseline", run.id, "--out", run.baseline["label"], *run.baseline["store_flag"]]
     )
+
+
+def missing_baseline(run: RunRecord) -> Ruling:
+    assert run.baseline is not None
+    if command := run.baseline.get("accept"):
+        return Ruling("undecided", f"there is no baseline yet; make one with `{command}`")
+    command = _saving_command(run)
     return Ruling("undecided", f"there is no baseline yet; if this run is good, save it with `{command}`")
 
 
-def unanswered_cases(run: RunRecord) -> Iterator[Ruling]:
-    """Where a recording's rows make the cases, an agent that crashed would simply leave them out."""
-    if run.baseline and run.baseline.get("from_rows") and (absent := run.baseline["absent"]):
+def lost_cases(run: RunRecord) -> Iterator[Ruling]:
+    """Leave the run undecided if the baseline has cases that the suite no longer does."""
+    assert run.baseline is not None
+    absent, held_out = run.baseline["absent"], run.baseline.get("absent_held_out", 0)
+    if absent and run.baseline.get("from_rows"):
+        # Where a recording's rows make the cases, an agent that crashed would simply leave them out.
         cases = count(len(absent), "case")
         yield Ruling(
             "undecided", f"the recording has no row for {cases} of the baseline, such as {absent[0]}"
         )
+    elif run.by_check and (absent or held_out):
+        names = [*absent[:3], *["..."] * (len(absent) > 3), *[f"{held_out:,} held out"] * bool(held_out)]
+        cases = f"{count(len(absent) + held_out, 'case')} of {run.baseline['label']} ({', '.join(names)})"
+        yield Ruling("undecided", f"the suite has lost {cases}; if that is intended, {how_to_accept(run)}")
 
 
 def drift_rulings(drift: Drift, comparison: Comparison) -> Iterator[Ruling]:

@@ -28,6 +28,7 @@ class CheckFigures:
     fingerprint: str
     weight: float = 1.0
     values: Sample | None = None  # Where it passed or failed. None if every value was a plain 1 or 0.
+    judged: bool = False  # It asks the judge. Only a run knows this, and no baseline file.
 
 
 def checks_of(tally: Tally) -> list[CheckFigures]:
@@ -39,6 +40,7 @@ def checks_of(tally: Tally) -> list[CheckFigures]:
             name=name,
             fingerprint=fingerprint,
             weight=weight,
+            judged=any(one.position == position and one.by == "judge" for one in case.opinions),
             values=Sample.of_sums(sums.known, sums.total, sums.squares)
             if (sums := tally.check_values.get(position)) and position not in silent
             else None,

@@ -4,18 +4,21 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
+from nofluke.analysis.check_changes import CheckChange, cells_of, check_changes
 from nofluke.analysis.duels import Duel
+from nofluke.analysis.matching import Pair, is_other_judge, match, two_judges
 from nofluke.analysis.percent import p_text, percent, points
-from nofluke.analysis.sides import CaseFigures, Side, difference_between, masked
+from nofluke.analysis.sides import CaseFigures, Side
 from nofluke.core.data import count
+from nofluke.core.patterns import UNGRADED
 from nofluke.core.results import FIGURES, Outcomes, Verdict
-from nofluke.stats import allocation, decision, differences, means, repeats
-from nofluke.stats.decision import Change, Decision, Evidence, Method
-from nofluke.stats.exact import Count, Table
+from nofluke.stats import allocation, checks, decision, differences, means, repeats
+from nofluke.stats.checks import Cell, Fall
+from nofluke.stats.decision import Change, Decision, Evidence, Method, Rounds
+from nofluke.stats.exact import Count, Table, fall_p
 from nofluke.stats.intervals import Interval
 from nofluke.stats.means import Sample, Shift
 
-Pair = tuple[CaseFigures, CaseFigures]
 # How ungraded trials are counted: as not passed, or so as to favour or harm the second run most.
 Reading = Literal["as_shown", "kind", "harsh"]
 Outcome = tuple[Change | Literal["undecided"], Verdict, str]
@@ -24,28 +27,20 @@ _SMALLEST_SCORE_CHANGE = 0.01
 
 
 class Comparison:
+    _any_judge = True  # Compare checks that two different judges graded.
+    _follows_renames = False  # A run's copy of its baseline already has the ids of today.
+
     def __init__(self, before: Side, after: Side, *, among: int = 1, duel: Duel | None = None) -> None:
         """`among` is how many comparisons share the chance of a false alarm."""
         self.before, self.after, self.duel = before, after, duel
         self.alpha = decision.ALPHA / among
-        self.pairs: list[Pair] = []
-        self.not_compared: dict[str, str] = {}  # Why, by id. Held-out cases are never named.
-        held_out = {masked(case.id): case for case in before.cases.values() if case.holdout}
-        for case in after.cases.values():
-            old = before.cases.get(case.id) or (held_out.get(masked(case.id)) if held_out else None)
-            if old and old.outcomes.total and case.skipped_trials:
-                unknown = Outcomes(ungraded=max(case.skipped_trials, old.outcomes.total))
-                case = replace(case, outcomes=unknown, common=unknown, whole=unknown)
-            if why := _why_not_compared(old, case):
-                self.not_compared |= {} if case.holdout else {case.id: why}
-            elif old:
-                self.pairs.append((old, case))
-        gone = [case.id for case in before.cases.values() if case.id not in after.cases and not case.holdout]
-        self.not_compared |= dict.fromkeys(gone, "not in this run")
+        self.matching = match(before, after, any_judge=self._any_judge, renames=self._follows_renames)
+        self.pairs, self.not_compared = self.matching.pairs, self.matching.not_compared
         self.ungraded = sum(
             old.outcomes.ungraded + (new.whole or new.outcomes).ungraded for old, new in self.pairs
         )
         self._decisions: dict[Reading, Decision] = {}
+        self._falls: dict[Reading, list[Fall]] = {}
 
     def tables(self, reading: Reading = "as_shown") -> list[Table]:
         return [
@@ -76,21 +71,89 @@ class Comparison:
             )
         return self._decisions[reading]
 
+    @cached_property
+    def cells(self) -> list[Cell]:
+        """Return the evidence on each check of each case, with ungraded results as failures on both sides."""
+        return cells_of(self.pairs, ungraded_pass=False)
+
+    @cached_property
+    def _ungraded_checks(self) -> int:
+        """Return the number of trials in which a check was ungraded, even if another one failed."""
+        patterns = (new.whole_patterns or new.patterns for _, new in self.pairs)
+        return sum(trials for of in patterns for pattern, trials in of.items() if UNGRADED in pattern)
+
+    @cached_property
+    def kind_cells(self) -> list[Cell]:
+        """Return the same evidence with the second run's ungraded results as passes."""
+        return cells_of(self.pairs, ungraded_pass=True) if self._ungraded_checks else self.cells
+
+    @cached_property
+    def _is_sequential(self) -> bool:
+        return self.after.rounds is not None and self.after.rounds.method != Method.FIXED
+
+    @cached_property
+    def _tests_checks(self) -> bool:
+        # With `trials: auto`, a check may come to differ from its case only after the scores were tested.
+        return any(self._is_sequential or cell.common.is_distinct for cell in self.cells)
+
+    @cached_property
+    def _tests_scores(self) -> bool:
+        """Scores that only repeat pass and fail get no say, since the exact tests see those better."""
+        return any(old.graded or new.graded for old, new in self.pairs)
+
+    @cached_property
+    def _shared_alpha(self) -> float:
+        """Return the chance of a false alarm for the scores, and for the checks. If both are tested, half."""
+        return self.alpha * decision.SCORE_SHARE / (2 if self._tests_checks and self._tests_scores else 1)
+
+    def check_falls(self, reading: Reading = "kind") -> list[Fall]:
+        """Return the checks that regressed, overall or in a case. By default, whatever was left ungraded."""
+        reading = "kind" if reading == "kind" or not self._ungraded_checks else "harsh"
+        if not self._tests_checks:
+            return []
+        if reading not in self._falls:
+            alpha = self._shared_alpha
+            if not self._is_sequential:
+                tables = [(case.before, case.common) for case in self.evidence(reading)]
+                alpha += self.alpha * checks.idle_share(tables, self.alpha)
+            cells = self.kind_cells if reading == "kind" else self.cells
+            self._falls[reading] = checks.falls(cells, self.after.rounds, alpha)
+        return self._falls[reading]
+
+    @cached_property
+    def check_changes(self) -> dict[str, CheckChange]:
+        return check_changes(self.pairs, self.check_falls())
+
+    @cached_property
+    def fallen_cells(self) -> list[tuple[Cell, Table, bool]]:
+        """Return where the checks that regressed fell, clearest first, and if that alone is beyond luck."""
+        found: dict[tuple[int, tuple[str, int]], tuple[Cell, Table, bool]] = {}
+        for fall in sorted(self.check_falls(), key=lambda fall: -len(fall.cells)):
+            for cell, table in zip(fall.cells, fall.tables, strict=True):
+                (was, before), (now, after) = table
+                if now * before < was * after:
+                    found[cell.case, cell.check] = cell, table, len(fall.cells) == 1
+        return sorted(found.values(), key=lambda one: (not one[2], fall_p(one[1])))
+
+    def next_trials(self) -> tuple[Rounds, list[int]]:
+        """Return the rounds, and each pair's trials, that `trials: auto` wants for its next look."""
+        assert self.after.rounds is not None
+        cases = self.evidence("harsh")
+        return allocation.next_trials(cases, self.after.rounds, self.alpha, self.cells, self._shared_alpha)
+
     def _change(self, reading: Reading) -> Change:
+        if self.check_falls("kind") or self.check_falls(reading):
+            return "worse"
         changes = self.decision(reading).change, self._score_change(reading), self.duel and self.duel.change
         return "worse" if "worse" in changes else "better" if "better" in changes else "no_clear_difference"
 
     def _score_change(self, reading: Reading) -> Change:
-        """Scores that only repeat pass and fail get no say, since the exact tests see those better."""
-        if not any(old.graded or new.graded for old, new in self.pairs):
+        if not self._tests_scores:
             return "no_clear_difference"
         scored = [(old, new) for old, new in self.pairs if _has_scores(old) and _has_scores(new)]
         samples = [(_scores(old, reading == "harsh"), _scores(new, reading == "kind")) for old, new in scored]
         shift = means.shift(samples) if samples else Shift(0, 0, None, 1)
-        if (
-            shift.p / 2 > self.alpha * decision.SCORE_SHARE
-            or abs(shift.after - shift.before) < _SMALLEST_SCORE_CHANGE
-        ):
+        if shift.p / 2 > self._shared_alpha or abs(shift.after - shift.before) < _SMALLEST_SCORE_CHANGE:
             return "no_clear_difference"
         return "worse" if shift.after < shift.before else "better"
 
@@ -104,9 +167,7 @@ class Comparison:
         rounds = self.after.rounds
         if rounds is None or rounds.method != Method.SEQUENTIAL:
             return False
-        cases = self.evidence("harsh")
-        trials = [case.whole[1] for case in cases]
-        return allocation.next_trials(cases, rounds, self.alpha) != (rounds, trials)
+        return self.next_trials() != (rounds, [case.whole[1] for case in self.evidence("harsh")])
 
     @cached_property
     def _would_go_on(self) -> bool:
@@ -169,7 +230,10 @@ class Comparison:
         if self.duel and self.duel.doubt and kind != "worse":
             return "undecided", "undecided", f"{self.duel.doubt} ({self.duel.tally} against {label})"
         if kind != harsh:
-            doubt = f"{count(self.ungraded, 'ungraded trial')} could change whether this is"
+            ungraded = count(self.ungraded, "ungraded trial")
+            if not self.ungraded:
+                ungraded = f"ungraded checks in {count(self._ungraded_checks, 'trial')}"
+            doubt = f"{ungraded} could change whether this is"
             if harsh == "worse":
                 return "undecided", "undecided", f"{doubt} worse than {label}"
             return (
@@ -225,6 +289,8 @@ class Comparison:
                 f" ({', '.join(names[:3])}{', ...' if len(cases) > len(names[:3]) else ''})" if names else ""
             )
             grounds.append(f"{count(len(cases), 'case')} {'regressed' if worse else 'improved'}{listed}")
+        if worse and self.check_falls():
+            grounds.append(self._check_grounds())
         if self.duel and self.duel.change == change:
             named = f", above all in {', '.join(self.duel.regressed[:3])}" if self.duel.regressed else ""
             grounds.append(f"pairwise, {self.duel.tally} (p = {p_text(self.duel.p)}){named}")
@@ -233,6 +299,22 @@ class Comparison:
                 f"the score {verb} from {score.before:.2f} to {score.after:.2f} (p = {p_text(score.p)})"
             )
         return ", and ".join(grounds)
+
+    def _check_grounds(self) -> str:
+        """Describe the clearest fall of a check, and count the other checks that regressed."""
+        falls = self.check_falls()
+        named = [fall for fall in falls if fall.cells[0].check[0] in self.check_changes]
+        fall = (named or falls)[0]
+        name, cases = fall.cells[0].check[0], [self.pairs[cell.case][1] for cell in fall.cells]
+        where = f"across {len(cases):,} cases"
+        if len(cases) == 1:
+            where = "in a held-out case" if cases[0].holdout else f"in case {cases[0].id}"
+        made = [table for table in fall.tables if table[0][1] and table[1][1]]
+        before, after = (percent(repeats.pass_rate(side)) for side in zip(*made, strict=True))
+        said = f"{f'check {name}' if named else 'a check'} fell from {before} to {after} {where}"
+        said += f" (p = {p_text(min(1.0, 2 * fall.p))})"
+        others = len({fall.cells[0].check[0] for fall in falls}) - 1
+        return f"{said}, and {count(others, 'other check')} regressed" if others else said
 
     @property
     def p_note(self) -> str:
@@ -282,14 +364,13 @@ class Comparison:
         warnings = []
         if None not in (self.before.suite, self.after.suite) and self.before.suite != self.after.suite:
             warnings.append(f"these are runs of two suites, {self.before.suite} and {self.after.suite}")
-        if (old := self.before.judge) and (new := self.after.judge):
-            versions = old["models"] and new["models"] and old["models"] != new["models"]
-            if versions or old.get("fingerprint") != new.get("fingerprint"):
-                names = [", ".join(map(str, one["models"])) or str(one.get("name")) for one in (old, new)]
-                which = " and ".join(names) if names[0] != names[1] else f"{names[0]}, set up in two ways"
-                warnings.append(f"this compares two judges' verdicts ({which}), so a change may be theirs")
-        if self.pairs and len(self.not_compared) > len(self.pairs):
-            cases = len(self.pairs) + len(self.not_compared)
+        old, new = self.before.judge, self.after.judge
+        if old and new and is_other_judge(old, new) and not self.matching.other_judge:
+            which = two_judges(old, new)
+            warnings.append(f"this compares two judges' verdicts ({which}), so a change may be theirs")
+        left_out = len(self.not_compared.keys() - self.matching.quarantined)
+        if self.pairs and left_out > len(self.pairs):
+            cases = len(self.pairs) + left_out
             warnings.append(f"only {len(self.pairs):,} of {cases:,} cases were compared")
         if self.verdict != "no_clear_difference":
             return warnings
@@ -298,14 +379,6 @@ class Comparison:
                 "with so few trials, one wholly broken case would not show; use 10 or more on each side"
             )
         return warnings
-
-
-def _why_not_compared(old: CaseFigures | None, new: CaseFigures) -> str | None:
-    if old is None:
-        return "new"
-    if edited := difference_between(old.fingerprints, new.fingerprints):
-        return f"{edited} edited"
-    return None if old.outcomes.total and new.outcomes.total else "not run on both sides"
 
 
 def _count(outcomes: Outcomes, ungraded_pass: bool) -> Count:

@@ -9,8 +9,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
-from nofluke.analysis.comparison import Comparison, Pair, Reading
+from nofluke.analysis.comparison import Comparison, Reading
 from nofluke.analysis.gates import Ruling
+from nofluke.analysis.matching import Pair
 from nofluke.analysis.percent import points
 from nofluke.analysis.sides import CaseFigures, Side
 from nofluke.core.data import count

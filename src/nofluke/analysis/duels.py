@@ -42,7 +42,7 @@ def duel_of(
         case = cases[one.case]
         # A trial that failed another check counts against the pass rate, and a top-up is no fair sample.
         counts = one.opinion.rival == against and one.sound and one.trial < (case.fixed or case.trials)
-        if counts and (one.outcome or one.passed is None):
+        if counts and not case.quarantine and (one.outcome or one.passed is None):
             by_check.setdefault(case.rival_checks.index(one.opinion.position), []).append(one)
     duels = [_duel(against, counted, cases, among * len(by_check)) for counted in by_check.values()]
     return min(duels, key=lambda duel: (_WORST_FIRST.index(duel.change), duel.p), default=None)

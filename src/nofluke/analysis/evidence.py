@@ -8,8 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from nofluke.analysis.baseline_gates import drift_rulings
-from nofluke.analysis.comparison import Comparison, Pair
+from nofluke.analysis.check_pools import CheckPools
+from nofluke.analysis.comparison import Comparison
 from nofluke.analysis.gates import Ruling
+from nofluke.analysis.matching import Pair
 from nofluke.analysis.percent import percent
 from nofluke.analysis.sides import CaseFigures
 from nofluke.analysis.summary import Summary
@@ -28,7 +30,7 @@ _USUAL_TIME = Burden(0.5, smallest=0.25, lasting=3)
 
 @dataclass(frozen=True)
 class Problem:
-    kind: str  # pass_rate, score, cost, tokens, seconds, gate, undecided or run.
+    kind: str  # pass_rate, check, score, cost, tokens, seconds, gate, undecided or run.
     severity: Severity
     reason: str  # A clause.
     cases: tuple[str, ...] = ()  # Those that are shown to have regressed.
@@ -61,27 +63,27 @@ class Evidence:
         self._spread = False  # Beyond those cases, in this round.
         self._regressed: list[set[str]] = []  # In each of this round's runs, by its own test.
         self._counts: dict[str, Table] = {}  # In the newest run, with the top-ups of `trials: auto`.
+        self._checks = CheckPools()
         if (comparison := summary.against_baseline) is None or not comparison.pairs:
             return
+        self._checks.start(comparison.pairs, self._remembered.get("checks", {}), replayed=replayed)
         self._ids = sorted(comparison.before.cases)
         for name, measure in measures(summary.gate.drift).items():
             kept = self._remembered.get("pools", {}).get(name, {})
             if name == "score" and not kept and not any(case.graded for case in chain(*comparison.pairs)):
                 continue  # It would only repeat pass and fail, which the exact tests see better.
-            runs = [] if replayed else [np.array(run) for run in kept.get("runs", [])]
             baseline = self._sums(name, comparison.pairs, lambda pair: pair[0])
-            self._pools[name] = Pool(
-                measure, baseline, runs, kept.get("alarmed", False), kept.get("wary_for", 0)
-            )
+            self._pools[name] = Pool.restored(measure, baseline, kept, with_runs=not replayed)
         self._add(comparison)
         if self._is_blind():
-            self._pools = {}
+            self._pools, self._checks = {}, CheckPools()
 
     def _add(self, comparison: Comparison) -> None:
         # A case that `when` skipped has no trials. The case that it waits for tells the story.
         ran = [(old, new) for old, new in comparison.pairs if not new.skipped_trials]
         for name, pool in self._pools.items():
             pool.add(self._sums(name, ran, lambda pair: pair[1]))
+        self._checks.add(ran)
         self._counts = {
             old.id: (case.before, case.whole)
             for (old, new), case in zip(comparison.pairs, comparison.evidence("as_shown"), strict=True)
@@ -109,7 +111,8 @@ class Evidence:
             return False
         doubtful = not gate_is_alarmed and self._missed() and all(map(self._may_be_luck, self._missed()))
         new_case = self._pools and not self._pools["pass_rate"].alarmed and self._regressed[0] - self._fallen
-        return bool(doubtful or new_case) or any(pool.is_suspicious() for pool in self._pools.values())
+        pools = chain(self._pools.values(), self._checks.pools.values())
+        return bool(doubtful or new_case) or any(pool.is_suspicious() for pool in pools)
 
     def confirm(self, summary: Summary) -> None:
         self._certain = [ruling for ruling in self._missed() if not self._may_be_luck(ruling)]
@@ -120,7 +123,7 @@ class Evidence:
     def settle(self) -> list[Problem]:
         """The gravest first."""
         known_alone = self._fallen if self._pools and not self._pools["pass_rate"].alarmed else set()
-        for pool in self._pools.values():
+        for pool in chain(self._pools.values(), self._checks.pools.values()):
             pool.settle()
         self._settle_cases()
         self._spread = bool(known_alone) and self._spread_beyond(known_alone)
@@ -130,6 +133,8 @@ class Evidence:
         problems = [*map(self._pooled_problem, alarmed), *self._gate_problems()]
         if self._fallen and "pass_rate" not in alarmed:
             problems.append(self._case_problem())
+        if "pass_rate" not in alarmed:
+            problems += self._check_problems()
         return sorted(problems, key=lambda problem: problem.severity != "critical")
 
     def _settle_cases(self) -> None:
@@ -154,12 +159,29 @@ class Evidence:
         reason = f"{count(len(self._fallen), 'case')} regressed against {comparison.before.label}"
         return Problem("pass_rate", "critical", reason, names, self._spread)
 
+    def _check_problems(self) -> Iterator[Problem]:
+        comparison = self.summary.against_baseline
+        for key, pool in self._checks.pools.items():
+            if not pool.alarmed:
+                continue
+            assert comparison is not None
+            whole = pool.newest(runs := len(pool.runs))
+            over = f"over the last {runs} runs" if runs > 1 else "in the last run"
+            old, new = map(percent, means_of(pool.baseline, whole))
+            name, cases = self._checks.describe(key, Rate().fallen_cases(pool.baseline, whole, ALARM))
+            reason = f"{name} passes {new} {over}, against {old} in {comparison.before.label}"
+            reason += ", in cases that fail other checks too"
+            sudden = pool.measure.fell(pool.baseline, pool.newest(2), ALARM)
+            yield Problem("check", "critical" if sudden else "warning", reason, cases, pool.fell_further)
+
     def to_remember(self) -> dict[str, Any]:
-        pools = {
-            name: {"runs": np.array(pool.runs).tolist(), "alarmed": pool.alarmed, "wary_for": pool.wary_for}
-            for name, pool in self._pools.items()
+        pools = {name: pool.to_data() for name, pool in self._pools.items()}
+        memory = {
+            "baseline": self._key,
+            "pools": pools,
+            "fallen": sorted(self._fallen),
+            "checks": self._checks.to_data(),
         }
-        memory = {"baseline": self._key, "pools": pools, "fallen": sorted(self._fallen)}
         return memory if pools else self._remembered
 
     def _missed(self) -> list[Ruling]:
@@ -169,7 +191,12 @@ class Evidence:
             return missed
         duel = comparison.duel  # Pairwise verdicts are not pooled.
         lost = duel is not None and (duel.change == "worse" or duel.doubt)
-        stands = lost or (comparison.gate_verdict == "undecided" and comparison.stopped_passing)
+        doubted = comparison.stopped_passing or comparison.matching.judges
+        # The pools may not count the extra trials of `trials: auto`, so they are slow to see a check fall.
+        unpooled = self.summary.run.rounds and any(fall.p <= ALARM for fall in comparison.check_falls())
+        is_known = any(pool.alarmed for pool in (self._pools["pass_rate"], *self._checks.pools.values()))
+        hidden = unpooled and not is_known and comparison.decision().change != "worse"
+        stands = lost or hidden or (comparison.gate_verdict == "undecided" and doubted)
         replaced = [
             ruling
             for ruling in self._baseline_rulings()
@@ -238,7 +265,10 @@ def _baseline_key(summary: Summary) -> str | None:
     """Evidence against one baseline says nothing against another."""
     if summary.run.baseline is None or summary.against_baseline is None:
         return None
-    return digest([summary.run.baseline["digest"], sorted(summary.against_baseline.before.cases)])
+    comparison = summary.against_baseline
+    # Without a check that it had, a case of the baseline passes more often than the earlier runs could.
+    lost = sorted(comparison.matching.lost_checks)
+    return digest([summary.run.baseline["digest"], sorted(comparison.before.cases), *lost])
 
 
 def _row(name: str, case: CaseFigures) -> tuple[float, float, float]:

@@ -4,8 +4,10 @@ from functools import cached_property
 from typing import Literal
 
 from nofluke.analysis.comparison import Comparison
+from nofluke.analysis.matching import is_other_judge, two_judges
 from nofluke.analysis.sides import CaseFigures, Side
 from nofluke.core.data import count
+from nofluke.core.fingerprints import same_judge
 from nofluke.core.results import Verdict
 from nofluke.stats.decision import Change
 from nofluke.stats.exact import Table, adjusted_fall_ps
@@ -17,40 +19,68 @@ _FEWEST_COMPARED = 0.25  # Of the earlier run's cases.
 
 
 class GatedComparison(Comparison):
-    """Is undecided in place of passing if a case stopped passing, with too few trials to prove it."""
+    """Is undecided in place of passing if a case stopped passing, with too few trials to prove it.
+
+    Checks that another judge graded are left out, and then only a failure on the rest is decided.
+    """
+
+    _any_judge = False
 
     @cached_property
     def _outcome(self) -> tuple[Change | Literal["undecided"], Verdict, str]:
         outcome = super()._outcome
+        if outcome[1] != "failed" and self.before.finished and self.after.finished and self.matching.judges:
+            which = two_judges(*self.matching.judges)
+            doubt: str | None = (
+                f"another judge graded {self.before.label} ({which}), so its checks were not compared"
+            )
+            return "undecided", "undecided", f"{doubt}; {self._for_another_judge}"
         if outcome[1] == "passed" and (doubt := self._doubt()):
             return "undecided", "undecided", doubt
         return outcome
+
+    @property
+    def _for_another_judge(self) -> str:
+        assert self.matching.judges is not None
+        if self.before.accept is None:
+            return "regrade that run"
+        # Only a run shows which version of a model answers, so `accept` cannot tell what is stale.
+        return f"run `{self.before.accept}{' --all' * same_judge(*self.matching.judges)}`"
 
     @cached_property
     def stopped_passing(self) -> list[CaseFigures]:
         """Return the cases that passed every trial before and fail every trial now, if that is unusual."""
         tables: list[Table] = [(case.before, case.whole) for case in self.evidence("kind")]
-        dead = [
-            row
-            for row, ((was, of), (now, trials)) in enumerate(tables)
-            if was == of and now == 0 < trials - 1
-        ]
-        chances = adjusted_fall_ps(tables) if dead else []
-        return [self.pairs[row][1] for row in dead if chances[row] <= _LUCK + 1e-9]
+        return [self.pairs[row][1] for row in _stopped(tables)]
 
     def _doubt(self) -> str | None:
-        if not self.stopped_passing:
+        cells = [cell for cell in self.kind_cells if cell.whole.is_distinct]
+        stopped = [("", case) for case in self.stopped_passing] or [
+            (f"check {cells[row].check[0]} of ", self.pairs[cells[row].case][1])
+            for row in _stopped([cell.whole.table for cell in cells])
+        ]
+        if not stopped:
             return None
-        case = min(self.stopped_passing, key=lambda case: case.holdout)
-        name = "a held-out case" if case.holdout else f"case {case.id}"
+        check, case = min(stopped, key=lambda one: one[1].holdout)
+        name = "a check of " * bool(check) + "a held-out case" if case.holdout else f"{check}case {case.id}"
         return (
             f"{name} always passed in {self.before.label} and never does now, but there are too few "
             "trials to rule out luck; use 10 or more on each side"
         )
 
 
+def _stopped(tables: list[Table]) -> list[int]:
+    dead = [
+        row for row, ((was, of), (now, trials)) in enumerate(tables) if was == of and now == 0 < trials - 1
+    ]
+    chances = adjusted_fall_ps(tables) if dead else []
+    return [row for row in dead if chances[row] <= _LUCK + 1e-9]
+
+
 class RunComparison(GatedComparison):
     """Answers `nofluke compare`, where no other gate covers the cases that were left out."""
+
+    _follows_renames = True
 
     def __init__(self, before: Side, after: Side, *, selected: bool) -> None:
         """`selected` says that the user chose some of the cases for one of the runs."""
@@ -60,20 +90,18 @@ class RunComparison(GatedComparison):
     def _doubt(self) -> str | None:
         label = self.before.label
         cases = [case for case in self.before.cases.values() if not case.holdout and case.outcomes.total]
-        asked = [case.id for case in cases if case.id in self.after.cases or not self._selected]
-        compared = sum(case_id not in self.not_compared for case_id in asked)
+        found = {*self.after.cases, *self.matching.earlier_ids.values()}
+        asked = [
+            case.id
+            for case in cases
+            if (case.id in found or not self._selected) and case.id not in self.matching.quarantined
+        ]
+        compared = sum(not old.holdout for old, _ in self.pairs)
         if compared < _FEWEST_COMPARED * len(asked):
             return (
                 f"only {compared:,} of the {count(len(asked), 'case')} of {label} could be compared; "
                 "run the same cases on both sides, or regrade the older run"
             )
-        if _judge_changed(self.before, self.after):
+        if is_other_judge(self.before.judge, self.after.judge):
             return f"another judge graded {label}, so a change may be hidden or made up; regrade that run"
         return super()._doubt()
-
-
-def _judge_changed(before: Side, after: Side) -> bool:
-    if not (old := before.judge) or not (new := after.judge):
-        return False
-    other_version = old["models"] and new["models"] and old["models"] != new["models"]
-    return bool(other_version) or old.get("fingerprint") != new.get("fingerprint")

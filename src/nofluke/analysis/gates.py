@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from statistics import fmean
 from typing import Literal
 
-from nofluke.analysis.percent import percent
+from nofluke.analysis.check_changes import sums_of_tally
+from nofluke.analysis.percent import mean_text, percent
 from nofluke.core.case import KIND_TRIALS
 from nofluke.core.data import count
 from nofluke.core.gate import Bars, Gate
@@ -53,7 +55,12 @@ def rulings(gate: Gate, tallies: Tallies, covered: set[str] | None) -> list[Ruli
         replace(_rule_on(rule), short=frozenset(case.id for case, of in rule.cases if of.passed < of.total))
         for rule in rules
         if rule.cases
-    ]
+    ] + list(_mean_rulings(gate, ran))
+
+
+def has_threshold(gate: Gate, case: CaseRecord) -> bool:
+    """Tell whether a bar or the case's kind says how often it must pass."""
+    return gate.has_bar or case.kind is not None or not gate.tags.keys().isdisjoint(case.tags)
 
 
 def idle_gates(gate: Gate, tallies: Sequence[Tally]) -> list[str]:
@@ -71,6 +78,8 @@ def _rules(gate: Gate, ran: Ran, covered: set[str] | None) -> Iterator[Rule]:
         tagged = [both for both in ran if tag in both[0].case.tags]
         yield from _bar_rules(f" of tag {tag}", bars, tagged, gate.confidence)
     for name, bar in gate.checks.items():
+        if bar.pass_rate is None:
+            continue
         checked = [
             (t.case, t.by_check[name]) for t in _counted(ran, bar.pass_rate == 1) if name in t.by_check
         ]
@@ -85,9 +94,42 @@ def _rules(gate: Gate, ran: Ran, covered: set[str] | None) -> Iterator[Rule]:
         bare = [
             (case, outcomes)
             for case, outcomes in whole
-            if case.kind is None and not gate.tags.keys() & set(case.tags) and case.id not in (covered or ())
+            if not has_threshold(gate, case) and case.id not in (covered or ())
         ]
         yield Rule(f", as {why}", "every", 1, bare)
+
+
+def _mean_rulings(gate: Gate, ran: Ran) -> Iterator[Ruling]:
+    """Hold each check's mean value to its bar, with ungraded results as 0 and as 1. They must agree."""
+    for name, bar in gate.checks.items():
+        if bar.mean is None:
+            continue
+        tallies = _counted(ran, bar.mean == 1)
+        cases = {tally.case.id: of for tally in tallies if (of := sums_of_tally(tally).get(name))}
+        if not cases:
+            continue
+        least = fmean(of.mean for of in cases.values())
+        most = least + fmean(of.unknown for of in cases.values())
+        trials = len(cases) ** 2 / sum(1 / of.trials for of in cases.values())
+        ruling, best = (_judge_mean(name, mean, trials, bar.mean, gate.confidence) for mean in (least, most))
+        if ruling.verdict != best.verdict:
+            outcome = f"the mean of check {name} reaches its bar of {bar.mean:g}"
+            ruling = Ruling("undecided", f"ungraded trials could change whether {outcome}")
+        yield replace(ruling, short=frozenset(key for key, of in cases.items() if of.mean < bar.mean))
+
+
+def _judge_mean(name: str, mean: float, trials: float, bar: float, confidence: float | None) -> Ruling:
+    mean = min(1.0, round(mean, 9))  # A sum of floats must not miss a bar that each value meets.
+    fact, the_bar = f"the mean of check {name} is {mean_text(mean, bar)}", f"the bar of {bar:g}"
+    if confidence is not None and 0 < bar < 1:
+        # No values from 0 to 1 vary more than passes and failures do, so their interval is wide enough.
+        low, high = intervals.binomial(mean, trials, confidence)
+        fact += f" ({mean_text(low, bar)} to {mean_text(high, bar)} at {percent(confidence)} confidence)"
+        if low < bar <= high:
+            return Ruling("undecided", f"{fact}, so more trials are needed to place it against {the_bar}")
+    if mean >= bar:
+        return Ruling("passed", f"{fact}, which meets {the_bar}")
+    return Ruling("failed", f"{fact}, below {the_bar}")
 
 
 def _counted(ran: Ran, allows_no_failure: bool) -> list[Tally]:

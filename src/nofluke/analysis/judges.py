@@ -33,6 +33,10 @@ class Judges:
     opinions: Opinions
     labels: Sequence[Label]
 
+    def __post_init__(self) -> None:
+        # A quarantined case is no part of the pass rate that is corrected.
+        self.tallies = [Tally(tally.case) if tally.case.quarantine else tally for tally in self.tallies]
+
     @cached_property
     def rubrics(self) -> dict[str, set[str]]:
         """Of each check that uses the judge."""

@@ -21,6 +21,14 @@ def _side(value: float, mark: float) -> int:
     return (value > mark) - (value < mark)
 
 
+def mean_text(mean: float, bar: float | None = None) -> str:
+    """Write a mean value with two decimals, or as many as it takes not to be mistaken for its bar."""
+    for decimals in range(2, 10):
+        if bar is None or _side(round(mean, decimals), bar) == _side(round(mean, 9), bar):
+            break
+    return f"{mean:.{decimals}f}"
+
+
 def points(share: float, *, signed: bool = False) -> str:
     """A difference between two rates."""
     number = f"{share * 100:{'+' if signed else ''}.1f}".removesuffix(".0")

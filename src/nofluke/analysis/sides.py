@@ -46,6 +46,7 @@ class CaseFigures:
     common_patterns: Patterns | None = None  # those of `common`,
     whole_patterns: Patterns | None = None  # and those of `whole`.
     judge: dict[str, Any] | None = None  # The one that graded its judged checks, if it has any.
+    quarantine: str | None = None  # The reason, if its run gives it no say.
 
 
 @dataclass
@@ -58,6 +59,7 @@ class Side:
     run: str | None = None  # The id of the run that it is, or was saved from.
     picked_from: str | None = None  # The run in which its cases were picked for failing.
     judge: dict[str, Any] | None = None  # Its `name`, `fingerprint` and `models`.
+    accept: str | None = None  # For a run's baseline, the command that brings it up to date.
 
 
 def masked(case_id: str) -> str:
@@ -78,12 +80,9 @@ def with_checks(case: CaseFigures, positions: Sequence[int]) -> CaseFigures:
     checks, patterns = [case.checks[position] for position in positions], narrowed(case.patterns, positions)
     common, whole = (of and narrowed(of, positions) for of in (case.common_patterns, case.whole_patterns))
     samples = dict(case.samples)
-    if (
-        len(checks) < len(case.checks)
-        and samples.pop("score", None)
-        and (score := score_of(checks, patterns))
-    ):
-        samples["score"] = score
+    if len(checks) < len(case.checks) and "score" in samples:
+        del samples["score"]
+        samples |= {"score": score} if (score := score_of(checks, patterns)) else {}
     return replace(
         case,
         outcomes=outcomes_of(patterns),
@@ -111,6 +110,7 @@ def side_of(run: RunRecord, tallies: Tallies) -> Side:
             graded=fixed.graded,
             fingerprints=only(fixed.case.fingerprints, DEFINING),
             holdout=fixed.case.holdout,
+            quarantine=fixed.case.quarantine,
             skipped_trials=fixed.case.trials if fixed.case.skipped else 0,
             common=common.unrivalled or common.outcomes,
             whole=whole.unrivalled or whole.outcomes,
@@ -137,7 +137,10 @@ def baseline_of(run: RunRecord, tallies: Tallies) -> Side | None:
     saved = [figures_from_data(tally.case.baseline) for tally in tallies.whole if tally.case.baseline]
     absent = [CaseFigures(id=case_id, outcomes=Outcomes()) for case_id in run.baseline["absent"]]
     cases = {case.id: case for case in (*saved, *absent)}
-    return Side(run.baseline["label"], cases, run=run.baseline.get("run"), judge=run.baseline.get("judge"))
+    about = run.baseline
+    return Side(
+        about["label"], cases, run=about.get("run"), judge=about.get("judge"), accept=about.get("accept")
+    )
 
 
 def figures_to_data(case: CaseFigures) -> dict[str, Any]:

@@ -5,18 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from nofluke.analysis.baseline_gates import drift_rulings, missing_baseline, unanswered_cases
+from nofluke.analysis.baseline_gates import drift_rulings, how_to_accept, lost_cases, missing_baseline
+from nofluke.analysis.check_changes import CheckRate, check_rates
 from nofluke.analysis.comparison import Comparison
 from nofluke.analysis.contests import contest_rulings, is_yardstick
 from nofluke.analysis.gated import GatedComparison
 from nofluke.analysis.gates import Ruling, idle_gates, rulings
 from nofluke.analysis.judges import Corrected, Judges
+from nofluke.analysis.new_cases import new_case_rulings, new_check_rulings
 from nofluke.analysis.percent import sentence
 from nofluke.analysis.skipped import skipped_case_rulings, skipped_check_rulings
 from nofluke.core.data import count
 from nofluke.core.gate import Gate
 from nofluke.core.results import STATUSES, Outcomes, RunRecord, Status, Tallies, Tally, Verdict
-from nofluke.core.spec import validated
+from nofluke.core.spec import given, validated
 from nofluke.stats import differences, intervals, repeats
 from nofluke.stats.repeats import Counts
 
@@ -76,8 +78,16 @@ def state_of(tally: Tally) -> str:
     return "passed" if outcomes.total >= tally.case.trials else "unfinished"
 
 
+def has_recovered(tally: Tally) -> bool:
+    """Tell whether a quarantined case passed every trial."""
+    return bool(tally.case.quarantine) and state_of(tally) == "passed"
+
+
 class Summary:
-    """Totals count every trial. Rates count only those whose number was fixed in advance."""
+    """Totals count every trial. Rates count only those whose number was fixed in advance.
+
+    A quarantined case is in the totals, but in no rate and no ruling.
+    """
 
     def __init__(
         self,
@@ -93,7 +103,9 @@ class Summary:
         self.all_tallies = tallies
         self.tallies = tallies.whole
         self.visible = [tally for tally in self.tallies if not tally.case.holdout]
-        self.rated = [tally for tally in tallies.fixed if tally.outcomes.total]
+        self.quarantined = [tally for tally in self.visible if tally.case.quarantine]
+        self._gated = Tallies(*([tally for tally in of if not tally.case.quarantine] for of in tallies))
+        self.rated = [tally for tally in self._gated.fixed if tally.outcomes.total]
         self.against_baseline, self.against_first = against_baseline, against_first
         self.judges = judges
         self.gate = validated(Gate, run.gate)
@@ -125,7 +137,7 @@ class Summary:
     @property
     def failure_bound(self) -> float | None:
         """If every trial passed, the failure rate that this rules out at 95% confidence."""
-        if not self.rated or self.outcomes.passed < self.outcomes.total:
+        if not self.rated or any(t.outcomes.passed < t.outcomes.total for t in self._gated.whole):
             return None
         # The rate is a mean over cases, so the case with the fewest trials sets the limit.
         return repeats.failure_bound(len(self.rated) * min(tally.outcomes.total for tally in self.rated))
@@ -164,6 +176,16 @@ class Summary:
         return tagged
 
     @cached_property
+    def checks(self) -> dict[str, CheckRate]:
+        """Return each check's figures, by name. A name that only held-out cases have is left out."""
+        shown = {name for tally in self.visible for name in tally.case.checks}
+        return {name: rate for name, rate in check_rates(self.rated).items() if name in shown}
+
+    @property
+    def gated_trials(self) -> int:
+        return sum(tally.outcomes.total for tally in self._gated.whole)
+
+    @cached_property
     def held_out(self) -> HeldOut | None:
         held, tuning = (
             [tally for tally in self.rated if tally.case.holdout == side] for side in (True, False)
@@ -189,20 +211,42 @@ class Summary:
             if is_yardstick(self.run):
                 return
             covered = {tally.case.id for tally in self.tallies}
+        if self.tallies and not self._gated.whole:
+            yield Ruling("undecided", "every case of this run is quarantined, so nothing was checked")
+            return
         if baseline := self.against_baseline:
+            # Cases that the baseline lacks have rulings of their own, except in a run of the first release.
             covered = {new.id for _, new in baseline.pairs}
-            yield Ruling(baseline.gate_verdict, baseline.reason)
-            yield from unanswered_cases(self.run)
-            yield from drift_rulings(self.gate.drift, baseline) if baseline.pairs else ()
+            covered.update(tally.case.id for tally in self.tallies if self.run.by_check)
+            yield from self._baseline_rulings(baseline)
         elif self.run.baseline is not None:
             covered = {tally.case.id for tally in self.tallies}
             yield missing_baseline(self.run)
         if self.against_first:
             yield Ruling(self.against_first.gate_verdict, self.against_first.reason)
-        yield from rulings(self.gate, self.all_tallies, covered)
+        yield from rulings(self.gate, self._gated, covered)
         yield from self.judges.rulings() if self.judges else ()
-        yield from skipped_case_rulings(self.gate, self.tallies)
+        yield from skipped_case_rulings(self.gate, self._gated.whole)
         yield from skipped_check_rulings(self.run, self.gate, self.rated)
+
+    def _baseline_rulings(self, baseline: GatedComparison) -> Iterator[Ruling]:
+        run, matching = self.run, baseline.matching
+        known = {new.id for _, new in baseline.pairs} | matching.other_judge
+        newcomers = [t for t in self._gated.whole if t.case.id not in known] if run.by_check else []
+        # With nothing to compare, a bar alone must not pass a suite whose cases were all edited.
+        is_chosen = any(run.selection.get(key) for key in ("cases", "tags", "picked_from"))
+        is_clean = not given(self.gate.drift) and all(state_of(t) == "passed" for t in newcomers)
+        stands_alone = not known and any(t.outcomes.total for t in newcomers) and (is_chosen or is_clean)
+        if known or not run.by_check:
+            yield Ruling(baseline.gate_verdict, baseline.reason)
+        yield from lost_cases(run)
+        yield from drift_rulings(self.gate.drift, baseline) if baseline.pairs else ()
+        if run.by_check:
+            accept = how_to_accept(run)
+            yield from new_case_rulings(self.gate, newcomers, accept)
+            yield from new_check_rulings(self.gate, self._gated.whole, matching.new_checks, accept)
+            if not known and not stands_alone:
+                yield Ruling("undecided", f"{baseline.reason}; {accept}")
 
     @property
     def verdict(self) -> Verdict:
@@ -234,15 +278,20 @@ class Summary:
         if missed and all(ruling.within_luck for ruling in missed):
             warnings.append(
                 "the bar was missed by no more than luck explains. A fixed bar near the agent's true rate "
-                "does that often; gate on a baseline instead (`gate.baseline`, `nofluke baseline`)"
+                "does that often; gate on a baseline instead (`gate.baseline`, `nofluke accept`)"
             )
         for comparison in filter(None, (self.against_baseline, self.against_first)):
             warnings.extend(comparison.warnings)
         uncovered = self.against_baseline.not_compared if self.against_baseline else {}
         broken = [t.case.id for t in self.visible if t.case.id in uncovered and state_of(t) == "broken"]
-        if broken and self.verdict == "passed":
+        if broken and self.verdict == "passed" and not self.run.by_check:
             warnings.append(
                 f"case {broken[0]} is new or edited and never passed, which the gate's bars allow"
+            )
+        for tally in filter(has_recovered, self.quarantined):
+            passes = f"{tally.outcomes.passed} of {count(tally.outcomes.total, 'trial')} passed"
+            warnings.append(
+                f"quarantined case {tally.case.id} has recovered ({passes}); take it out of `gate.quarantine`"
             )
         warnings.extend(self.judges.warnings() if self.judges else ())
         return warnings
@@ -250,12 +299,13 @@ class Summary:
     @cached_property
     def commonest_failure(self) -> CommonFailure | None:
         trials: Counter[tuple[Status, str]] = Counter()
-        for tally in self.visible:
+        tallies = {i: t for i, t in enumerate(self.tallies) if not t.case.holdout and not t.case.quarantine}
+        for tally in tallies.values():
             trials.update({key: cause.trials for key, cause in tally.causes.items()})
         if not trials:
             return None
         ((key, total),) = trials.most_common(1)
-        hit = {i: t.causes[key] for i, t in enumerate(self.tallies) if key in t.causes and not t.case.holdout}
+        hit = {i: t.causes[key] for i, t in tallies.items() if key in t.causes}
         position = max(hit, key=lambda position: hit[position].trials)
         return CommonFailure(*key, total, len(hit), position, hit[position].example)
 

@@ -17,7 +17,8 @@ class BarAtK(Spec):
 
 @dataclass(kw_only=True)
 class CheckBar(Spec):
-    pass_rate: Share
+    pass_rate: Share | None = None
+    mean: Share | None = None
 
 
 @dataclass(kw_only=True)
@@ -48,3 +49,4 @@ class Gate(Bars):
     baseline: Annotated[Name | None, PATH] = None
     drift: Drift = field(default_factory=Drift)
     calibrated: bool = False
+    quarantine: dict[Name, Name] = field(default_factory=dict)  # The reason, by case id.

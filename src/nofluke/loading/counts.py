@@ -74,11 +74,30 @@ def refuse_idle_gates(cases: Sequence[PlannedCase], loaded: LoadedSuite) -> None
     judged = any(one.by == "judge" for planned in cases for check in planned.checks for one in check.opinions)
     if gate.calibrated and not judged:
         raise NoflukeError("no check uses a judge", "remove `calibrated`", loaded.place("gate", "calibrated"))
+    for name, bar in gate.checks.items():
+        if bar.pass_rate is None and bar.mean is None:
+            problem = f"the gate on check {name!r} has no bar"
+            raise NoflukeError(problem, "add `pass_rate:` or `mean:`", loaded.place("gate", "checks", name))
+    _refuse_bad_quarantine([planned.id for planned in cases], loaded)
     for tag, bars in gate.tags.items():
         if not bars.has_bar:
             raise NoflukeError(
                 f"the gate on tag {tag!r} has no bar", "add `pass_rate:`", loaded.place("gate", "tags", tag)
             )
+
+
+def _refuse_bad_quarantine(ids: Sequence[str], loaded: LoadedSuite) -> None:
+    quarantine, known = loaded.suite.gate.quarantine, set(ids)
+    for case_id in quarantine:
+        place = loaded.place("gate", "quarantine", case_id)
+        if case_id not in known:
+            problem = f"the gate quarantines the case {case_id!r}, which the suite does not have"
+            raise NoflukeError(problem, suggest(case_id, ids), place)
+    if quarantine and known <= quarantine.keys():
+        problem = "every case is quarantined, so the gate would check nothing"
+        raise NoflukeError(
+            problem, "take at least one out of `quarantine`", loaded.place("gate", "quarantine")
+        )
 
 
 def warn_of_thin_evidence(cases: Sequence[PlannedCase], workspace: Workspace) -> None:

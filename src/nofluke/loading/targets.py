@@ -6,7 +6,7 @@ from typing import Any
 
 from nofluke.analysis.sides import CaseFigures, Side, difference_between, figures_to_data, masked
 from nofluke.core.data import digest
-from nofluke.core.fingerprints import Fingerprints, current, differs, match_cases, same_judge
+from nofluke.core.fingerprints import Fingerprints, current, differs, match_cases, same_judge, same_question
 from nofluke.core.plan import Plan, PlannedCase
 from nofluke.core.suite import DEFAULT_TRIALS
 from nofluke.files.columns import Columns
@@ -64,7 +64,7 @@ def is_judged(planned: PlannedCase) -> bool:
 
 def hold_to_baseline(plan: Plan, baseline: Baseline, suite: Sequence[PlannedCase], *, adaptive: bool) -> None:
     """`suite` has every case, selected or not, as choosing some cases does not lose the others."""
-    saved, covered = baseline.side.cases, []
+    saved, covered, partly_covered = baseline.side.cases, [], []
     entries = baseline.entries({planned.id: planned.fingerprints for planned in suite})
     found = {entry.id for entry in entries.values()}
     lost = [case for case in saved.values() if case.id not in found]
@@ -90,15 +90,27 @@ def hold_to_baseline(plan: Plan, baseline: Baseline, suite: Sequence[PlannedCase
         if old := entries.get(planned.id):
             old = in_todays_terms(old, planned)
             planned.baseline = {key: value for key, value in figures_to_data(old).items() if key != "outputs"}
+            if planned.id in plan.suite.gate.quarantine:
+                continue
             if not difference_between(old.fingerprints, planned.fingerprints):
                 covered.append(planned)
-    if adaptive and covered:
-        first = first_rounds(len(covered))
+            elif _shares_a_check(old, planned):
+                partly_covered.append(planned)
+    if adaptive and (covered or partly_covered):
+        first = first_rounds(len(covered) + len(partly_covered))
         plan.rounds = [first, first]
         for planned in plan.cases:
             planned.trials = max(DEFAULT_TRIALS, fewest_trials(planned, plan.suite.gate))
         for planned in covered:
             planned.trials = planned.fixed = max(first, fewest_trials(planned, plan.suite.gate))
+        for planned in partly_covered:  # A new check is tried as often as a new case would be.
+            planned.trials = planned.fixed = max(first, planned.trials)
+
+
+def _shares_a_check(old: CaseFigures, planned: PlannedCase) -> bool:
+    known = {check.fingerprint for check in old.checks}
+    is_same_case = same_question(old.fingerprints, planned.fingerprints)
+    return is_same_case and any(check.fingerprint in known for check in planned.checks)
 
 
 def _as_first_read(case: CaseFigures) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from nofluke.analysis.comparison import Comparison
 from nofluke.analysis.sides import baseline_of, side_of
 from nofluke.core.results import RunRecord
-from nofluke.stats.allocation import next_trials
 from nofluke.stats.decision import Method
 from nofluke.store.store import Store
 from nofluke.store.trials import tallies_of
@@ -26,7 +25,7 @@ def plan_more(run: RunRecord, store: Store) -> dict[int, int] | None:
     comparison = Comparison(baseline, side)
     if not comparison.pairs:
         return None
-    rounds, trials = next_trials(comparison.evidence("harsh"), side.rounds)
+    rounds, trials = comparison.next_trials()
     wanted = {new.id: count for (_, new), count in zip(comparison.pairs, trials, strict=True)}
     grown = {
         position: replace(case, trials=wanted[case.id])

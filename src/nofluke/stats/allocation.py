@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from nofluke.stats import checks
+from nofluke.stats.checks import Cell
 from nofluke.stats.decision import (
     ALPHA,
     LOOKS,
@@ -23,12 +25,22 @@ from nofluke.stats.exact import Count, fall_p, overall_ps
 
 # After so many trials a case, the whole suite or the one case goes on if its p is no higher than this.
 _SUSPICION = {2: 0.35, 3: 0.35, 5: 0.24, 8: 0.14, 12: 0.08}
+# Likewise for a check in a group of cases. It is lower, as the cases' top-ups make this p look too small.
+_CHECK_SUSPICION = 0.05
+_UNMASKED = 0.1  # Of _SUSPICION, for a check in one case whose other checks mostly pass.
 
 
-def next_trials(cases: Sequence[Evidence], rounds: Rounds, alpha: float = ALPHA) -> tuple[Rounds, list[int]]:
+def next_trials(
+    cases: Sequence[Evidence],
+    rounds: Rounds,
+    alpha: float = ALPHA,
+    cells: Sequence[Cell] = (),
+    check_alpha: float = 0,
+) -> tuple[Rounds, list[int]]:
     """Return the rounds, and each case's trials, for the next look. If neither changes, the run is over.
 
-    The total never exceeds what MOST_TRIALS for every case would take.
+    The total never exceeds what MOST_TRIALS for every case would take. `cells` are the cases' checks, which
+    are tested at `check_alpha`.
     """
     trials = [case.whole[1] for case in cases]
     if rounds.method == Method.ORIGINAL:
@@ -39,7 +51,13 @@ def next_trials(cases: Sequence[Evidence], rounds: Rounds, alpha: float = ALPHA)
     # Top-ups come first, as they are cheap. They go on after a regression is clear, to name its cases.
     if (topped_up := _top_ups(cases, most - sum(trials), alpha)) != trials:
         return rounds, topped_up
-    if rounds.now < MOST_TRIALS and _needs_another_round(cases, rounds, alpha):
+    if (topped_up := _check_top_ups(trials, cells, most - sum(trials), check_alpha)) != trials:
+        return rounds, topped_up
+    if (
+        rounds.now < MOST_TRIALS
+        and (_needs_another_round(cases, rounds, alpha) or _has_suspicious_check(cases, cells, rounds, alpha))
+        and not checks.falls(cells, rounds, check_alpha)
+    ):
         look = _look_after(rounds.now)
         if sum(raised := [max(count, look) for count in trials]) <= most:
             return replace(rounds, now=look), raised
@@ -117,6 +135,36 @@ def _top_up(case: Evidence, cases: int, alpha: float) -> int | None:
     at_worst = case._replace(whole=(passes, MOST_TRIALS))
     could_be_shown = has_regressed(at_worst, Method.SEQUENTIAL, alpha / cases)
     return _look_after(trials) if could_be_shown and fall_p((case.before, case.whole)) <= suspicion else None
+
+
+def _check_top_ups(trials: list[int], cells: Sequence[Cell], spare: int, alpha: float) -> list[int]:
+    """Return each case's trials after a top-up for any check of it that looks worse than the case does."""
+    raised = list(trials)
+    suspects = [
+        cell for cell in cells if _is_suspicious(cell) and not checks.has_fallen(cell, len(cells), alpha)
+    ]
+    for cell in sorted(suspects, key=lambda cell: fall_p(cell.whole.table)):
+        if (more := _look_after(cell.trials) - raised[cell.case]) <= spare:
+            raised[cell.case], spare = raised[cell.case] + more, spare - more
+    return raised
+
+
+def _is_suspicious(cell: Cell) -> bool:
+    (was, before), (passes, trials) = cell.whole.table
+    if not cell.whole.is_distinct or cell.trials >= MOST_TRIALS or passes * before >= was * trials:
+        return False
+    look = max((look for look in LOOKS if look <= cell.trials), default=LOOKS[0])
+    # Where the other checks mostly pass, the case's own top-ups follow all but a clear fall.
+    return fall_p(cell.whole.table) <= _SUSPICION[look] * (1 if cell.whole.is_masked else _UNMASKED)
+
+
+def _has_suspicious_check(
+    cases: Sequence[Evidence], cells: Sequence[Cell], rounds: Rounds, alpha: float
+) -> bool:
+    """Tell whether a check looks worse in a group of cases. Only rounds that all cases have can prove it."""
+    if not checks.group_falls(cells, _CHECK_SUSPICION, with_top_ups=True):
+        return False
+    return decide_sequential(cases, rounds, alpha).change != "worse"
 
 
 def _needs_another_round(cases: Sequence[Evidence], rounds: Rounds, alpha: float) -> bool:

@@ -9,7 +9,7 @@ its luck does not average out, and enough runs would prove any baseline wrong.
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from statistics import NormalDist
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -100,6 +100,15 @@ class Pool:
     alarmed: bool = False
     wary_for: int = 0  # Runs until another blip would be forgiven.
     fell_further: bool = False  # In this round. An open incident must not hide an outage.
+
+    @classmethod
+    def restored(cls, measure: Measure, baseline: Sums, kept: Mapping[str, Any], *, with_runs: bool) -> Self:
+        """Make a pool from what `to_data` returned in the last round, which may be nothing."""
+        runs = [np.array(run) for run in kept.get("runs", [])] if with_runs else []
+        return cls(measure, baseline, runs, kept.get("alarmed", False), kept.get("wary_for", 0))
+
+    def to_data(self) -> dict[str, Any]:
+        return {"runs": np.array(self.runs).tolist(), "alarmed": self.alarmed, "wary_for": self.wary_for}
 
     def add(self, run: Sums) -> None:
         self.runs = [*self.runs, run][-WINDOWS[-1] :]

@@ -183,6 +183,7 @@ class Store:
         cases = [CaseRecord(**json.loads(text)) for (text,) in rows]
         for case in cases:
             case.opinions = [Opinion(**opinion) for opinion in case.opinions]  # type: ignore[arg-type]
+            case.quarantine = run.gate.get("quarantine", {}).get(case.id)
         return cases
 
 
@@ -207,7 +208,10 @@ def _put_cases(db: sqlite3.Connection, run: int | None, cases: Iterable[tuple[in
 
 
 def _run_json(run: RunRecord) -> str:
-    return json.dumps({**asdict(run), "warnings": redact_data(run.warnings)})
+    record = {**asdict(run), "warnings": redact_data(run.warnings)}
+    if reasons := run.gate.get("quarantine"):
+        record["gate"]["quarantine"] = {case_id: redact(reason) for case_id, reason in reasons.items()}
+    return json.dumps(record)
 
 
 def _case_json(case: CaseRecord) -> str:

@@ -22,6 +22,7 @@ from nofluke.files.text import format_of
 from nofluke.loading.baselines import read_baseline
 from nofluke.loading.outcomes import read_outcomes
 from nofluke.reports.result import Result
+from nofluke.stats.means import Sample
 from nofluke.store.labels import labels_of
 from nofluke.store.store import Store
 from nofluke.store.trials import grades_of, one_trial, seconds_of, tallies_of
@@ -184,9 +185,14 @@ def _baseline(file: Path, store: Store) -> Result:
     tallies = []
     for case in side.cases.values():
         tally = Tally(CaseRecord(id=case.id, trials=case.outcomes.total, holdout=case.holdout), case.outcomes)
-        tally.sums |= {
-            name: Sums(size, size * mean, squares + size * mean**2)
-            for name, (size, mean, squares) in case.samples.items()
-        }
+        tally.sums |= {name: _sums(sample) for name, sample in case.samples.items()}
+        if not case.holdout:  # The file does not name a held-out case's checks.
+            tally.case.checks, tally.patterns = [check.name for check in case.checks], dict(case.patterns)
+            tally.check_values = {at: _sums(one.values) for at, one in enumerate(case.checks) if one.values}
         tallies.append(tally)
     return Result(Summary(run, Tallies(tallies, tallies, tallies), []), store)
+
+
+def _sums(sample: Sample) -> Sums:
+    size, mean, squares = sample
+    return Sums(size, size * mean, squares + size * mean**2)

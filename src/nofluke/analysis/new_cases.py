@@ -1,0 +1,80 @@
+"""What a gate makes of the cases and the checks that its baseline does not have."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from nofluke.analysis.check_figures import patterns_of
+from nofluke.analysis.gates import Ruling, has_threshold
+from nofluke.core.data import count
+from nofluke.core.gate import Gate
+from nofluke.core.patterns import FAILED, PASSED, UNGRADED, trials_with
+from nofluke.core.results import CaseRecord, Tally, Verdict
+
+
+class _Newcomer(NamedTuple):
+    case: CaseRecord
+    check: str | None  # None if it is the whole case that is new or edited.
+    passed: int
+    failed: int
+    ungraded: int
+    has_threshold: bool
+
+    @property
+    def name(self) -> str:
+        case = "a held-out case" if self.case.holdout else f"case {self.case.id}"
+        if self.check is None:
+            return case
+        return f"a check of {case}" if self.case.holdout else f"check {self.check} of {case}"
+
+
+def new_case_rulings(gate: Gate, tallies: Sequence[Tally], accept: str) -> Iterator[Ruling]:
+    """Rule on cases that are new or edited. `accept` says how to bring the baseline up to date."""
+    cases = [
+        _Newcomer(t.case, None, of.passed, of.failed + of.error, of.ungraded, has_threshold(gate, t.case))
+        for t in tallies
+        if (of := t.unrivalled or t.outcomes).total
+    ]
+    return _rulings(cases, "case", accept)
+
+
+def new_check_rulings(
+    gate: Gate, tallies: Sequence[Tally], positions: Mapping[str, list[int]], accept: str
+) -> Iterator[Ruling]:
+    """Rule on the new or edited checks of covered cases. A crash is the case's matter, and is left out."""
+    checks = []
+    for tally in tallies:
+        for position in positions.get(tally.case.id, ()):
+            name, patterns = tally.case.checks[position], patterns_of(tally)
+            passed, failed, ungraded = (
+                trials_with(patterns, position, of) for of in (PASSED, FAILED, UNGRADED)
+            )
+            if passed or failed or ungraded:
+                covered = name in gate.checks or has_threshold(gate, tally.case)
+                checks.append(_Newcomer(tally.case, name, passed, failed, ungraded, covered))
+    return _rulings(checks, "check", accept)
+
+
+def _rulings(newcomers: list[_Newcomer], noun: str, accept: str) -> Iterator[Ruling]:
+    def ruling(verdict: Verdict, found: list[_Newcomer], said: str, advice: str = "") -> Ruling:
+        first = min(found, key=lambda one: one.case.holdout)
+        ids = frozenset(one.case.id for one in found)
+        trials = f"{first.passed} of {count(first.passed + first.failed + first.ungraded, 'trial')} passed"
+        others = f", and the same goes for {count(len(ids) - 1, 'other case')}" if len(ids) > 1 else ""
+        reason = f"{first.name} is new or edited and {said} ({trials}){others}"
+        return Ruling(verdict, f"{reason}; {advice}" if advice else reason, short=ids)
+
+    broken = [one for one in newcomers if not one.passed and not one.ungraded]
+    held_to_all = [one for one in newcomers if not one.has_threshold]
+    flaky = [one for one in held_to_all if one.passed and one.failed]
+    unknown = [
+        one for one in newcomers if one.ungraded and (not one.passed or not (one.failed or one.has_threshold))
+    ]
+    if broken:
+        yield ruling("failed", broken, "never passed", f"fix it, or if that is expected, {accept}")
+    if flaky:
+        yield ruling("undecided", flaky, "flaky", f"if that rate is good enough, {accept}")
+    if unknown:
+        yield ruling("undecided", unknown, "has ungraded trials")
+    if newcomers and not any(one.failed or one.ungraded for one in newcomers):
+        number = len({one.check or one.case.id for one in newcomers})
+        yield Ruling("passed", f"every trial of {count(number, f'new or edited {noun}')} passed")
