@@ -7,12 +7,19 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from nofluke.analysis.comparison import Comparison, Pair
+from nofluke.analysis.comparison import Comparison
+from nofluke.analysis.matching import Pair
 from nofluke.analysis.percent import p_text, percent, points, sentence
 from nofluke.analysis.sides import CaseFigures
 from nofluke.analysis.summary import Summary
 from nofluke.core.data import count
 from nofluke.core.results import FIGURES
+from nofluke.reports.checks import (
+    check_lines,
+    comparison_check_rows,
+    comparison_checks_document,
+    fallen_checks,
+)
 from nofluke.reports.text import coloured, cut, dollars, duration, labelled, plain, warning_line
 from nofluke.stats.exact import fall_p
 from nofluke.stats.means import Shift
@@ -45,6 +52,9 @@ def comparison_document(comparison: Comparison) -> dict[str, Any]:
         "improved": [new.id for _, new in comparison.improved if not new.holdout],
         "not_compared": list(comparison.not_compared),
         "not_compared_because": comparison.not_compared,
+        "checks": comparison_checks_document(comparison),
+        "check_changes": fallen_checks(comparison),
+        "new_checks": comparison.matching.new_check_names,
         "detectable_drop": comparison.detectable_drop,
         **{figure: _shift_document(comparison.shifts.get(figure)) for figure in FIGURES},
         "pairwise": comparison.duel
@@ -103,6 +113,7 @@ def comparison_lines(comparison: Comparison, *, verbose: bool = False) -> Iterat
     yield Text.assemble(plain(heading, "bold"), f"  {count(len(comparison.pairs), 'case')} compared")
     sections = (
         comparison_figures(comparison, every_figure=True),
+        check_lines(comparison_check_rows(comparison), verbose),
         changed_cases(comparison, verbose),
         map(warning_line, comparison.warnings),
     )
@@ -147,7 +158,7 @@ def comparison_figures(comparison: Comparison, *, every_figure: bool) -> Iterato
             )
 
 
-def changed_cases(comparison: Comparison, verbose: bool) -> Iterator[Text]:
+def changed_cases(comparison: Comparison, verbose: bool, *, with_quarantined: bool = True) -> Iterator[Text]:
     telling = {"regressed", "improved", {"worse": "fell", "better": "rose"}.get(comparison.verdict)}
     changes = [change for change in _changes(comparison) if verbose or change[0] in telling]
     shown = changes[: None if verbose else _ROWS]
@@ -178,14 +189,37 @@ def changed_cases(comparison: Comparison, verbose: bool) -> Iterator[Text]:
             yield cut(f"{'':<11}output: {example['output']}", "dim")
     if len(changes) > len(shown):
         yield plain(f"and {len(changes) - len(shown):,} more; --verbose lists them all", "dim")
-    by_reason: dict[str, list[str]] = {}
-    for case_id, why in comparison.not_compared.items():
-        by_reason.setdefault(why, []).append(case_id)
-    for why, ids in by_reason.items():
+    yield from _fallen_check_lines(comparison, verbose)
+    for why, ids in left_out(comparison, with_quarantined=with_quarantined).items():
         more = f" and {len(ids) - 5:,} more" if len(ids) > 5 and not verbose else ""
         yield Text.assemble(
             (f"not compared ({why}): ", "yellow"), plain(", ".join(ids[: None if verbose else 5]) + more)
         )
+
+
+def _fallen_check_lines(comparison: Comparison, verbose: bool) -> Iterator[Text]:
+    fallen = fallen_checks(comparison)
+    shown = fallen[: None if verbose else _ROWS]
+    width = min(36, max((len(one["id"]) for one in shown), default=0))
+    for one in shown:
+        word, (was, now) = (
+            one["change"],
+            ("{passed}/{trials}".format(**one[side]) for side in ("before", "after")),
+        )
+        said = f"{'':<{11 - len(word)}}{one['id']:<{width}}  {was:>5} -> {now:<5}  check {one['check']}"
+        yield cut("").append_text(coloured(word)).append_text(plain(said))
+    if len(fallen) > len(shown):
+        yield plain(f"and {len(fallen) - len(shown):,} more; --verbose lists them all", "dim")
+
+
+def left_out(comparison: Comparison, *, with_quarantined: bool = True) -> dict[str, list[str]]:
+    """Return the ids of the cases that were not compared, in whole or on some check, by reason."""
+    by_reason: dict[str, list[str]] = {}
+    for case_id, why in comparison.not_compared.items():
+        if with_quarantined or case_id not in comparison.matching.quarantined:
+            by_reason.setdefault(why, []).append(case_id)
+    new_checks = comparison.matching.new_check_names.items()
+    return by_reason | {f"only the new or edited check {name}": ids for name, ids in new_checks}
 
 
 def variants_table(summaries: Sequence[Summary]) -> Table:

@@ -8,8 +8,9 @@ from typing import Any
 
 from rich.text import Text
 
-from nofluke.analysis.comparison import Comparison, Pair
+from nofluke.analysis.comparison import Comparison
 from nofluke.analysis.contests import Contest
+from nofluke.analysis.matching import Pair
 from nofluke.analysis.percent import p_text, percent
 from nofluke.analysis.summary import Summary
 from nofluke.core.data import count

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from nofluke.analysis.summary import Rate, Summary, rate_of, state_of, worst
+from nofluke.analysis.summary import Rate, Summary, has_recovered, rate_of, state_of, worst
 from nofluke.core.results import Outcomes, Tally, TrialRecord
 from nofluke.core.trace import trace_to_data
+from nofluke.reports.checks import run_checks_document
 from nofluke.reports.comparisons import comparison_document
 from nofluke.reports.contests import contest_keys
 from nofluke.reports.judges import judge_keys
@@ -44,6 +45,7 @@ def run_document(summary: Summary) -> dict[str, Any]:
         "tags": {
             tag: {"cases": len(of), "pass_rate": _rate(rate_of(of))} for tag, of in summary.by_tag.items()
         },
+        "checks": run_checks_document(summary),
         "cases": [_case(tally) for tally in summary.visible],
         "holdout": _held_out(summary),
         **judge_keys(summary),
@@ -97,6 +99,7 @@ def trial_document(result: Result, trial: TrialRecord) -> dict[str, Any]:
         "input_tokens": trace.input_tokens,
         "output_tokens": trace.output_tokens,
         "tags": case.tags,
+        "quarantine": case.quarantine,
         "tool_calls": trace_to_data(trace).get("tool_calls"),
         "scores": [{**grade._asdict(), "status": grade.status} for grade in trial.grades],
         "trace": trace_to_data(trace),
@@ -143,6 +146,8 @@ def _case(tally: Tally) -> dict[str, Any]:
         "tags": case.tags,
         "kind": case.kind,
         "holdout": case.holdout,
+        "quarantine": case.quarantine,
+        "recovered": has_recovered(tally),
     }
     if len(case.wordings) > 1:
         worded = [(text, tally.by_wording.get(index, Outcomes())) for index, text in enumerate(case.wordings)]

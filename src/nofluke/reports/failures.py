@@ -106,6 +106,7 @@ def blamed_in(comparison: Comparison) -> set[str]:
     if comparison.gate_verdict == "passed":
         return set()
     blamed = {new.id for _, new in comparison.regressed}
+    blamed.update(comparison.pairs[cell.case][1].id for cell, _, _ in comparison.fallen_cells)
     blamed.update(comparison.duel.regressed if comparison.duel else ())
     if comparison.decision("kind").fell:
         for (_, new), ((was, of), (now, trials)) in zip(

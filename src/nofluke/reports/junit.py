@@ -7,9 +7,10 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from nofluke.analysis.comparison import Comparison
 from nofluke.analysis.percent import sentence
-from nofluke.analysis.summary import Summary
+from nofluke.analysis.summary import Summary, has_recovered
 from nofluke.core.data import clip, count
 from nofluke.core.results import STATUSES, Outcomes, Tally
+from nofluke.reports.checks import fallen_checks
 from nofluke.reports.failures import blamed_cases, blamed_in
 from nofluke.reports.headlines import title_of
 from nofluke.reports.terminal import why
@@ -36,10 +37,12 @@ def runs_xml(summaries: Sequence[Summary]) -> str:
 
 def comparison_xml(comparison: Comparison) -> str:
     blamed, tests = blamed_in(comparison), []
+    fallen = _fallen_checks(comparison)
     kind: _Kind = "failure" if comparison.verdict == "worse" else "error"
     for old, new in comparison.pairs:
         if not new.holdout:
             message = f"{_passes(new.whole or new.outcomes)}; before, {_passes(old.outcomes)}"
+            message = "; ".join([*fallen.get(new.id, ()), message])
             example = str((new.failure or {}).get("reason", ""))
             tests.append(_Test(new.id, kind if new.id in blamed else None, message, example))
     tests += [_Test(case, "skipped", f"not compared: {of}") for case, of in comparison.not_compared.items()]
@@ -65,13 +68,22 @@ def _run_suite(summary: Summary) -> Element:
 
 def _case_tests(summary: Summary) -> Iterator[_Test]:
     blamed, reason = blamed_cases(summary), summary.reason
+    fallen = _fallen_checks(summary.against_first, summary.against_baseline)
     for tally in summary.visible:
         outcomes = tally.outcomes
         if not outcomes.total:
             yield _Test(tally.case.id, "skipped", why(tally) or "the run ended before this case's turn")
             continue
+        if tally.case.quarantine:
+            passes = "recovered: " * has_recovered(tally) + _passes(outcomes)
+            said = f"quarantined: {tally.case.quarantine} ({passes})"
+            yield _Test(
+                tally.case.id, "skipped", said, "\n".join(_causes(tally)), tally.sums["seconds"].total
+            )
+            continue
         kind = _kind(outcomes, summary) if tally.case.id in blamed else None
         message = ": ".join(filter(None, [_passes(outcomes), clip(why(tally), 300)]))
+        message = "; ".join([*fallen.get(tally.case.id, ()), message])
         detail = [*_causes(tally), f"The run: {reason}" if kind else "No gate was missed for this case."]
         shown = "" if outcomes.passed == outcomes.total else "\n".join(detail)
         yield _Test(tally.case.id, kind, message, shown, tally.sums["seconds"].total)
@@ -80,6 +92,15 @@ def _case_tests(summary: Summary) -> Iterator[_Test]:
         kind = _kind(outcomes, summary) if any(tally.case.id in blamed for tally in held) else None
         seconds = sum(tally.sums["seconds"].total for tally in held)
         yield _Test("(held-out cases)", kind, _passes(outcomes), reason if kind else "", seconds)
+
+
+def _fallen_checks(*comparisons: Comparison | None) -> dict[str, list[str]]:
+    """Say, by case id, how each check that regressed fell there."""
+    fallen: dict[str, list[str]] = {}
+    for one in (one for comparison in filter(None, comparisons) for one in fallen_checks(comparison)):
+        was, now = ("{passed}/{trials}".format(**one[side]) for side in ("before", "after"))
+        fallen.setdefault(one["id"], []).append(f"check {one['check']} fell from {was} to {now}")
+    return fallen
 
 
 def _kind(outcomes: Outcomes, summary: Summary) -> _Kind | None:

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from nofluke.analysis.comparison import Comparison
 from nofluke.analysis.percent import percent, points, sentence
-from nofluke.analysis.summary import Summary, state_of
+from nofluke.analysis.summary import Summary, has_recovered, state_of
 from nofluke.core.data import clip, count
+from nofluke.reports.checks import CheckRow, comparison_check_rows, run_check_rows
 from nofluke.reports.comparisons import comparison_document
 from nofluke.reports.failures import failures_of, worst_first
 from nofluke.reports.headlines import judge_facts, overall, shift_facts, title_of
@@ -34,6 +35,7 @@ def comparison_markdown(comparison: Comparison) -> Iterator[str]:
     title = f"{comparison.after.label} against {comparison.before.label}"
     yield from _heading("##", comparison.verdict, title, sentence(comparison.reason))
     yield from _table(["Figure", "Value"], _change_figures(comparison))
+    yield from _checks(comparison_check_rows(comparison))
     yield from _changes(comparison)
     yield from _warnings(comparison.warnings)
 
@@ -80,6 +82,7 @@ def _run(result: Result, level: str) -> Iterator[str]:
     yield from _table(
         ["Figure", "Value"], [*_figures(summary), *(_change_figures(compared) if compared else ())]
     )
+    yield from _checks(run_check_rows(summary))
     yield from _changes(compared) if compared else ()
     tallies = (summary.tallies[position] for position in worst_first(summary))
     cases = [
@@ -90,9 +93,19 @@ def _run(result: Result, level: str) -> Iterator[str]:
             _code(why(tally)),
         ]
         for tally in tallies
-        if (state := state_of(tally)) not in ("passed", "unfinished")
+        if (state := state_of(tally)) not in ("passed", "unfinished") and not tally.case.quarantine
     ]
     yield from _short_table(["Case", "State", "Passed", "Commonest reason"], cases)
+    quarantined = (
+        [
+            _code(tally.case.id, 80),
+            "recovered" if has_recovered(tally) else state_of(tally),
+            f"{tally.outcomes.passed}/{tally.outcomes.total}",
+            _code(str(tally.case.quarantine)),
+        ]
+        for tally in summary.quarantined
+    )
+    yield from _table(["Quarantined case", "State", "Passed", "Reason"], quarantined)
     failures = [
         [
             _code(one.cause, 80),
@@ -145,8 +158,24 @@ def _change_figures(comparison: Comparison) -> Iterator[list[str]]:
     yield from ([label, _text(said)] for label, said in shift_facts(comparison, every_figure=False))
 
 
+def _checks(rows: list[CheckRow]) -> Iterator[str]:
+    def with_change(figure: str, change: str) -> str:
+        return f"{figure} ({change})" if change else figure
+
+    cells = [
+        [
+            _code(row.name, 80) + " ❌ regressed" * row.regressed,
+            with_change(_text(row.pass_rate), row.rate_change),
+            with_change(row.mean, row.mean_change),
+        ]
+        for row in rows
+    ]
+    yield from _short_table(["Check", "Pass rate", "Mean"], cells)
+
+
 def _changes(comparison: Comparison) -> Iterator[str]:
     telling = {"regressed", "improved", {"worse": "fell", "better": "rose"}.get(comparison.verdict)}
+    document = comparison_document(comparison)
     rows = [
         [
             _code(change["id"], 80),
@@ -154,11 +183,22 @@ def _changes(comparison: Comparison) -> Iterator[str]:
             *("{passed}/{trials}".format(**change[side]) for side in ("before", "after")),
             _code(str((change["example"] or {}).get("reason", ""))),
         ]
-        for change in comparison_document(comparison)["changes"]
+        for change in document["changes"]
         if change["change"] in telling
     ]
     yield from _short_table(["Case", "Change", "Before", "After", "A failure on the worse side"], rows)
-    left_out = [[_code(case, 80), because] for case, because in comparison.not_compared.items()]
+    fallen = [
+        [
+            *(_code(change[key], 80) for key in ("id", "check")),
+            change["change"],
+            *("{passed}/{trials}".format(**change[side]) for side in ("before", "after")),
+        ]
+        for change in document["check_changes"]
+    ]
+    yield from _short_table(["Case", "Check", "Change", "Before", "After"], fallen)
+    left_out = [
+        [_code(case, 80), _text(clip(because, 200))] for case, because in comparison.not_compared.items()
+    ]
     yield from _short_table(["Not compared", "Why"], left_out)
 
 

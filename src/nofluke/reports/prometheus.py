@@ -52,10 +52,19 @@ def _of_run(summary: Summary) -> Iterator[tuple[str, str, Series]]:
     yield "trial_p95_seconds", "The 95th percentile.", [({}, summary.p95_seconds)]
     cases: Series = [
         ({"case": tally.case.id}, tally.outcomes.passed / tally.outcomes.total)
-        for tally in summary.rated
-        if not tally.case.holdout
+        for tally in summary.all_tallies.fixed
+        if tally.outcomes.total and not tally.case.holdout
     ]
     yield "case_pass_rate", "The pass rate of each case.", cases
+    checks = summary.checks.items()
+    yield (
+        "check_pass_rate",
+        "The pass rate of each check.",
+        [({"check": n}, of.pass_rate) for n, of in checks],
+    )
+    yield "check_mean", "The mean value of each check.", [({"check": n}, of.mean) for n, of in checks]
+    quarantined: Series = [({"case": tally.case.id}, 1) for tally in summary.quarantined]
+    yield "case_quarantined", "1 for each case that is quarantined.", quarantined
 
 
 def _escaped(text: str) -> str:

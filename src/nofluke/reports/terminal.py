@@ -7,9 +7,10 @@ from rich.text import Text
 
 from nofluke.analysis.comparison import Comparison
 from nofluke.analysis.percent import percent, points
-from nofluke.analysis.summary import HeldOut, Summary, counts_of, state_of, worst
+from nofluke.analysis.summary import HeldOut, Summary, counts_of, has_recovered, state_of, worst
 from nofluke.core.data import count, text_of
 from nofluke.core.results import STATUSES, Tally
+from nofluke.reports.checks import check_lines, run_check_rows
 from nofluke.reports.comparisons import changed_cases, comparison_figures, variants_table
 from nofluke.reports.contests import contest_lines, is_whole_contest
 from nofluke.reports.judges import judge_lines
@@ -57,6 +58,7 @@ def _summary_lines(result: Result, verbose: bool) -> Iterator[RenderableType]:
     sections = (
         _figures(summary, verbose),
         () if by_change else _cases(summary, verbose),
+        _quarantined(summary),
         _comparison(compared, verbose) if compared and summary.finished else (),
         _commonest_failure(result),
         map(warning_line, summary.warnings),
@@ -75,7 +77,7 @@ def _summary_lines(result: Result, verbose: bool) -> Iterator[RenderableType]:
 def _comparison(compared: Comparison, verbose: bool) -> Iterator[Text]:
     yield labelled("Against", plain(f"{compared.before.label}, on {count(len(compared.pairs), 'case')}"))
     yield from comparison_figures(compared, every_figure=verbose)
-    yield from changed_cases(compared, verbose)
+    yield from changed_cases(compared, verbose, with_quarantined=False)
 
 
 def _variant_lines(summaries: Sequence[Summary]) -> Iterator[RenderableType]:
@@ -95,7 +97,9 @@ def _variant_lines(summaries: Sequence[Summary]) -> Iterator[RenderableType]:
             (f"(run {summary.run.id})  ", "dim"),
             plain(summary.reason),
         )
-        for line in changed_cases(summary.against_first, False) if summary.against_first else ():
+        rival = summary.against_first
+        changes = changed_cases(rival, False, with_quarantined=False) if rival else ()
+        for line in (*check_lines(run_check_rows(summary), False), *changes, *_quarantined(summary)):
             yield cut("  ").append_text(line)
         if summary.held_out:
             yield _held_out(summary.held_out, summary.run.holdout_look)
@@ -135,11 +139,13 @@ def _figures(summary: Summary, verbose: bool) -> Iterator[Text]:
     yield labelled("Pass rate", Text(percent(rate.value, [gate.pass_rate or 1]), "bold"), f"  ({counts})")
     these, similar = (" to ".join(map(percent, bounds)) for bounds in (rate.these_cases, rate.similar_cases))
     yield labelled("95% range", f"{these} on these cases, {similar} on similar ones")
-    if summary.outcomes.total > sum(tally.outcomes.total for tally in summary.rated):
+    if summary.gated_trials < summary.outcomes.total:
+        yield labelled("", "Rates leave out the quarantined cases")
+    if summary.gated_trials > sum(tally.outcomes.total for tally in summary.rated):
         rated = count(sum(tally.outcomes.total for tally in summary.rated), "trial")
         yield labelled("", f"Rates are from the {rated} that `trials: auto` fixed in advance")
     if summary.failure_bound is not None:
-        clean = count(summary.outcomes.total, "clean trial")
+        clean = count(summary.gated_trials, "clean trial")
         yield labelled(
             "", f"After {clean}, a failure rate up to {percent(summary.failure_bound)} is still plausible"
         )
@@ -161,6 +167,7 @@ def _figures(summary: Summary, verbose: bool) -> Iterator[Text]:
         ]
         more = f"  and {len(rates) - len(listed):,} more" if len(listed) < len(rates) else ""
         yield labelled("By tag", plain("  ".join(listed) + more))
+    yield from check_lines(run_check_rows(summary), verbose)
     if summary.held_out:
         yield _held_out(summary.held_out, summary.run.holdout_look)
     if usage := usage_of(summary):
@@ -183,7 +190,9 @@ def usage_of(summary: Summary) -> str:
 
 def _cases(summary: Summary, verbose: bool) -> Iterator[Text]:
     listed = [
-        tally for tally in summary.visible if verbose or state_of(tally) not in ("passed", "unfinished")
+        tally
+        for tally in summary.visible
+        if not tally.case.quarantine and (verbose or state_of(tally) not in ("passed", "unfinished"))
     ]
     listed.sort(key=lambda t: (URGENCY.index(state_of(t)), t.outcomes.passed / (t.outcomes.total or 1)))
     shown = listed[: None if verbose else _ROWS]
@@ -210,6 +219,14 @@ def _cases(summary: Summary, verbose: bool) -> Iterator[Text]:
     if rest := [state_of(tally) for tally in listed[len(shown) :]]:
         kinds = ", ".join(f"{rest.count(state):,} {state}" for state in URGENCY if state in rest)
         yield plain(f"and {len(rest):,} more ({kinds}); --verbose lists every case", "dim")
+
+
+def _quarantined(summary: Summary) -> Iterator[Text]:
+    width = min(60, max((len(tally.case.id) for tally in summary.quarantined), default=0))
+    for tally in summary.quarantined:
+        state = "recovered" if has_recovered(tally) else state_of(tally)
+        said = f"  {tally.case.id:<{width}}  {_passes(tally):>5}  {state}: {tally.case.quarantine}"
+        yield Text.assemble(coloured("quarantined"), plain(said))
 
 
 def _passes(tally: Tally) -> str:

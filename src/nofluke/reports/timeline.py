@@ -23,6 +23,7 @@ def case_lines(result: Result, position: int, *, verbose: bool = False) -> Itera
     passes = f"  {tally.outcomes.passed} of {count(tally.outcomes.total, 'trial')} passed"
     yield Text.assemble(plain(case.id, "bold"), "  ", coloured(state_of(tally)), passes)
     facts = {
+        "quarantine": case.quarantine,
         "about": case.description,
         "input": case.wordings[0] if len(case.wordings) == 1 else None,
         "expected": case.expected,

@@ -15,7 +15,7 @@ _CHANGES = 200
 
 @dataclass
 class Change:
-    """A case whose rate moved."""
+    """A case whose rate moved, or one check of it."""
 
     facts: dict[str, Any]  # As in the JSON.
     value: float
@@ -31,8 +31,15 @@ class ComparisonView:
 
     @cached_property
     def changes(self) -> list[Change]:
+        return self._changes("changes")
+
+    @cached_property
+    def fallen_checks(self) -> list[Change]:
+        return self._changes("check_changes")
+
+    def _changes(self, key: str) -> list[Change]:
         changes = []
-        for facts in self.document["changes"][:_CHANGES]:
+        for facts in self.document[key][:_CHANGES]:
             was, now = (_rate(**facts[side]) for side in ("before", "after"))
             view = self.before if self.before and now[0] > was[0] else self.after
             position = view.positions.get(facts["id"])

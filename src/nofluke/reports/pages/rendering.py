@@ -12,8 +12,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from nofluke.analysis.percent import percent, points, sentence
-from nofluke.analysis.summary import state_of
+from nofluke.analysis.summary import has_recovered, state_of
 from nofluke.core.data import clip, count, text_of
+from nofluke.reports.checks import comparison_check_rows, run_check_rows
+from nofluke.reports.comparisons import left_out
 from nofluke.reports.failures import REASONS
 from nofluke.reports.headlines import judge_facts, overall, shift_facts, title_of
 from nofluke.reports.pages.changes import comparison_in
@@ -45,7 +47,20 @@ def environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    named = (percent, points, sentence, state_of, clip, count, text_of, title_of, pretty, dollars, duration)
+    named = (
+        percent,
+        points,
+        sentence,
+        state_of,
+        has_recovered,
+        clip,
+        count,
+        text_of,
+        title_of,
+        pretty,
+        dollars,
+        duration,
+    )
     engine.filters["why"] = why
     engine.filters |= {function.__name__: function for function in named}
     engine.filters |= {"number": "{:,}".format, "prose": _prose, "span": _span, "when": when, "place": _place}
@@ -53,6 +68,9 @@ def environment() -> Environment:
     engine.globals |= {
         function.__name__: function
         for function in (comparison_in, judge_facts, marked, overall, price_plot, repeats_plot, shift_facts)
+    }
+    engine.globals |= {
+        function.__name__: function for function in (comparison_check_rows, left_out, run_check_rows)
     }
     engine.globals["REASONS"] = REASONS
     return engine

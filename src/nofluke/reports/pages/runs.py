@@ -106,6 +106,7 @@ class RunView:
             wording = next(iter(case.wordings), None)
             about = case.description or ("" if wording is None else text_of(wording))
             facets = [state, *(tags[tag] for tag in case.tags if tag in tags)]
+            facets += ["quarantined"] * bool(case.quarantine)
             facets += [facet for facet, failure in self.failures.items() if position in failure.positions]
             rows.append(Row(position, tally, state, clip(about, 200), clip(why(tally), 200), facets))
         return rows
@@ -113,7 +114,8 @@ class RunView:
     @cached_property
     def state_choices(self) -> list[tuple[str, str]]:
         """For a filter: each facet, and its name."""
-        return [(state, f"{state} ({n:,})") for state, n in Counter(row.state for row in self.rows).items()]
+        states = Counter(row.state for row in self.rows) + Counter(quarantined=len(self.summary.quarantined))
+        return [(state, f"{state} ({n:,})") for state, n in states.items()]
 
     @property
     def tag_choices(self) -> list[tuple[str, str]]:
