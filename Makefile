@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LIVE := .venv-live
-BENCHES := bench $(addprefix bench-,ab cluster compare coverage judges monitor no-effect pytest real report scale soak stats)
+BENCHES := bench $(addprefix bench-,ab checks cluster compare coverage judges monitor no-effect pytest real report scale soak stats)
 
 .PHONY: demo test lint test-live test-newest docs promises $(BENCHES)
 
@@ -31,6 +31,7 @@ promises: .venv/installed-dev
 
 bench: SCRIPTS = overhead
 bench-ab: SCRIPTS = ab_looks ab_memory
+bench-checks: SCRIPTS = hidden_falls
 bench-cluster: SCRIPTS = cluster
 bench-compare: SCRIPTS = compare_speed
 bench-coverage: SCRIPTS = interval_coverage
