@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar
 
 from nofluke.checks import patterns
+from nofluke.checks.embedded import Unclear, find_in_output
+from nofluke.checks.typography import plain
 from nofluke.core import limits
 from nofluke.core.data import quoted, text_of
 from nofluke.core.errors import NoflukeError
 from nofluke.core.parts import Workspace
-from nofluke.core.paths import compile_path, find, may_match_several
+from nofluke.core.paths import compile_path, may_match_several
 from nofluke.core.protocols import Check, Context, Needs
 from nofluke.core.references import leaves
 from nofluke.core.score import Score
@@ -32,6 +34,17 @@ class Claim(Check):
 
     negated: ClassVar[bool] = False
     spreads: ClassVar[bool] = False  # Whether a mapping under the key holds the check's fields.
+
+    _inverted = False
+
+    @property
+    def forbids(self) -> bool:
+        """Whether it counts against the agent if the statement holds."""
+        return self.negated != self._inverted
+
+    def invert(self) -> None:
+        """Note that a negated group around this check turns its result round."""
+        self._inverted = not self._inverted
 
     @abstractmethod
     async def test(self, context: Context) -> Finding: ...
@@ -109,7 +122,10 @@ class OutputClaim(Claim):
 
     async def narrowed(self, subject: Subject) -> Subject:
         if self.at is not None:
-            found = find(self.at, subject.value)
+            try:
+                found = find_in_output(self.at, subject.value)
+            except Unclear as unclear:
+                raise Missing(f"{subject.label} {unclear}: it is {quoted(subject.value)}") from None
             if not found:
                 raise Missing(f"{subject.label} has no {self.at!r}: it is {_outline(subject.value)}")
             matches = found if may_match_several(self.at) else None
@@ -120,10 +136,14 @@ class OutputClaim(Claim):
 
     async def _extracted(self, subject: Subject, pattern: str) -> Subject:
         whole, *inner = subject.texts()
-        match = await patterns.last_match(
-            patterns.compiled(pattern, self.ignore_case), [*reversed(inner), whole]
-        )
-        text = match and match[1 if match.re.groups else 0]
+        compiled, texts = patterns.compiled(pattern, self.ignore_case), [*reversed(inner), whole]
+        match = await patterns.last_match(compiled, texts)
+        text = match and patterns.extracted(match)
+        # Typography may have hidden the last match. If it did not, the text is kept as it was written.
+        if (as_read := list(map(plain, texts))) != texts:
+            match = await patterns.last_match(compiled, as_read)
+            if match and (text is None or plain(text) != patterns.extracted(match)):
+                text = patterns.extracted(match)
         if text is None:
             raise Missing(f"nothing in {subject.label} matches /{pattern}/: it is {quoted(subject.value)}")
         return Subject(f"the text extracted from {subject.label}", text)

@@ -28,6 +28,13 @@ class Group(Claim):
         if any(opinion.by == "person" or opinion.rival for opinion in self.opinions()):
             problem = f"`human`, or `pairwise` against a baseline or variant, cannot stand inside {self.key}"
             raise NoflukeError(problem, "make it a check of its own")
+        if self.negated:
+            for check in self.checks:
+                check.invert()
+
+    def invert(self) -> None:
+        for check in self.checks:
+            check.invert()
 
     def admit(self, case: Case) -> None:
         for check in self.checks:

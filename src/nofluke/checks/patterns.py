@@ -36,6 +36,13 @@ def compiled(pattern: str, ignore_case: bool = False) -> "Pattern[str]":
         raise NoflukeError(f"/{pattern}/ is not a valid regex: {error}", fix) from None
 
 
+def extracted(match: "Match[str]") -> str | None:
+    """Return the first group that took part in the match, or the whole match if the pattern has no group."""
+    return (
+        next((group for group in match.groups() if group is not None), None) if match.re.groups else match[0]
+    )
+
+
 async def time_limited(work: Callable[[float], T], seconds: float = limits.REGEX_SECONDS) -> T:
     """Run `work(seconds)`, which raises TimeoutError when they or a regex's own are up.
 

@@ -7,13 +7,14 @@ from typing import Annotated, Any
 
 from nofluke.checks import patterns
 from nofluke.checks.base import Finding, Missing, OutputClaim, Subject
+from nofluke.checks.embedded import Unclear, json_among_words, the_only
 from nofluke.checks.equality import difference
-from nofluke.checks.text import expected_data
+from nofluke.checks.text import FROM_CELL, expected_data
 from nofluke.core.data import UNSET, clip, json_in, quoted, structured
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.parts import Workspace, fingerprint
 from nofluke.core.protocols import Context
-from nofluke.core.spec import STRUCTURED, given
+from nofluke.core.spec import given
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Matches(OutputClaim):
 
     key = "matches"
     main = "fields"
-    fields: Annotated[Any, STRUCTURED]
+    fields: Annotated[Any, FROM_CELL]
 
     def prepare(self, workspace: Workspace) -> None:
         super().prepare(workspace)
@@ -52,9 +53,22 @@ class Matches(OutputClaim):
     async def test(self, context: Context) -> Finding:
         subject = await self.subject(context)
         value = structured(subject.against(self.fields))
+        if isinstance(value, str):
+            try:
+                found = [one for one in json_among_words(value) if type(one) is type(self.fields)]
+                value = the_only(found) if found else value
+            except Unclear as unclear:
+                raise Missing(f"{subject.label} {unclear}: it is {quoted(value)}") from None
         if not isinstance(value, dict | list):
             raise Missing(f"{subject.label} is not a JSON object: it is {quoted(value)}")
-        reason = difference(self.fields, value, subject.label, ignore_case=self.ignore_case, partial=True)
+        reason = difference(
+            self.fields,
+            value,
+            subject.label,
+            ignore_case=self.ignore_case,
+            partial=True,
+            forbidden=self.forbids,
+        )
         return reason is None, reason or f"{subject.label} includes {quoted(self.fields)}"
 
 

@@ -3,20 +3,23 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, WrapValidator
 
 from nofluke.checks import patterns
 from nofluke.checks.base import Finding, OutputClaim, Subject
 from nofluke.checks.equality import difference, folded
+from nofluke.checks.typography import is_about_typography, plain, plain_pattern
+from nofluke.core.cells import ListCell, cell_data, texts_in
 from nofluke.core.data import count, quoted, text_of, to_data
 from nofluke.core.errors import NoflukeError
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Context
-from nofluke.core.references import Anything
-from nofluke.core.spec import LISTED, STRUCTURED, Count
+from nofluke.core.references import Anything, Reference
+from nofluke.core.spec import LISTED, Count
 
-# Models and word processors put these in prose, where a reader cannot tell them from the plain ones.
-_NO_BREAK = {"\u00a0": " ", "\u2007": " ", "\u202f": " ", "\u2011": "-"}
+FROM_CELL = BeforeValidator(cell_data)
+# Validation would make plain text of a ListCell.
+_KEEPS_CELL = WrapValidator(lambda value, check: [value] if isinstance(value, ListCell) else check(value))
 
 
 def expected_data(value: Any) -> Any:
@@ -43,7 +46,11 @@ class Equals(OutputClaim):
     async def test(self, context: Context) -> Finding:
         subject = await self.subject(context)
         reason = difference(
-            self.value, subject.against(self.value), subject.label, ignore_case=self.ignore_case
+            self.value,
+            subject.against(self.value),
+            subject.label,
+            ignore_case=self.ignore_case,
+            forbidden=self.forbids,
         )
         return reason is None, reason or f"{subject.label} is {quoted(subject.value)}"
 
@@ -54,7 +61,7 @@ class OneOf(OutputClaim):
 
     key = "one_of"
     main = "values"
-    values: Annotated[list[Any], Field(min_length=1), STRUCTURED]
+    values: Annotated[list[Any], Field(min_length=1), FROM_CELL]
 
     def prepare(self, workspace: Workspace) -> None:
         super().prepare(workspace)
@@ -64,7 +71,10 @@ class OneOf(OutputClaim):
         subject = await self.subject(context)
         fact = f"{subject.label} is {quoted(subject.value)}"
         if any(
-            difference(value, subject.against(value), "", ignore_case=self.ignore_case) is None
+            difference(
+                value, subject.against(value), "", ignore_case=self.ignore_case, forbidden=self.forbids
+            )
+            is None
             for value in self.values
         ):
             return True, fact
@@ -77,28 +87,35 @@ class Contains(OutputClaim):
 
     key = "contains"
     main = "text"
-    text: Annotated[str | list[str], LISTED]
+    text: Annotated[str | list[str], LISTED, _KEEPS_CELL]
 
     def prepare(self, workspace: Workspace) -> None:
         super().prepare(workspace)
-        if not self.text or not all(self.text):
+        needles = texts_in(self.text[0]) if len(self.text) == 1 and self._may_hold_list() else self.text
+        # A row of a table may have nothing to forbid.
+        if not (needles or (self.text and self.negated)) or not all(needles):
             fix = "give the text to look for; if it comes from a case, fill in that case's value"
             raise NoflukeError(f"{self.key} has empty text, which would always be found", fix)
-        self._sought = [(needle, _as_read(needle, self.ignore_case)) for needle in self.text]
+        self._sought = [(needle, _sought_form(needle, self.ignore_case)) for needle in needles]
+
+    def _may_hold_list(self) -> bool:
+        """Text that the suite or a JSON file gives as text stays text, even if it looks like a list."""
+        source = self.written.get("text")
+        return isinstance(self.text[0], ListCell) or (isinstance(source, Reference) and source.root == "meta")
 
     def one_is_enough(self) -> bool:
         return self.negated
 
     async def test(self, context: Context) -> Finding:
         subject = await self.subject(context)
-        texts = [_as_read(text, self.ignore_case) for text in subject.texts()]
+        texts = [form for text in subject.texts() for form in _forms(text, self.ignore_case)]
         found: list[str] = []
         absent: list[str] = []
         for needle, sought in self._sought:
             (found if any(sought in text for text in texts) else absent).append(needle)
         if found and (not absent or self.one_is_enough()):
             return True, f"{subject.label} contains {' and '.join(map(quoted, found))}"
-        lacking = " or ".join(map(quoted, absent))
+        lacking = " or ".join(map(quoted, absent)) or "anything forbidden"
         return False, f"{subject.label} does not contain {lacking}: it is {quoted(subject.value)}"
 
 
@@ -122,11 +139,22 @@ class Regex(OutputClaim):
 
     def prepare(self, workspace: Workspace) -> None:
         super().prepare(workspace)
-        self._pattern = patterns.compiled(folded(self.pattern, False), self.ignore_case)
+        written = folded(self.pattern, False)
+        self._pattern = patterns.compiled(written, self.ignore_case)
+        self._plain = patterns.compiled(plain_pattern(written), self.ignore_case)
+        self._is_literal = is_about_typography(self._plain.pattern)
 
     async def test(self, context: Context) -> Finding:
         subject = await self.subject(context)
-        match = await patterns.first_match(self._pattern, [folded(text, False) for text in subject.texts()])
+        written = [folded(text, False) for text in subject.texts()]
+        as_read = [text if text.isascii() else folded(plain(text), False) for text in written]
+        searches = [(self._pattern, written), (self._plain, as_read)]
+        # What is forbidden is looked for both ways. Otherwise a second way would only be a second chance.
+        if not self.forbids or searches[0] == searches[1]:
+            searches = searches[:1] if self._is_literal else searches[1:]
+        match = None
+        for pattern, texts in searches:
+            match = match or await patterns.first_match(pattern, texts)
         if match:
             return True, f"{subject.label} has {quoted(match[0])}, matching /{self.pattern}/"
         return False, f"{subject.label} does not match /{self.pattern}/: it is {quoted(subject.value)}"
@@ -166,11 +194,16 @@ class MaxLength(OutputClaim):
         )
 
 
-def _as_read(text: str, ignore_case: bool) -> str:
-    if not text.isascii():
-        for no_break, plain in _NO_BREAK.items():
-            text = text.replace(no_break, plain)
-    return folded(text, ignore_case)
+def _sought_form(needle: str, ignore_case: bool) -> str:
+    """A mark with no word around it, such as a curly quote, is looked for as it is written."""
+    return folded(plain(needle) if any(map(str.isalnum, plain(needle))) else needle, ignore_case)
+
+
+def _forms(text: str, ignore_case: bool) -> tuple[str, ...]:
+    """Return the text as it is written, and as it is read if that differs."""
+    if text.isascii():
+        return (text.lower() if ignore_case else text,)
+    return tuple(folded(form, ignore_case) for form in {text, plain(text)})
 
 
 def _lengths(subject: Subject) -> list[tuple[int, str]]:

@@ -9,23 +9,32 @@ from pydantic import Field
 
 from nofluke.checks.base import Claim, Finding, Missing
 from nofluke.checks.equality import difference
-from nofluke.checks.text import expected_data
+from nofluke.checks.text import FROM_CELL, expected_data
+from nofluke.core.cells import texts_in
 from nofluke.core.data import clip, count, quoted
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Context
 from nofluke.core.references import Anything
-from nofluke.core.spec import LISTED, STRUCTURED, Count, Name, Spec
+from nofluke.core.spec import LISTED, Count, Name, Spec
 from nofluke.core.trace import ToolCall
 from nofluke.traces.calls import NOT_RECORDED
 
 Names = Annotated[Name | list[Name], Field(min_length=1), LISTED]
 
 
+def _names(written: Iterable[str], *, may_be_empty: bool = False) -> list[str]:
+    """Return the tools' names, with those of a list that came as the text of a table's cell."""
+    names = [name for text in written for name in texts_in(text)]
+    if not (names or may_be_empty):
+        raise NoflukeError("the list of tools is empty, so this would check nothing", "name a tool")
+    return names
+
+
 @dataclass
 class ExpectedCall(Spec):
     tool: Name
-    args: Annotated[Any, STRUCTURED] = None
+    args: Annotated[Any, FROM_CELL] = None
 
     @classmethod
     def _expand(cls, value: Any) -> Any:
@@ -51,9 +60,6 @@ class Times(Spec):
     def _expand(cls, value: Any) -> Any:
         return {"min": value, "max": value} if isinstance(value, int | str) else value
 
-    def allows(self, times: int) -> bool:
-        return times >= self.min and (self.max is None or times <= self.max)
-
     def __str__(self) -> str:
         if self.max is None:
             return f"at least {self.min}"
@@ -70,6 +76,7 @@ class ToolClaim(Claim):
             raise Ungraded(
                 "the agent's tool calls are unknown; use @nofluke.tool, tool_calls_at or OpenTelemetry"
             )
+        calls = self.counted(calls)
         for expected in wanted:
             for call in calls:
                 if call.invalid_args is not None and call.name == expected.tool and expected.args is not None:
@@ -82,10 +89,14 @@ class ToolClaim(Claim):
                         raise Missing(reason)
         return calls
 
+    def counted(self, calls: list[ToolCall]) -> list[ToolCall]:
+        return calls
+
     def one_match_settles_it(self) -> bool:
         return False
 
-    def mismatch(self, expected: ExpectedCall, call: ToolCall) -> str | None:
+    def mismatch(self, expected: ExpectedCall, call: ToolCall, *, too_many: bool = False) -> str | None:
+        """Say how the call differs. With `too_many`, a match would count towards an upper limit."""
         if call.name != expected.tool:
             return f"{call.name} was called"
         if expected.args is None:
@@ -93,7 +104,14 @@ class ToolClaim(Claim):
         if call.invalid_args is not None:
             return f"its arguments are not valid JSON: {quoted(call.invalid_args)}"
         partial = not isinstance(self, Calls)
-        return difference(expected.args, call.args, "args", ignore_case=self.ignore_case, partial=partial)
+        return difference(
+            expected.args,
+            call.args,
+            "args",
+            ignore_case=self.ignore_case,
+            partial=partial,
+            forbidden=self.forbids != too_many,
+        )
 
     def why_absent(self, expected: ExpectedCall, calls: list[ToolCall]) -> str:
         for call in calls:
@@ -122,13 +140,17 @@ class Called(ToolClaim):
     times: Times | None = None
 
     def prepare(self, workspace: Workspace) -> None:
-        self._wanted = [ExpectedCall(name, self.args) for name in self.tool]
+        self._wanted = [
+            ExpectedCall(name, self.args) for name in _names(self.tool, may_be_empty=self.negated)
+        ]
         if self.times and self.times.max is not None and self.times.min > self.times.max:
             raise NoflukeError("`times` has a min above its max", "swap them")
 
     async def test(self, context: Context) -> Finding:
         calls = self.made(context, self._wanted)
-        findings = [self._test_one(expected, calls) for expected in self._wanted]
+        findings = [self._test_one(expected, calls) for expected in self._wanted] or [
+            (False, "no tool is forbidden")
+        ]
         return next((finding for finding in findings if finding[0] == self.negated), findings[0])
 
     def one_match_settles_it(self) -> bool:
@@ -136,8 +158,12 @@ class Called(ToolClaim):
 
     def _test_one(self, expected: ExpectedCall, calls: list[ToolCall]) -> Finding:
         times = sum(self.mismatch(expected, call) is None for call in calls)
+        holds = times >= (self.times.min if self.times else 1)
+        if holds and self.times and self.times.max is not None:
+            times = sum(self.mismatch(expected, call, too_many=True) is None for call in calls)
+            holds = times <= self.times.max
         fact = f"{expected} was called {count(times, 'time')}"
-        if self.times.allows(times) if self.times else times:
+        if holds:
             return True, fact
         return False, f"{fact}, expected {self.times}" if times else self.why_absent(expected, calls)
 
@@ -148,7 +174,7 @@ class CalledInOrder(ToolClaim):
 
     key = "called_in_order"
     main = "calls"
-    calls: Annotated[list[ExpectedCall], Field(min_length=1), STRUCTURED]
+    calls: Annotated[list[ExpectedCall], Field(min_length=1), FROM_CELL]
 
     async def test(self, context: Context) -> Finding:
         calls = self.made(context, self.calls)
@@ -172,12 +198,15 @@ class CalledBefore(ToolClaim):
     first: Names
     then: Names
 
+    def prepare(self, workspace: Workspace) -> None:
+        self._first, self._then = _names(self.first), _names(self.then)
+
     async def test(self, context: Context) -> Finding:
-        first, then = " or ".join(self.first), " or ".join(self.then)
+        first, then = " or ".join(self._first), " or ".join(self._then)
         for call in self.made(context):
-            if call.name in self.then:
+            if call.name in self._then:
                 return False, f"{call.name} was called with no earlier {first}"
-            if call.name in self.first:
+            if call.name in self._first:
                 return True, f"{call.name} was called before any {then}"
         return True, f"{then} was never called"
 
@@ -187,20 +216,32 @@ class Calls(ToolClaim):
     """Passes if the calls are the expected ones, with equal arguments where those are given.
 
     `match` is `exact` (the same order), `unordered`, or `includes` (other calls are fine).
-    `only` drops other tools from both sides.
+    `only` drops other tools from both sides, and `skip_errors` drops calls that returned an error.
     """
 
     key = "calls"
     main = "expected"
     spreads = True
-    expected: Annotated[list[ExpectedCall], STRUCTURED]
+    expected: Annotated[list[ExpectedCall], FROM_CELL]
     _: KW_ONLY
     match: Literal["exact", "unordered", "includes"] = "exact"
     only: Annotated[list[Name] | None, Field(min_length=1), LISTED] = None
+    skip_errors: bool = False
+
+    def prepare(self, workspace: Workspace) -> None:
+        self._only = None if self.only is None else _names(self.only)
+
+    def counted(self, calls: list[ToolCall]) -> list[ToolCall]:
+        return [
+            call
+            for call in calls
+            if (self._only is None or call.name in self._only)
+            and not (self.skip_errors and call.error is not None)
+        ]
 
     async def test(self, context: Context) -> Finding:
-        wanted = [call for call in self.expected if self.only is None or call.tool in self.only]
-        calls = [call for call in self.made(context, wanted) if self.only is None or call.name in self.only]
+        wanted = [call for call in self.expected if self._only is None or call.tool in self._only]
+        calls = self.made(context, wanted)
         fits = [[i for i, call in enumerate(calls) if self.mismatch(one, call) is None] for one in wanted]
         taken_by = pair_up(fits)
         spare = [call for index, call in enumerate(calls) if index not in taken_by]

@@ -1,6 +1,5 @@
 """The cases in a file, as the mappings that a suite would hold inline."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -10,6 +9,7 @@ from typing import Annotated, Any
 
 from nofluke.core import limits
 from nofluke.core.case import Case, Kind
+from nofluke.core.cells import cell_data, marked, tags_in
 from nofluke.core.data import structured
 from nofluke.core.errors import NoflukeError, suggest
 from nofluke.core.located import LocatedMap, like, place_of
@@ -20,6 +20,7 @@ from nofluke.files.tables import column_key
 from nofluke.files.text import format_of, read_lines, shown
 
 _KEYS = field_names(Case)
+_STRUCTURED = {"variations", "turns", "files", "messages", "meta", "checks"}
 _BY_LINE = (".csv", ".tsv", ".jsonl", ".ndjson")
 
 
@@ -90,11 +91,12 @@ class _RowReader:
         if self.is_table:
             case.update({key: case[key].strip() for key in case.keys() & {"id", "kind", "holdout", "vary"}})
             case.update({key: case[key].lower() for key in case.keys() & {"kind"}})
-            for key in ("variations", "turns", "files"):  # A JSON list, or one on each line of the cell.
-                if isinstance(structured(case.get(key)), str):
+            case.update({key: marked(case[key]) for key in case.keys() & {"expected"}})
+            case.update({key: cell_data(case[key]) for key in case.keys() & _STRUCTURED})
+            for key in ("variations", "turns", "files"):  # If not a list, then one on each line of the cell.
+                if isinstance(case.get(key), str):
                     case[key] = [line for line in case[key].split("\n") if line.strip()]
-        if isinstance(tags := structured(case.get("tags", [])), str):
-            tags = [tag.strip() for tag in re.split(r"[,;|\n]", tags) if tag.strip()]
+        tags = tags_in(case.get("tags", []))
         case["tags"] = [*self.entry.tags, *tags] if isinstance(tags, list) else tags
         other = {
             name: value for name, value in row.items() if name not in self.own and name not in self.named

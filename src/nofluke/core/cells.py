@@ -1,0 +1,60 @@
+"""Lists and objects that were written into a table's cell, as JSON or as pandas writes them."""
+
+import ast
+import re
+import warnings
+from typing import Any
+
+from nofluke.core.data import structured, text_of, to_data
+
+_LONGEST_LITERAL = 1_000_000  # Characters. Python's parser takes far more memory than JSON's.
+_QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
+
+
+class ListCell(str):
+    """A cell that holds a list. It is text, except to a check that takes a list."""
+
+    __slots__ = ()
+
+
+def marked(cell: Any) -> Any:
+    """Return a cell that holds a list as a ListCell, and any other as it is."""
+    if isinstance(cell, dict):
+        return {name: marked(item) for name, item in cell.items()}
+    return ListCell(cell) if isinstance(cell, str) and list_in(cell) is not None else cell
+
+
+def cell_data(cell: Any) -> Any:
+    """Return the list or object that a text holds as JSON or as a Python literal, or else the value itself."""
+    if not isinstance(data := structured(cell), str):
+        return data
+    text = data.strip()
+    if text[:1] + text[-1:] not in ("[]", "{}") or len(text) > _LONGEST_LITERAL:
+        return cell
+    if re.fullmatch(rf"\[{_QUOTED}(?:\s++{_QUOTED})++\]", text):  # NumPy writes no commas.
+        text = f"[{','.join(re.findall(_QUOTED, text))}]"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            data = ast.literal_eval(text)
+        return to_data(data) if isinstance(data, dict | list) else cell
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return cell
+
+
+def list_in(text: str) -> list[Any] | None:
+    """Return the list that is the whole of the text, or None."""
+    data = cell_data(text) if text.lstrip().startswith("[") else None
+    return data if isinstance(data, list) else None
+
+
+def texts_in(text: str) -> list[str]:
+    """Return the items of the list that the text is, or else the text alone."""
+    items = list_in(text)
+    return [text] if items is None else list(map(text_of, items))
+
+
+def tags_in(cell: Any) -> Any:
+    """Return the tags of a cell that holds a list, or names with commas, semicolons or bars between them."""
+    if isinstance(tags := cell_data(cell), str):
+        return [tag.strip() for tag in re.split(r"[,;|\n]", tags) if tag.strip()]
+    return tags
