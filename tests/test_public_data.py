@@ -25,11 +25,14 @@ def test_trajectory_checks_give_the_known_counts_on_tau_bench(project):
           - called_before:
               first: [get_user_details, get_reservation_details]
               then: [book_reservation, cancel_reservation]
+          - calls: {{expected: $meta.expected_calls, match: unordered, only: {WRITES}, skip_errors: true}}
     """)
 
     calls = [call for row in run.rows for call in row["tool_calls"]]
     assert [sum(row["scores"][check]["passed"] for row in run.rows) for check in range(3)] == [77, 120, 199]
     assert [(row["case"], row["trial"]) for row in run.rows if not row["scores"][2]["passed"]] == [("41", 2)]
+    verdicts = [(row["scores"][3]["passed"], row["trace"]["meta"]["passed"]) for row in run.rows]
+    assert (sum(ours for ours, _ in verdicts), sum(ours == label for ours, label in verdicts)) == (87, 195)
     assert (len(calls), sum("error" in call for call in calls)) == (1164, 73)
 
 

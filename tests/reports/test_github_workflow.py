@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
+from nofluke.workflows.init import write_starter
+
 WORKFLOW = ".github/workflows/nofluke.yml"
 
 
@@ -23,7 +25,10 @@ def run_step(project, name, **variables):
     )
     command = ["bash", "-e", "-c", step(project, name)["run"]]
     return subprocess.run(
-        command, env={**os.environ, "PATH": path, **variables}, capture_output=True, text=True
+        command,
+        env={**os.environ, **step(project, name).get("env", {}), "PATH": path, **variables},
+        capture_output=True,
+        text=True,
     )
 
 
@@ -65,6 +70,47 @@ def test_it_never_asks_pypi_for_nofluke(project):
     assert (unset.returncode, "pip" in unset.stdout) == (2, False)
     assert url.stdout == "pip install nofluke @ git+https://example.com/nofluke@abc\n"
     assert folder.stdout == "pip install ./nofluke\n"
+
+
+@pytest.mark.parametrize(
+    ("suite", "extras"),
+    [
+        ("agent: {model: 'openai:a'}\ncases: [{input: {model: 'bmw:i3'}}]", ""),
+        ("agent: {model: 'openai:a'}\nvariants: {b: {model: 'google:b', mcp: [a]}}", "[mcp,providers]"),
+        ("agent: {recorded: a.xlsx}\njudge: {model: 'anthropic:a'}", "[providers,xlsx]"),
+        (
+            "agent: bot.py:answer\nchecks: [{any_of: [{similar: {to: a, by: embedding}}]}]",
+            "[embeddings,otel]",
+        ),
+    ],
+)
+def test_it_installs_the_extras_that_the_suite_needs(project, suite, extras):
+    project.write("nofluke.yaml", suite)
+    project.write("bot.py", "from opentelemetry import trace")
+    project.write("bin/pip", '#!/bin/sh\necho "pip $*"\n').chmod(0o755)
+    write_starter(project.folder, github=True)
+
+    url, folder = (
+        run_step(project, "Install", NOFLUKE_SOURCE=one).stdout for one in ("https://a.test/n", "n")
+    )
+
+    assert (url, folder) == (
+        f"pip install nofluke{extras} @ https://a.test/n\n",
+        f"pip install ./n{extras}\n",
+    )
+
+
+@pytest.mark.parametrize(("is_package", "last"), [(True, "pip install . in evals"), (False, "httpx>=1")])
+def test_it_installs_a_project_that_has_only_a_pyproject(project, is_package, last):
+    (project.folder / ".git").mkdir()
+    project.write("evals/pyproject.toml", '[project]\nname = "a"\ndependencies = ["httpx>=1"]\n')
+    pip = f'#!/bin/sh\necho "pip $* in ${{PWD##*/}}"\ncase $2 in .) exit {int(not is_package)};; -r) cat $3; esac'
+    project.write("bin/pip", pip).chmod(0o755)
+    write_starter(project.folder / "evals", github=True)
+
+    ran = run_step(project, "Install", NOFLUKE_SOURCE="n", RUNNER_TEMP=str(project.folder))
+
+    assert (ran.returncode, ran.stdout.splitlines()[-1]) == (0, last)
 
 
 def test_a_suite_that_is_there_keeps_its_own_baseline_and_nothing_is_overwritten(project):

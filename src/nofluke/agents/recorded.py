@@ -4,20 +4,24 @@ import hashlib
 import json
 import sqlite3
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from nofluke.agents.pricing import add_cost, price
-from nofluke.core.data import quoted, structured, text_of, to_data
+from nofluke.core.cells import cell_data, marked, tags_in
+from nofluke.core.data import quoted, text_of, to_data
 from nofluke.core.errors import NoflukeError, Ungraded, placed
 from nofluke.core.located import LocatedMap, like, place_of
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Agent, Context
 from nofluke.core.spec import Name
 from nofluke.core.trace import Trace, trace_from_data, trace_to_data
-from nofluke.files.rows import read_rows
-from nofluke.files.text import shown
+from nofluke.files.columns import Columns, read_columns
+from nofluke.files.rows import TABLES
+from nofluke.files.text import format_of, shown
+from nofluke.files.totals import without_totals
 from nofluke.traces.calls import BadTranscript
 from nofluke.traces.claude_failures import api_failure
 from nofluke.traces.documents import load_trace_file, read_document
@@ -26,6 +30,7 @@ from nofluke.traces.reported import FIGURES, read_calls, read_figure
 
 _ANSWERS = ("output", "messages", "trace")
 _KNOWN = (*_ANSWERS, *FIGURES, "tool_calls", "error", "model", "input", "expected", "tags")
+_NO_ERROR = ("", "false", "no", "0", "0.0", "null", "none", "nan", "n/a")
 
 
 @dataclass(kw_only=True)
@@ -35,11 +40,13 @@ class RecordedAgent(Agent):
     key = main = "recorded"
     replays = True
     recorded: Any
+    columns: dict[str, str | list[str] | None] = field(default_factory=dict)
     sheet: Name | None = None
 
     def prepare(self, workspace: Workspace) -> None:
         path = workspace.folder / str(self.recorded)
-        self.rows = workspace.once(("recording", path), lambda: Recording(path, self.sheet))
+        key = ("recording", path, self.sheet, text_of(self.columns))
+        self.rows = workspace.once(key, lambda: Recording(path, self.sheet, self.columns, workspace.warn))
         workspace.data_files.extend([path, *self.rows.trace_files])
 
     def identity(self) -> Any:
@@ -62,10 +69,14 @@ class RecordedCase:
     disagrees_at: str | None = None  # A later row that expects something else.
 
 
+def _has_no_answer(row: LocatedMap) -> bool:
+    return not any(row.get(key) for key in (*_ANSWERS, "error"))
+
+
 class Recording:
     """A file's rows, checked at once and then kept on disk, so that memory does not follow its size."""
 
-    def __init__(self, path: Path, sheet: str | None) -> None:
+    def __init__(self, path: Path, sheet: str | None, columns: Columns, warn: Callable[[str], None]) -> None:
         self.path = path
         self.cases: dict[str, RecordedCase] = {}
         self.outages: dict[tuple[str, int], str] = {}  # How the provider failed, by case and trial.
@@ -74,11 +85,16 @@ class Recording:
         self._db = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._db.close)
         self._db.execute("CREATE TABLE row (trace TEXT)")
-        for row in read_rows(path, ["case"], _KNOWN, sheet):
+        rows = read_columns(path, "case", _KNOWN, columns, sheet)
+        for row in without_totals(path, rows, _has_no_answer, warn):
             try:
                 self._add(row)
             except BadTranscript as error:
-                raise NoflukeError(str(error), "correct this row", place_of(row)) from None
+                raise NoflukeError(
+                    str(error),
+                    "correct this row, or name the file's own columns with `columns`",
+                    place_of(row),
+                ) from None
         if not self.cases:
             raise NoflukeError(f"{shown(path)} has no rows", 'add one such as {"case": "a", "output": "..."}')
 
@@ -99,6 +115,9 @@ class Recording:
             asked = [message["content"] for message in trace.messages if message["role"] == "user"]
             written = {"input": asked[0]} if asked else {}
             written |= {key: row[key] for key in ("input", "expected", "tags") if key in row}
+            if format_of(self.path) in TABLES:
+                written |= {key: marked(row[key]) for key in row.keys() & {"expected"}}
+                written |= {key: tags_in(row[key]) for key in row.keys() & {"tags"}}
             self.cases[case_id] = RecordedCase(like(row, {**written, "id": case_id}))
         elif row.get("expected") not in (None, "", self.cases[case_id].written.get("expected")):
             self.cases[case_id].disagrees_at = place_of(row)
@@ -112,11 +131,11 @@ class Recording:
         data, outage = to_data(row), None
         filled = {key for key, value in data.items() if value not in (None, "")}
         error = data.get("error")
-        failed = bool(error) and text_of(error).strip().lower() not in ("", "false", "0", "null", "none")
+        failed = bool(error) and text_of(error).strip().lower() not in _NO_ERROR
         if {"messages", "trace"} <= filled:
             raise BadTranscript("this row has both `messages` and `trace`, and a trial has one history")
         if "messages" in filled:
-            trace = read_messages(structured(data["messages"]), price=price)
+            trace = read_messages(cell_data(data["messages"]), price=price)
         elif "trace" in filled:
             trace, outage = self._read_file(
                 data["trace"], place_of(row), needs_output=not (failed or "output" in data)
@@ -129,7 +148,7 @@ class Recording:
         if "output" in filled:
             trace.output = data["output"]
         if "tool_calls" in filled:
-            trace.tool_calls = read_calls(data["tool_calls"])
+            trace.tool_calls = read_calls(cell_data(data["tool_calls"]))
         for name in FIGURES.keys() & filled:
             setattr(trace, name, read_figure(name, data[name]))
         if "model" in filled and isinstance(data["model"], str):

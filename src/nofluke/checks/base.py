@@ -138,7 +138,7 @@ class OutputClaim(Claim):
         whole, *inner = subject.texts()
         compiled, texts = patterns.compiled(pattern, self.ignore_case), [*reversed(inner), whole]
         match = await patterns.last_match(compiled, texts)
-        text = match and patterns.extracted(match)
+        text = patterns.extracted(match) if match else None
         # Typography may have hidden the last match. If it did not, the text is kept as it was written.
         if (as_read := list(map(plain, texts))) != texts:
             match = await patterns.last_match(compiled, as_read)

@@ -23,11 +23,16 @@ _COMMANDS = {
     **dict.fromkeys([",", ";", ":", " ", "quad", "qquad", "\\", "(", ")", "[", "]"], " "),
     **dict.fromkeys(["pm", "mp"], "±"),
     **dict.fromkeys(["approx", "le", "leq", "ge", "geq", "sim"], " = "),
-    **{"sqrt": "√", "pi": "π", "div": "÷", "$": "$", "%": "%", "infty": "∞"},
+    "sqrt": "√",
+    "pi": "π",
+    "div": "÷",
+    "$": "$",
+    "%": "%",
+    "infty": "∞",
 }
 _WRAPPER_OR_BRACE = re.compile(
-    r"\\(?:boxed|fbox|mbox|text(?:bf|it|rm|normal|tt)?|math(?:rm|bf|it|sf|tt)|boldsymbol|bm|underline|num) ?\{"
-    r"|[{}]"
+    r"\\(?:boxed|fbox|mbox|text(?:bf|it|rm|normal|tt)?|math(?:rm|bf|it|sf|tt)"
+    r"|boldsymbol|bm|underline|num) ?\{|[{}]"
 )
 
 

@@ -11,10 +11,16 @@ ARITHMETIC = Context(prec=400)
 
 _NEAR = 60  # Characters on each side of a number that can show it to be a part of something larger.
 _SCALES = {
-    **{"dozen": 12, "hundred": 100, "thousand": 10**3, "lakh": 10**5, "crore": 10**7},
+    "dozen": 12,
+    "hundred": 100,
+    "thousand": 10**3,
+    "lakh": 10**5,
+    "crore": 10**7,
     **dict.fromkeys(["million", "millionen", "millones", "milhões", "milioni", "mio", "mln", "млн"], 10**6),
     **dict.fromkeys(["billion", "bn", "milliard", "milliarde", "milliarden", "mrd", "млрд"], 10**9),
-    **{"trillion": 10**12, "tausend": 10**3, "тыс": 10**3},
+    "trillion": 10**12,
+    "tausend": 10**3,
+    "тыс": 10**3,
 }
 _MONEY_SCALES = {"k": 10**3, "m": 10**6, "mm": 10**6, "mn": 10**6, "b": 10**9, "t": 10**12}
 _MYRIADS = (
@@ -37,7 +43,8 @@ _MYRIAD = rf"(?:[{''.join(_MYRIADS)}](?![克米瓦卡焦帕分]))"  # 3千克 is
 _NOT_A_NUMBER = rf"""
     https?://\S++
   | 【[^【】\n]{{0,60}}†[^【】\n]{{0,60}}】 | \[\^\d{{1,3}}\]
-  | (?: (?<=[^\s:=\[]) (?<!\bis) (?<!\bare) (?<!\bwas) (?<!\bbe) (?<![Aa]nswer) [ ]? | (?<=\n)(?=\[\d{{1,3}}\]:?[ ]\w) )
+  | (?: (?<=[^\s:=\[]) (?<!\bis) (?<!\bare) (?<!\bwas) (?<!\bbe) (?<![Aa]nswer) [ ]?
+      | (?<=\n) (?=\[\d{{1,3}}\]:?[ ]\w) )
     (?: \[ \d{{1,3}} (?:[,-][ ]?\d{{1,3}}){{0,9}} \] )++                               # A citation.
   | (?<![{_LETTER}\\]) (?: [{_LETTER}]{{2,}}+ | [msghKL] ) {_EXPONENT}                 # A unit's power.
   | (?<=[{_LETTER}][.,]) \^\{{\d{{1,3}}\}}                                             # A footnote.
@@ -69,15 +76,16 @@ _JOINED_BEFORE = re.compile(
       | \d [.,:'] | \d[ ]:[ ] | \d[ ]?[xX][ ]? | \d[{_LETTER}]{{1,9}} | [a-z]- | \.\d{{3}}[ ] | \d°[ ]?
       | \d [ ] (?: out[ ]of | of | over | plus | times | (?:divided|multiplied)[ ]by | mod | choose ) [ ]
       | \d [ ]? (?: {_MYRIAD} | 分之 | 分の | [点點時时] ) | \d [ ]? (?: {"|".join(_SCALES)} ) [ ] (?:and[ ])?
-      | \b (?: root[ ]of | power[ ]of | sqrt | log(?:_?\{{?\d+\}}?)? | ln | sin | cos | tan | p?mod ) [ ]? [({{]?
+      | \b (?: root[ ]of | power[ ]of | sqrt | log(?:_?\{{?\d+\}}?)? | ln | sin | cos | tan | p?mod )
+        [ ]? [({{]?
       | (?: \\[A-Za-z]+ | [}}\]^_√] ) \{{ [^{{}}]* | [√^]\( [^()]*
     ) \Z""",
     re.VERBOSE,
 )
 _JOINED_AFTER = re.compile(
     rf"""
-        [ ]? (?: [\^√π±÷∞] | \\(?:frac|over|bar|dot|log|ln|sin|cos|tan|theta|alpha|beta) ) | [₀-₉] | _\{{
-      | \.\\ | \.\( | \}}\{{ | \)[ ]?[\^/] | [{"".join(_MYRIADS)}]{{3}} | 兆
+        [ ]? (?: [\^√π±÷∞] | \\(?:frac|over|bar|dot|log|ln|sin|cos|tan|theta|alpha|beta) ) | [₀-₉]
+      | _\{{ | \.\\ | \.\( | \}}\{{ | \)[ ]?[\^/] | [{"".join(_MYRIADS)}]{{3}} | 兆
       | [ ]?[+*/][ ]? (?: [(\\] | [a-ce-fi-knp-ru-z]\b ) | [ ]?-[ ]?[nxyz](?![\w-])
       | [einyz] \b | x (?![ ]?[{_LETTER}])
       | [ ] (?: squared | cubed | factorial | and[ ]a[ ](?:half|third|quarter) | (?:thousand|hundred|ten)ths? ) \b

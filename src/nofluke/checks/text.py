@@ -1,5 +1,6 @@
 """Checks on text."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -18,8 +19,13 @@ from nofluke.core.references import Anything, Reference
 from nofluke.core.spec import LISTED, Count
 
 FROM_CELL = BeforeValidator(cell_data)
-# Validation would make plain text of a ListCell.
-_KEEPS_CELL = WrapValidator(lambda value, check: [value] if isinstance(value, ListCell) else check(value))
+
+
+def _keeping_cells(value: Any, validate: Callable[[Any], list[str]]) -> list[str]:
+    """Validate a text or a list of texts, which by itself would make plain text of a ListCell."""
+    texts = validate(value)
+    given = value if isinstance(value, list) else [value] * len(texts)
+    return [old if isinstance(old, ListCell) else new for old, new in zip(given, texts, strict=True)]
 
 
 def expected_data(value: Any) -> Any:
@@ -87,21 +93,24 @@ class Contains(OutputClaim):
 
     key = "contains"
     main = "text"
-    text: Annotated[str | list[str], LISTED, _KEEPS_CELL]
+    text: Annotated[str | list[str], LISTED, WrapValidator(_keeping_cells)]
 
     def prepare(self, workspace: Workspace) -> None:
         super().prepare(workspace)
-        needles = texts_in(self.text[0]) if len(self.text) == 1 and self._may_hold_list() else self.text
+        needles = [needle for index in range(len(self.text)) for needle in self._needles(index)]
         # A row of a table may have nothing to forbid.
         if not (needles or (self.text and self.negated)) or not all(needles):
             fix = "give the text to look for; if it comes from a case, fill in that case's value"
             raise NoflukeError(f"{self.key} has empty text, which would always be found", fix)
         self._sought = [(needle, _sought_form(needle, self.ignore_case)) for needle in needles]
 
-    def _may_hold_list(self) -> bool:
-        """Text that the suite or a JSON file gives as text stays text, even if it looks like a list."""
-        source = self.written.get("text")
-        return isinstance(self.text[0], ListCell) or (isinstance(source, Reference) and source.root == "meta")
+    def _needles(self, index: int) -> list[str]:
+        """Return the items of a text that came from a cell with a list in it, or else the text alone."""
+        text, source = self.text[index], self.written.get("text")
+        source = source[index] if isinstance(source, list) else source
+        # A recording's `meta` has been stored as JSON, and no longer shows that it came from a table.
+        is_meta = isinstance(source, Reference) and source.root == "meta"
+        return texts_in(text) if is_meta or isinstance(text, ListCell) else [text]
 
     def one_is_enough(self) -> bool:
         return self.negated

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from nofluke.cli.app import AsJson, StoreFile, Verbose, app
+from nofluke.cli.app import AsJson, ColumnNames, StoreFile, Verbose, app
 from nofluke.cli.output import EXIT_CODES, output
 
 CheckName = Annotated[str | None, Option("--check", metavar="NAME", help="Only this check.")]
@@ -27,14 +27,16 @@ def label(
     source: Annotated[
         Path | None, Option("--from", metavar="FILE", help="Ask nothing: read that file's labels back in.")
     ] = None,
+    columns: ColumnNames = None,
     as_json: AsJson = False,
     store: StoreFile = None,
 ) -> None:
     """Label a run's outputs, for `human` checks or to test a judge."""
     output.begin(as_json=as_json)
     from nofluke.cli import labelling
+    from nofluke.files.columns import parse_columns
 
-    labelling.label(run, check, count, out, source, store)
+    labelling.label(run, check, count, out, source, store, parse_columns(columns))
 
 
 class _WithBareConfidence(TyperCommand):
@@ -57,6 +59,7 @@ def calibrate(
         str | None, Option(metavar="FILE", help="Have this suite's judge grade the file's `output` column.")
     ] = None,
     check: CheckName = None,
+    columns: ColumnNames = None,
     min_agreement: Annotated[float, Option(metavar="SHARE", help="The least agreement that passes.")] = 0.8,
     max_false_pass: Annotated[
         float, Option(metavar="SHARE", help="The most that the judge may pass of what people failed.")
@@ -76,6 +79,7 @@ def calibrate(
     from nofluke.analysis.calibration import Standard
     from nofluke.analysis.summary import worst
     from nofluke.core.spec import validated
+    from nofluke.files.columns import parse_columns
     from nofluke.reports.calibration import calibration_document, calibration_lines
     from nofluke.store.store import store_path
     from nofluke.workflows import calibrate as workflow
@@ -83,7 +87,9 @@ def calibrate(
     bars = {"min_agreement": min_agreement, "max_false_pass": max_false_pass, "confidence": confidence}
     if out is not None:
         workflow.earlier_entries(out)
-    found = workflow.calibrate(labels, suite, check, validated(Standard, bars), store_path(store))
+    found = workflow.calibrate(
+        labels, suite, check, validated(Standard, bars), store_path(store), parse_columns(columns)
+    )
     if out is not None:
         workflow.save_record(found, out)
     if as_json:

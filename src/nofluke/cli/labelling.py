@@ -11,6 +11,7 @@ from nofluke.cli.output import output
 from nofluke.core.data import count
 from nofluke.core.errors import NoflukeError
 from nofluke.core.results import RunRecord
+from nofluke.files.columns import Columns
 from nofluke.reports.documents import FORMAT
 from nofluke.reports.text import coloured, plain, warning_line
 from nofluke.reports.timeline import entry, events
@@ -30,13 +31,16 @@ def label(
     out: Path | None,
     source: Path | None,
     path: Path | None,
+    columns: Columns,
 ) -> None:
     if out is not None and source is not None:
         raise NoflukeError("--out and --from are two steps", "give one at a time")
+    if columns and source is None:
+        raise NoflukeError("--columns goes with --from", "leave it out")
     warnings: list[str] = []
     with Store(store_path(path)) as store:
         if source is not None:
-            return _report(store, import_labels(store, source, wanted, warnings), warnings)
+            return _report(store, import_labels(store, source, wanted, warnings, columns), warnings)
         labelling = Labelling(store, one_run(store, wanted or "latest"))
         keys = questions(store, labelling.run, check, sample, answered=out is not None)
         if out is None:

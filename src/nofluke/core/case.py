@@ -5,11 +5,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from nofluke.core.cells import ListCell, list_in
 from nofluke.core.data import UNSET, text_of
 from nofluke.core.spec import LISTED, STRUCTURED, Name, Spec
 
 Kind = Literal["capability", "regression"]
 Message = dict[str, Any]
+
+_ROLES = ("system", "developer", "user", "assistant", "tool")
 
 KIND_TRIALS: dict[Kind, int] = {"capability": 10, "regression": 20}
 
@@ -44,12 +47,26 @@ def input_of(case: Case) -> Any:
     return case.input
 
 
+def chat_in(input: Any) -> list[Message] | None:
+    """Return the messages of an input that is a list of chat messages, also in a table's cell."""
+    items = list_in(input) if isinstance(input, ListCell) else input
+    return items if isinstance(items, list) and items and all(map(_is_message, items)) else None
+
+
+def _is_message(item: Any) -> bool:
+    if not isinstance(item, dict) or item.get("role") not in _ROLES:
+        return False
+    return isinstance(item.get("content"), str | list) or "tool_calls" in item
+
+
 def conversation_of(case: Case) -> list[Message]:
     if case.messages is not None:
         return case.messages
     if case.turns is not None:
         return [{"role": "user", "content": turn} for turn in case.turns]
-    return [] if case.input is UNSET else [{"role": "user", "content": text_of(case.input)}]
+    if case.input is UNSET:
+        return []
+    return chat_in(case.input) or [{"role": "user", "content": text_of(case.input)}]
 
 
 def wordings_of(case: Case) -> list[Case]:

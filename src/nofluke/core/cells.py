@@ -25,7 +25,7 @@ def marked(cell: Any) -> Any:
 
 
 def cell_data(cell: Any) -> Any:
-    """Return the list or object that a text holds as JSON or as a Python literal, or else the value itself."""
+    """Return the list or object that a text holds as JSON or as a Python literal, or else the value."""
     if not isinstance(data := structured(cell), str):
         return data
     text = data.strip()

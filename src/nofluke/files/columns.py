@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from nofluke.core.errors import NoflukeError, suggest
 from nofluke.core.located import LocatedMap, like, place_of
-from nofluke.files.rows import read_rows
+from nofluke.files.rows import TABLES, read_rows
 from nofluke.files.tables import column_key
+from nofluke.files.text import format_of
 
 Columns = Mapping[str, str | list[str] | None]  # A column, several gathered in an object, or none.
 
@@ -50,10 +52,23 @@ def read_columns(
     sources = {key: [names] if isinstance(names, str) else names or [] for key, names in columns.items()}
     named = [name for names in sources.values() for name in names]
     own = [key for key in keys if column_key(key) not in map(column_key, named)]
-    for row in read_rows(path, sources.get(wanted) or [wanted], [*own, *named], sheet):
-        if missing := [name for name in named if name not in row]:
-            raise NoflukeError(f"there is no column {missing[0]!r}", suggest(missing[0], row), place_of(row))
+    rows = partial(read_rows, path, sources.get(wanted) or [wanted], [*own, *named], sheet)
+    _require(named, rows(), is_table=format_of(path) in TABLES)
+    for row in rows():
         yield _renamed(row, columns, named)
+
+
+def _require(named: list[str], rows: Iterator[LocatedMap], *, is_table: bool) -> None:
+    """Refuse a name that no row has. A JSON row may leave out a field, such as its error."""
+    seen: dict[str, None] = {}
+    missing, place = [], None
+    for row in rows:
+        seen |= dict.fromkeys(row)
+        missing, place = [name for name in named if name not in seen], place or place_of(row)
+        if is_table or not missing:
+            break
+    if missing:
+        raise NoflukeError(f"there is no column {missing[0]!r}", suggest(missing[0], seen), place)
 
 
 def _renamed(row: LocatedMap, columns: Columns, named: list[str]) -> LocatedMap:

@@ -4,6 +4,7 @@ import csv
 import datetime
 import re
 import zipfile
+import zlib
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -27,8 +28,9 @@ def read_table(
     path: Path, wanted: Collection[str], known: Collection[str], sheet: str | None
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row under the header, which is the row that names one of the `wanted` columns."""
-    lines = (
-        _sheet_lines(path, sheet, wanted) if format_of(path) == ".xlsx" else _text_lines(path, wanted, known)
+    is_workbook = format_of(path) == ".xlsx"
+    lines, unreadable = (
+        _sheet_lines(path, sheet, wanted) if is_workbook else (_text_lines(path, wanted, known), {})
     )
     filled = (line for line in lines if any(cell.strip() for cell in line[1]))
     top = list(islice(filled, _HEADER_WITHIN))
@@ -37,6 +39,11 @@ def read_table(
     start = _header_index(top, wanted, known)
     header = _header(path, top, start, wanted)
     assert start is not None
+    read = set(map(column_key, [*wanted, *known]))
+    for (number, column), fault in unreadable.items():
+        if number > top[start][0] and column < len(header) and column_key(header[column]) in read:
+            fix = "correct or clear it, and save the workbook from a spreadsheet program"
+            raise NoflukeError(f"under {header[column]!r}, {fault}", fix, f"{shown(path)}:{number}")
     for number, cells in chain(top[start + 1 :], filled):
         if any(cell.strip() for cell in cells[len(header) :]):
             problem = f"this row has {len(cells)} cells, but the header has {len(header)}"
@@ -67,7 +74,9 @@ def _header(path: Path, top: list[Line], start: int | None, wanted: Collection[s
         if "\0" in "".join(cells):
             raise NoflukeError("this is not UTF-8 text", "save the file as UTF-8", f"{shown(path)}:{number}")
         found = ", ".join(repr(cell.strip()[:40]) for cell in cells[:12])
-        fix = f"name a column {name}, or in a suite point to one with `columns: {{input: NAME}}`"
+        key = name if name in ("input", "case", "human") else "KEY"
+        fix = f"name a column {name}, or point to one: `columns: {{{key}: NAME}}` in a suite"
+        fix += "" if key == "input" else f", --columns {key}=NAME for outcomes and labels"
         raise NoflukeError(f"no column is named {name!r}; found {found}", fix, f"{shown(path)}:{number}")
     number, cells = top[start]
     header = [cell.strip() for cell in cells]
@@ -127,7 +136,14 @@ def _delimiter(top: list[str], wanted: Collection[str], known: Collection[str], 
     return max(choices, key=lambda choice: "".join(top[:3]).count(choice))  # Only for the error message.
 
 
-def _sheet_lines(path: Path, sheet: str | None, wanted: Collection[str]) -> Iterable[Line]:
+def _sheet_lines(
+    path: Path, sheet: str | None, wanted: Collection[str]
+) -> tuple[Iterable[Line], dict[tuple[int, int], str]]:
+    """Return the rows of the sheet that holds the table, and its cells that have no value to read."""
+    from xml.etree.ElementTree import ParseError
+
+    from nofluke.files.workbooks import unreadable_cells
+
     try:
         from python_calamine import CalamineError, CalamineWorkbook
     except ImportError:
@@ -139,11 +155,14 @@ def _sheet_lines(path: Path, sheet: str | None, wanted: Collection[str]) -> Iter
         shown(path),
     )
 
+    first_columns: dict[str, int] = {}  # The library leaves out the empty columns on the left.
+
     def lines(name: str) -> list[Line]:
         cells = book.get_sheet_by_name(name)
         if cells.end and (cells.end[0] + 1) * (cells.end[1] + 1) > limits.XLSX_CELLS:
             raise too_wide
         rows = enumerate(cells.iter_rows() if cells.end else (), 1)
+        first_columns[name] = cells.start[1] if cells.start else 0
         return [(number, list(map(_cell_text, row))) for number, row in rows if row.count("") < len(row)]
 
     try:
@@ -155,11 +174,19 @@ def _sheet_lines(path: Path, sheet: str | None, wanted: Collection[str]) -> Iter
         if sheet is not None and sheet not in book.sheet_names:
             raise NoflukeError(f"{shown(path)} has no sheet {sheet!r}", suggest(sheet, book.sheet_names))
         sheets = {name: lines(name) for name in ([sheet] if sheet else book.sheet_names)}
-    except (CalamineError, zipfile.BadZipFile, OSError) as error:
+        chosen = _sheet_with_table(path, sheets, wanted)
+        if chosen is None:
+            return [], {}
+        faults, left = unreadable_cells(path, chosen).items(), first_columns[chosen]
+        return sheets[chosen], {(row, column - left): why for (row, column), why in faults if column >= left}
+    except (CalamineError, zipfile.BadZipFile, OSError, ParseError, KeyError, zlib.error) as error:
         if "Cell limit" in str(error):  # The library's own, which is above ours.
             raise too_wide from None
         fix = "save it again as an Excel workbook with no password"
         raise NoflukeError(f"this is not a readable xlsx file ({error})", fix, shown(path)) from None
+
+
+def _sheet_with_table(path: Path, sheets: dict[str, list[Line]], wanted: Collection[str]) -> str | None:
     usable = [
         name for name, rows in sheets.items() if _header_index(rows[: _HEADER_WITHIN * 2], wanted) is not None
     ]
@@ -167,7 +194,7 @@ def _sheet_lines(path: Path, sheet: str | None, wanted: Collection[str]) -> Iter
         raise NoflukeError(
             f"several sheets of {shown(path)} hold cases: {', '.join(usable)}", "choose one with `sheet:`"
         )
-    return sheets[usable[0]] if usable else next(iter(sheets.values()), [])
+    return next(iter(usable or sheets), None)
 
 
 def _cell_text(cell: Any) -> str:

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Annotated, Any
 
 from nofluke.core import limits
-from nofluke.core.case import Case, Kind
+from nofluke.core.case import Case, Kind, chat_in
 from nofluke.core.cells import cell_data, marked, tags_in
 from nofluke.core.data import structured
 from nofluke.core.errors import NoflukeError, suggest
@@ -18,6 +18,7 @@ from nofluke.core.spec import LISTED, Name, Spec, field_names
 from nofluke.files.rows import TABLES, read_rows
 from nofluke.files.tables import column_key
 from nofluke.files.text import format_of, read_lines, shown
+from nofluke.files.totals import without_totals
 
 _KEYS = field_names(Case)
 _STRUCTURED = {"variations", "turns", "files", "messages", "meta", "checks"}
@@ -60,11 +61,17 @@ def read_cases(entry: CaseFile, workspace: Workspace) -> Iterator[LocatedMap]:
     if format_of(path) in _BY_LINE and _are_too_many(read_lines(path)) and _are_too_many(rows()):
         raise NoflukeError(f"{shown(path)} holds over {limits.CASES:,} cases", "split it")
     empty = True
-    for row in rows():
+    asking = [name for key in ("input", "messages", "turns", "variations") for name in mapped.get(key, [key])]
+    for row in without_totals(path, rows(), partial(_asks_nothing, asking), workspace.warn):
         empty = False
         yield reader.case_of(row)
     if empty:
         raise NoflukeError(f"{shown(path)} holds no cases", "add a row under its header, or remove the entry")
+
+
+def _asks_nothing(names: list[str], row: LocatedMap) -> bool:
+    """Tell whether the row's input is empty. Cases for a recording may have no such column at all."""
+    return any(name in row for name in names) and not any(row.get(name, "").strip() for name in names)
 
 
 def _are_too_many(items: Iterator[Any]) -> bool:
@@ -92,6 +99,8 @@ class _RowReader:
             case.update({key: case[key].strip() for key in case.keys() & {"id", "kind", "holdout", "vary"}})
             case.update({key: case[key].lower() for key in case.keys() & {"kind"}})
             case.update({key: marked(case[key]) for key in case.keys() & {"expected"}})
+            if chat_in(cell := marked(case.get("input"))):
+                case["input"] = cell
             case.update({key: cell_data(case[key]) for key in case.keys() & _STRUCTURED})
             for key in ("variations", "turns", "files"):  # If not a list, then one on each line of the cell.
                 if isinstance(case.get(key), str):

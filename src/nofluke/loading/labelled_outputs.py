@@ -8,6 +8,7 @@ from typing import Any
 from nofluke.analysis.calibration import FAIL, PASS, Example
 from nofluke.checks.judge import Judge, rubric_of
 from nofluke.core.case import Case, wordings_of
+from nofluke.core.cells import cell_data
 from nofluke.core.data import UNSET, structured, to_data
 from nofluke.core.errors import NoflukeError, placed, suggest
 from nofluke.core.located import LocatedMap, place_of
@@ -138,7 +139,7 @@ def _trace_of(row: LocatedMap) -> Trace:
     trace = Trace(output=cell(row, "output") if isinstance(row["output"], str) else to_data(row["output"]))
     if cell(row, "tool_calls"):
         try:
-            trace.tool_calls = read_calls(structured(to_data(row["tool_calls"])))
+            trace.tool_calls = read_calls(cell_data(to_data(row["tool_calls"])))
         except BadTranscript as error:
             raise NoflukeError(str(error), "correct this row's `tool_calls`") from None
     return trace

@@ -1,6 +1,7 @@
 """Files of labels: a person's, and perhaps a judge's beside them."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,8 +11,9 @@ from nofluke.analysis.calibration import FAIL, PASS, Example
 from nofluke.core.data import quoted, text_of
 from nofluke.core.errors import NoflukeError
 from nofluke.core.located import LocatedMap, place_of
-from nofluke.files.rows import read_rows
+from nofluke.files.columns import Columns, read_columns
 from nofluke.files.text import shown
+from nofluke.files.totals import without_totals
 
 COLUMNS = ("run", "case", "trial", "check", "question", "input", "expected", "tool_calls", "output", "other")
 
@@ -21,11 +23,14 @@ _FAILS = "fail failed fails f false no n 0 bad incorrect wrong reject rejected \
 _TRUTH = {**dict.fromkeys(_PASSES.split(), PASS), **dict.fromkeys(_FAILS.split(), FAIL)}
 
 
-def label_rows(path: Path, warnings: list[str]) -> list[LocatedMap]:
+def label_rows(path: Path, warnings: list[str], columns: Columns | None = None) -> list[LocatedMap]:
     """The rows that have a label."""
-    rows = list(read_rows(path, ["human"], _KNOWN))
+    rows = list(
+        without_totals(path, read_columns(path, "human", _KNOWN, columns), _has_no_label, warnings.append)
+    )
     if not any("human" in row for row in rows):
-        raise NoflukeError(f"{shown(path)} has no `human` column, or no rows", "put each label under `human`")
+        fix = "put each label under `human`, or name their column with --columns human=NAME"
+        raise NoflukeError(f"{shown(path)} has no `human` column, or no rows", fix)
     labelled = [row for row in rows if category(row.get("human"))]
     if labelled and (blank := len(rows) - len(labelled)):
         warnings.append(
@@ -36,6 +41,11 @@ def label_rows(path: Path, warnings: list[str]) -> list[LocatedMap]:
             f"no row of {shown(path)} has a label yet", "write yes or no in the `human` column"
         )
     return labelled
+
+
+def _has_no_label(row: LocatedMap) -> bool:
+    """Tell whether `human` is empty, or a figure that is no place on a short scale."""
+    return not re.fullmatch(r"\d|10|\D+", category(row.get("human")) or "")
 
 
 def category(cell: Any) -> str | None:
@@ -63,8 +73,8 @@ def weight_of(row: LocatedMap) -> float:
         weight = float(cell(row, "weight").strip().replace(",", ".") or 1)
     except ValueError:
         weight = math.nan
-    if not 0 < weight < 1e12:
-        fix = "give the number of outputs that this label stands for, or leave it empty"
+    if not 0 < weight < 1e12 or re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell(row, "weight").strip()):
+        fix = "give the number of outputs that this label stands for, such as 1250 or 1.25, or leave it empty"
         raise NoflukeError(f"`weight` is {quoted(row['weight'], 40)}", fix, place_of(row))
     return weight
 

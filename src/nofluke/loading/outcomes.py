@@ -1,18 +1,22 @@
-"""A file of outcomes, from any tool, to trials."""
+"""A file of outcomes, from any tool, to trials. A row is one trial, or the counts of one case."""
 
-import math
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
-from nofluke.core.data import quoted, structured, text_of, to_data
+from nofluke.core import limits
+from nofluke.core.cells import tags_in
+from nofluke.core.data import quoted, text_of, to_data
 from nofluke.core.errors import NoflukeError
 from nofluke.core.located import LocatedMap, place_of
 from nofluke.core.results import CaseRecord, Status, TrialRecord
 from nofluke.core.trace import Trace
 from nofluke.files.columns import Columns, read_columns
-from nofluke.files.rows import TABLES
-from nofluke.files.text import format_of, shown
+from nofluke.files.text import shown
+from nofluke.files.totals import without_totals
 from nofluke.traces.calls import BadTranscript
 from nofluke.traces.reported import FIGURES, read_figure
 
@@ -20,61 +24,199 @@ _TRUTH = {
     **dict.fromkeys(["true", "1", "1.0", "yes", "y", "pass", "passed"], True),
     **dict.fromkeys(["false", "0", "0.0", "no", "n", "fail", "failed"], False),
 }
+_EMPTY = ("", "null", "none", "na", "n/a", "#n/a", "nan", "-")
 _NOT_PASSED: dict[str, Status] = {"error": "error", "ungraded": "ungraded"}
-_KNOWN = ("passed", "status", "score", "reason", "output", "tags", "suite", "variant", "top_up", *FIGURES)
+_KNOWN = (
+    *(
+        "passed",
+        "trials",
+        "trial",
+        "status",
+        "score",
+        "reason",
+        "output",
+        "tags",
+        "suite",
+        "variant",
+        "top_up",
+    ),
+    *FIGURES,
+)
+_NEEDED = "each row needs a `case`, and `passed` as true or false; --columns KEY=COLUMN names other columns"
+_RECORDED_FAILURE = "recorded as not passed"
 
 
 def read_outcomes(
     path: Path, cases: list[CaseRecord], warnings: list[str], columns: Columns | None
 ) -> Iterator[TrialRecord]:
-    """Each row as a trial. `cases` grows as they are met."""
+    """Yield the file's trials. `cases` grows as they are met."""
+    scored = _survey(path, _rows(path, columns, warnings.append), warnings)
     positions: dict[str, int] = {}
-    suites = set()
-    scored = _has_scores(path, columns)
-    for row in read_columns(path, "case", _KNOWN, columns):
-        try:
-            case_id = _case_id(row)
-            if _TRUTH.get(_word(row.get("top_up"))):
-                continue  # `trials: auto` gave it to a case that looked bad, so it would bias the rate.
-            suites.add(text_of([row.get("suite"), row.get("variant")]))
-            if case_id not in positions:
-                positions[case_id] = len(cases)
-                tags = structured(row.get("tags"))
-                cases.append(
-                    CaseRecord(
-                        id=case_id, trials=0, tags=list(map(text_of, tags)) if isinstance(tags, list) else []
-                    )
-                )
-            case = cases[positions[case_id]]
+    for row in _rows(path, columns, lambda _: None):
+        if (case_id := _case_id(row)) not in positions:
+            positions[case_id] = len(cases)
+            cases.append(CaseRecord(id=case_id, trials=0, tags=_tags(row)))
+        position = positions[case_id]
+        case = cases[position]
+        if (counts := _counts(row)) is None:
             case.trials += 1
-            yield _trial(row, positions[case_id], case.trials - 1, scored)
-        except BadTranscript as error:
+            yield _trial(row, position, case.trials - 1, scored)
+            continue
+        case.trials, passed = counts
+        for index in range(case.trials):
+            if index < passed:
+                yield TrialRecord(position, index, 0, "passed", None, "", [], Trace())
+            else:
+                yield TrialRecord(position, index, 0, "failed", None, _RECORDED_FAILURE, [], Trace())
+
+
+def _rows(path: Path, columns: Columns | None, warn: Callable[[str], None]) -> Iterator[LocatedMap]:
+    rows = read_columns(path, "case", _KNOWN, columns)
+    for row in without_totals(path, rows, _is_unusable, warn):
+        top_up = _word(row.get("top_up"))
+        if top_up not in _TRUTH and top_up not in _EMPTY:
             raise NoflukeError(
-                str(error), "each row needs a `case`, and `passed` as true or false", place_of(row)
-            ) from None
-        if len(suites) > 1:
-            raise NoflukeError(
-                "this file holds several suites or variants",
-                "export each to a file of its own",
-                place_of(row),
+                f"`top_up` is {quoted(row['top_up'], 40)}", "write true or false", place_of(row)
             )
-    if not cases:
+        # `trials: auto` gave a top-up to a case that looked bad, so it would bias the rate.
+        if not _TRUTH.get(top_up):
+            yield row
+
+
+def _is_unusable(row: LocatedMap) -> bool:
+    try:
+        return not _case_id(row) or (_counts(row) is None and _word(row.get("passed")) not in _TRUTH)
+    except NoflukeError:
+        return True
+
+
+def _survey(path: Path, rows: Iterator[LocatedMap], warnings: list[str]) -> bool:
+    """Check the file as a whole before any trial is made, and return whether its scores can be used."""
+    trials: Counter[str] = Counter()
+    counted: set[str] = set()
+    suites, scores, total, unused = set(), _Scores(), 0, set()
+    for row in rows:
+        case_id, counts = _case_id(row), _counts(row)
+        suites.add((text_of(row.get("suite")), text_of(row.get("variant"))))
+        if len(suites) > 1:
+            fix = "export each to a file of its own"
+            raise NoflukeError("this file holds several suites or variants", fix, place_of(row))
+        if case_id in counted or (counts and case_id in trials):
+            fix = (
+                "give each case one row, and each agent a file of its own; "
+                "if each row is one trial, add `--columns trials=`"
+            )
+            raise NoflukeError(f"case {case_id!r} has a row of counts, and another row", fix, place_of(row))
+        if counts:
+            counted.add(case_id)
+            unused |= {name for name in ("score", *FIGURES) if _word(row.get(name)) not in _EMPTY}
+        scores.add(row, is_counts=bool(counts))
+        trials[case_id] += counts[0] if counts else 1
+        total += counts[0] if counts else 1
+        for size, limit, what in (
+            (trials[case_id] if counts else 0, limits.TRIALS, "trials of one case"),
+            (total, limits.RUN_TRIALS, "trials"),
+            (len(trials), limits.CASES, "cases"),
+        ):
+            if size > limit:
+                raise NoflukeError(
+                    f"this file has over {limit:,} {what}", "use a part of them", place_of(row)
+                )
+    if not trials:
         raise NoflukeError(f"{shown(path)} holds no outcomes", "add rows with `case` and `passed`")
+    if unused:
+        warnings.append(
+            f"beside counts, {', '.join(sorted(unused))} could be a mean or a sum, and was not read"
+        )
+    return scores.are_usable(warnings)
+
+
+class _Scores:
+    """What the `score` column holds. Another tool's may be on any scale, and is used only if it is 0 to 1."""
+
+    def __init__(self) -> None:
+        self._has_share = self._has_counts = False
+        self._off_scale: LocatedMap | None = None
+        self._unreadable: LocatedMap | None = None
+
+    def add(self, row: LocatedMap, *, is_counts: bool) -> None:
+        if is_counts:
+            self._has_counts = True
+        elif (score := _number(row.get("score"))) is None:
+            # A trial that did not pass may have no score, as in a run. A pass would have to be given one.
+            if _word(row.get("score")) not in _EMPTY or _TRUTH.get(_word(row.get("passed"))):
+                is_first = self._unreadable is None or _word(self._unreadable.get("score")) in _EMPTY
+                self._unreadable = row if is_first else self._unreadable
+        elif 0 <= score <= 1:
+            self._has_share = True
+        else:
+            self._off_scale = self._off_scale or row
+
+    def are_usable(self, warnings: list[str]) -> bool:
+        usable = self._has_share and not self._off_scale and not self._has_counts
+        if (odd := self._off_scale or self._unreadable) is None:
+            return usable
+        cell = odd.get("score")
+        if usable:
+            problem = (
+                "this trial passed, but has no `score`"
+                if _word(cell) in _EMPTY
+                else f"`score` is {quoted(cell, 40)}"
+            )
+            fix = "write a number from 0 to 1, or leave the column out with `--columns score=`"
+            raise NoflukeError(problem, fix, place_of(odd))
+        if _word(cell) not in _EMPTY:
+            warnings.append(
+                f"{place_of(odd)}: `score` is {quoted(cell, 40)}, not 0 to 1, so no score was read"
+            )
+        return False
 
 
 def _case_id(row: LocatedMap) -> str:
     if isinstance(row.get("case"), dict | list | None) or not (case_id := text_of(row["case"]).strip()):
-        raise BadTranscript("this row does not name its case")
+        problem = f"this row does not name its case; it has {quoted(', '.join(row))}"
+        raise NoflukeError(problem, _NEEDED, place_of(row))
     # Our CSV export puts an apostrophe before what a spreadsheet would take for a formula.
     return case_id[1:] if case_id.startswith(("'=", "'+", "'-", "'@")) else case_id
 
 
+def _tags(row: LocatedMap) -> list[str]:
+    tags = [] if _word(row.get("tags")) in _EMPTY else tags_in(row["tags"])
+    if isinstance(tags, dict):
+        raise NoflukeError(f"`tags` is {quoted(tags, 40)}", "write a list of names", place_of(row))
+    return list(map(text_of, tags if isinstance(tags, list) else [tags]))
+
+
+def _counts(row: LocatedMap) -> tuple[int, int] | None:
+    """Return the row's numbers of trials and of passes, or None if the row is one trial."""
+    if "trials" not in row or "trial" in row or "passed" not in row:
+        return None
+    if (word := _word(row["passed"])) in _TRUTH and word.isalpha():
+        return None
+    trials, passed = (_whole_number(row, name) for name in ("trials", "passed"))
+    if not trials or passed > trials:
+        fix = "`trials` is at least 1, and `passed` is how many of them passed"
+        raise NoflukeError(f"this row has {passed:,} passes in {trials:,} trials", fix, place_of(row))
+    return trials, passed
+
+
+def _whole_number(row: LocatedMap, name: str) -> int:
+    # 1.000 may be a thousand, so a data frame's 50.0 is taken with at most two zeros.
+    if not (match := re.fullmatch(r"(\d{1,18})(?:[.,]00?)?", _word(row[name]))):
+        fix = "write a count, as a whole number with no separators"
+        raise NoflukeError(f"`{name}` is {quoted(row[name], 40)}", fix, place_of(row))
+    return int(match[1])
+
+
 def _trial(row: LocatedMap, position: int, index: int, scored: bool) -> TrialRecord:
     if "passed" not in row:
-        raise BadTranscript(f"this row has no `passed`; it has {quoted(', '.join(row))}")
+        raise NoflukeError(
+            f"this row has no `passed`; it has {quoted(', '.join(row))}", _NEEDED, place_of(row)
+        )
     passed = _TRUTH.get(_word(row["passed"]))
     if passed is None:
-        raise BadTranscript(f"`passed` is {quoted(row['passed'], 40)}")
+        fix = "write true or false; a count of passes needs a `trials` column beside it"
+        raise NoflukeError(f"`passed` is {quoted(row['passed'], 40)}", fix, place_of(row))
     status: Status = "passed" if passed else _NOT_PASSED.get(_word(row.get("status")), "failed")
     trace = Trace(output=to_data(row.get("output")))
     for name in FIGURES.keys() & row.keys():
@@ -83,36 +225,23 @@ def _trial(row: LocatedMap, position: int, index: int, scored: bool) -> TrialRec
         except BadTranscript as error:
             fix = "write it with a decimal point and no unit, such as 0.25, or leave it empty"
             raise NoflukeError(str(error), fix, place_of(row)) from None
-    reason = "" if passed else text_of(row.get("reason") or "recorded as not passed")
+    reason = "" if passed else text_of(row.get("reason") or _RECORDED_FAILURE)
     score = _number(row.get("score")) if scored else None
     if scored and score is None and status != "ungraded":
-        score = float(passed)
+        score = 0.0
     return TrialRecord(position, index, 0, status, score, reason, [], trace)
 
 
 def _word(cell: Any) -> str:
-    return text_of(cell).strip().lower()
+    return "null" if cell is None else normalize("NFKC", text_of(cell)).strip().lower()
 
 
-def _has_scores(path: Path, columns: Columns | None) -> bool:
-    """Another tool's `score` may be on any scale, so the column is taken only if all of it is in 0..1.
-
-    Without one the scores are unknown: full marks for each pass would make any graded run look worse.
-    """
-    scored = False
-    for row in read_columns(path, "case", _KNOWN, columns):
-        if (score := _number(row.get("score"))) is not None:
-            if not 0 <= score <= 1:
-                return False
-            scored = True
-        elif "score" not in row and format_of(path) in TABLES:
-            break
-    return scored
-
-
-def _number(written: Any) -> float | None:
-    try:
-        number = float(written.replace(",", ".") if isinstance(written, str) else written)
-    except (TypeError, ValueError, OverflowError):
+def _number(cell: Any) -> float | None:
+    if isinstance(cell, bool):
+        return float(cell)
+    if (word := _word(cell)) in _EMPTY:
         return None
-    return None if math.isnan(number) else number
+    try:
+        return float(word.replace(",", ".").replace("\u2212", "-"))
+    except ValueError:
+        return None

@@ -8,6 +8,7 @@ from nofluke.analysis.duels import position_bias
 from nofluke.analysis.opinions import judgement_of
 from nofluke.core.errors import NoflukeError, suggest
 from nofluke.core.results import RunRecord
+from nofluke.files.columns import Columns
 from nofluke.files.text import format_of, shown
 from nofluke.loading.calibrations import FORMAT, read_entries
 from nofluke.loading.labels import label_rows, recorded_examples
@@ -22,17 +23,24 @@ from nofluke.workflows.results import is_outcome_file, one_run, opinions_of
 
 
 def calibrate(
-    wanted: str, suite: str | None, check: str | None, standard: Standard, store: Path
+    wanted: str,
+    suite: str | None,
+    check: str | None,
+    standard: Standard,
+    store: Path,
+    columns: Columns | None = None,
 ) -> list[Calibration]:
     """One for each check that has labels. `wanted` is a file, or a run whose labels are in the store."""
     if not (is_outcome_file(wanted) or format_of(Path(wanted)) in (".json", ".yaml", ".yml")):
         if suite is not None:
             fix = f"judge its answers anew first: nofluke regrade {wanted} --suite {suite}"
             raise NoflukeError("--suite goes with a file of labelled outputs, not with a run", fix)
+        if columns:
+            raise NoflukeError("--columns goes with a file of labels, not with a run", "leave it out")
         with Store(store) as opened:
             return _of_run(opened, one_run(opened, wanted), check, standard)
     warnings: list[str] = []
-    rows = label_rows(Path(wanted), warnings)
+    rows = label_rows(Path(wanted), warnings, columns)
     doubt = None
     if "run" in rows[0] and "weight" in rows[0] and not all(row.get("weight") for row in rows):
         doubt = (
@@ -43,7 +51,9 @@ def calibrate(
     if suite is not None:
         found = judge_rows(rows, suite, check, standard)
     elif not any("judge" in row for row in rows):
-        fix = "add that column, or name the suite whose judge is to grade the `output` column with --suite"
+        fix = (
+            "add it, point to it with --columns judge=NAME, or name the suite to grade `output` with --suite"
+        )
         raise NoflukeError(f"{wanted} has no `judge` column", fix)
     elif check is not None:
         raise NoflukeError("--check has no use with a file of recorded verdicts", "leave it out")

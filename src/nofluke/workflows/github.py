@@ -12,6 +12,7 @@ from typing import NamedTuple
 from nofluke.core.errors import NoflukeError
 from nofluke.files.text import shown
 from nofluke.files.yaml import read_yaml
+from nofluke.workflows.extras import extras_for
 
 _FILE = ".github/workflows/nofluke.yml"
 _BASELINE = "nofluke.baseline.json"
@@ -34,13 +35,17 @@ def workflow_for(suite: Path) -> Workflow:
         raise NoflukeError(f"a workflow cannot name the folder {str(inside)!r}", "choose a plainer name")
     if (root / _FILE).exists():
         raise NoflukeError(f"{shown(root / _FILE)} already exists", "move it, or leave out --github")
-    own, source = _own_baseline(suite), _source()
+    written = read_yaml(suite) if suite.exists() else None
+    extras = extras_for(written, folder, root) if isinstance(written, dict) else []
+    own, source = _own_baseline(written), _source()
     start = "./" if str(inside).startswith("-") else ""
     command = ["nofluke", "run", start + (inside / suite.name).as_posix()]
     command += [] if own else ["--baseline", start + (inside / _BASELINE).as_posix()]
     values = {
         "PYTHON": f"{sys.version_info.major}.{sys.version_info.minor}",
         "SOURCE": json.dumps(source) if source else "${{ vars.NOFLUKE_SOURCE }}",
+        "EXTRAS": json.dumps(f"[{','.join(extras)}]" if extras else ""),
+        "FOLDER": json.dumps(inside.as_posix(), ensure_ascii=False),
         "COMMAND": shlex.join(command),
     }
     template = (files(__package__) / "starter" / "github.yml").read_text(encoding="utf-8")
@@ -48,8 +53,8 @@ def workflow_for(suite: Path) -> Workflow:
     return Workflow(root / _FILE, text, suite.parent / (own or _BASELINE), source is not None)
 
 
-def _own_baseline(suite: Path) -> str | None:
-    match read_yaml(suite) if suite.exists() else None:
+def _own_baseline(suite: object) -> str | None:
+    match suite:
         case {"gate": {"baseline": str(name)}}:
             return name
     return None

@@ -7,6 +7,7 @@ from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.located import LocatedMap, place_of
 from nofluke.core.results import RunRecord
 from nofluke.core.trace import trace_to_data
+from nofluke.files.columns import Columns
 from nofluke.files.rows import read_rows
 from nofluke.files.text import shown
 from nofluke.loading.labels import COLUMNS, category, cell, label_rows, yes_or_no
@@ -52,11 +53,11 @@ def _refuse_to_lose_labels(labelling: Labelling, target: Path) -> None:
 
 
 def import_labels(
-    store: Store, path: Path, wanted: str | None, warnings: list[str]
+    store: Store, path: Path, wanted: str | None, warnings: list[str], columns: Columns | None = None
 ) -> list[tuple[RunRecord, int]]:
     """Each row goes to the run that it names, or to `wanted`. One bad row and nothing is kept."""
     runs: dict[str, tuple[Labelling, dict[LabelKey, bool]]] = {}
-    for row in label_rows(path, warnings):
+    for row in label_rows(path, warnings, columns):
         with placed(place_of(row)):
             run_id = _run_id(row) or wanted or "latest"
             if run_id not in runs:
