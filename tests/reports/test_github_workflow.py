@@ -104,7 +104,8 @@ def test_it_installs_the_extras_that_the_suite_needs(project, suite, extras):
 def test_it_installs_a_project_that_has_only_a_pyproject(project, is_package, last):
     (project.folder / ".git").mkdir()
     project.write("evals/pyproject.toml", '[project]\nname = "a"\ndependencies = ["httpx>=1"]\n')
-    pip = f'#!/bin/sh\necho "pip $* in ${{PWD##*/}}"\ncase $2 in .) exit {int(not is_package)};; -r) cat $3; esac'
+    pip = '#!/bin/sh\necho "pip $* in ${PWD##*/}"\n'
+    pip += f"case $2 in .) exit {int(not is_package)};; -r) cat $3; esac"
     project.write("bin/pip", pip).chmod(0o755)
     write_starter(project.folder / "evals", github=True)
 
@@ -129,9 +130,10 @@ def test_a_suite_that_is_there_keeps_its_own_baseline_and_nothing_is_overwritten
         ("https://token@example.com/nofluke.git", "${{ vars.NOFLUKE_SOURCE }}"),
     ],
 )
-def test_it_installs_the_commit_that_wrote_it_but_repeats_no_token(project, url, source):
+def test_it_installs_the_commit_that_wrote_it_but_repeats_no_token(project, monkeypatch, url, source):
+    monkeypatch.setenv("PYTHONPATH", str(project.folder / "site"))
     origin = {"url": url, "vcs_info": {"vcs": "git", "commit_id": "abc"}}
-    project.write("nofluke-0.1.dist-info/direct_url.json", json.dumps(origin))
+    project.write("site/nofluke-0.1.dist-info/direct_url.json", json.dumps(origin))
 
     project.cli("init", "--github")
 

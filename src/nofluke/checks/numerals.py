@@ -88,7 +88,8 @@ _JOINED_AFTER = re.compile(
       | _\{{ | \.\\ | \.\( | \}}\{{ | \)[ ]?[\^/] | [{"".join(_MYRIADS)}]{{3}} | 兆
       | [ ]?[+*/][ ]? (?: [(\\] | [a-ce-fi-knp-ru-z]\b ) | [ ]?-[ ]?[nxyz](?![\w-])
       | [einyz] \b | x (?![ ]?[{_LETTER}])
-      | [ ] (?: squared | cubed | factorial | and[ ]a[ ](?:half|third|quarter) | (?:thousand|hundred|ten)ths? ) \b
+      | [ ] (?: squared | cubed | factorial | and[ ]a[ ](?:half|third|quarter) ) \b
+      | [ ] (?: thousand | hundred | ten ) ths? \b
     """,
     re.VERBOSE,
 )

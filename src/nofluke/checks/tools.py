@@ -10,7 +10,7 @@ from pydantic import Field
 from nofluke.checks.base import Claim, Finding, Missing
 from nofluke.checks.equality import difference
 from nofluke.checks.text import FROM_CELL, expected_data
-from nofluke.core.cells import texts_in
+from nofluke.core.cells import cell_data, texts_in
 from nofluke.core.data import clip, count, quoted
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
@@ -41,7 +41,7 @@ class ExpectedCall(Spec):
         return {"tool": value} if isinstance(value, str) else value
 
     def __post_init__(self) -> None:
-        self.args = None if isinstance(self.args, Anything) else expected_data(self.args)
+        self.args = None if isinstance(self.args, Anything) else expected_data(cell_data(self.args))
         if not isinstance(self.args, dict | None):
             raise NoflukeError(
                 f"args should name the arguments, but is {quoted(self.args)}", "write {name: value}"

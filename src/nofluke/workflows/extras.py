@@ -16,9 +16,11 @@ _INSTRUMENTED = re.compile(r"opentelemetry|openinference|logfire|traceloop|\bins
 def extras_for(suite: dict[str, Any], folder: Path, root: Path) -> list[str]:
     """Return the extras for a suite as it is written. It is in `folder`, of the project at `root`."""
     variants = suite.get("variants")
+    judge = {"model": judge} if isinstance(judge := suite.get("judge"), str) else _expanded(judge)
     written = [
         suite.get("agent"),
-        suite.get("judge"),
+        judge,
+        judge.get("agent"),
         *(variants.values() if isinstance(variants, dict) else ()),
     ]
     agents = [_expanded(one) for one in written]
@@ -42,7 +44,7 @@ def extras_for(suite: dict[str, Any], folder: Path, root: Path) -> list[str]:
 
 def _expanded(agent: Any) -> dict[str, Any]:
     if isinstance(agent, str):
-        return {"python" if ".py:" in agent else "model": agent}
+        return {"python": agent}
     return agent if isinstance(agent, dict) else {}
 
 
