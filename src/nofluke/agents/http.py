@@ -55,7 +55,8 @@ class HttpAgent(Retrying, Agent):
 
     def admit(self, case: Case) -> None:
         super().admit(case)
-        if len(conversation_of(case)) == 1:
+        sends_input = self.body is UNSET or any(used.root == "input" for used in self._used)
+        if len(conversation_of(case)) == 1 or (case.input is not UNSET and sends_input):
             return
         sends_all = any(used.root == "messages" and not used.path for used in self._used)
         has_session = any(str(used) == "$trial.id" or used.needs_fixture for used in self._used)

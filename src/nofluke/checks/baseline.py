@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nofluke.checks import patterns
+from nofluke.checks.embedded import Unclear, find_in_output
 from nofluke.core import limits
 from nofluke.core.data import text_of
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.parts import Template
-from nofluke.core.paths import find
 from nofluke.core.protocols import Check, Context
 from nofluke.core.references import Reference
 from nofluke.core.score import Score
@@ -89,12 +89,15 @@ def narrowing_baseline(fields: dict[str, Any]) -> dict[str, Any]:
     at, extract = fields.get("at"), fields.get("extract")
 
     def narrow(saved: Any) -> Any:
-        found = [saved] if at is None else find(str(at), saved)
+        try:
+            found = [saved] if at is None else find_in_output(str(at), saved)
+        except Unclear:
+            found = []
         if found and extract is not None:
             pattern = patterns.compiled(str(extract), bool(fields.get("ignore_case")))
             with suppress(TimeoutError):
                 last = list(pattern.finditer(text_of(found[-1]), timeout=limits.REGEX_SECONDS))[-1:]
-                found = [match[1 if pattern.groups else 0] for match in last]
+                found = [patterns.extracted(match) for match in last]
         if not found:
             raise NoflukeError("the saved output lacks what the check picks", "save the baseline again")
         return found[0] if len(found) == 1 else found
