@@ -94,6 +94,11 @@ class _Handler(BaseHTTPRequestHandler):
         self._begin(answer, {"content-type": kind, "content-length": str(len(data))})
         self.wfile.write(data)
 
+    def do_CONNECT(self):
+        """As a proxy that opens no tunnel."""
+        self._begin(self.server.reply_to(Asked(self.path, {}, "")), {"content-length": "0"})
+        self.close_connection = True
+
     def _stops_at(self, reply):
         if reply is HANG:
             self.server.closing.wait()
@@ -163,6 +168,26 @@ def completion(text=None, *calls, finish=None, model="gpt-4o", **fields):
     usage = {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 1100}
     reply = {"id": "chatcmpl-1", "object": "chat.completion", "created": 1, "model": model}
     return reply | {"choices": [choice], "usage": usage} | fields
+
+
+def response(*items, status="completed", **fields):
+    """A reply of OpenAI's Responses API. Text stands for a message, and a name with arguments for a call."""
+    output = []
+    for index, item in enumerate(items):
+        if isinstance(item, str):
+            content = [{"type": "output_text", "text": item, "annotations": []}]
+            item = {"type": "message", "id": f"msg_{index}", "role": "assistant", "content": content}
+            item["status"] = "completed"
+        elif isinstance(item, tuple):
+            call = {"call_id": f"call_{index}", "name": item[0], "arguments": json.dumps(item[1])}
+            item = {"type": "function_call", "id": f"fc_{index}", "status": "completed", **call}
+        output.append(item)
+    usage = {"input_tokens": 1000, "output_tokens": 100, "total_tokens": 1100}
+    usage["input_tokens_details"] = {"cached_tokens": 400, "cache_write_tokens": 0}
+    usage["output_tokens_details"] = {"reasoning_tokens": 60}
+    reply = {"id": "resp_1", "object": "response", "created_at": 1, "model": "gpt-4o", "status": status}
+    reply |= {"error": None, "parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+    return reply | {"output": output, "usage": usage} | fields
 
 
 def claude(*blocks, stop="end_turn", **usage):

@@ -1,5 +1,7 @@
 """The `model` agent with no tools, against a simulated OpenAI server."""
 
+import json
+
 import pytest
 from servers import Answer, completion, failure
 
@@ -80,6 +82,7 @@ def test_repeats_of_one_input_each_reach_the_model(project, serve):
     [
         ("<think>is it 5?</think>\n\n4", "4"),
         ("is it 5?\n</think>\n4", "4"),
+        ("[THINK]is it 5?[/THINK]4", "4"),
         ("Write <think> and </think> tags.", "Write <think> and </think> tags."),
     ],
 )
@@ -125,7 +128,38 @@ def test_output_schema_is_sent_and_the_output_is_data(project, serve):
     }
 
 
-def test_a_schema_that_strict_mode_would_refuse_is_sent_without_it(project, serve):
+@pytest.mark.parametrize(
+    ("field", "strict"),
+    [
+        ({"$ref": "#/$defs/Decision"}, True),
+        ({"anyOf": [DECISION, {"type": "null"}], "description": "Either."}, True),
+        ({"type": "array", "items": {"type": "string", "format": "date"}, "maxItems": 2}, True),
+        ({"$ref": "#/$defs/Decision", "description": "The decision."}, False),
+        ({"$ref": "#/$defs/Decision/properties/decision"}, False),
+        ({"type": "array", "items": {"type": "string"}, "uniqueItems": True}, False),
+        ({"type": "array", "items": {}}, False),
+        ({"type": "array"}, False),
+        ({"type": "string", "format": "uri"}, False),
+        ({"type": "string", "pattern": "(?!x)"}, False),
+        ({"type": "string", "default": "a"}, False),
+        ({"type": ["object", "null"]}, False),
+        ({"oneOf": [DECISION]}, False),
+        (True, False),
+    ],
+)
+def test_strict_mode_is_asked_for_only_with_a_schema_that_it_takes(project, serve, field, strict):
+    server = serve(completion("{}"))
+    # The field has a keyword's name, which must not be taken for that keyword.
+    schema = DECISION | {"properties": {"not": field}, "required": ["not"], "$defs": {"Decision": DECISION}}
+    project.write("reply.json", json.dumps(schema))
+
+    project.trial(server.agent(output_schema="reply.json"), {"is_json": True})
+
+    sent = server.requests[0].body["response_format"]["json_schema"]
+    assert (sent["strict"], sent["schema"]) == (strict, schema)
+
+
+def test_a_schema_with_an_optional_field_is_sent_without_strict_mode(project, serve):
     server = serve(completion("{}"))
     project.write("reply.json", '{"type": "object", "properties": {"note": {"type": "string"}}}')
 
@@ -149,6 +183,7 @@ def test_a_reply_that_ignores_output_schema_is_an_error(project, serve, reply, r
     [
         ({"model": "gpt-4o"}, "write openai:gpt-4o"),
         ({"prompt": "Say hi."}, "has no {{input}}"),
+        ({"prompt": "{{input[0]}}"}, "cannot be filled"),
         ({"prompt": "{{inptu}}"}, "did you mean input"),
         ({"system": {"file": "absent.md"}}, "absent.md"),
         ({"settings": {"stream": True}}, "cannot set 'stream'"),

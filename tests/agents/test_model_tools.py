@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import sys
 
 import pytest
@@ -192,3 +193,75 @@ def test_each_turn_sees_the_earlier_turns_with_their_tool_results(project, serve
         *("Where is A7?", "Let me look.", "It was sent.", "Thanks", "You are welcome.")
     ]
     assert (row["status"], row["trace"]["steps"], row["tool_calls"][0]["after"]) == ("passed", 3, 2)
+
+
+def saying(text, *calls, **fields):
+    reply = completion(text, *calls)
+    reply["choices"][0]["message"] |= fields
+    return reply
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"reasoning_content": ""},
+        {"reasoning": "Look.", "reasoning_details": [{"type": "reasoning.encrypted", "data": "x"}]},
+        {"thinking_blocks": [{"type": "thinking", "thinking": "Look.", "signature": "s"}]},
+        {"extra_content": {"google": {"thought_signature": "s"}}},
+        {"content": "<think>Look.</think>sent"},
+        {"content": [{"type": "thinking", "thinking": []}, {"type": "text", "text": "sent"}]},
+    ],
+)
+def test_reasoning_goes_back_where_it_came_after_a_call_and_after_an_answer(project, serve, fields):
+    server = serve(saying("sent", ("lookup", {"id": "A7"}), **fields), saying("sent", **fields))
+
+    row = project.trial(server.agent(tools=[LOOKUP]), {"equals": "sent"}, turns=["A7?", "Sure?"])
+
+    echoed = [message for message in server.requests[2].body["messages"] if message["role"] == "assistant"]
+    assert [{key: message[key] for key in fields} for message in echoed] == [fields, fields]
+    assert row["status"] == "passed"
+
+
+def test_a_server_that_refuses_its_own_reasoning_gets_none_back(project, serve):
+    def reply(asked):
+        if "reasoning_content" in asked.text:
+            return failure(400, "property 'messages.1.assistant.reasoning_content' is unsupported")
+        return saying("sent", reasoning_content="Look.")
+
+    server = serve(reply)
+
+    row = project.trial(server.agent(retries=0), SENT, turns=["a", "b", "c"])
+
+    assert (row["status"], len(server.requests)) == ("passed", 4)
+
+
+def test_tools_are_renamed_for_the_provider_and_the_trace_keeps_their_names(project, serve):
+    names = ["orders.find", "orders_find", "x" * 70, "x" * 71]
+
+    def reply(asked):
+        offered = [tool["function"]["name"] for tool in asked.body["tools"]]
+        return ANSWERS if len(asked.body["messages"]) > 3 else completion(None, *((n, {}) for n in offered))
+
+    server = serve(reply)
+    earlier = completion(None, ("orders.find", {}))["choices"][0]["message"] | {"content": ""}
+    earlier["tool_calls"][0]["id"] = "c1"
+    messages = [
+        earlier,
+        {"role": "tool", "tool_call_id": "c1", "content": "-"},
+        {"role": "user", "content": "?"},
+    ]
+    agent = server.agent(
+        tools=[{"name": name, "returns": len(name) + index} for index, name in enumerate(names)],
+        settings={"tool_choice": {"type": "function", "function": {"name": "orders.find"}}},
+    )
+
+    row = project.trial(agent, SENT, messages=messages)
+
+    last = server.requests[1].body
+    offered = [tool["function"]["name"] for tool in last["tools"]]
+    assert [(call["name"], call["result"]) for call in row["tool_calls"]] == [
+        (name, len(name) + index) for index, name in enumerate(names)
+    ]
+    assert all(re.fullmatch(r"[\w-]{1,64}", name) for name in offered)
+    assert (offered[1], last["tool_choice"]["function"]["name"]) == ("orders_find", offered[0])
+    assert "orders.find" not in server.requests[1].text

@@ -71,6 +71,51 @@ def test_the_output_cannot_close_its_fence_or_fill_a_slot(project):
     assert "Be strict about <data-" in judge.prompts[1]
 
 
+def test_a_placeholder_beside_at_is_filled_from_the_whole_output_or_the_trial_is_ungraded(project):
+    judge = judges.judge(lambda *_: True)
+    check = {"judge": {"checklist": "is grounded", "prompt": "Source: {{output.context}}"}, "at": "answer"}
+
+    project.run(suite(judge, check, agent=lambda _: {"answer": "Paris", "context": "An atlas"}))
+    (lacking,) = project.run(suite(judge, check, agent=lambda _: {"answer": "Paris"})).rows
+
+    (prompt,) = judge.prompts
+    assert judges.blocks(prompt) == {"task": "Greet me.", "output": "Paris", "output.context": "An atlas"}
+    assert lacking["status"] == "ungraded"
+    assert "asks for {{output.context}}" in lacking["reason"]
+
+
+@pytest.mark.parametrize("model", ["openai:gpt-4o", "anthropic:claude-sonnet-5-5"])
+def test_the_schema_asks_for_exactly_the_rubrics_items(project, serve, model):
+    said = '{"items": [{"pass": true}, {"pass": true}]}'
+    server = serve(completion(said) if model.startswith("openai") else claude(said))
+
+    assert project.run(suite(server.agent(model), {"judge": ["is polite", "is short"]})).verdict == "passed"
+
+    (body,) = (asked.body for asked in server.requests)
+    if "response_format" in body:
+        items = body["response_format"]["json_schema"]["schema"]["properties"]["items"]
+        assert (items["minItems"], items["maxItems"]) == (2, 2)
+    else:  # Anthropic refuses such bounds.
+        assert "maxItems" not in body["output_config"]["format"]["schema"]["properties"]["items"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "status", "reason"),
+    [
+        (completion(YES, finish="length"), "ungraded", "raise `max_tokens`"),
+        (completion(YES, finish="content_filter: SAFETY"), "ungraded", "content filter withheld it"),
+        (completion(YES, finish="paused"), "ungraded", "not known to be a normal finish"),
+        (completion(f'[THINK]{YES}[/THINK]{{"pass": false}}'), "failed", "not met"),
+    ],
+)
+def test_only_a_judges_finished_answer_is_its_verdict(project, serve, reply, status, reason):
+    (row,) = project.run(suite(serve(reply).agent())).rows
+
+    assert row["status"] == status
+    assert reason in row["reason"]
+    assert row["scores"][0]["judgements"][0]["tokens"] >= 1100
+
+
 def test_tool_calls_are_shown_on_request_and_unknown_ones_leave_it_ungraded(project):
     judge, check = judges.judge(lambda *_: True), {"judge": {"checklist": "looked", "tool_calls": True}}
     trace = nofluke.Trace("Sent.", [nofluke.ToolCall("lookup", {"id": 7}, "found")])
@@ -223,6 +268,8 @@ def test_a_model_that_judges_itself_and_a_comparison_across_judges_are_warned_of
         (..., "{reference: ''}", "`reference` is empty"),
         (..., "{reference: $expected}", "has no expected"),
         (..., "{checklist: [a], prompt: '{{ouput}}'}", "did you mean output?"),
+        (..., "{checklist: [a], prompt: '{{output[0]}}'}", "cannot be filled"),
+        (..., "{pairwise: b, prompt: '{{output.context}}'}", "`pairwise` has two outputs"),
     ],
 )
 def test_a_bad_judge_is_refused_before_any_call(project, closed_url, judge, check, message):

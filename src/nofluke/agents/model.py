@@ -16,7 +16,7 @@ from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Agent, Context
 from nofluke.core.spec import NUMERIC
 from nofluke.core.trace import Trace
-from nofluke.files.prompts import prompt_text
+from nofluke.files.prompts import prompt_text, refuse_unreadable_placeholders
 from nofluke.models.chat import RAISE_THE_CAP, Reply, Request
 from nofluke.models.endings import Ending
 from nofluke.models.model import Model
@@ -46,6 +46,7 @@ class ModelAgent(Model, Agent):
             raise NoflukeError(
                 "`prompt` has no {{input}}, so every case would be the same", "add {{input}}, or use `system`"
             )
+        refuse_unreadable_placeholders(self._prompt or "")
         self._tools = by_name([tool.load(workspace) for tool in self.tools])
         for server in self.mcp:
             server.load(workspace)
@@ -116,9 +117,8 @@ class ModelAgent(Model, Agent):
             context.workspace.warn(
                 f"some replies were cut off at the token cap, and were graded as they stood; {RAISE_THE_CAP}"
             )
-        has_reasoned = reply.has_reasoning or text != reply.raw_text
-        if has_reasoned and not text.strip() and not context.trace.tool_calls:
-            raise AgentError("the model gave only reasoning, and no answer")
+        if not (text.strip() or context.trace.tool_calls) and (reply.needs_text or text != reply.raw_text):
+            raise AgentError("the model gave no answer: its reply has no content, or only reasoning")
         if self._shape:
             answer = json_in(text)
             if answer is UNSET:

@@ -6,8 +6,7 @@ from typing import Any
 from nofluke.core.data import UNSET, structured, text_of
 from nofluke.core.errors import NoflukeError, suggest
 from nofluke.core.references import child_of
-
-_SLOT = re.compile(r"\{\{\s*([^\W\d][\w .-]*?)\s*\}\}")
+from nofluke.files.prompts import PLACEHOLDER
 
 
 def fill(template: str, input: Any, case_id: str | None) -> str:
@@ -26,4 +25,4 @@ def fill(template: str, input: Any, case_id: str | None) -> str:
             raise NoflukeError(f"`prompt` asks for {slot[0]}, which the input of case {case_id!r} lacks", fix)
         return text_of(value)
 
-    return _SLOT.sub(value_of, template)
+    return PLACEHOLDER.sub(value_of, template)

@@ -7,7 +7,15 @@ from typing import Annotated, Any, Literal
 
 from nofluke.checks.base import Finding, OutputClaim, Subject
 from nofluke.checks.judge_pairs import judge_pair
-from nofluke.checks.judge_prompts import VERSION, Form, Rubric, calls_text, check_slots, material_of
+from nofluke.checks.judge_prompts import (
+    VERSION,
+    Form,
+    Rubric,
+    calls_text,
+    check_prompt,
+    check_slots,
+    material_of,
+)
 from nofluke.checks.judgement import Judgement, keep_question
 from nofluke.core.case import Case, input_of
 from nofluke.core.data import UNSET, clip, quoted, text_of
@@ -52,6 +60,7 @@ class Judge(OutputClaim):
         self._rubric = Rubric(form, () if listed is UNSET else _items(listed), self.scale or (1, 10))
         self._bar = self._checked_bar()
         self._prompt = prompt_text(self.prompt, "prompt", workspace) or workspace.judge.prompt
+        check_prompt(self._prompt or "", form)
         rival = self.written.get("pairwise")
         is_variant = isinstance(rival, dict) and list(rival) == ["variant"]
         self.variant = text_of(self.pairwise["variant"]) if is_variant else None

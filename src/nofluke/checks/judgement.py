@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nofluke.checks.judge_prompts import Material, Rubric, asked_again, prompt_for
+from nofluke.checks.judge_prompts import Material, Rubric, asked_again, output_fields, prompt_for
 from nofluke.checks.judge_replies import Unreadable, Verdicts, read_reply
 from nofluke.core.data import clip, quoted, to_data
 from nofluke.core.errors import NoflukeError, Ungraded
@@ -36,6 +36,9 @@ class Judgement:
 
     async def ask(self, material: Material) -> None:
         """Adds the verdicts to the record's `items`. A reply that cannot be read is asked for again, once."""
+        if self._prompt:
+            judged = material.blocks.get("output", "")
+            material.values |= output_fields(self._prompt, judged, self._context.trace.output)
         try:
             prompt = prompt_for(self._rubric, material, self._prompt)
         except NoflukeError as error:

@@ -1,11 +1,23 @@
-"""A setting that is text, or `{file: PATH}`."""
+"""Prompts: a setting that is text or `{file: PATH}`, and the placeholders in it."""
 
+import re
 from typing import Any
 
 from nofluke.core.data import quoted
 from nofluke.core.errors import NoflukeError
 from nofluke.core.parts import Workspace
 from nofluke.files.text import read_text
+
+PLACEHOLDER = re.compile(r"\{\{\s*([^\W\d][\w .-]*?)\s*\}\}")
+_MEANT_AS_ONE = re.compile(r"\{\{\s*\$?(?:input|output|expected|meta)\b[^{}]*\}\}")
+
+
+def refuse_unreadable_placeholders(prompt: str) -> None:
+    """Refuse the likes of `{{input[0]}}`, which would otherwise be sent as they stand."""
+    for written in _MEANT_AS_ONE.findall(prompt):
+        if not PLACEHOLDER.fullmatch(written):
+            fix = "write only names and positions, with dots between them, such as {{input.items.0}}"
+            raise NoflukeError(f"`prompt` has {quoted(written, 60)}, which cannot be filled", fix)
 
 
 def prompt_text(written: Any, setting: str, workspace: Workspace) -> str | None:

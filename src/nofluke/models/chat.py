@@ -37,7 +37,8 @@ class Reply:
     model: str
     usage: Usage | None
     native: Any  # As the provider wants it back, signed reasoning included.
-    has_reasoning: bool = False  # In a field of its own.
+    # It has reasoning in a field of its own, or no content at all, so an empty text would be no answer.
+    needs_text: bool = False
     cost: float | None = None
 
     @property

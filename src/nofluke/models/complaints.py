@@ -10,7 +10,7 @@ _MESSAGE_KEYS = ("error", "errors", "Error", "base_resp", "message", "Message", 
 _CODE_KEYS = ("code", "Code", "type", "status", "reason", "limit_source", "quotaId")
 _DELAY_KEYS = ("retryDelay", "retry_delay", "retryAfter", "retry_after", "retry_after_seconds")
 _ECHO_KEYS = ("input", "flagged_input", "failed_generation")  # These quote the request or the model.
-_DEPTH = 6
+_DEPTH = 12
 _UNWANTED = re.compile(r"unsupported|not (supported|permitted|allowed)|unknown|unrecognized|remov", re.I)
 
 _SECONDS = {"ms": 0.001, "mil": 0.001, "s": 1, "m": 60, "h": 3600}

@@ -55,8 +55,9 @@ def read_completion(data: Any, model: str) -> Reply:
     elif upstream and upstream != reason:
         reason = f"{reason}: {upstream}"
     usage = usage_in(data.get("usage"), "prompt_tokens", "completion_tokens")
-    has_reasoning = any(_reasoning_in(message).values()) or _has_thinking_part(message.get("content"))
-    return Reply(text, calls, ending, reason, str(data.get("model") or model), usage, message, has_reasoning)
+    content = message.get("content")
+    needs_text = content is None or any(_reasoning_in(message).values()) or _has_thinking_part(content)
+    return Reply(text, calls, ending, reason, str(data.get("model") or model), usage, message, needs_text)
 
 
 def _messages(request: Request, refused: Collection[str]) -> Iterator[Message]:

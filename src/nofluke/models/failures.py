@@ -16,7 +16,7 @@ from nofluke.models.retry import Limited, Unreachable, retry_after
 from nofluke.models.web import LOST
 
 _SPENT_CODES = r"insufficient_(user_)?quota|exceeded_current_quota|budget_exceeded|billing_|PerDay"
-_SPENT = r"insufficient (balance|credit|funds)|credit balance is too low|budget has been exceeded"
+_SPENT = r"insufficient(_quota| balance| credit| funds)|credit balance is too low|budget has been exceeded"
 _LIMIT_CODES = r"rate_?limit|in_flight|throttling|resource_exhausted|too_many_requests"
 _KEY_CODES = r"api_key_(invalid|expired)|invalid_api_?key|authentication_?error|unauthenticated|expired_?key"
 _KEY = (
@@ -60,7 +60,9 @@ class Provider:
             return NoAccess(f"a proxy refused the request; {said}", _CHECK_THE_PROXY)
         if status == 403 and complaint.has_field("flagged_input"):  # OpenRouter's moderation of this input.
             return AgentError(said)
-        if complaint.has_code(_SPENT_CODES) or complaint.says(_SPENT):
+        if complaint.has_code(_SPENT_CODES) or (
+            complaint.says(_SPENT) and not complaint.has_code("in_flight")
+        ):
             return self.spent(said)
         if status == 401 or complaint.has_code(_KEY_CODES) or complaint.says(_KEY):
             return self.rejected(said)

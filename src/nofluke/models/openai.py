@@ -26,6 +26,7 @@ from nofluke.traces.calls import BadTranscript
 
 _OPENAI = "https://api.openai.com/v1"
 _CHAT, _RESPONSES = "/chat/completions", "/responses"
+_REFUSALS = (400, 401, 403, 404, 405, 410, 422)
 # How a server says that it does not serve this request through an API.
 _WRONG_API = {
     _CHAT: r"/responses\b|responses (api|endpoint)|not a chat model|chatCompletion operation does not work"
@@ -80,7 +81,7 @@ class OpenAIChat:
         if status == 200:
             return self._reply(api, data)
         said = self._provider.answer(status, data)
-        refused = _refused_in(Complaint(data, sent), api, request) if 400 <= status < 500 else ()
+        refused = _refused_in(Complaint(data, sent), api, request) if status in _REFUSALS else ()
         if news := [one for one in refused if one not in known]:
             self._refused |= dict.fromkeys(news, said)
             raise Reworded(said)

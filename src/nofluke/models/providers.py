@@ -272,5 +272,5 @@ def _reply(response: parts.ModelResponse, name: str, if_no_reason: str) -> Reply
     own = str((response.provider_details or {}).get("finish_reason") or "")
     ending = ending_of(response.finish_reason or own or if_no_reason, own)
     reason, model = own or response.finish_reason or "", response.model_name or name
-    has_reasoning = any(isinstance(part, parts.ThinkingPart) for part in response.parts)
-    return Reply(response.text or "", calls, ending, reason, model, usage, response, has_reasoning)
+    needs_text = any(isinstance(part, parts.ThinkingPart) for part in response.parts)
+    return Reply(response.text or "", calls, ending, reason, model, usage, response, needs_text)

@@ -161,5 +161,5 @@ def read_response(data: Any, model: str) -> Reply:
         reason = text_of(next(unfinished, reason or ("completed" if text or calls else "failed")))
     ending = Ending.OUTAGE if reason == "failed" else ending_of(reason)
     usage = usage_in(data.get("usage"), "input_tokens", "output_tokens")
-    has_reasoning = len(said) < len(messages) or any(item["type"] == "reasoning" for item in output)
-    return Reply(text, calls, ending, reason, str(data.get("model") or model), usage, output, has_reasoning)
+    needs_text = not said or any(item["type"] == "reasoning" for item in output)
+    return Reply(text, calls, ending, reason, str(data.get("model") or model), usage, output, needs_text)
