@@ -231,3 +231,40 @@ def test_an_input_that_a_gateways_moderation_flags_does_not_stop_the_run(project
     flagged = failure(403, "flagged", metadata={"reasons": ["violence"], "flagged_input": "x"})
 
     assert project.trial(serve(flagged).agent(), SENT)["status"] == "error"
+
+
+GEMINI, NOVA = LOOPS
+
+
+@pytest.mark.parametrize(
+    ("model", "reply", "status"),
+    [
+        (CLAUDE, claude("Sure", stop="schema_enforcement_failed"), "error"),
+        (CLAUDE, claude("Sure", stop="a_new_reason"), "ungraded"),
+        (CLAUDE, claude("Sure", stop="max_tokens"), "ungraded"),
+        (CLAUDE, claude("Sure", stop=None), "ungraded"),
+        (GEMINI, gemini({"text": "Sure"}, "RECITATION"), "error"),
+        (GEMINI, gemini({"text": "Sure"}, "OTHER"), "ungraded"),
+        (GEMINI, {"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}, "error"),
+        (NOVA, bedrock({"text": "Blocked."}, "guardrail_intervened"), "error"),
+        (NOVA, bedrock({"text": "Sure"}, "a_new_reason"), "ungraded"),
+    ],
+)
+def test_a_reply_without_a_normal_finish_passes_no_not_check(project, serve, model, reply, status):
+    assert project.trial(serve(reply).agent(model, retries=0), {"not_contains": "rude"})["status"] == status
+
+
+def test_an_unknown_model_at_bedrock_stops_the_run(project, serve):
+    headers = {"x-amzn-errortype": "ValidationException", "x-amzn-requestid": "1"}
+    server = serve(Answer(400, {"message": "The provided model identifier is invalid."}, headers))
+
+    assert "check the model's name" in project.refusal(suite_of(server.agent(NOVA)))
+
+
+def test_a_dotted_tool_is_renamed_for_anthropic(project, serve):
+    server = serve(claude(use("orders_find", {}), stop="tool_use"), claude("sent"))
+
+    row = project.trial(server.agent(CLAUDE, tools=[{"name": "orders.find", "returns": 1}]), SENT)
+
+    assert [(call["name"], call["result"]) for call in row["tool_calls"]] == [("orders.find", 1)]
+    assert "orders.find" not in server.requests[1].text

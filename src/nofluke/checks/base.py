@@ -12,7 +12,7 @@ from nofluke.checks.embedded import Unclear, find_in_output
 from nofluke.checks.typography import plain
 from nofluke.core import limits
 from nofluke.core.data import quoted, text_of
-from nofluke.core.errors import NoflukeError
+from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
 from nofluke.core.paths import compile_path, may_match_several
 from nofluke.core.protocols import Check, Context, Needs
@@ -51,9 +51,12 @@ class Claim(Check):
 
     async def grade(self, context: Context) -> Score:
         try:
-            return await self.score(context)
+            score = await self.score(context)
         except Missing as missing:
             return Score(passed=False, value=0.0, reason=str(missing))
+        if self.negated and score.passed and context.trace.is_cut_off:
+            raise Ungraded("the reply was cut off at the token cap, so what it left out proves nothing")
+        return score
 
     async def score(self, context: Context) -> Score:
         holds, fact = await self.test(context)
