@@ -103,9 +103,8 @@ def test_a_python_agent_may_report_any_format(project, messages):
 @pytest.mark.parametrize(
     "message",
     [
-        {"role": "model", "parts": [{"functionCall": {"name": "wipe", "args": {}}}]},
-        {"role": "assistant", "parts": [{"functionCall": {"name": "wipe", "args": {}}}]},
-        {"role": "assistant", "content": [{"toolUse": {"name": "wipe", "input": {}}}]},
+        {"role": "model", "parts": [{"toolCall": {"toolName": "wipe", "args": {}}}]},
+        {"role": "assistant", "content": [{"text": "ok"}, {"toolInvocation": {"name": "wipe"}}]},
         {"role": "assistant", "content": [{"type": "tool-call", "toolName": "wipe", "input": {}}]},
         {"role": "assistant", "parts": [{"type": "tool-wipe", "input": {}}]},
         {"role": "assistant", "content": "ok", "toolCalls": [{"name": "wipe"}]},

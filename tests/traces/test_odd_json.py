@@ -6,6 +6,7 @@ from copy import deepcopy
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from traces.samples import SAMPLES
 
 from nofluke.agents.pricing import price
 from nofluke.core.trace import trace_from_data, trace_to_data
@@ -79,6 +80,7 @@ GOOD = {
         },
     ],
     "otlp": [{"resourceSpans": [{"scopeSpans": [{"scope": {"name": "s"}, "spans": SPANS}]}]}],
+    **SAMPLES,
 }
 ODD = [
     None,

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from nofluke.agents.reply_fields import ReplyFields
+from nofluke.agents.streams import json_lines_of, read_stream
 from nofluke.core.case import input_of
 from nofluke.core.data import UNSET, json_in, quoted, text_of, to_data
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded
@@ -23,10 +24,15 @@ from nofluke.files.descriptors import wait_out_shortage
 from nofluke.files.folders import contents_hash
 from nofluke.files.processes import Exited, require_program, run_command
 from nofluke.traces.calls import BadTranscript
-from nofluke.traces.claude_code import is_claude_event, read_claude_stream, session_id
-from nofluke.traces.claude_failures import api_failure
+from nofluke.traces.claude_code import counts_earlier_turns, is_claude_event, read_claude_stream, session_id
+from nofluke.traces.codex import read_codex_stream
+from nofluke.traces.documents import api_failure
 
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl", ".php", ".jar")
+_CODING_AGENTS = {  # How to read each one's events, and how to make it print them.
+    "claude-stream": (read_claude_stream, "run claude with -p --output-format stream-json --verbose"),
+    "codex-stream": (read_codex_stream, "run codex with exec --json"),
+}
 
 
 @dataclass(kw_only=True)
@@ -37,16 +43,16 @@ class CommandAgent(Agent):
     needs_folder, in_process = True, False
     command: Annotated[list[str], Field(min_length=1)]
     env: dict[str, Any] = field(default_factory=dict, repr=False)
-    format: Literal["text", "json", "claude-stream"] = "text"
+    format: Literal["text", "json", "json-lines", "claude-stream", "codex-stream"] = "text"
     output_at: Name | None = None
     tool_calls_at: Name | None = None
     cost_at: Name | None = None
 
     def prepare(self, workspace: Workspace) -> None:
         self._env = {name: text_of(value) for name, value in self.env.items()}
-        if self.format == "claude-stream" and (self.output_at or self.tool_calls_at or self.cost_at):
+        if self.format in _CODING_AGENTS and (self.output_at or self.tool_calls_at or self.cost_at):
             raise NoflukeError(
-                "claude-stream says itself what the output, tools and cost are", "remove the `_at` keys"
+                f"{self.format} says itself what the output, tools and cost are", "remove the `_at` keys"
             )
         self._fields = ReplyFields(self.output_at, self.tool_calls_at, self.cost_at)
         self._beside_suite = {
@@ -88,7 +94,7 @@ class CommandAgent(Agent):
         except OSError as error:
             raise AgentError(f"{self.command[0]} could not start: {error.strerror}") from None
         context.outage = None
-        if self.format == "claude-stream" and not exited.flooded:
+        if self.format in _CODING_AGENTS and not exited.flooded:
             self._read_stream(exited, context)
         elif exited.code or exited.flooded:
             raise AgentError(f"the command {exited.how}")
@@ -97,9 +103,11 @@ class CommandAgent(Agent):
 
     def _read_output(self, text: str, context: Context) -> None:
         context.trace.output = reply = text
+        if self.format == "json-lines":
+            return read_stream(json_lines_of(text), self._fields, context)
         if self.format == "json" and (reply := json_in(text, fences=False)) is UNSET:
             raise AgentError(f"the command's output is not JSON (logs belong on stderr): {quoted(text)}")
-        self._fields.fill(to_data(reply, lenient=True), context)
+        return self._fields.fill(to_data(reply, lenient=True), context)
 
     def _read_stream(self, exited: Exited, context: Context) -> None:
         events = []
@@ -108,13 +116,16 @@ class CommandAgent(Agent):
                 events.append(json.loads(line))
             except (ValueError, RecursionError):
                 continue  # A wrapper's own chatter.
+        read, fix = _CODING_AGENTS[self.format]
         try:
-            context.trace = read_claude_stream(events)
+            context.trace = read(events)
         except BadTranscript as error:
             if not exited.code:
-                raise AgentError(
-                    f"{error}; run claude with -p --output-format stream-json --verbose"
-                ) from None
+                raise AgentError(f"{error}; {fix}") from None
+        if context.memory is not None and context.trace.cost is not None and counts_earlier_turns(events):
+            so_far, context.memory["cost"] = context.memory.get("cost", 0), context.trace.cost
+            if context.trace.cost >= so_far:  # Otherwise its count has started again.
+                context.trace.cost -= so_far
         if failure := api_failure(events):
             context.trace.error = context.trace.output = None
             raise NoflukeError(failure.said, failure.fix) if failure.fix else Ungraded(failure.said)
@@ -125,7 +136,7 @@ class CommandAgent(Agent):
                 if said and not exited.stderr.strip()
                 else f"the command {exited.how}"
             )
-        if context.memory is not None:
+        if context.memory is not None and self.format == "claude-stream":
             if not (session := session_id(events)):
                 raise AgentError("the stream names no session, so the conversation cannot go on")
             context.memory["session"] = session

@@ -19,7 +19,7 @@ from nofluke.core.parts import Workspace
 from nofluke.core.trace import Trace
 from nofluke.traces.figures import Spend
 from nofluke.traces.otel import read_spans
-from nofluke.traces.spans import Span, failure_of
+from nofluke.traces.spans import Span, failure_of, standard_attributes
 
 _NO_SDK = 0  # In place of a span's id, which is never 0: a span was started, and nothing could record it.
 
@@ -70,7 +70,7 @@ def _plain(span: Any) -> Span:
         getattr(span.instrumentation_scope, "name", ""),
         span.start_time,
         span.end_time or 2**64,
-        attributes,
+        standard_attributes(span.name, attributes),
         failure_of(span.status.description, events.get("exception", {})) if failed else None,
     )
 

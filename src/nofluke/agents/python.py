@@ -14,8 +14,8 @@ from nofluke.agents.pricing import add_cost, price
 from nofluke.agents.sdk_errors import as_ungraded
 from nofluke.agents.workers import Job, Workers, address_of, packed
 from nofluke.core import live
-from nofluke.core.case import Case
-from nofluke.core.data import NotData, text_of, to_data
+from nofluke.core.case import Case, input_of
+from nofluke.core.data import UNSET, NotData, text_of, to_data
 from nofluke.core.errors import AgentError, Ungraded, describe
 from nofluke.core.parts import Workspace
 from nofluke.core.paths import compile_path
@@ -128,11 +128,13 @@ class PythonAgent(Agent):
     def _read_result(self, result: Any, context: Context) -> None:
         said = context.case.messages or ()
         asked = [text_of(message.get("content")) for message in said if message.get("role") == "user"]
+        # With `tool_calls_at`, plain data is kept as it is, because the suite has paths into it.
+        question = UNSET if self.tool_calls_at else input_of(context.case)
         if isinstance(result, Trace):
             context.trace = read_returned(result, asked, price)
         elif isinstance(result, Iterator | AsyncIterator) or hasattr(type(result), "__aenter__"):
             raise AgentError("the agent returned a stream; collect its pieces and return the whole answer")
-        elif trace := read_framework_result(result, asked, price):
+        elif trace := read_framework_result(result, question, asked, price):
             context.trace = trace
         else:
             context.trace.output = result = to_data(result)

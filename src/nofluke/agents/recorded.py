@@ -23,8 +23,7 @@ from nofluke.files.rows import TABLES
 from nofluke.files.text import format_of, shown
 from nofluke.files.totals import without_totals
 from nofluke.traces.calls import BadTranscript
-from nofluke.traces.claude_failures import api_failure
-from nofluke.traces.documents import load_trace_file, read_document
+from nofluke.traces.documents import api_failure, load_trace_file, read_document
 from nofluke.traces.messages import read_messages
 from nofluke.traces.reported import FIGURES, read_calls, read_figure
 

@@ -7,6 +7,7 @@ from nofluke.core.data import quoted, to_data
 from nofluke.core.errors import AgentError
 from nofluke.core.paths import compile_path, find, may_match_several
 from nofluke.core.protocols import Context
+from nofluke.traces.blocks import is_reasoning
 from nofluke.traces.calls import BadTranscript
 from nofluke.traces.reported import calls_at, read_figure
 
@@ -33,7 +34,7 @@ class ReplyFields:
             raise AgentError(f"cannot read what the agent reported: {error}") from None
         if self.output_at is None:
             trace.output = reply
-        elif found := find(self.output_at, reply):
+        elif found := answers_at(self.output_at, reply):
             trace.output = to_data(found if may_match_several(self.output_at) else found[0], lenient=True)
         else:
             raise AgentError(f"the reply has no {self.output_at!r}: {quoted(reply, 200)}")
@@ -46,3 +47,23 @@ class ReplyFields:
         ):
             if path and value is None:
                 context.workspace.warn(f"a reply had no {path!r}, so its {what} unknown")
+
+
+def answers_at(path: str, reply: Any) -> list[Any]:
+    """Return what is at a path. If that is a block of reasoning, look again as if there were none."""
+    found = find(path, reply)
+    if not found:
+        return found
+    thoughts: list[Any] = []
+    rest = _without_thoughts(reply, thoughts)
+    seen = {id(part) for thought in thoughts for part in (thought, thought.get("text")) if part}
+    return find(path, rest) if any(id(one) in seen for one in found) else found
+
+
+def _without_thoughts(value: Any, thoughts: list[Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_thoughts(item, thoughts) for key, item in value.items()}
+    if not isinstance(value, list):
+        return value
+    thoughts += filter(is_reasoning, value)
+    return [_without_thoughts(item, thoughts) for item in value if not is_reasoning(item)]

@@ -12,13 +12,21 @@ from nofluke.models.web import chunks_of
 class Event(NamedTuple):
     name: str
     data: str
+    is_cut: bool = False  # The stream ended in the middle of its last line.
 
 
 async def events_of(response: aiohttp.ClientResponse) -> AsyncIterator[Event]:
     """Each event as it arrives. Some servers leave out the blank line between two JSON objects."""
     name, next_name = "", None
     data: list[str] = []
+    field = ""
     async for line in _lines_of(response):
+        if line is None:
+            if data:
+                yield Event(next_name or name, "\n".join(data), is_cut=field == "data")
+            if not data:
+                yield Event("", "", is_cut=True)
+            return
         field, _, value = line.partition(":")
         if data and (not line or (field == "data" and _is_whole(data))):
             yield Event(name if line else next_name or name, "\n".join(data))
@@ -37,8 +45,8 @@ def _is_whole(data: list[str]) -> bool:
     return len(data) == 1 and isinstance(json_in(data[0], fences=False), dict)
 
 
-async def _lines_of(response: aiohttp.ClientResponse) -> AsyncIterator[str]:
-    """aiohttp's own line reader refuses a long line, and a tool's result may be one."""
+async def _lines_of(response: aiohttp.ClientResponse) -> AsyncIterator[str | None]:
+    """Yield each line, and None after one that is cut short. aiohttp's own reader refuses a long line."""
     pending = bytearray()
     async for chunk in chunks_of(response):
         pending += chunk
@@ -47,4 +55,4 @@ async def _lines_of(response: aiohttp.ClientResponse) -> AsyncIterator[str]:
             for line in lines:
                 yield line.decode("utf-8-sig", errors="replace").removesuffix("\r")
     yield pending.decode("utf-8-sig", errors="replace").removesuffix("\r")
-    yield ""  # Ends the last event.
+    yield None if pending.strip() and not pending.startswith(b":") else ""  # Either ends the last event.

@@ -1,5 +1,6 @@
 """Claude Code's `--output-format stream-json` to a Trace."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -23,6 +24,13 @@ def session_id(events: Iterable[Any]) -> str | None:
     """What `--resume` takes to carry the conversation on."""
     found = [event.get("session_id") for event in events if is_claude_event(event)]
     return next((id for id in reversed(found) if id and isinstance(id, str)), None)
+
+
+def counts_earlier_turns(events: Iterable[Any]) -> bool:
+    """Tell whether the cost of a resumed session includes its earlier turns, as it does from 2.1.277."""
+    versions = (event.get("claude_code_version") for event in events if is_claude_event(event))
+    numbers = re.findall(r"[0-9]{1,9}", text_of(next(filter(None, versions), "")))
+    return tuple(map(int, numbers)) >= (2, 1, 277)
 
 
 def read_claude_stream(events: Iterable[Any]) -> Trace:

@@ -34,7 +34,7 @@ class ApiFailure(NamedTuple):
     fix: str | None  # None for an outage, which the user cannot mend.
 
 
-def api_failure(events: Iterable[Any]) -> ApiFailure | None:
+def claude_api_failure(events: Iterable[Any]) -> ApiFailure | None:
     """Return the failure of the API that ended the stream.
 
     One that Claude Code got over does not count, nor does a request that the API refused as invalid.

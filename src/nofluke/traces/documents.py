@@ -8,11 +8,17 @@ from nofluke.core.data import UNSET, json_in, quoted, to_data
 from nofluke.core.trace import Trace
 from nofluke.files.json import read_json, read_json_lines
 from nofluke.files.text import read_lines
+from nofluke.traces.atif import is_trajectory, read_trajectory
 from nofluke.traces.calls import BadTranscript
 from nofluke.traces.claude_code import is_claude_event, read_claude_stream
+from nofluke.traces.claude_failures import ApiFailure, claude_api_failure
+from nofluke.traces.codex import codex_api_failure, is_codex_event, read_codex_stream
 from nofluke.traces.figures import Pricer
+from nofluke.traces.langfuse import is_langfuse_export, read_langfuse_export
 from nofluke.traces.messages import FORMATS, is_message, read_messages
 from nofluke.traces.otlp import is_export, read_exports
+
+_LISTS = ("messages", "contents", "events")  # The last two are a Gemini request's and an ADK session's.
 
 
 def load_trace_file(path: Path) -> Any:
@@ -27,16 +33,27 @@ def load_trace_file(path: Path) -> Any:
 def read_document(document: Any, price: Pricer | None = None) -> Trace:
     if isinstance(document, dict) and is_export(document.get("trace")):  # As Tempo's API wraps it.
         document = document["trace"]
-    elif isinstance(document, dict) and not is_message(document) and "messages" in document:
-        document = document["messages"]
+    elif is_trajectory(document):
+        return read_trajectory(document, price)
+    elif is_langfuse_export(document):
+        return read_langfuse_export(document, price)
+    elif isinstance(document, dict) and not is_message(document):
+        document = next((document[key] for key in _LISTS if key in document), document)
     items = document if isinstance(document, list) else [document]
     if items and all(map(is_export, items)):
         return read_exports(items, price)
     if any(map(is_claude_event, items)):
         return read_claude_stream(items)
+    if any(map(is_codex_event, items)):
+        return read_codex_stream(items)
     if any(map(is_message, items)):
         return read_messages(items, price=price)
     raise BadTranscript(
-        f"{quoted(document, 60)} is in no known format: OTLP JSON, Claude Code's stream-json, "
-        f"or messages of {FORMATS}"
+        f"{quoted(document, 60)} is in no known format: OTLP JSON, a Langfuse trace, ATIF, "
+        f"the events of Claude Code or Codex, or messages of {FORMATS}"
     )
+
+
+def api_failure(events: list[Any]) -> ApiFailure | None:
+    """Return the failure of a model's API that ended a coding agent's stream of events."""
+    return codex_api_failure(events) if any(map(is_codex_event, events)) else claude_api_failure(events)

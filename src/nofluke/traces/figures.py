@@ -70,7 +70,9 @@ def spend_of(usage: Any, model: Any = None, provider: Any = None) -> Spend:
 
     spend.input_tokens = tokens("input_tokens", "prompt_tokens")
     spend.output_tokens = tokens("output_tokens", "completion_tokens")
-    spend.cache_read_tokens = tokens("cached_tokens", "cache_read", "cache_read_tokens")
+    spend.cache_read_tokens = tokens(
+        "cached_tokens", "cached_input_tokens", "cache_read", "cache_read_tokens"
+    )
     spend.cache_write_tokens = tokens("cache_write_tokens", "cache_creation")
     read, written = tokens("cache_read_input_tokens"), tokens("cache_creation_input_tokens")
     if spend.input_tokens is not None and "prompt_tokens" not in usage and (read, written) != (None, None):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from nofluke.core.live import TimedCall
 from nofluke.core.trace import ToolCall
+from nofluke.traces.calls import NOT_RECORDED
 
 
 def merged(told: list[TimedCall], seen: list[TimedCall]) -> list[TimedCall]:
@@ -11,7 +12,7 @@ def merged(told: list[TimedCall], seen: list[TimedCall]) -> list[TimedCall]:
     if not told or not seen:
         return told or seen
     calls, free = list(told), list(told)
-    for fits in (_same_arguments, lambda *_: True):
+    for fits in (_same_id, _same_arguments, lambda *_: True):
         seen = [timed for timed in seen if not _pair(timed, free, fits)]
     for timed in seen:
         calls.insert(
@@ -28,10 +29,17 @@ def _pair(seen: TimedCall, free: list[TimedCall], fits: Callable[[ToolCall, Tool
             if not _same_arguments(call, seen.call) and seen.call.invalid_args is None:
                 call.args, call.invalid_args = seen.call.args, None
             call.result = call.result if seen.call.result is None else seen.call.result
-            call.error = seen.call.error or call.error
+            # A span that records no content says only that the tool failed, and not why.
+            is_bare = seen.call.invalid_args == NOT_RECORDED
+            call.error = (is_bare and call.error) or seen.call.error or call.error
             told.start = told.start or seen.start
             return True
     return False
+
+
+def _same_id(told: ToolCall, seen: ToolCall) -> bool:
+    """Some models give every call one id, so arguments that differ outweigh it."""
+    return bool(told.id) and told.id == seen.id and (seen.args is None or _same_arguments(told, seen))
 
 
 def _same_arguments(told: ToolCall, seen: ToolCall) -> bool:

@@ -7,17 +7,28 @@ from typing import Any
 from nofluke.core.data import quoted, text_of
 from nofluke.core.trace import Trace
 from nofluke.traces.anthropic import add_blocks, is_tool_block
-from nofluke.traces.calls import BadTranscript
+from nofluke.traces.bedrock import as_anthropic_message, is_converse_response
+from nofluke.traces.calls import BadTranscript, object_at
 from nofluke.traces.figures import Pricer, spend_of
+from nofluke.traces.gemini import add_gemini, is_gemini, with_chunks_joined
 from nofluke.traces.langchain import as_chat_message
 from nofluke.traces.openai_chat import calls_of_message, text_of_message
 from nofluke.traces.openai_responses import add_item, is_item
 from nofluke.traces.parts import add_parts
 from nofluke.traces.transcript import Answer, Transcript
 
-FORMATS = "OpenAI Chat or Responses, Anthropic, LangChain or pydantic-ai"
+FORMATS = "OpenAI Chat or Responses, Anthropic, Gemini, Bedrock, LangChain or pydantic-ai"
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _ABOUT_TOOLS = re.compile(r"(tool|function)[-_ ]?(call|use|invocation|result|response)|^tool-|-tool$", re.I)
+_ABNORMAL_ENDS = (
+    "length",
+    "max_tokens",
+    "content_filter",
+    "content_filtered",
+    "malformed_model_output",
+    "malformed_tool_use",
+    "error",
+)
 _READ = ("tool_calls", "function_call", "tool_call_id")
 
 
@@ -26,7 +37,7 @@ def read_messages(messages: Any, *, asked: Sequence[str] = (), price: Pricer | N
     if not isinstance(messages, list) or not messages:
         raise BadTranscript(f"messages should be a list of {{role, content}}, but is {quoted(messages, 60)}")
     transcript = Transcript(asked)
-    for message in messages:
+    for message in with_chunks_joined(messages):
         add_message(transcript, message)
     return transcript.finished(price)
 
@@ -38,6 +49,8 @@ def is_message(item: Any) -> bool:
         or item.get("object") == "response"
         or (is_item(item) and item["type"] != "tool_call")
         or as_chat_message(item) is not None
+        or is_gemini(item)
+        or is_converse_response(item)
     )
 
 
@@ -46,6 +59,8 @@ def add_message(transcript: Transcript, item: Any) -> None:
         raise _unknown(item)
     if is_item(item):
         add_item(transcript, item)
+    elif is_gemini(item):
+        add_gemini(transcript, item)
     elif isinstance(item.get("parts"), list) and (item.get("role") in _ROLES or "kind" in item):
         add_parts(transcript, item)
     elif item.get("object") == "response" and isinstance(item.get("output"), list):
@@ -53,9 +68,10 @@ def add_message(transcript: Transcript, item: Any) -> None:
     elif (choices := item.get("choices")) and isinstance(choices, list) and isinstance(choices[0], dict):
         if not isinstance(reply := choices[0].get("message"), dict):
             raise _unknown(item)
-        _add_chat(transcript, {**reply, "usage": item.get("usage"), "model": item.get("model")})
+        about = {"usage": item.get("usage"), "model": item.get("model")}
+        _add_chat(transcript, {**reply, **about, "stop_reason": choices[0].get("finish_reason")})
     else:
-        _add_chat(transcript, as_chat_message(item) or item)
+        _add_chat(transcript, as_chat_message(item) or as_anthropic_message(item) or item)
 
 
 def _add_response(transcript: Transcript, response: dict[str, Any]) -> None:
@@ -63,6 +79,8 @@ def _add_response(transcript: Transcript, response: dict[str, Any]) -> None:
     for item in response["output"]:
         add_message(transcript, item)
     transcript.replying = False
+    if response.get("status") == "incomplete":
+        transcript.stop(text_of(object_at(response, "incomplete_details").get("reason") or "incomplete"))
     if response.get("error") or response.get("status") in ("failed", "cancelled"):
         transcript.trace.error = (
             f"the response failed: {text_of(response.get('error') or response['status'])}"
@@ -95,6 +113,8 @@ def _add_chat(transcript: Transcript, message: dict[str, Any]) -> None:
     if role == "assistant":
         for call in calls_of_message(message):
             transcript.call(call)
+        if message.get("stop_reason") in _ABNORMAL_ENDS:
+            transcript.stop(message["stop_reason"])
 
 
 def _refuse_unread_calls(message: dict[str, Any], blocks: list[Any]) -> None:

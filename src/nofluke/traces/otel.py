@@ -8,34 +8,71 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from nofluke.core.data import text_of
 from nofluke.core.live import TimedCall
 from nofluke.core.trace import ToolCall, Trace
+from nofluke.traces import smolagents
 from nofluke.traces.figures import Pricer, add_up
 from nofluke.traces.spans import Span
 from nofluke.traces.transcript import Transcript
 
 # These give every tool's run a span, so where there is none, no tool ran.
 _TRACING_TOOLS = ("openinference.instrumentation.langchain", "pydantic-ai")
+_FLAT_LISTS = ("llm.input_messages.", "llm.output_messages.", "gen_ai.prompt.", "gen_ai.completion.")
+
+
+class SpanTree:
+    """The spans in the order of their starts, and what each is a part of."""
+
+    def __init__(self, spans: list[Span]) -> None:
+        self._by_id = {span.id: span for span in spans}  # An export that was sent again repeats its spans.
+        self.spans = sorted(self._by_id.values(), key=lambda span: (span.start, -span.end))
+        self._guardrails = {span.id for span in self.spans if span.is_guardrail or span.is_named_guardrail}
+        if all(self.is_guardrail(span) for span in self.spans if span.kind == "model"):
+            # Then it is the agent itself that has such a name.
+            self._guardrails = {span.id for span in self.spans if span.is_guardrail}
+
+    def above(self, span: Span) -> Iterator[Span]:
+        seen = {span.id}
+        while span.parent in self._by_id and span.parent not in seen:
+            seen.add(span.parent)
+            span = self._by_id[span.parent]
+            yield span
+
+    def is_guardrail(self, span: Span) -> bool:
+        """Tell whether the span is a guardrail or an evaluator, or within one."""
+        return bool(self._guardrails) and any(one.id in self._guardrails for one in (span, *self.above(span)))
+
+    def is_in_tool(self, span: Span) -> bool:
+        return any(one.kind == "tool" for one in self.above(span))
 
 
 def read_spans(spans: list[Span], price: Pricer | None = None) -> tuple[Trace, list[TimedCall]]:
     """The trace, with None for what the spans cannot tell, and its calls with their times."""
-    by_id = {span.id: span for span in spans}  # An export that was sent again repeats its spans.
-    ordered = sorted(by_id.values(), key=lambda span: (span.start, -span.end))
-    models, tools = _model_calls(ordered, by_id), _tool_runs(ordered, by_id)
+    tree = SpanTree(spans)
+    ordered, models, tools = tree.spans, _model_calls(tree), _tool_runs(tree)
+    # What a guardrail or a tool's own model says is not said to the user. Nor is smolagents' code.
+    by_smolagents = any(span.scope == smolagents.SCOPE for span in ordered)
+    speakers = {span for span in models if not tree.is_guardrail(span)}
+    speakers = {span for span in speakers if not tree.is_in_tool(span)} or speakers
     trace = Trace()
     calls: list[TimedCall] = []
-    waiting: list[ToolCall] = []  # Asked for by the model, and not seen to run. The newest first.
+    waiting: list[ToolCall] = []  # Asked for by the model, and with no result yet. The newest first.
+    have_run: set[int] = set()
     for span in sorted([*models, *tools], key=lambda span: span.start):
         if span.kind == "tool":
-            made = [] if _ran(span.tool_call, waiting) else [replace(span.tool_call)]
+            made = [] if _ran(span.tool_call, waiting, have_run) else [replace(span.tool_call)]
         else:
-            _hear(span, waiting, trace)
-            made = span.reply.calls if span.reply else []
+            _hear_results(span, waiting)
+            if span in speakers:
+                _hear_words(span, trace, with_reply=not by_smolagents)
+            made = _distinct(span.reply.calls) if span.reply else []
             waiting[:0] = made
         for call in made:
             call.after = len(trace.messages)
             calls.append(TimedCall(call, span.start))
+    if by_smolagents:
+        calls = [timed for timed in calls if timed.call.name != smolagents.ANSWER_TOOL]
     framed = any(span.kind == "agent" and span.scope in _TRACING_TOOLS for span in ordered)
     if tools or framed or (models and all(span.reply for span in models)):
         trace.tool_calls = [timed.call for timed in calls]
@@ -44,36 +81,41 @@ def read_spans(spans: list[Span], price: Pricer | None = None) -> tuple[Trace, l
     return trace, calls
 
 
-def outermost(spans: list[Span]) -> Span | None:
-    """The last to end of the agent's spans that no other of them encloses."""
-    by_id = {span.id: span for span in spans}
-    tops = [span for span in spans if span.kind and not any(above.kind for above in _above(span, by_id))]
-    return max(tops, key=lambda span: span.end, default=None)
-
-
-def _hear(span: Span, waiting: list[ToolCall], trace: Trace) -> None:
+def _hear_results(span: Span, waiting: list[ToolCall]) -> None:
     for answer in span.news.strays:
         if call := next(filter(answer.fits, waiting), None):
             answer.give_to(call)
             waiting[:] = [other for other in waiting if other is not call]
+
+
+def _hear_words(span: Span, trace: Trace, *, with_reply: bool) -> None:
     if not trace.messages:
         trace.messages += [message for message in span.news.trace.messages if message["role"] == "user"][-1:]
-    if span.reply and span.reply.trace.messages:
+    if with_reply and span.reply and span.reply.trace.messages:
         trace.messages += span.reply.trace.messages
         trace.output = span.reply.trace.output or trace.output
 
 
-def _ran(run: ToolCall, waiting: list[ToolCall]) -> bool:
+def _distinct(calls: list[ToolCall]) -> list[ToolCall]:
+    """Instrumentation may list a call twice: as a block of the content, and among the reply's calls."""
+    return list(
+        {(call.id or index, call.name, text_of(call.args)): call for index, call in enumerate(calls)}.values()
+    )
+
+
+def _ran(run: ToolCall, waiting: list[ToolCall], have_run: set[int]) -> bool:
     """Give a tool's run to the call that asked for it, if one did."""
     named = [
         call for call in waiting if call.name == run.name and not (call.id and run.id and call.id != run.id)
     ]
+    named = [call for call in named if id(call) not in have_run or (run.id and run.id == call.id)]
     if not named:
         return False
     # LangChain writes a lone argument without its name.
     bare = run.args if run.invalid_args is None else run.invalid_args
     alike = (call for call in named if call.args == run.args or _values(call.args) in ([bare], [str(bare)]))
     call = next(alike, named[0])
+    have_run.add(id(call))
     call.result, call.error, call.id = run.result, run.error, call.id or run.id
     if isinstance(run.args, dict):
         call.args, call.invalid_args = run.args, None
@@ -86,22 +128,30 @@ def _values(args: Any) -> list[Any]:
     return list(args.values()) if isinstance(args, dict) else []
 
 
-def _model_calls(spans: list[Span], by_id: dict[Any, Span]) -> list[Span]:
-    inside: dict[Span, list[Span]] = {span: [] for span in spans if span.kind == "model"}
+def _model_calls(tree: SpanTree) -> list[Span]:
+    inside: dict[Span, list[Span]] = {span: [] for span in tree.spans if span.kind == "model"}
     tops: list[Span] = []
     for span in inside:
         # A call that a tool makes is its own, even where the tool runs within a model's span.
-        above = next((above for above in _above(span, by_id) if above.kind), None)
+        above = next((above for above in tree.above(span) if above.kind), None)
         (inside[above] if above and above.kind == "model" else tops).append(span)
     calls, stack = [], [(span, span.attributes) for span in reversed(tops)]
     while stack:
         span, attributes = stack.pop()
         within = [inner for inner in inside[span] if not _came_to_nothing(inner)]
         for inner in reversed(within):  # One call inside: the outer span may know what the inner does not.
-            stack.append((inner, attributes | inner.attributes if len(within) == 1 else inner.attributes))
+            stack.append(
+                (inner, _overlaid(attributes, inner.attributes) if len(within) == 1 else inner.attributes)
+            )
         if not within and not _came_to_nothing(span):
             calls.append(replace(span, attributes=attributes))
     return _without_twins(sorted(calls, key=lambda span: (span.start, -span.end)))
+
+
+def _overlaid(outer: dict[str, Any], inner: dict[str, Any]) -> dict[str, Any]:
+    """Two layers may number the same messages differently, so a list is taken whole from one of them."""
+    replaced = tuple(prefix for prefix in _FLAT_LISTS if any(key.startswith(prefix) for key in inner))
+    return {key: value for key, value in outer.items() if not key.startswith(replaced)} | inner
 
 
 def _came_to_nothing(span: Span) -> bool:
@@ -117,7 +167,9 @@ def _without_twins(calls: list[Span]) -> list[Span]:
         running = [(index, scopes) for index, scopes in running if kept[index].end > span.start]
         for index, scopes in running:
             if span.scope not in scopes and span.end <= kept[index].end and _same_call(kept[index], span):
-                kept[index] = replace(kept[index], attributes=kept[index].attributes | span.attributes)
+                kept[index] = replace(
+                    kept[index], attributes=_overlaid(kept[index].attributes, span.attributes)
+                )
                 scopes.add(span.scope)
                 break
         else:
@@ -141,19 +193,11 @@ def _gist(reply: Transcript) -> list[Any]:
     return [reply.trace.output, *((call.name, call.args) for call in reply.calls)]
 
 
-def _tool_runs(spans: list[Span], by_id: dict[Any, Span]) -> list[Span]:
+def _tool_runs(tree: SpanTree) -> list[Span]:
     def repeats(span: Span) -> bool:  # As when an MCP client and its server both report a call.
-        above = next((above for above in _above(span, by_id) if above.kind), None)
+        above = next((above for above in tree.above(span) if above.kind), None)
         if above is None or above.kind != "tool" or above.tool_call.name != span.tool_call.name:
             return False
         return above.scope != span.scope or (above.tool_call.id or "none") == span.tool_call.id
 
-    return [span for span in spans if span.kind == "tool" and not repeats(span)]
-
-
-def _above(span: Span, by_id: dict[Any, Span]) -> Iterator[Span]:
-    seen = {span.id}
-    while span.parent in by_id and span.parent not in seen:
-        seen.add(span.parent)
-        span = by_id[span.parent]
-        yield span
+    return [span for span in tree.spans if span.kind == "tool" and not repeats(span)]

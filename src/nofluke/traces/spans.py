@@ -1,18 +1,25 @@
 """One OpenTelemetry span, and what its `gen_ai` or OpenInference attributes say."""
 
 import ast
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from nofluke.core.data import json_in, structured, text_of, to_data
+from nofluke.core.data import UNSET, structured, text_of, to_data
 from nofluke.core.trace import ToolCall
-from nofluke.traces.calls import NOT_RECORDED, BadTranscript, set_args
+from nofluke.traces.adk import from_adk
+from nofluke.traces.anthropic import is_tool_block
+from nofluke.traces.blocks import blocks_in
+from nofluke.traces.calls import NOT_RECORDED, BadTranscript, object_at, set_args
 from nofluke.traces.figures import Spend, figure_or_none, spend_of
+from nofluke.traces.gemini import is_gemini
 from nofluke.traces.langchain import as_chat_message
 from nofluke.traces.messages import add_message
+from nofluke.traces.openai_responses import is_item
 from nofluke.traces.transcript import Answer, Transcript
+from nofluke.traces.vercel import from_vercel
 
 _KINDS = {
     **dict.fromkeys(("llm", "chat", "completion", "text_completion", "generate_content"), "model"),
@@ -37,6 +44,8 @@ _TOKENS = {  # After `gen_ai.usage.` or `llm.token_count.`; the current spelling
     ),
 }
 _LONGEST_LITERAL = 100_000
+_ADK_SUMMARY = "(merged tools)"  # The "tool" of a span that Google's ADK adds after parallel calls.
+_GUARDRAIL_NAME = re.compile(r"guardrails?(?![a-z])|Guardrails?(?![a-z])|GUARDRAIL")
 
 
 @dataclass(eq=False)
@@ -57,6 +66,8 @@ class Span:
     @cached_property
     def kind(self) -> str | None:
         """`model`, `tool`, `agent`, or None for any other span."""
+        if self.first("gen_ai.tool.name") == _ADK_SUMMARY:
+            return None
         if said := self.first("openinference.span.kind", "gen_ai.operation.name", "llm.request.type"):
             return _KINDS.get(text_of(said).lower())
         if self.first("gen_ai.tool.name"):
@@ -64,11 +75,25 @@ class Span:
         asks = self.first("gen_ai.request.model", "gen_ai.response.model", "gen_ai.prompt.0.role")
         return "model" if asks and "embed" not in f"{self.name} {asks}".lower() else None
 
+    @property
+    def is_guardrail(self) -> bool:
+        return text_of(self.first("openinference.span.kind")).upper() in ("GUARDRAIL", "EVALUATOR")
+
+    @property
+    def is_named_guardrail(self) -> bool:
+        names = f"{self.name} {self.first('gen_ai.agent.name', 'agent.name') or ''}"
+        return self.kind != "tool" and bool(_GUARDRAIL_NAME.search(names))
+
     @cached_property
     def reply(self) -> Transcript | None:
         """What the model said, or None if that was not recorded or was cut short."""
         messages = self._messages("gen_ai.output.messages", "gen_ai.completion", "llm.output_messages")
-        return _read([{**message, "role": "assistant"} for message in messages]) if messages else None
+        # An item of the Responses API has no role, and is not read with one.
+        said = [
+            one if is_item(one) or (is_gemini(one) and "parts" not in one) else {**one, "role": "assistant"}
+            for one in messages
+        ]
+        return _read(said) if messages else None
 
     @cached_property
     def news(self) -> Transcript:
@@ -109,7 +134,8 @@ class Span:
         call.error = self.error or call.error
         args = self.first("gen_ai.tool.call.arguments", "tool_arguments", "input.value")
         set_args(call, _from_python(args))
-        if args is None:
+        call.args = _by_name(call.args, structured(self.first("tool.parameters")))
+        if args is None or call.args is UNSET:
             call.args, call.invalid_args = None, NOT_RECORDED
         return call
 
@@ -120,6 +146,11 @@ class Span:
         written = structured(written)
         messages = [structured(message) for message in written] if isinstance(written, list) else []
         return messages if all(isinstance(message, dict) for message in messages) else []
+
+
+def standard_attributes(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
+    """Return a span's attributes, with those of a framework's own also under their `gen_ai` names."""
+    return from_vercel(name, attributes) | from_adk(attributes) | attributes
 
 
 def failure_of(description: Any, exception: dict[str, Any]) -> str:
@@ -146,6 +177,18 @@ def _from_python(args: Any) -> Any:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return to_data(ast.literal_eval(args))
     return args
+
+
+def _by_name(args: Any, parameters: Any) -> Any:
+    """Unpack a Python call's `{args, kwargs}`. Return UNSET if an argument's name cannot be told."""
+    if not isinstance(args, dict) or args.keys() - {"sanitize_inputs_outputs"} != {"args", "kwargs"}:
+        return args
+    if not (isinstance(args["args"], list) and isinstance(args["kwargs"], dict)):
+        return args
+    names = list(object_at(parameters, "properties") or parameters) if isinstance(parameters, dict) else []
+    if len(args["args"]) > len(names):
+        return UNSET
+    return dict(zip(names, args["args"], strict=False)) | args["kwargs"]
 
 
 def _unflattened(attributes: dict[str, Any], *prefixes: str) -> list[dict[str, Any]]:
@@ -175,16 +218,19 @@ def _as_chat(fields: dict[str, Any]) -> dict[str, Any] | None:
         for part in _unflattened(fields, "contents")
         if part.get("message_content.type", "text") == "text"
     ]
-    content = fields.get("content") or "".join(pieces)
+    numbered = [text_of(fields[key]) for key in fields if key.removeprefix("content.").isdecimal()]
+    content = fields.get("content") or "".join(pieces or numbered)
     if content == "__REDACTED__" or fields.keys() <= {"finish_reason"}:
         return None
-    if isinstance(content, str) and content.startswith('[{"type"'):  # A provider's blocks, as JSON text.
-        blocks = json_in(content, fences=False)
-        if isinstance(blocks, list) and all(isinstance(block, dict) and _is_block(block) for block in blocks):
-            content = [block for block in blocks if not (calls and block["type"] == "tool_use")]
+    if blocks := _blocks_of(content):
+        content = [block for block in blocks if not (calls and block.get("type") == "tool_use")]
     known: dict[str, Any] = {key: fields[key] for key in ("tool_call_id", "name") if key in fields}
     return {"role": fields.get("role", "user"), "content": content, "tool_calls": calls, **known}
 
 
-def _is_block(block: dict[str, Any]) -> bool:
-    return block.get("type") in ("text", "tool_use", "tool_result")
+def _blocks_of(content: Any) -> list[dict[str, Any]] | None:
+    """Return the provider's blocks, where instrumentation wrote them as JSON text."""
+    blocks = structured(content) if isinstance(content, str) and content.startswith("[") else None
+    if not isinstance(blocks, list):
+        return None
+    return blocks if all(map(is_tool_block, blocks)) else blocks_in(blocks)

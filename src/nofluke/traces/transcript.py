@@ -8,6 +8,8 @@ from nofluke.core.trace import ToolCall, Trace
 from nofluke.traces.calls import set_result
 from nofluke.traces.figures import Pricer, Spend, add_up
 
+_TOKEN_CAPS = ("length", "max_tokens", "max_output_tokens")
+
 
 class Answer(NamedTuple):
     """A tool's result. `failed` is the format's own flag; without one, the result has to tell."""
@@ -45,6 +47,8 @@ class Transcript:
         self.trace = Trace(output="", tool_calls=self.calls, steps=0)
         self.strays: list[Answer] = []  # Results of calls that the transcript does not show.
         self.replying = False  # Whether the model had the last word.
+        self.unfinished: str | None = None  # Why the model's last reply is no answer.
+        self._step_began = 0  # At which of the messages.
         self._spends: list[Spend] = []
         self._unanswered: list[ToolCall] = []  # The newest step's first, since ids are sometimes used again.
         self._of_this_step = 0
@@ -53,6 +57,13 @@ class Transcript:
         """A model call begins."""
         self._spends.append(spend)
         self.trace.steps, self._of_this_step, self.replying = len(self._spends), 0, True
+        self.unfinished, self._step_began = None, len(self.trace.messages)
+
+    def stop(self, reason: str, detail: Any = None) -> None:
+        """The model's reply ended abnormally. A token cap may be meant, so then its text is an answer."""
+        has_text = any(one["role"] == "assistant" for one in self.trace.messages[self._step_began :])
+        if not (has_text and reason.lower() in _TOKEN_CAPS):
+            self.unfinished = f"the model's reply ended with {reason}{f': {detail}' if detail else ''}"
 
     def say(self, role: str, text: str) -> None:
         self.replying = self.replying and role == "assistant"
@@ -84,6 +95,7 @@ class Transcript:
 
     def finished(self, price: Pricer | None) -> Trace:
         add_up(self.trace, self._spends, price)
+        self.trace.error = self.trace.error or self.unfinished
         if self.strays:  # Some calls were cut out, so the list is not all of them.
             self.trace.tool_calls = None
         return self.trace
