@@ -1,9 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LIVE := .venv-live
+FRAMEWORKS := $(patsubst tests/frameworks/requirements/%.txt,.venv-frameworks/%/installed,$(wildcard tests/frameworks/requirements/*.txt))
+UV := .venv-frameworks/uv/bin/uv
+LOOPBACK_ONLY := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh
 BENCHES := bench $(addprefix bench-,ab checks cluster compare coverage judges monitor no-effect pytest real report scale soak stats)
 
-.PHONY: demo test lint test-live test-newest docs promises $(BENCHES)
+.PHONY: demo test lint test-frameworks test-live test-newest docs promises $(BENCHES)
 
 demo: .venv/installed
 	$(BIN)/nofluke run examples/refunds/suite.yaml --seed 1
@@ -16,6 +19,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Frameworks call out even with their telemetry off. This needs Linux, `unshare` and `ip`.
+test-frameworks: .venv/installed-dev $(FRAMEWORKS)
+	$(LOOPBACK_ONLY) $(BIN)/pytest -m frameworks tests/frameworks $(ARGS)
 
 test-live: .venv/installed-dev $(LIVE)/installed
 	NOFLUKE_TEST_TRANSFORMERS=$(abspath $(LIVE))/bin/transformers $(BIN)/pytest -m live $(ARGS)
@@ -63,3 +70,13 @@ $(LIVE)/installed: tests/live/requirements.txt
 	$(PYTHON) -m venv $(LIVE)
 	$(LIVE)/bin/pip install --quiet --disable-pip-version-check -r $<
 	touch $@
+
+# The frameworks' pins conflict, so each has an environment. uv installs them in a fraction of pip's time.
+.venv-frameworks/%/installed: tests/frameworks/requirements/%.txt pyproject.toml | $(UV)
+	$(UV) venv --quiet --clear --python $(abspath $(BIN))/python $(@D)
+	$(UV) pip install --quiet --system-certs --python $(@D) -r $< -e '.[otel]'
+	touch $@
+
+$(UV):
+	$(PYTHON) -m venv .venv-frameworks/uv
+	.venv-frameworks/uv/bin/pip install --quiet --disable-pip-version-check uv==0.13.15
