@@ -1,7 +1,7 @@
 """A simulated model on loopback that speaks OpenAI's Chat Completions and Responses, and Gemini's protocol.
 
-It looks up each order that the question names, all at once, and then answers. A question that asks for a
-refund gets an answer that does not mention one.
+It looks up each order that the question names, all at once, and then answers. To any other question it
+says that it does not know.
 """
 
 import json
@@ -19,6 +19,8 @@ def decide(request: str) -> tuple[str, list[tuple[str, dict]]]:
         text, calls = "", [("lookup_order", {"order": order}) for order in orders]
     else:
         text, calls = "It is on its way." if orders else "I do not know.", []
+    if "Handoff to the clerk" in request:  # The description of the OpenAI Agents SDK's tool for that.
+        return "", [("transfer_to_clerk", {})]
     if "<code>" in request:  # The prompt of smolagents' CodeAgent.
         lines = [f"print({name}(order={args['order']!r}))" for name, args in calls]
         return f"Thought: {THOUGHT}\n<code>\n{chr(10).join(lines) or f'final_answer({text!r})'}\n</code>", []
@@ -54,7 +56,7 @@ def chat(text, calls):
 def response(text, calls):
     output = [{"type": "reasoning", "id": "rs", "summary": [{"type": "summary_text", "text": THOUGHT}]}]
     for n, (name, args) in enumerate(calls):
-        ids = {"id": f"fc_{n}", "call_id": f"call_{n}"}
+        ids = {"id": f"fc_{n}", "call_id": f"call_{name}_{n}"}
         output.append({"type": "function_call", **ids, "name": name, "arguments": json.dumps(args)})
     if text:
         content = [{"type": "output_text", "text": text, "annotations": []}]

@@ -92,6 +92,10 @@ def test_a_result_returned_as_it_is_gives_the_answer_and_the_calls(
         for agent in AGENTS[framework]
         for name, (question, check, _) in CASES.items()
     ]
+    if framework == "openai_agents":
+        calls = {"calls": {"expected": [{"tool": "transfer_to_clerk"}, {"tool": "lookup_order"}]}}
+        asked = {"agent": "answer_after_handoff", "question": "Where is #A7?"}
+        cases.append({"id": "handoff", "input": asked, "checks": [calls, ON_ITS_WAY]})
     suite = {
         "agent": {"python": "bot.py:agent"},
         "trials": 1,
@@ -121,6 +125,8 @@ def test_a_result_returned_as_it_is_gives_the_answer_and_the_calls(
     rows = {
         row["case"]: row for row in map(json.loads, (project.folder / "rows.jsonl").read_text().splitlines())
     }
+    if framework == "openai_agents":
+        assert rows["handoff"]["status"] == "passed", rows["handoff"]["reason"]
     for agent in AGENTS[framework]:
         got = {name: rows[f"{agent}: {name}"] for name in CASES}
         sees_calls = instrumented or agent != "answer_by_code"  # Only spans tell what code called.

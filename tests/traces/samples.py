@@ -20,8 +20,8 @@ def span(id, start, end, attributes, parent=None):
     }
 
 
-def export(*spans):
-    return {"resourceSpans": [{"scopeSpans": [{"scope": {"name": "framework"}, "spans": list(spans)}]}]}
+def export(*spans, scope="framework"):
+    return {"resourceSpans": [{"scopeSpans": [{"scope": {"name": scope}, "spans": list(spans)}]}]}
 
 
 def model(text):

@@ -127,6 +127,7 @@ def test_an_atif_subagent_adds_its_calls_if_it_is_in_the_file(project):
         ([*LANGFUSE["observations"], LANGFUSE["observations"][0] | {"traceId": "u"}], "several traces"),
         ({"id": "t", "observations": ["o1"]}, "observations should be a list of objects"),
         ([{"role": "model", "parts": [{"toolCall": {"toolType": "X"}}]}], "part of a Gemini message"),
+        ([{"role": "agent", "parts": [{"text": "Hi"}]}], "the role 'agent'"),
     ],
 )
 def test_what_cannot_be_read_rightly_is_refused_by_name(project, document, said):
@@ -176,6 +177,7 @@ STATE = {"messages": [{"type": "human", "content": "Where?"}, {"type": "ai", "co
         [stating(json.dumps({"reply": SAID})), ANSWERS, span("around", 3, 6, {}, "agent"), CHECKS],
         [stating(json.dumps(STATE)), span("draft", 1, 2, model("A draft."), "agent")],
         [stating(json.dumps({"raw": SAID, "tasks_output": [{"description": "Where?"}]}))],
+        [stating(json.dumps({"messages": [{"type": "ai", "content": "Hi"}, STATE["messages"][0]]})), ANSWERS],
         [stating("RunResult(output='x', task='Where?')"), ANSWERS],
         [stating('{"messages": [{"type": "hum'), ANSWERS],
         [
@@ -195,9 +197,10 @@ def test_the_output_of_spans_is_the_agents_final_answer(project, spans):
     assert row["output"] == SAID
 
 
-def test_a_result_that_only_repeats_the_question_is_not_taken_for_the_answer(project):
-    state = json.dumps({"question": "Where?", "steps": 2})
-    agent = span("agent", 0, 9, kind("CHAIN", **{"input.value": "Where?", "output.value": state}))
+@pytest.mark.parametrize("asked", ["Where is it?", '{"question": "Where is it?"}'])
+def test_a_result_that_only_repeats_the_question_is_not_taken_for_the_answer(project, asked):
+    state = json.dumps({"question": "Where is it?", "steps": 2})
+    agent = span("agent", 0, 9, kind("CHAIN", **{"input.value": asked, "output.value": state}))
 
     assert "does not record the agent's output" in refusal_of(project, export(agent))
 
@@ -212,6 +215,14 @@ def test_layers_that_number_a_replys_messages_differently_report_one_call(projec
     )
 
     assert [call["name"] for call in row["tool_calls"]] == ["find"]
+
+
+def test_two_trees_of_spans_report_each_run_of_a_tool_once(project):
+    def runs(scope, start):
+        tool = kind("TOOL", **{"tool.name": "find", "input.value": "{}", "output.value": "sent"})
+        return export(*(span(f"{scope}{n}", start, 9, tool) for n in (1, 2)), stating(SAID), scope=scope)
+
+    assert len(row_of(project, [runs("own", 1), runs("added", 2)])["tool_calls"]) == 2
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from dataclasses import astuple, dataclass
 from typing import Any
 
-from nofluke.core.data import quoted, to_data
+from nofluke.core.data import quoted, structured, to_data
 from nofluke.core.errors import AgentError
 from nofluke.core.paths import compile_path, find, may_match_several
 from nofluke.core.protocols import Context
@@ -51,6 +51,7 @@ class ReplyFields:
 
 def answers_at(path: str, reply: Any) -> list[Any]:
     """Return what is at a path. If that is a block of reasoning, look again as if there were none."""
+    reply = structured(reply)
     found = find(path, reply)
     if not found:
         return found

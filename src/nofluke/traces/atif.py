@@ -20,9 +20,9 @@ _TOTALS = {
 
 
 def is_trajectory(document: Any) -> bool:
-    return isinstance(document, dict) and (
-        text_of(document.get("schema_version")).startswith("ATIF") or {"agent", "steps"} <= document.keys()
-    )
+    if not isinstance(document, dict) or "messages" in document:
+        return False
+    return text_of(document.get("schema_version")).startswith("ATIF") or {"agent", "steps"} <= document.keys()
 
 
 def read_trajectory(trajectory: dict[str, Any], price: Pricer | None) -> Trace:

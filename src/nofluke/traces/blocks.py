@@ -47,7 +47,7 @@ def blocks_in(value: Any) -> list[dict[str, Any]] | None:
         return None
     if all(map(_is_typed, value)):
         return value if any(block["type"] in _TEXT_TYPES + _REASONING_TYPES for block in value) else None
-    marked = [any(block.get(key) for key in _UNTYPED) and _is_untyped(block) for block in value]
+    marked = [not block.keys().isdisjoint(_UNTYPED) and _is_untyped(block) for block in value]
     is_text = [_filled(block) == {"text"} for block in value]
     return value if any(marked) and all(map(any, zip(marked, is_text, strict=True))) else None
 

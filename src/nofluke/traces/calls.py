@@ -47,7 +47,9 @@ def read_call(written: Any) -> ToolCall:
     if fields.get("error"):
         call.error = text_of(fields["error"])
     elif (flag := _first(fields, _FLAG_KEYS)) is not None or fields.get("status") in ("error", "failed"):
-        call.error = None if flag is False else call.error or text_of(call.result or "the tool failed")
+        call.error = (
+            None if flag in (False, "false") else call.error or text_of(call.result or "the tool failed")
+        )
     return call
 
 

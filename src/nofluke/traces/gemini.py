@@ -15,6 +15,7 @@ from nofluke.traces.transcript import Answer, Transcript
 
 _READ = {"text", "function_call", "function_response", "executable_code", "code_execution_result"}
 _SKIPPED = {"inline_data", "file_data", "thought", "thought_signature"}
+_ROLES = (None, "", "user", "model", "assistant", "system", "function", "tool")
 _OUTPUT_TOOL = "set_model_response"  # How ADK has a model hand over structured output.
 
 
@@ -32,7 +33,7 @@ def _has_parts(content: Any) -> bool:
     """OpenTelemetry's and pydantic-ai's messages have `parts` too, and each of theirs has a type."""
     if not isinstance(content, dict) or not isinstance(parts := content.get("parts"), list):
         return False
-    typed = any(isinstance(part, dict) and part.keys() & {"type", "part_kind"} for part in parts)
+    typed = any(isinstance(part, dict) and part.keys() & {"type", "part_kind", "kind"} for part in parts)
     return not typed and (bool(parts) or content.get("role") == "model")
 
 
@@ -93,6 +94,8 @@ def _add_content(transcript: Transcript, content: dict[str, Any], spend: Spend) 
     parts = [
         {"text": part} if isinstance(part, str) else _fields(part) for part in _listed(content.get("parts"))
     ]
+    if content.get("role") not in _ROLES:
+        raise BadTranscript(f"no known format has `parts` and the role {quoted(content['role'], 40)}")
     is_reply = content.get("role") in ("model", "assistant") and "parts" in content
     is_reply = is_reply and not any("function_response" in part for part in parts)
     role = "assistant" if is_reply else "system" if content.get("role") == "system" else "user"

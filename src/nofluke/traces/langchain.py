@@ -31,6 +31,7 @@ def as_chat_message(item: dict[str, Any]) -> dict[str, Any] | None:
         "is_error": item.get("status") == "error" or None,
         "usage": item.get("usage_metadata"),
         "model": about.get("model_name") or about.get("model"),
+        "stop_reason": about.get("finish_reason") or about.get("stop_reason"),
     }
 
 

@@ -11,7 +11,7 @@ from nofluke.traces.blocks import blocks_in
 from nofluke.traces.calls import BadTranscript, object_at, objects_at
 from nofluke.traces.figures import Pricer, figure_or_none
 from nofluke.traces.messages import is_message
-from nofluke.traces.span_answer import holds_text, read_whole_trial, text_of_result
+from nofluke.traces.span_answer import read_whole_trial, repeats, text_of_result
 from nofluke.traces.spans import Span
 
 _KINDS = {
@@ -22,7 +22,7 @@ _ROOT = ("trace",)  # The id of the span that stands for the trace itself.
 
 
 def is_langfuse_export(document: Any) -> bool:
-    if isinstance(document, dict):
+    if isinstance(document, dict) and "messages" not in document:
         if "observations" in document or "observations" in object_at(document, "trace"):
             return True
         document = document.get("data", [document])
@@ -55,14 +55,10 @@ def read_langfuse_export(document: Any, price: Pricer | None) -> Trace:
     error = last.error if last and (output is None or len(roots) == 1) and last.kind != "tool" else None
     trace = read_whole_trial([Span(_ROOT, None, "", "", start, end, attributes, error), *spans], price)
     is_own_data = isinstance(output, dict | list) and text_of_result(output) is None
-    if is_own_data and not any(holds_text(output, text) for text in _questions(asked, trace)):
+    questions = [asked, *(message["content"] for message in trace.messages if message["role"] == "user")]
+    if is_own_data and not any(repeats(output, question) for question in questions):
         trace.output = output
     return trace
-
-
-def _questions(asked: Any, trace: Trace) -> list[str]:
-    said = [message["content"] for message in trace.messages if message["role"] == "user"]
-    return [text for text in (asked, *said) if isinstance(text, str)]
 
 
 def _span(observation: dict[str, Any], ids: set[str]) -> Span:

@@ -25,6 +25,9 @@ _ABNORMAL_ENDS = (
     "max_tokens",
     "content_filter",
     "content_filtered",
+    "safety",
+    "prohibited_content",
+    "malformed_function_call",
     "malformed_model_output",
     "malformed_tool_use",
     "error",
@@ -113,7 +116,7 @@ def _add_chat(transcript: Transcript, message: dict[str, Any]) -> None:
     if role == "assistant":
         for call in calls_of_message(message):
             transcript.call(call)
-        if message.get("stop_reason") in _ABNORMAL_ENDS:
+        if text_of(message.get("stop_reason")).lower() in _ABNORMAL_ENDS:
             transcript.stop(message["stop_reason"])
 
 

@@ -12,6 +12,7 @@ from nofluke.core.data import text_of
 from nofluke.core.live import TimedCall
 from nofluke.core.trace import ToolCall, Trace
 from nofluke.traces import smolagents
+from nofluke.traces.calls import NOT_RECORDED
 from nofluke.traces.figures import Pricer, add_up
 from nofluke.traces.spans import Span
 from nofluke.traces.transcript import Transcript
@@ -200,4 +201,34 @@ def _tool_runs(tree: SpanTree) -> list[Span]:
             return False
         return above.scope != span.scope or (above.tool_call.id or "none") == span.tool_call.id
 
-    return [span for span in tree.spans if span.kind == "tool" and not repeats(span)]
+    runs: list[Span] = []
+    running: list[tuple[Span, set[str]]] = []  # A run, and the scopes that have reported it.
+    for span in tree.spans:
+        if span.kind != "tool" or repeats(span):
+            continue
+        # A framework's own spans and its instrumentation's may be two trees, which both have the run.
+        running = [(run, scopes) for run, scopes in running if run.end >= span.start]
+        for run, scopes in running:
+            if span.scope not in scopes and _same_run(run.tool_call, span.tool_call):
+                _fill_in(run.tool_call, span.tool_call)
+                scopes.add(span.scope)
+                break
+        else:
+            running.append((span, {span.scope}))
+            runs.append(span)
+    return runs
+
+
+def _same_run(one: ToolCall, other: ToolCall) -> bool:
+    if one.name != other.name:
+        return False
+    if one.id and other.id:
+        return one.id == other.id
+    return one.args == other.args or NOT_RECORDED in (one.invalid_args, other.invalid_args)
+
+
+def _fill_in(call: ToolCall, inner: ToolCall) -> None:
+    if inner.invalid_args != NOT_RECORDED:
+        call.args, call.invalid_args = inner.args, inner.invalid_args
+    call.result = call.result if inner.result is None else inner.result
+    call.error, call.id = inner.error or call.error, call.id or inner.id

@@ -1,9 +1,10 @@
 """Finds the agent's final answer in the spans of a whole trial."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
-from nofluke.core.data import UNSET, json_in, text_of
+from nofluke.core.data import UNSET, json_in, structured, text_of
 from nofluke.core.trace import Trace
 from nofluke.traces.blocks import blocks_in, text_of_blocks
 from nofluke.traces.calls import BadTranscript
@@ -57,14 +58,14 @@ def _stated_answer(agent: Span | None, own: list[Span], tree: SpanTree, trace: T
         data = json_in(value, fences=False) if isinstance(value, str) else value
         if isinstance(data, dict | list):
             text = text_of_result(data)
-            text = text or next((one for one in reversed(replies) if holds_text(data, one)), None)
+            text = text or next((one for one in reversed(replies) if _holds_text(data, one)), None)
         elif value is not None and not _NOT_AN_ANSWER.match(text_of(value)):
             text = data if isinstance(data, str) else value
         else:
             text = None
         if text := text or (span.reply and span.reply.trace.output):
             return text
-        if not replies and data not in (UNSET, None) and not holds_text(data, span.first("input.value")):
+        if not replies and data not in (UNSET, None) and not repeats(data, span.first("input.value")):
             return value
     return None
 
@@ -83,24 +84,33 @@ def text_of_result(result: Any) -> Any:
     if not (isinstance(messages, list) and messages and is_message(messages[-1])):
         return None
     try:
-        return read_messages(messages).output
+        trace = read_messages(messages)
     except BadTranscript:
         return None
+    # A reply before the last question answers an earlier one.
+    return "" if trace.messages[-1:] and trace.messages[-1]["role"] == "user" else trace.output
 
 
-def holds_text(data: Any, text: Any) -> bool:
+def repeats(data: Any, asked: Any) -> bool:
+    """Tell whether data holds the question. Of a structured one, a lone word such as an id may come back."""
+    asked = structured(asked)
+    questions = {asked.strip()} if isinstance(asked, str) else {text for text in _texts(asked) if " " in text}
+    return not questions.isdisjoint(_texts(data))
+
+
+def _holds_text(data: Any, text: str) -> bool:
     """Tell whether some value in the data is this text, or the data is what the text spells in JSON."""
-    wanted = text.strip() if isinstance(text, str) else None
-    if not wanted:
-        return False
+    return text.strip() in _texts(data) or bool(json_in(text) == data)
+
+
+def _texts(data: Any) -> Iterator[str]:
     waiting = [data]
     while waiting:
         value = waiting.pop()
         if isinstance(value, dict | list):
             waiting += value.values() if isinstance(value, dict) else value
-        elif isinstance(value, str) and value.strip() == wanted:
-            return True
-    return bool(json_in(wanted) == data)
+        elif isinstance(value, str) and value.strip():
+            yield value.strip()
 
 
 def _end(span: Span) -> int:

@@ -66,7 +66,9 @@ class Span:
     @cached_property
     def kind(self) -> str | None:
         """`model`, `tool`, `agent`, or None for any other span."""
-        if self.first("gen_ai.tool.name") == _ADK_SUMMARY:
+        # The OpenAI Agents SDK adds a span for a handoff, which the model's call already tells of.
+        is_handoff = self.scope.endswith("openai_agents") and self.name.partition(" to ")[0] == "handoff"
+        if self.first("gen_ai.tool.name") == _ADK_SUMMARY or (is_handoff and not self.first("tool.name")):
             return None
         if said := self.first("openinference.span.kind", "gen_ai.operation.name", "llm.request.type"):
             return _KINDS.get(text_of(said).lower())

@@ -19,3 +19,7 @@ async def answer(question):
 
 async def answer_by_chat(question):
     return await Runner.run(chat_clerk, question)
+
+
+async def answer_after_handoff(question):
+    return await Runner.run(Agent(name="desk", model="gpt-4o", handoffs=[clerk]), question)
