@@ -122,6 +122,33 @@ def test_what_cannot_be_read_is_refused(project, text, said):
     assert said in refusal(project, text)
 
 
+def test_ids_that_look_alike_are_pointed_out(project):
+    project.write("r.csv", "case,output\nRefund,a\nrefund,a\n")
+
+    run = project.run("agent: {recorded: r.csv}\nchecks: [{equals: a}]")
+
+    assert "look alike, but count as two" in str(run.to_dict()["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("table", "said"),
+    [
+        ("id,input,expected\n,,(USD)\na,x,1\n", "neither an id nor an input"),
+        ('input,expected\nx,"4,5"\n', "such as 1234.5"),
+    ],
+)
+def test_a_row_of_units_or_a_decimal_comma_is_refused(project, table, said):
+    project.write("cases.csv", table)
+
+    assert said in project.refusal(ECHO.replace("contains", "number") + "cases: [{file: cases.csv}]")
+
+
+def test_a_weight_that_could_be_a_thousand_times_larger_is_refused(project):
+    project.write("labels.csv", "human;judge;weight\nyes;yes;1,5\nno;no;1.200\n")
+
+    assert "labels.csv:3: `weight` is '1.200'" in project.cli("calibrate", "labels.csv").err
+
+
 def test_a_key_that_is_not_read_is_refused(project):
     assert "did you mean passed" in refusal(project, "case,ok\na,1\n", columns={"pased": "ok"})
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from nofluke.agents.pricing import add_cost, price
-from nofluke.core.cells import cell_data, marked, tags_in
+from nofluke.core.cells import cell_data, marked, tags_in, warn_of_alike
 from nofluke.core.data import quoted, text_of, to_data
 from nofluke.core.errors import NoflukeError, Ungraded, placed
 from nofluke.core.located import LocatedMap, like, place_of
@@ -94,6 +94,7 @@ class Recording:
                     "correct this row, or name the file's own columns with `columns`",
                     place_of(row),
                 ) from None
+        warn_of_alike(self.cases, warn)
         if not self.cases:
             raise NoflukeError(f"{shown(path)} has no rows", 'add one such as {"case": "a", "output": "..."}')
 

@@ -31,7 +31,7 @@ def difference(
     A forbidden value is recognised in any typography. A value that is asked for may differ only in its
     quotes and spaces, since an id with another hyphen or an invisible character is another id.
     """
-    if isinstance(expected, Anything):
+    if isinstance(expected, Anything) or (type(expected) is str and expected == actual):
         return None
     if isinstance(expected, str) != isinstance(actual, str):
         expected = cell_data(expected) if isinstance(actual, dict | list) else expected

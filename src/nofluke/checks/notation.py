@@ -46,6 +46,11 @@ def plain_notation(text: str) -> str:
         text = re.sub("[¼-¾⅐-⅞]", _spelt_fraction, text)
         text = re.sub(r"[^\D0-9]", lambda digit: str(int(digit[0])), text)
     if "\\" in text:
+        # In LaTeX a space after a sign means nothing, ! is a factorial, and a decimal comma is written {,}.
+        text = re.sub(r"(\{ ?|\\[(\[]\s?|\$)- (?=[\d\\])", r"\1-", text)
+        text = re.sub(r"- (?=\\(?:[dt]?frac|sqrt|pi))", "-", text)
+        text = re.sub(r"(?<=\d)!(?=\})", " factorial", text)
+        text = re.sub(r"\\boxed\{(-?\d{1,9},\d\d?)\}", r"(\1)", text)
         text = _unwrapped(re.sub(r"\\([A-Za-z]+|.)", lambda name: _COMMANDS.get(name[1], name[0]), text))
         text = re.sub(r"\^ ?(?:\\circ|\{\\circ\})", "°", text)
         text = re.sub(

@@ -1,5 +1,6 @@
 """The check on numbers."""
 
+import re
 from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
 from typing import Any
@@ -95,7 +96,9 @@ def _bound(check: Number, name: str) -> Decimal | None:
         fix = f"write an amount, or for a share of `equals`, `relative_tolerance: {clip(text, 20)}`"
         raise NoflukeError(f"number needs a number for `tolerance`, but has {quoted(value)}", fix)
     reading = last_number(text.lstrip("+$€£¥₹").rstrip(" %€$"))
-    if reading is None or reading.value is None or not reading.is_all:
+    # In a table with decimal commas, the 1.200 of another row would be misread, so they are refused here.
+    has_decimal_comma = re.search(r",(?!\d\d,|\d{3}(?!\d))\d|(?<!\d)0,|\.\d+,", text)
+    if reading is None or reading.value is None or not reading.is_all or has_decimal_comma:
         raise NoflukeError(
             f"number needs a number for `{name}`, but has {quoted(value)}", "write one such as 1234.5"
         )

@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 from decimal import Context, Decimal, DecimalException, localcontext
+from functools import cache
 
 from nofluke.checks.notation import plain_notation
 
@@ -27,7 +28,9 @@ _MYRIADS = (
     {"百": 100, "千": 1000, "천": 1000} | dict.fromkeys("万萬만", 10**4) | dict.fromkeys("亿億억", 10**8)
 )
 
-_MONEY = r"(?:[$€£¥₹₩]|(?:USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|Rs\.?)[ ]?)"
+_MONEY = (
+    r"(?:[$€£¥₹₩]|(?:USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|MXN|RM|Rp|kr|Rs\.?)[ ]?)"
+)
 _LETTER = r"A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f\u0400-\u04ff"
 _DIGITS = rf"""
     (?: (?: [1-9]\d{{0,2}} (?:[ ]\d{{3}}(?!\d))++ | \d++ ) (?:[.,'_]\d++)*+ | (?<![\w.]) \.\d++ )
@@ -36,7 +39,7 @@ _DIGITS = rf"""
 _SMALL = r"\d{1,30}+ (?:[.,]\d{1,30}+)?+"
 _EXPONENT = rf"[ ]?\^[ ]? (?: [{{(] [ ]?[-+]?{_SMALL}[ ]? [}})] | [-+]?{_SMALL} )"
 _ROOT = rf"√[ ]? (?: [{{(] {_SMALL} [}})] | {_SMALL} )"
-_TERM = rf"(?> {_DIGITS} (?:{_EXPONENT})? (?:[ ]?(?:{_ROOT}|π))? | {_ROOT} | π )"
+_TERM = rf"(?> {_DIGITS} (?:{_EXPONENT})? (?:[ ]?(?:{_ROOT}|π))? | {_ROOT} | [π∞] )"
 _MYRIAD = rf"(?:[{''.join(_MYRIADS)}](?![克米瓦卡焦帕分]))"  # 3千克 is three kilograms.
 
 # Digits that a reader would not take for a number of the text's own.
@@ -52,8 +55,7 @@ _NOT_A_NUMBER = rf"""
   | (?<![\d{_LETTER}\\]) (?!{_MONEY}\d) (?!(?:sqrt|log|ln|sin|cos|tan)_?\d)            # A name, such as CO2.
     (?: [{_LETTER}]++ (?: _?\d | _\{{\d{{1,9}}\}} ) | [A-Z]++ -\d ) [\d{_LETTER}]*+ (?:[-.]\d++)*+
 """
-_NUMBER = re.compile(
-    rf"""
+_NUMBER = rf"""
     (?P<other> {_NOT_A_NUMBER} )
   | (?P<minus> (?<![\d{_LETTER})\]}}%°π-]) - | (?<==[ ])-[ ] | \b(?i:minus|negative)[ ] | [负負] | マイナス )?
     (?P<money> {_MONEY} )?
@@ -63,36 +65,34 @@ _NUMBER = re.compile(
           | (?P<term> {_TERM} ) (?: [ ]?/[ ]? (?P<divisor> {_TERM} ) )?
         )
         (?: [ ]?[*xX][ ]?10 (?P<magnitude> {_EXPONENT} ) )?
-        (?P<scale> (?: [ ]? (?i: {"|".join(_SCALES)} ) s?\b ){{1,2}} | (?i: {"|".join(_MONEY_SCALES)} )\b )?
+        (?P<scale> (?: [ ]? (?i: {"|".join(_SCALES)} ) s?\b ){{1,2}}
+                 | (?i: {"|".join(_MONEY_SCALES)} )\b | [ ][kMB]\b | (?(money)[ ][Km]\b|(?!)) )?
     )
-    """,
-    re.VERBOSE,
-)
+"""
 
 _OPERAND = r"(?: [\d)}π%°] | (?<![\w']) [a-z] | \d[a-z] )"
-_JOINED_BEFORE = re.compile(
-    rf"""(?:
+_JOINED_BEFORE = rf"""(?:
         {_OPERAND} [ ]? [-+*÷] [ ]? \(? | [/^√±∛∜] [ ]? [(\[]? | [^\W_]_ | [a-z]\(
       | \d [.,:'] | \d[ ]:[ ] | \d[ ]?[xX][ ]? | \d[{_LETTER}]{{1,9}} | [a-z]- | \.\d{{3}}[ ] | \d°[ ]?
-      | \d [ ] (?: out[ ]of | of | over | plus | times | (?:divided|multiplied)[ ]by | mod | choose ) [ ]
+      | \d [ ] (?: out[ ]of | of | in | per | over | plus | times | (?:divided|multiplied)[ ]by | choose ) [ ]
+      | \d\.\. | [(\[] (?: -?\d[\d./]* ,[ ] )+
       | \d [ ]? (?: {_MYRIAD} | 分之 | 分の | [点點時时] ) | \d [ ]? (?: {"|".join(_SCALES)} ) [ ] (?:and[ ])?
       | \b (?: root[ ]of | power[ ]of | sqrt | log(?:_?\{{?\d+\}}?)? | ln | sin | cos | tan | p?mod )
         [ ]? [({{]?
       | (?: \\[A-Za-z]+ | [}}\]^_√] ) \{{ [^{{}}]* | [√^]\( [^()]*
-    ) \Z""",
-    re.VERBOSE,
-)
-_JOINED_AFTER = re.compile(
-    rf"""
+    ) \Z
+"""
+_JOINED_AFTER = rf"""
         [ ]? (?: [\^√π±÷∞] | \\(?:frac|over|bar|dot|log|ln|sin|cos|tan|theta|alpha|beta) ) | [₀-₉]
       | _\{{ | \.\\ | \.\( | \}}\{{ | \)[ ]?[\^/] | [{"".join(_MYRIADS)}]{{3}} | 兆
       | [ ]?[+*/][ ]? (?: [(\\] | [a-ce-fi-knp-ru-z]\b ) | [ ]?-[ ]?[nxyz](?![\w-])
       | [einyz] \b | x (?![ ]?[{_LETTER}])
       | [ ] (?: squared | cubed | factorial | and[ ]a[ ](?:half|third|quarter) ) \b
       | [ ] (?: thousand | hundred | ten ) ths? \b
-    """,
-    re.VERBOSE,
-)
+      | [ ]? (?: [十백조] | (?i: mill?e?|mila|tsd|grand|lacs?|cr|quadrillion ) \b
+               | (?i: mil(?:l|j|i|lj)[oó] | miljard | miliard | bill[oó]n )
+               | тысяч | милли[оа] | ألف | آلاف | مليون | مليار | लाख | करोड | हज\u093c?ार )
+"""
 # A measure in two units, such as 2 hours 30 minutes.
 _LARGER_UNIT = re.compile(
     r"\d ?(?:h|hrs?|hours?|min|minutes?|ft|feet|foot|'|lbs?|pounds?|dollars?),? (?:and )?\Z"
@@ -105,6 +105,12 @@ _GROUPED = re.compile(
     r"(?P<whole>\d*|[1-9]\d{0,2}(?P<mark>[ ,.'_])(?:\d\d,)*\d{3}(?:(?P=mark)\d{3})*)"
     r"(?:(?!(?P=mark))[.,](?P<decimals>\d+))?"
 )
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """Compile a long pattern on first use, so that a suite with no `number` check starts as quickly."""
+    return re.compile(pattern, re.VERBOSE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +126,7 @@ def last_number(text: str) -> Reading | None:
     """Read the last number in the text, or return None if it has none."""
     text = plain_notation(text)
     match = None
-    for found in _NUMBER.finditer(text):
+    for found in _compiled(_NUMBER).finditer(text):
         match = match if found["other"] else found
     if match is None:
         return None
@@ -139,12 +145,12 @@ def last_number(text: str) -> Reading | None:
 def _is_in_doubt(match: re.Match[str], value: Decimal, before: str, after: str) -> bool:
     """Tell whether the match is a piece of something larger, such as a sum or a date, or has two readings."""
     written = match[0]
-    if _JOINED_AFTER.match(after) or (_LARGER_UNIT.search(before) and _SMALLER_UNIT.match(after)):
+    if _compiled(_JOINED_AFTER).match(after) or (_LARGER_UNIT.search(before) and _SMALLER_UNIT.match(after)):
         return True
     if start := _RANGE_START.search(before):  # Each end of 3-5 is a number, but 10-5 may be a difference.
         return bool(re.match(r"0\d", written) or match["divisor"]) or _decimal(start[1]) >= value
     return bool(
-        _JOINED_BEFORE.search(before)
+        _compiled(_JOINED_BEFORE).search(before)
         or (match["minus"] and re.search(rf"{_OPERAND}[ ]\Z", before, re.VERBOSE))
         or (re.match(r"\d{3}(?!\d)", written) and re.search(r"\d\u3001\Z", before))
         or (re.match(r"0\d", written) and re.search(r"\d,? \Z", before))

@@ -1,11 +1,13 @@
-"""Lists and objects that were written into a table's cell, as JSON or as pandas writes them."""
+"""What a table's cells hold: lists and objects, as JSON or as pandas writes them, tags and ids."""
 
 import ast
 import re
 import warnings
+from collections.abc import Callable, Iterable
 from typing import Any
+from unicodedata import normalize
 
-from nofluke.core.data import structured, text_of, to_data
+from nofluke.core.data import quoted, structured, text_of, to_data
 
 _LONGEST_LITERAL = 1_000_000  # Characters. Python's parser takes far more memory than JSON's.
 _QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
@@ -51,6 +53,15 @@ def texts_in(text: str) -> list[str]:
     """Return the items of the list that the text is, or else the text alone."""
     items = list_in(text)
     return [text] if items is None else list(map(text_of, items))
+
+
+def warn_of_alike(ids: Iterable[str], warn: Callable[[str], None]) -> None:
+    """Warn of the first two distinct case ids that may be one id typed in two ways."""
+    first: dict[str, str] = {}
+    for case_id in ids:
+        if (other := first.setdefault(normalize("NFKC", case_id).casefold().rstrip("."), case_id)) != case_id:
+            warn(f"the cases {quoted(other, 40)} and {quoted(case_id, 40)} look alike, but count as two")
+            return
 
 
 def tags_in(cell: Any) -> Any:

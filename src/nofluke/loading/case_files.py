@@ -62,15 +62,18 @@ def read_cases(entry: CaseFile, workspace: Workspace) -> Iterator[LocatedMap]:
         raise NoflukeError(f"{shown(path)} holds over {limits.CASES:,} cases", "split it")
     empty = True
     asking = [name for key in ("input", "messages", "turns", "variations") for name in mapped.get(key, [key])]
-    for row in without_totals(path, rows(), partial(_asks_nothing, asking), workspace.warn):
+    for row in without_totals(path, rows(), partial(_are_empty, asking), workspace.warn):
+        if reader.is_table and _are_empty(asking, row) and _are_empty(mapped.get("id", ["id"]), row):
+            fix = "remove it if it is a note; a case whose input is empty needs an id"
+            raise NoflukeError("this row has neither an id nor an input", fix, place_of(row))
         empty = False
         yield reader.case_of(row)
     if empty:
         raise NoflukeError(f"{shown(path)} holds no cases", "add a row under its header, or remove the entry")
 
 
-def _asks_nothing(names: list[str], row: LocatedMap) -> bool:
-    """Tell whether the row's input is empty. Cases for a recording may have no such column at all."""
+def _are_empty(names: list[str], row: LocatedMap) -> bool:
+    """Tell whether the table has any of these columns, and the row leaves them all empty."""
     return any(name in row for name in names) and not any(row.get(name, "").strip() for name in names)
 
 

@@ -20,6 +20,7 @@ COLUMNS = ("run", "case", "trial", "check", "question", "input", "expected", "to
 _KNOWN = (*COLUMNS, "id", "judge", "judge_swapped", "reason", "weight")
 _PASSES = "pass passed passes p true t yes y 1 ok good correct accept accepted \u2713 \u2714 \u2705"
 _FAILS = "fail failed fails f false no n 0 bad incorrect wrong reject rejected \u2717 \u2718 \u274c"
+_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[,.]\d{3}")
 _TRUTH = {**dict.fromkeys(_PASSES.split(), PASS), **dict.fromkeys(_FAILS.split(), FAIL)}
 
 
@@ -40,7 +41,18 @@ def label_rows(path: Path, warnings: list[str], columns: Columns | None = None) 
         raise NoflukeError(
             f"no row of {shown(path)} has a label yet", "write yes or no in the `human` column"
         )
+    _refuse_doubtful_weights(labelled)
     return labelled
+
+
+def _refuse_doubtful_weights(rows: list[LocatedMap]) -> None:
+    """Only the rest of the column tells whether 1,250 is a little over one, and so for 1.250."""
+    weights = [cell(row, "weight").strip() for row in rows]
+    has_commas = any("," in weight and not _MAYBE_THOUSANDS.fullmatch(weight) for weight in weights)
+    for row, weight in zip(rows, weights, strict=True):
+        if _MAYBE_THOUSANDS.fullmatch(weight) and ("." in weight) == has_commas:
+            fix = "write weights with a decimal point and no separators"
+            raise NoflukeError(f"`weight` is {weight!r}, which could be over a thousand", fix, place_of(row))
 
 
 def _has_no_label(row: LocatedMap) -> bool:
@@ -73,7 +85,7 @@ def weight_of(row: LocatedMap) -> float:
         weight = float(cell(row, "weight").strip().replace(",", ".") or 1)
     except ValueError:
         weight = math.nan
-    if not 0 < weight < 1e12 or re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell(row, "weight").strip()):
+    if not 0 < weight < 1e12:
         fix = "give the number of outputs that this label stands for, such as 1250 or 1.25, or leave it empty"
         raise NoflukeError(f"`weight` is {quoted(row['weight'], 40)}", fix, place_of(row))
     return weight

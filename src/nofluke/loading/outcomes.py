@@ -8,7 +8,7 @@ from typing import Any
 from unicodedata import normalize
 
 from nofluke.core import limits
-from nofluke.core.cells import tags_in
+from nofluke.core.cells import tags_in, warn_of_alike
 from nofluke.core.data import quoted, text_of, to_data
 from nofluke.core.errors import NoflukeError
 from nofluke.core.located import LocatedMap, place_of
@@ -124,6 +124,7 @@ def _survey(path: Path, rows: Iterator[LocatedMap], warnings: list[str]) -> bool
                 )
     if not trials:
         raise NoflukeError(f"{shown(path)} holds no outcomes", "add rows with `case` and `passed`")
+    warn_of_alike(trials, warnings.append)
     if unused:
         warnings.append(
             f"beside counts, {', '.join(sorted(unused))} could be a mean or a sum, and was not read"
@@ -201,11 +202,18 @@ def _counts(row: LocatedMap) -> tuple[int, int] | None:
 
 
 def _whole_number(row: LocatedMap, name: str) -> int:
+    word = _word(row[name])
+    if re.fullmatch(r"[1-9]\d{0,2}(?:[, ]\d{3}){1,5}", word):
+        return int(re.sub("[, ]", "", word))
     # 1.000 may be a thousand, so a data frame's 50.0 is taken with at most two zeros.
-    if not (match := re.fullmatch(r"(\d{1,18})(?:[.,]00?)?", _word(row[name]))):
-        fix = "write a count, as a whole number with no separators"
-        raise NoflukeError(f"`{name}` is {quoted(row[name], 40)}", fix, place_of(row))
-    return int(match[1])
+    if (
+        re.fullmatch(r"\d{1,15}(?:[.,]00?)?|\d\.\d{1,15}e\+?\d\d?", word)
+        and (number := _number(word)) is not None
+        and number.is_integer()
+    ):
+        return int(number)
+    fix = "write a count, as a whole number with no separators"
+    raise NoflukeError(f"`{name}` is {quoted(row[name], 40)}", fix, place_of(row))
 
 
 def _trial(row: LocatedMap, position: int, index: int, scored: bool) -> TrialRecord:
