@@ -43,7 +43,7 @@ class GatedComparison(Comparison):
     def _for_another_judge(self) -> str:
         assert self.matching.judges is not None
         if self.before.accept is None:
-            return "regrade that run"
+            return "regrade that run, or save a new baseline"
         # Only a run shows which version of a model answers, so `accept` cannot tell what is stale.
         return f"run `{self.before.accept}{' --all' * same_judge(*self.matching.judges)}`"
 

@@ -106,6 +106,8 @@ def _pooled(runs: Sequence[Side]) -> Side:
     cases: dict[str, CaseFigures] = {}
     for run in reversed(runs):
         for case in run.cases.values():
+            if case.quarantine:
+                continue
             blank = CaseFigures(
                 id=case.id, outcomes=Outcomes(), fingerprints=case.fingerprints, holdout=case.holdout
             )
