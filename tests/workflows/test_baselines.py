@@ -106,7 +106,7 @@ def test_drift_fails_on_a_rise_beyond_its_share(project, cost, verdict):
     ("edit", "said"),
     [
         (lambda text: "<<<<<<< ours\n" + text, "merge conflict"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "upgrade nofluke"),
+        (lambda text: text.replace('"format": 2', '"format": 3'), "upgrade nofluke"),
         (lambda text: text.replace('"passed": 20', '"passed": 21'), "do not add up"),
         (lambda text: text.replace('"trials": 20', '"trials": "many"'), "damaged"),
         (lambda text: "{}", "not a baseline"),

@@ -13,6 +13,7 @@ from nofluke.cli.output import EXIT_CODES, Terminated, output
 from nofluke.cli.progress import ProgressBar
 from nofluke.core.data import count
 from nofluke.core.errors import NoflukeError
+from nofluke.core.secrets import redact_data
 from nofluke.core.spec import validated
 from nofluke.files.columns import parse_columns
 from nofluke.files.text import shown
@@ -108,19 +109,39 @@ def compare(before: str, after: str, flags: dict[str, Any], verbose: bool) -> in
 
 
 def baseline(wanted: str, target: Path, store: Path | None, columns: list[str] | None) -> None:
-    side, warnings = save_baseline(wanted, store_path(store), target, parse_columns(columns))
+    saved = save_baseline(wanted, store_path(store), target, parse_columns(columns))
+    side, warnings = saved.side, redact_data(saved.warnings)
     trials = sum(case.outcomes.total for case in side.cases.values())
     if output.as_json:
-        saved = {"baseline": str(target), "cases": len(side.cases), "trials": trials, "warnings": warnings}
-        output.document({"format": documents.FORMAT, **saved})
+        counts = {"cases": len(side.cases), "trials": trials, "kept": saved.kept}
+        output.document({"format": documents.FORMAT, "baseline": str(target), **counts, "warnings": warnings})
         return
-    said = f"Saved {count(len(side.cases), 'case')} and {count(trials, 'trial')} of {side.label} to {target}."
+    said = f"Saved {count(len(side.cases), 'case')} and {count(trials, 'trial')} of {side.label} to {target}"
+    said += f", and kept its {count(saved.kept, 'other case')}." if saved.kept else "."
     output.lines(
         [
             *map(warning_line, warnings),
             plain(f"{said} Commit it, and name it in the suite's `gate.baseline`."),
         ]
     )
+
+
+def accept(suite: str, flags: dict[str, Any], *, everything: bool, traces: bool, verbose: bool) -> int:
+    from nofluke.reports.accepted import accepted_document, accepted_lines
+    from nofluke.workflows.accept import Accept
+
+    options = validated(Options, flags)
+    accepting = Accept(suite, options, everything=everything, traces=traces)
+    try:
+        done = accepting.estimate() if options.dry_run else accepting.carry_out(ProgressBar(verbose=verbose))
+    except Terminated:
+        print(f"Interrupted, and nothing was saved. To finish: {accepting.to_finish()}", file=sys.stderr)
+        raise
+    if output.as_json:
+        output.document(accepted_document(done))
+    else:
+        output.lines(accepted_lines(done, verbose=verbose))
+    return 0 if options.dry_run or done.is_complete else EXIT_CODES["undecided"]
 
 
 def run_and_report(

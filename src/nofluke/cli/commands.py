@@ -21,14 +21,18 @@ def init(
     from shlex import quote
 
     from nofluke.files.text import shown
-    from nofluke.workflows.init import SUITE, write_starter
+    from nofluke.workflows.init import SUITE, names_baseline, write_starter
 
     written, workflow = write_starter(folder, github=github)
     *first, last = map(shown, sorted(written, key=lambda path: path.name != SUITE))
     print(f"Wrote {' and '.join(filter(None, [', '.join(first), last]))}. Next:\n")
-    print(f"  nofluke run {quote(str(folder / SUITE))}{' --trials 20' if workflow else ''}")
+    suite = quote(str(folder / SUITE))
+    print(f"  nofluke run {suite}")
     if workflow:
-        print(f"  nofluke baseline --out {quote(str(workflow.baseline))}\n\nThen commit it all.")
+        named = "" if names_baseline(folder / SUITE) else f" --baseline {quote(str(workflow.baseline))}"
+        print(f"  nofluke accept {suite}{named}\n\nThen commit it all.")
+    else:
+        print(f"\nTo gate on a baseline, follow the last lines of {suite}, and run `nofluke accept {suite}`.")
     if workflow and not workflow.knows_source:
         print("On GitHub, set the variable NOFLUKE_SOURCE to where nofluke is; the workflow says how.")
 
@@ -100,6 +104,57 @@ def run(
 
 
 @app.command()
+def accept(
+    suite: Annotated[
+        str, Argument(metavar="SUITE", help="A YAML file, or a Python file that holds a Suite.")
+    ],
+    case: Annotated[
+        list[str] | None, Option(metavar="ID", help="Measure this case afresh. Repeatable.")
+    ] = None,
+    tag: Annotated[
+        list[str] | None,
+        Option("--tag", metavar="TAG", help="Measure cases with this tag afresh. Repeatable."),
+    ] = None,
+    everything: Annotated[bool, Option("--all", help="Measure every case afresh.")] = False,
+    traces: Annotated[
+        bool, Option("--traces", help="Also keep the traces beside the baseline. They hold tool results.")
+    ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="List the changes and count the calls. Call and write nothing.")
+    ] = False,
+    trials: Annotated[
+        str | None,
+        Option(metavar="N", help="Trials for each case that is measured, whatever the suite says."),
+    ] = None,
+    concurrency: Annotated[int | None, Option(metavar="N", help="Trials at once.")] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="Fixes each trial's seed and random wording.")
+    ] = None,
+    variant: Annotated[str | None, Option(metavar="NAME", help="Measure this variant.")] = None,
+    baseline: Annotated[
+        str | None, Option(metavar="FILE", help="The file to update, in place of gate.baseline.")
+    ] = None,
+    max_cost: Annotated[
+        float | None, Option(metavar="USD", help="Stop, resumably, once it has cost this much.")
+    ] = None,
+    resume: Annotated[
+        str | None, Option(metavar="RUN", help="Keep the trials of an accept that was interrupted.")
+    ] = None,
+    as_json: AsJson = False,
+    store: StoreFile = None,
+    verbose: Verbose = False,
+) -> None:
+    """Create the suite's baseline, or bring it up to date. Only new and edited cases are run."""
+    output.begin(as_json=as_json)
+    from nofluke.cli import actions
+
+    flags: dict[str, Any] = {"case": case or [], "tag": tag or [], "variant": [variant] if variant else []}
+    flags |= {"trials": trials, "concurrency": concurrency, "seed": seed, "baseline": baseline}
+    flags |= {"max_cost": max_cost, "resume": resume, "dry_run": dry_run, "store": store}
+    raise typer.Exit(actions.accept(suite, flags, everything=everything, traces=traces, verbose=verbose))
+
+
+@app.command()
 def show(
     run: Annotated[
         str, Argument(help="A run's id or name, latest, a baseline, or a file of outcomes.")
@@ -164,7 +219,7 @@ def baseline(
     as_json: AsJson = False,
     store: StoreFile = None,
 ) -> None:
-    """Save a run as a small, sorted file to commit and to gate on."""
+    """Save a stored run as a baseline. `accept` is the usual way to make one."""
     output.begin(as_json=as_json)
     from nofluke.cli import actions
 

@@ -57,6 +57,8 @@ class PlannedCase:
     stage: int  # A case runs after every case of an earlier stage, so that its `when` can be decided.
     fixed: int | None = None  # Set if `trials: auto` may add to its trials.
     baseline: dict[str, Any] | None = None  # Its figures there.
+    # If its answers are replayed: the run that got them, and the key that their seeds and wordings came from.
+    origin: list[str] | None = None
 
 
 @dataclass(kw_only=True)

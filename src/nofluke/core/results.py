@@ -67,6 +67,7 @@ class CaseRecord:
     baseline: dict[str, Any] | None = None  # Its figures there, as in a baseline file.
     fingerprints: dict[str, str] = field(default_factory=dict)  # Of its input, expected value and so on.
     quarantine: str | None = None  # The reason, if the run's gate gives this case no say.
+    origin: list[str] | None = None  # As in PlannedCase.
     gate: dict[str, Any] | None = (
         None  # A pytest test's own. It is judged by that alone, apart from the rest.
     )

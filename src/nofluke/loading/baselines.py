@@ -1,18 +1,26 @@
 """Reading a baseline file."""
 
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from nofluke.analysis.sides import Side, figures_from_data
+from nofluke.analysis.check_figures import patterns_fit
+from nofluke.analysis.sides import CaseFigures, Side, figures_from_data
 from nofluke.core.data import to_data
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.spec import Amount, Count, Name, Spec, field_names, validated
 from nofluke.files.json import read_json
-from nofluke.files.text import read_text, shown
+from nofluke.files.text import read_lines, read_text, shown
 
-FORMAT = 1
-_SAVE_AGAIN = "restore it from version control, or save it again with `nofluke baseline`"
+FORMAT = 2
+_RESTORE = "restore it from version control, or remove it and run `nofluke accept`"
+_MEND = "run `nofluke accept`, which measures that case again"
+_CONFLICT = re.compile(r"^(?:<{7}|>{7}|={7}$)", re.M)
+_PUNCTUATION = re.compile(r"[\s,:]*")
 
 
 @dataclass(kw_only=True)
@@ -20,6 +28,15 @@ class _Spread(Spec):
     mean: Amount
     sd: Amount
     known: Count = 0
+
+
+@dataclass(kw_only=True)
+class _SavedCheck(Spec):
+    fingerprint: str
+    name: str = ""
+    weight: Amount = 1.0
+    mean: Amount | None = None
+    sd: Amount = 0.0
 
 
 @dataclass(kw_only=True)
@@ -35,57 +52,134 @@ class _SavedCase(Spec):
     cost: _Spread | None = None
     tokens: _Spread | None = None
     seconds: _Spread | None = None
+    checks: list[_SavedCheck] = field(default_factory=list)
+    patterns: dict[str, Count] = field(default_factory=dict)
     outputs: list[Any] = field(default_factory=list)
     failure: dict[str, Any] | None = None
+    judge: dict[str, Any] | None = None
     fingerprints: dict[str, str] = field(default_factory=dict)
+    run: str | None = None
+
+
+@dataclass
+class Entry:
+    """One case of a baseline file."""
+
+    figures: CaseFigures
+    run: str | None  # The id of the run that measured it.
+    text: str | None = None  # As it stands in the file, if it is to be written back as it is.
+
+
+@dataclass
+class BaselineFile:
+    path: Path
+    suite: str | None = None
+    entries: dict[str, Entry] = field(default_factory=dict)
+    format: int = FORMAT
+    text: str = ""  # With its own line ends.
+    damaged: list[NoflukeError] = field(default_factory=list)  # One for each entry that could not be read.
+
+    @property
+    def side(self) -> Side:
+        cases = {key: entry.figures for key, entry in self.entries.items()}
+        runs = Counter(entry.run for entry in self.entries.values())
+        judge = next((case.judge for case in cases.values() if case.judge), None)
+        run = runs.most_common(1)[0][0] if runs else None
+        return Side(shown(self.path), cases, suite=self.suite, run=run, judge=judge)
 
 
 def read_baseline(path: Path) -> Side:
+    file = read_baseline_file(path)
     with placed(shown(path)):
+        if file.damaged:
+            raise file.damaged[0]
+        if not file.entries:
+            raise NoflukeError("this baseline lists no cases", "run `nofluke accept`")
+    return file.side
+
+
+def read_baseline_file(path: Path) -> BaselineFile:
+    """Read a file of either format. An entry that is damaged is left out, and noted."""
+    with placed(shown(path)):
+        document = _document(path)
+        text = "".join(read_lines(path))
+    file = BaselineFile(path, str(document.get("suite")), format=document["format"], text=text)
+    # Format 1 has one run and one judge for all its cases.
+    shared = {"run": str(document["baseline"]), "judge": document.get("judge")} if file.format == 1 else {}
+    seen = set()
+    for written, as_it_stands in zip(document["cases"], _texts_of_cases(text), strict=True):
         try:
-            document = read_json(path)
+            entry = _entry(to_data(shared | written if isinstance(written, dict) else written))
+            if (case_id := entry.figures.id) in seen:
+                file.entries.pop(case_id, None)
+                raise NoflukeError(f"case {case_id!r} is listed twice", _MEND)
         except NoflukeError as error:
-            if "valid JSON" in error.problem:
-                conflict = "\n<<<<<<< " in f"\n{read_text(path)}"
-                error.problem, error.fix = (
-                    "it holds a merge conflict" if conflict else error.problem,
-                    _SAVE_AGAIN,
-                )
-            raise
-        if not isinstance(document, dict) or "baseline" not in document:
-            fix = "make one with `nofluke baseline RUN --out FILE`; a summary from --out or --json is not one"
-            raise NoflukeError("this is not a baseline file", fix)
-        if document.get("format") != FORMAT:
-            raise NoflukeError(
-                f"this baseline has format {document.get('format')!r}, not {FORMAT}", "upgrade nofluke"
-            )
-        if not isinstance(document.get("cases"), list) or not document["cases"]:
-            raise NoflukeError("this baseline lists no cases", _SAVE_AGAIN)
-        cases = {}
-        for written in to_data(document["cases"]):
-            case = _checked(written)
-            if (
-                case.id in cases
-                or case.passed + case.error + case.ungraded > case.trials
-                or not 0 < case.trials <= 10**6
-            ):
-                raise NoflukeError(
-                    f"case {case.id!r} is listed twice, or its counts do not add up", _SAVE_AGAIN
-                )
-            cases[case.id] = figures_from_data(asdict(case))
-        judge = to_data(document.get("judge"))
-        if judge is not None and not (isinstance(judge, dict) and isinstance(judge.get("models"), list)):
-            raise NoflukeError("the `judge` of this baseline is damaged", _SAVE_AGAIN)
-        suite, run = str(document.get("suite")), str(document["baseline"])
-        return Side(shown(path), cases, suite=suite, run=run, judge=judge)
+            file.damaged.append(error)
+            continue
+        entry.text = as_it_stands if file.format == FORMAT else None
+        file.entries[case_id] = entry
+        seen.add(case_id)
+    return file
 
 
-def _checked(written: Any) -> _SavedCase:
-    if isinstance(written, dict):  # A later release may add keys.
-        written = {key: value for key, value in written.items() if key in field_names(_SavedCase)}
+def _document(path: Path) -> dict[str, Any]:
     try:
-        return validated(_SavedCase, written)
+        document = read_json(path)
     except NoflukeError as error:
-        raise NoflukeError(
-            f"a case of this baseline is damaged: {error.problem.removeprefix('_saved')}", _SAVE_AGAIN
-        ) from None
+        if path.is_file() and (marker := _CONFLICT.search(text := read_text(path))):
+            fix = f"take either side, as with `git checkout --ours {shown(path)}`, and run `nofluke accept`"
+            line = text.count("\n", 0, marker.start()) + 1
+            raise NoflukeError("it holds a merge conflict", fix, f"{shown(path)}:{line}") from None
+        error.fix = _RESTORE if path.is_file() else error.fix
+        raise
+    if not isinstance(document, dict) or "baseline" not in document or isinstance(document.get("cases"), int):
+        fix = "make one with `nofluke accept`, under another name; a summary from --out or --json is not one"
+        raise NoflukeError("this is not a baseline file", fix)
+    if document.get("format") not in (1, FORMAT):
+        problem = f"this baseline has format {document.get('format')!r}, not {FORMAT}"
+        raise NoflukeError(problem, "upgrade nofluke")
+    if not isinstance(document.get("cases"), list):
+        raise NoflukeError("this baseline lists no cases", _RESTORE)
+    return document
+
+
+def _texts_of_cases(text: str) -> Iterator[str]:
+    """Yield the text of each item of `cases`. `text` is known to be a JSON object in which that is a list."""
+    decode = json.JSONDecoder().raw_decode
+
+    def skip(position: int) -> int:
+        return _PUNCTUATION.match(text, position).end()  # type: ignore[union-attr]
+
+    key, position = decode(text, skip(text.index("{") + 1))
+    while key != "cases":
+        key, position = decode(text, skip(decode(text, skip(position))[1]))
+    position = skip(position) + 1
+    while text[start := skip(position)] != "]":
+        position = decode(text, start)[1]
+        yield text[start:position]
+
+
+def _entry(written: Any) -> Entry:
+    written = _known_keys(written, _SavedCase)
+    if isinstance(written, dict) and isinstance(written.get("checks"), list):
+        written["checks"] = [_known_keys(check, _SavedCheck) for check in written["checks"]]
+    try:
+        case = validated(_SavedCase, written)
+    except NoflukeError as error:
+        problem = f"a case of this baseline is damaged: {error.problem.removeprefix('_saved')}"
+        raise NoflukeError(problem, _MEND) from None
+    if case.judge is not None and not isinstance(case.judge.get("models"), list):
+        raise NoflukeError(f"the `judge` of case {case.id!r} is damaged", _MEND)
+    fits = case.passed + case.error + case.ungraded <= case.trials and 0 < case.trials <= 10**6
+    if fits and all(len(pattern) == len(case.checks) for pattern in case.patterns):
+        figures = figures_from_data(asdict(case))
+        if patterns_fit(figures.patterns, len(figures.checks), figures.outcomes):
+            return Entry(figures, case.run)
+    raise NoflukeError(f"the counts of case {case.id!r} do not add up", _MEND)
+
+
+def _known_keys(written: Any, cls: type) -> Any:
+    """A later release may add keys."""
+    if not isinstance(written, dict):
+        return written
+    return {key: value for key, value in written.items() if key in field_names(cls)}

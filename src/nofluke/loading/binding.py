@@ -105,7 +105,7 @@ class Binder:
                 )
         name = str(template.fields.get("name") or template.cls.key)
         weight = sample.weight if sample and usable else 0.0
-        needs = sample.needs() if sample else Needs.NOTHING
+        needs = _needs(template, [sample]) if sample else Needs.NOTHING
         opinions = sample.opinions() if sample else []
         check = BestMatch(template=template, outputs=usable, duels=any(one.rival for one in opinions))
         mark, former = content_fingerprint(template)

@@ -111,7 +111,7 @@ class Draft:
         elif auto and alone:
             advice = "name a file in `gate.baseline`, and create it with `nofluke accept`"
             self.workspace.warn(f"`trials: auto` saves calls only against a baseline: {advice}")
-        if suite.variants and self.variant is None:
+        if suite.variants and self.variant is None and not (baseline and baseline.renewing):
             self.workspace.warn(
                 f"the plain agent ran; for variants, add --variant {' --variant '.join(suite.variants)}"
             )

@@ -13,7 +13,7 @@ from nofluke.core.outcome import Outcome
 from nofluke.core.parts import Template
 from nofluke.core.plan import Plan, PlannedCase
 from nofluke.core.protocols import Context, Needs
-from nofluke.core.results import RunRecord, TrialRecord
+from nofluke.core.results import CaseRecord, RunRecord, TrialRecord
 from nofluke.core.score import Grade
 from nofluke.core.trace import is_blanked
 from nofluke.processes.activity import Activity
@@ -42,18 +42,17 @@ class Trials:
 
     def __init__(self, plan: Plan, run: RunRecord) -> None:
         self._plan = plan
-        self._origin = run.regraded_from or run.id
         self._number = run_number(run)
         self._on_loop_thread = False
-        self._keys = [digest([run.seed, planned.id]) for planned in plan.cases]
+        self._origins = [origin_of(run, planned) for planned in plan.cases]
         # The answers that an earlier sitting left ungraded, and those that are being graded now.
         self.answers: dict[Key, Answer] | None = None
 
     async def run(self, position: int, index: int, lane: Lane, charges: Charges) -> TrialRecord:
         """Carry out a trial. A step in `charges` has ended a process, and is recorded without being run."""
-        plan, planned, key = self._plan, self._plan.cases[position], self._keys[position]
+        plan, planned, (origin, key) = self._plan, self._plan.cases[position], self._origins[position]
         bits = _mix(int(key, 16) + index)
-        trial = Trial(f"{self._origin}-{key[:10]}-{index}", index, bits >> 33)  # A seed that any API takes.
+        trial = Trial(f"{origin}-{key[:10]}-{index}", index, bits >> 33)  # A seed that any API takes.
         # A few trials that always began with the first wording would not be a fair sample of them all.
         turn = index + (int(key, 16) if planned.fixed else 0)
         wording = (bits % 2**32 if planned.case.vary == "random" else turn) % len(planned.wordings)
@@ -122,6 +121,11 @@ class Trials:
         if self.answers is not None and not getattr(planned.agent, "replays", False):
             self.answers[position, context.trial.index] = Answer(context.trace, grades)
         return await grade(planned.checks, context, grades)
+
+
+def origin_of(run: RunRecord, case: PlannedCase | CaseRecord) -> list[str]:
+    """Return the run that called the agent for a case, and the key of its trials' seeds and wordings."""
+    return case.origin or [run.regraded_from or run.id, digest([run.seed, case.id])]
 
 
 def run_number(run: RunRecord) -> int:

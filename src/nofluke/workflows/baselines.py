@@ -8,6 +8,7 @@ from typing import Any
 
 from nofluke.analysis.sides import Side
 from nofluke.core.errors import NoflukeError, placed
+from nofluke.core.plan import Plan, Selection
 from nofluke.files.columns import Columns
 from nofluke.files.text import shown
 from nofluke.loading.baselines import read_baseline
@@ -17,7 +18,7 @@ from nofluke.store.store import store_path
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import from_store, relative_path
 from nofluke.workflows.results import is_baseline_file, is_outcome_file, open_result, refuse_unused_columns
-from nofluke.workflows.saved_outputs import side_to_save
+from nofluke.workflows.saved_outputs import side_to_save, without_crashed
 
 
 def baseline_for(
@@ -29,7 +30,8 @@ def baseline_for(
     if wanted is not None and not is_baseline_file(wanted):
         with open_result(wanted, store, columns) as result:
             source = relative_path(Path(wanted), store) if is_outcome_file(wanted) else result.summary.run.id
-            return Baseline(side_to_save(result), source, flag, columns=columns)
+            side, _ = without_crashed(side_to_save(result), result)
+            return Baseline(side, source, flag, columns=columns)
     if wanted is not None:
         accept = accept_command(draft, store, "--baseline", shown(Path(wanted)))
         return Baseline(read_baseline(Path(wanted)), relative_path(Path(wanted), store), flag, accept=accept)
@@ -52,6 +54,12 @@ def accept_command(draft: Draft, store: Path, *flags: str) -> str | None:
         return None
     variant = ["--variant", draft.variant] if draft.variant else []
     return shlex.join(["nofluke", "accept", shown(draft.loaded.path), *flags, *variant, *store_flag(store)])
+
+
+def plan_of_checks(draft: Draft) -> Plan:
+    """Plan every case of a suite that is about to be saved, so that no check meets the old outputs."""
+    baseline = Baseline(Side("", {}), None, [], renewing=True)
+    return draft.plan(Selection(holdout=True), baseline, alone=False)
 
 
 def store_flag(store: Path) -> list[str]:

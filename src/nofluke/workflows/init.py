@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nofluke.core.errors import NoflukeError
 from nofluke.files.text import shown
+from nofluke.files.yaml import read_yaml
 from nofluke.loading.schema import suite_schema
 from nofluke.workflows.github import Workflow, workflow_for
 
@@ -28,6 +29,13 @@ def write_starter(folder: Path, *, github: bool) -> tuple[list[Path], Workflow |
             f"cannot write {error.filename}: {error.strerror}", "name another folder"
         ) from None
     return list(texts), workflow
+
+
+def names_baseline(suite: Path) -> bool:
+    match read_yaml(suite):
+        case {"gate": {"baseline": str()}}:
+            return True
+    return False
 
 
 def _starter(folder: Path) -> dict[Path, str]:

@@ -68,6 +68,7 @@ def case_record(planned: PlannedCase) -> CaseRecord:
         skipped_checks=[check.name for check in planned.checks if check.skipped],
         baseline=planned.baseline,
         fingerprints=planned.fingerprints,
+        origin=planned.origin,
     )
 
 

@@ -1,26 +1,29 @@
 """Today's checks on the traces of an earlier run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 from nofluke.core.data import count
-from nofluke.core.errors import NoflukeError, Ungraded
-from nofluke.core.plan import PlannedCase, Selection
-from nofluke.core.protocols import Agent, Context, Needs
-from nofluke.core.results import CaseRecord, RunRecord, TrialRecord
-from nofluke.core.score import Grade
-from nofluke.core.trace import is_blanked
+from nofluke.core.errors import NoflukeError
+from nofluke.core.fingerprints import differs, match_cases, same_question
+from nofluke.core.plan import Plan, PlannedCase, Selection
+from nofluke.core.results import CaseRecord, RunRecord
 from nofluke.loading.contests import draft_of
 from nofluke.loading.counts import refuse_too_few_trials, warn_of_thin_evidence
+from nofluke.loading.planning import Draft
 from nofluke.loading.suites import Source
+from nofluke.loading.targets import Baseline
 from nofluke.reports.exports import check_targets
 from nofluke.runner.loop import run_to_end
 from nofluke.runner.rivals import Rival
 from nofluke.runner.schedule import Job, Watcher
+from nofluke.runner.trials import origin_of
 from nofluke.store.store import Store
 from nofluke.store.trials import one_trial
 from nofluke.workflows.baselines import baseline_again
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import new_run, suite_file_of
+from nofluke.workflows.replay import Replay
 from nofluke.workflows.results import one_run
 from nofluke.workflows.run import execute
 
@@ -70,19 +73,28 @@ def _planned(
     draft = draft_of(source, original, store.path, with_agent=False)
     draft.rival = None if original.contest else rival  # Pairwise checks have no say in a contest.
     baseline = baseline_again(draft, earlier.baseline, options)
-    plan = draft.plan(Selection(**earlier.selection), baseline)
+    records = store.cases(earlier)
+    plan = draft.plan(_selection_today(draft, earlier, records, baseline), baseline)
     plan.rounds = earlier.rounds
     check_targets(options.out, plan.workspace.data_files)
-    stored = {case.id: (position, case) for position, case in enumerate(store.cases(earlier))}
-    unanswered = []
+    positions = {case.id: position for position, case in enumerate(records)}
+    earlier_ids, unanswered = _earlier_ids(records, plan), []
     for planned in plan.cases:
-        position, case = stored.get(planned.id, (None, None))
-        if case is None or case.fingerprints.get("input") != planned.fingerprints.get("input"):
-            position = None
+        position = positions.get(earlier_ids.get(planned.id, ""))
+        planned.agent = Replay(planned, lambda index: None, [], earlier.id)
+        if position is not None:
+            case = records[position]
+            planned.trials, planned.fixed, planned.origin = case.trials, case.fixed, origin_of(earlier, case)
+        if position is None or not _same_input(case, planned):
             unanswered.append(planned.id)
-        if case is not None:
-            planned.trials, planned.fixed = case.trials, case.fixed
-        planned.agent = Replay(store, earlier, position, case, planned)
+            continue
+        planned.agent = Replay(
+            planned,
+            partial(one_trial, store, earlier, position),
+            case.check_fingerprints,
+            earlier.id,
+            edited=not same_question(case.fingerprints, planned.fingerprints),
+        )
     if len(unanswered) == len(plan.cases):
         raise NoflukeError(f"run {earlier.id} answered none of this suite's cases", "run the suite instead")
     refuse_too_few_trials(plan.cases, draft.loaded, plan.selection.trials)
@@ -96,56 +108,23 @@ def _planned(
     return Job(plan, run)
 
 
-@dataclass
-class Replay(Agent):
-    """Hands over one case's stored traces."""
+def _selection_today(
+    draft: Draft, earlier: RunRecord, records: list[CaseRecord], baseline: Baseline | None
+) -> Selection:
+    """Return a run's selection, with the present ids of the cases that have been renamed."""
+    selection = Selection(**earlier.selection)
+    if set(selection.cases) <= {case.id for case in draft.cases}:
+        return selection
+    earlier_ids = _earlier_ids(records, draft.plan(Selection(holdout=True), baseline))
+    today = {old: new for new, old in earlier_ids.items()}
+    return replace(selection, cases=[today.get(case_id, case_id) for case_id in selection.cases])
 
-    key = main = "replay"
-    replays = True
-    store: Store
-    run: RunRecord
-    position: int | None
-    stored: CaseRecord | None
-    planned: PlannedCase
 
-    async def answer(self, context: Context) -> None:
-        trial = (
-            None
-            if self.position is None
-            else one_trial(self.store, self.run, self.position, context.trial.index)
-        )
-        if trial is None:
-            raise Ungraded(f"run {self.run.id} holds no answer for this trial")
-        context.trace = trial.trace
-        if trial.status == "ungraded" and not trial.grades:
-            raise Ungraded(trial.reason)
-        context.carried = self._carried(trial)
+def _earlier_ids(records: list[CaseRecord], plan: Plan) -> dict[str, str]:
+    before = {case.id: case.fingerprints for case in records}
+    return match_cases(before, {planned.id: planned.fingerprints for planned in plan.cases})
 
-    def _carried(self, trial: TrialRecord) -> dict[int, Grade]:
-        """The earlier grade stands where the trace no longer has all that the check saw."""
-        assert self.stored is not None
-        earlier = dict(zip(self.stored.check_fingerprints, trial.grades, strict=False))
-        redacted = is_blanked(trial.trace)
-        carried = {}
-        for position, planned in enumerate(self.planned.checks):
-            gone = (
-                "folder"
-                if Needs.FOLDER in planned.needs
-                else "fixture"
-                if Needs.FIXTURE in planned.needs
-                else ""
-            )
-            was = earlier.get(planned.fingerprint) or earlier.get(planned.former)
-            labelled = was and was.passed is not None and any(one.by == "person" for one in planned.opinions)
-            if was and was.status != "skipped" and (gone or redacted or labelled):
-                free = [{**judgement, "cost": 0.0, "tokens": 0} for judgement in was.judgements]
-                carried[position] = was._replace(check=planned.name, judgements=free)
-            elif gone:
-                carried[position] = Grade(
-                    planned.name, None, None, f"it needs the {gone}, which is gone; run the suite"
-                )
-            elif redacted:
-                carried[position] = Grade(
-                    planned.name, None, None, "a secret was blanked out of this trace; run the suite"
-                )
-        return carried
+
+def _same_input(case: CaseRecord, planned: PlannedCase) -> bool:
+    old, new = case.fingerprints, planned.fingerprints
+    return ("input" in old) == ("input" in new) and not differs(old, new, "input")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from nofluke.analysis.comparison import Comparison
 from nofluke.analysis.contests import Contest
@@ -88,19 +88,19 @@ def one_run(store: Store, wanted: str) -> RunRecord:
     return run
 
 
+def judge_of(record: dict[str, Any], opinions: Opinions) -> dict[str, Any] | None:
+    """Return what a comparison knows a judge by, or None if it was never asked."""
+    known = {key: record[key] for key in ("name", "fingerprint", "content") if key in record}
+    return known | {"models": opinions.models} if opinions.of("judge") else None
+
+
 def side_with_examples(
     store: Store, run: RunRecord, tallies: Tallies, opinions: Opinions | None = None
 ) -> Side:
     side = side_of(run, tallies)
     if run.judge is not None:
         opinions = opinions or opinions_of(store, run, [tally.case for tally in tallies.whole])
-        if opinions.of("judge"):
-            side.judge = {
-                "name": run.judge["name"],
-                "fingerprint": run.judge["fingerprint"],
-                **({"content": run.judge["content"]} if "content" in run.judge else {}),
-                "models": opinions.models,
-            }
+        side.judge = judge_of(run.judge, opinions)
     for position, tally in enumerate(tallies.whole):
         if any(opinion.by == "judge" for opinion in tally.case.opinions):
             side.cases[tally.case.id].judge = side.judge

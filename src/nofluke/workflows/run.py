@@ -99,8 +99,11 @@ def _resumed(sources: Sequence[Source], options: Options) -> Group:
         return jobs
 
 
-async def execute(groups: Sequence[Group], store: Store, options: Options, watcher: Watcher) -> None:
-    budget = None if options.max_cost is None else Budget(options.max_cost)
+async def execute(
+    groups: Sequence[Group], store: Store, options: Options, watcher: Watcher, budget: Budget | None = None
+) -> None:
+    """Carry out the jobs. A command that has more to pay for passes its own `budget`."""
+    budget = budget or (None if options.max_cost is None else Budget(options.max_cost))
     for group in groups:
         _take_over(group, store)
         concurrency = options.concurrency or group[0].plan.suite.concurrency

@@ -1,0 +1,81 @@
+"""Writing a baseline file, so that a pull request shows what moved and branches merge.
+
+Only the entries of the cases that changed are touched, and the header holds nothing that a measurement moves.
+"""
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from nofluke.analysis.check_figures import patterns_fit
+from nofluke.analysis.sides import CaseFigures, figures_to_data, masked
+from nofluke.core.errors import NoflukeError
+from nofluke.core.fingerprints import current
+from nofluke.files.text import read_text, shown
+from nofluke.loading.baselines import FORMAT, BaselineFile, Entry, read_baseline_file
+from nofluke.reports.exports import replacing
+
+
+def key_of(figures: CaseFigures) -> str:
+    """Return the id under which a case stands in the file."""
+    return masked(figures.id) if figures.holdout else figures.id
+
+
+def holds_baseline(target: Path) -> bool:
+    """Tell whether there is a baseline at `target`, even a damaged one. Refuse any other file."""
+    if target.suffix.lower() != ".json":
+        raise NoflukeError(f"{shown(target)} is no name for a baseline file", "end it in .json")
+    text = read_text(target) if os.path.exists(target) else ""
+    try:
+        is_ours = "baseline" in json.loads(text)
+    except (ValueError, TypeError, RecursionError):
+        is_ours = '"baseline"' in text[:4000]
+    if text.strip() and not is_ours:
+        problem = f"{shown(target)} exists, and is not a baseline"
+        raise NoflukeError(problem, "choose another name, or remove it")
+    return is_ours
+
+
+def file_to_update(target: Path) -> BaselineFile:
+    return read_baseline_file(target) if holds_baseline(target) else BaselineFile(target)
+
+
+def write_baseline(old: BaselineFile, suite: str, entries: Iterable[Entry]) -> bool:
+    """Replace `old` by a file of these entries, with the same line ends. Return whether that changed it."""
+    ending = "\r\n" if "\r\n" in old.text[:4000] else "\n"
+    head = {"format": FORMAT, "baseline": "nofluke", "suite": suite}
+    lines = ["{", *(f"  {_member(*item)}," for item in head.items()), '  "cases": [']
+    blocks = [
+        f"    {entry.text or ending.join(_lines(entry))}"
+        for entry in sorted(entries, key=lambda entry: key_of(entry.figures))
+    ]
+    text = ending.join([*lines, f",{ending}".join(blocks), "  ]", "}", ""])
+    if text != old.text:
+        with replacing(old.path.resolve()) as file:
+            file.write(text)
+    return text != old.text
+
+
+def _lines(entry: Entry) -> list[str]:
+    figures = entry.figures
+    if not patterns_fit(figures.patterns, len(figures.checks), figures.outcomes):
+        figures = replace(figures, checks=[], patterns={})
+    data = figures_to_data(replace(figures, fingerprints=current(figures.fingerprints)))
+    members = []
+    for key, value in (data | ({"run": entry.run} if entry.run else {})).items():
+        if key == "checks":
+            members.append('"checks": [\n' + ",\n".join(f"  {_json(one)}" for one in value) + "\n]")
+        else:
+            members.append(_member(key, value))
+    return ["{", *(f"      {line}" for line in ",\n".join(members).split("\n")), "    }"]
+
+
+def _member(key: str, value: Any) -> str:
+    return f'"{key}": {_json(value)}'
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,73 @@
+"""An agent that hands over earlier traces, so that they can be graded again."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+
+from nofluke.core.errors import Ungraded
+from nofluke.core.plan import PlannedCase, PlannedCheck
+from nofluke.core.protocols import Agent, Context, Needs
+from nofluke.core.results import TrialRecord
+from nofluke.core.score import Grade
+from nofluke.core.trace import is_blanked
+
+
+@dataclass
+class Replay(Agent):
+    """Hands over one case's earlier traces."""
+
+    key = main = "replay"
+    replays = True
+    planned: PlannedCase
+    trial_at: Callable[[int], TrialRecord | None]
+    graded_by: list[str]  # The fingerprint of the check behind each of a trial's grades.
+    run: str  # The id of the run that has the trials.
+    _: KW_ONLY
+    edited: bool = False  # The case's `expected` or `meta` has changed, and any check may read those.
+    keeps_grades: bool = False  # An unchanged check is not made again.
+
+    async def answer(self, context: Context) -> None:
+        trial = self.trial_at(context.trial.index)
+        if trial is None:
+            raise Ungraded(f"run {self.run} holds no answer for this trial")
+        context.trace = trial.trace
+        if trial.status == "ungraded" and not trial.grades:
+            raise Ungraded(trial.reason)
+        context.carried, impossible = self._carried(trial)
+        context.carried |= impossible
+
+    def can_grade(self, trial: TrialRecord) -> bool:
+        """Tell whether each check has an earlier grade, or all that it needs to give a new one."""
+        return not trial.grades or not self._carried(trial)[1]
+
+    def _carried(self, trial: TrialRecord) -> tuple[dict[int, Grade], dict[int, Grade]]:
+        """Return the earlier grades that stand, and an ungraded one for each check that cannot be made.
+
+        An earlier grade stands where the trace no longer has all that the check saw.
+        """
+        earlier = dict(zip(self.graded_by, trial.grades, strict=False))
+        blanked, carried, impossible = is_blanked(trial.trace), {}, {}
+        for position, check in enumerate(self.planned.checks):
+            if check.skipped and self.keeps_grades:
+                continue
+            obstacle = _obstacle(check, blanked)
+            was = earlier.get(check.fingerprint) or earlier.get(check.former)
+            if was and self._stands(was, check, has_obstacle=bool(obstacle)):
+                free = [{**judgement, "cost": 0.0, "tokens": 0} for judgement in was.judgements]
+                carried[position] = was._replace(check=check.name, judgements=free)
+            elif obstacle:
+                impossible[position] = Grade(check.name, None, None, f"{obstacle}; run the suite")
+        return carried, impossible
+
+    def _stands(self, was: Grade, check: PlannedCheck, *, has_obstacle: bool) -> bool:
+        if was.passed is not None and (
+            self.keeps_grades or any(one.by == "person" for one in check.opinions)
+        ):
+            return True
+        return has_obstacle and was.status != "skipped" and not self.edited
+
+
+def _obstacle(check: PlannedCheck, blanked: bool) -> str | None:
+    for need, what in ((Needs.FOLDER, "folder"), (Needs.FIXTURE, "fixture")):
+        if need in check.needs:
+            return f"it needs the {what}, which is gone"
+    return "a secret was blanked out of this trace" if blanked else None

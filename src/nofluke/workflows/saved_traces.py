@@ -1,0 +1,180 @@
+"""The trials behind a baseline's entries: in a folder beside it, or in the local store.
+
+The folder has a gzipped JSON Lines file for each case. Its first line says which run the trials are from, so
+a file that does not belong to the case's present entry is seen to be stale, and is treated as missing.
+"""
+
+import gzip
+import io
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import islice
+from pathlib import Path
+from unicodedata import normalize
+
+from nofluke.analysis.sides import masked
+from nofluke.core.data import digest
+from nofluke.core.errors import NoflukeError
+from nofluke.core.fingerprints import QUESTION, only, same_question
+from nofluke.core.results import STATUSES, CaseRecord, RunRecord, TrialRecord
+from nofluke.core.score import Grade
+from nofluke.core.secrets import redact, redacted_json
+from nofluke.core.trace import trace_from_data, trace_to_data
+from nofluke.files.text import read_lines, shown
+from nofluke.loading.baselines import Entry
+from nofluke.runner.trials import origin_of
+from nofluke.store.store import Store
+from nofluke.store.trials import trials_of_case
+
+_FORMAT = 1
+_OURS = re.compile(r"[a-z0-9-]*[0-9a-f]{10}\.jsonl\.gz")
+
+
+@dataclass
+class SavedTrials:
+    """The trials that one entry counts, in order."""
+
+    run: str
+    question: dict[str, str]  # The fingerprints of the case, apart from its checks.
+    checks: list[str]  # The fingerprint of the check behind each of a trial's grades.
+    origin: list[str]  # These two give each trial the seed and the wording that it had.
+    fixed: int | None
+    trials: list[TrialRecord]
+
+    def belong_to(self, entry: Entry) -> bool:
+        is_whole = [trial.index for trial in self.trials] == list(range(entry.figures.outcomes.total))
+        return is_whole and self.run == entry.run and same_question(self.question, entry.figures.fingerprints)
+
+
+def folder_of(baseline: Path) -> Path:
+    return baseline.with_suffix(".traces")
+
+
+def file_of(baseline: Path, case_id: str) -> Path:
+    """Return a name that is safe on any file system. The hash tells ids apart that differ only in case."""
+    words = re.findall(r"[a-z0-9]+", normalize("NFKD", redact(case_id)[:200]).lower())
+    name = "-".join(filter(None, ["-".join(words)[:40].strip("-"), digest(case_id)[:10]]))
+    return folder_of(baseline) / f"{name}.jsonl.gz"
+
+
+class TraceFinder:
+    """Finds an entry's trials beside the baseline, or else in the store."""
+
+    def __init__(self, baseline: Path, store: Store | None) -> None:
+        self._baseline, self._store = baseline, store
+        self._cases = cache(self._read_cases)
+
+    def find(self, entry: Entry, filed_as: str | None = None) -> SavedTrials | None:
+        """`filed_as` is the id that the case had before a rename."""
+        return self.in_file(entry, filed_as or entry.figures.id) or self._in_store(entry)
+
+    def in_file(self, entry: Entry, case_id: str) -> SavedTrials | None:
+        saved = None if entry.figures.holdout else _read(file_of(self._baseline, case_id))
+        return saved if saved and saved.belong_to(entry) else None
+
+    def _in_store(self, entry: Entry) -> SavedTrials | None:
+        if self._store is None or (run := self._runs.get(entry.run or "")) is None:
+            return None
+        by_id, by_input = self._cases(run.id)
+        marks = entry.figures.fingerprints
+        alike = [by_id[entry.figures.id]] if entry.figures.id in by_id else []
+        alike = [found for found in alike if same_question(found[1].fingerprints, marks)] or [
+            found
+            for found in by_input.get(marks.get("input"), ())
+            if same_question(found[1].fingerprints, marks)
+        ]
+        if len(alike) != 1:
+            return None
+        position, case = alike[0]
+        trials = list(islice(trials_of_case(self._store, run, position), case.fixed))
+        question, origin = only(case.fingerprints, QUESTION), origin_of(run, case)
+        saved = SavedTrials(run.id, question, case.check_fingerprints, origin, case.fixed, trials)
+        return saved if saved.belong_to(entry) else None
+
+    @cached_property
+    def _runs(self) -> dict[str, RunRecord]:
+        return {run.id: run for run in self._store.runs()} if self._store else {}
+
+    def _read_cases(
+        self, run_id: str
+    ) -> tuple[dict[str, tuple[int, CaseRecord]], dict[str | None, list[tuple[int, CaseRecord]]]]:
+        """Return a run's cases with their positions, by id and by input."""
+        assert self._store is not None
+        by_id, by_input = {}, defaultdict(list)
+        for found in enumerate(self._store.cases(self._runs[run_id])):
+            by_id[found[1].id] = by_id[masked(found[1].id)] = found
+            if "input" in found[1].fingerprints:
+                by_input[found[1].fingerprints["input"]].append(found)
+        return by_id, dict(by_input.items())
+
+
+def keep_traces(
+    baseline: Path, entries: Iterable[Entry], store: Store | None, renamed: Mapping[str, str]
+) -> tuple[int, list[str]]:
+    """Make the folder hold the traces of these entries, and no others.
+
+    Return how many files were written or removed, and the ids of the cases whose traces were not found.
+    """
+    finder, folder = TraceFinder(baseline, store), folder_of(baseline)
+    current: set[Path] = set()
+    fresh: dict[Path, bytes] = {}  # All are read before any is written, as two cases may have swapped ids.
+    missing = []
+    for entry in (entry for entry in entries if not entry.figures.holdout):
+        case_id = entry.figures.id
+        if case_id not in renamed and finder.in_file(entry, case_id):
+            current.add(file_of(baseline, case_id))
+        elif saved := finder.find(entry, renamed.get(case_id)):
+            fresh[file_of(baseline, case_id)] = _packed(saved)
+        else:
+            missing.append(case_id)
+    try:
+        folder.mkdir(exist_ok=True)
+        ours = {path for path in folder.iterdir() if _OURS.fullmatch(path.name)}
+        for path in ours - current:
+            path.unlink()
+        for path, content in fresh.items():
+            path.write_bytes(content)
+    except OSError as error:
+        problem = f"the baseline was saved, but its traces cannot be written to {shown(folder)}"
+        raise NoflukeError(
+            f"{problem}: {error.strerror}", "see to that, and run `nofluke accept` again"
+        ) from None
+    return len((ours - current) | fresh.keys()), missing
+
+
+def _packed(saved: SavedTrials) -> bytes:
+    """The same trials always give the same bytes. They are blanked again, as more secrets may be known."""
+    head = {"format": _FORMAT} | {key: value for key, value in vars(saved).items() if key != "trials"}
+    packed = io.BytesIO()
+    with gzip.GzipFile(fileobj=packed, mode="wb", mtime=0) as file:
+        file.write(json.dumps(head).encode() + b"\n")
+        for trial in saved.trials:
+            row = {name: getattr(trial, name) for name in ("index", "wording", "status", "score", "reason")}
+            row |= {"grades": trial.grades, "trace": trace_to_data(trial.trace)}
+            file.write(redacted_json(row).encode() + b"\n")
+    return packed.getvalue()
+
+
+def _read(path: Path) -> SavedTrials | None:
+    """A file that is damaged, or of another format, is as good as missing."""
+    if not path.is_file():
+        return None
+    with suppress(NoflukeError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        head, *rows = map(json.loads, read_lines(path))
+        trials = [
+            TrialRecord(
+                case=0,
+                grades=[Grade(*grade) for grade in row.pop("grades")],
+                trace=trace_from_data(row.pop("trace")),
+                **row,
+            )
+            for row in rows
+        ]
+        if head.pop("format") == _FORMAT and all(trial.status in STATUSES for trial in trials):
+            return SavedTrials(**head, trials=trials)
+    return None
