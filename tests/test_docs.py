@@ -70,7 +70,7 @@ def test_a_suite_that_needs_a_sandbox_or_a_provider_loads(project, monkeypatch, 
 def test_the_tutorial_catches_the_case_that_it_breaks(project):
     save_files_of("docs/tutorial.md", project)
     assert project.run("nofluke.yaml", seed=1).verdict == "undecided"
-    project.cli("baseline", "--out", "router.baseline.json")
+    assert project.cli("accept", "nofluke.yaml", "--seed", 1).code == 0
     assert project.run("nofluke.yaml", seed=2).verdict == "passed"
     project.write("router.py", (project.folder / "router.py").read_text().replace('"invoice", ', ""))
 

@@ -186,6 +186,16 @@ def test_a_case_that_only_crashed_gets_no_entry_and_does_not_lose_the_one_it_had
     assert team.run(case=["d"]).verdict == "failed"
 
 
+def test_a_quarantined_case_may_crash_and_is_saved_once_it_answers(team, monkeypatch):
+    team.keys = {"gate": {"baseline": "base.json", "quarantine": {"c0": "down", "c1": "down"}}}
+    monkeypatch.setenv("CRASH", "q0 q1")
+    assert (team.accept()["complete"], list(team.entries), team.run().verdict) == (True, ["c2"], "passed")
+    monkeypatch.setenv("CRASH", "q1")
+
+    assert (team.accept()["complete"], team.entries["c0"]["outputs"]) == (True, ["yes to q0"])
+    assert team.accept(case=["c0"])["complete"]
+
+
 def test_saving_a_run_of_some_cases_keeps_the_others(team):
     team.cases.append({"id": "h", "input": "h", "holdout": True})
     team.accept()
@@ -231,8 +241,15 @@ def test_max_cost_saves_nothing_and_the_printed_command_finishes(team):
 def test_ctrl_c_leaves_the_file_as_it_was(team):
     team.accept()
     before = team.file.read_bytes()
-    slow = "import asyncio, pathlib\nasync def answer(_):\n pathlib.Path('began').touch()\n await asyncio.sleep(200)\n"
-    team.project.write("slow.py", slow)
+    team.project.write(
+        "slow.py",
+        """
+        import asyncio, pathlib
+        async def answer(_):
+            pathlib.Path("began").touch()
+            await asyncio.sleep(200)
+        """,
+    )
     team.keys = {"agent": {"python": "slow.py:answer"}, "timeout": 300}
     team.write()
     process = team.project.start("accept", "suite.yaml", "--all")

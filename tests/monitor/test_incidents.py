@@ -152,7 +152,7 @@ def test_a_missing_baseline_is_a_warning_that_says_how_to_make_one(watched):
     watched.round()
 
     assert (watched.alerts[0]["severity"], watched.alerts[0]["problems"]) == ("warning", ["undecided"])
-    assert "nofluke baseline" in watched.alerts[0]["text"]
+    assert "nofluke accept suite.yaml" in watched.alerts[0]["text"]
 
 
 @pytest.mark.parametrize(

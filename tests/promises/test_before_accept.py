@@ -1,4 +1,4 @@
-"""A baseline, a store and a calibration record of format 1 still cover their cases, and `accept` upgrades them.
+"""A baseline, a store and a calibration record of format 1 still cover their cases, and are upgraded.
 
 The first release made the files in before_accept. Never remake them.
 """

@@ -117,7 +117,7 @@ def test_it_installs_a_project_that_has_only_a_pyproject(project, is_package, la
 def test_a_suite_that_is_there_keeps_its_own_baseline_and_nothing_is_overwritten(project):
     suite = project.write("nofluke.yaml", "gate: {baseline: main.json}\n")
 
-    assert "nofluke baseline --out main.json" in project.cli("init", "--github").out
+    assert "nofluke accept nofluke.yaml\n" in project.cli("init", "--github").out
     assert "--baseline" not in step(project, "Run")["run"]
     assert suite.read_text() == "gate: {baseline: main.json}\n"
     assert "nofluke.yml already exists" in project.cli("init", "--github").err

@@ -5,8 +5,10 @@ Where that gives another value than today's, a case also carries it, under `form
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
+
+from nofluke.core.data import digest
 
 Fingerprints = Mapping[str, str]
 _Content = tuple[str | None, ...]
@@ -37,6 +39,11 @@ def named(marks: Mapping[str, Fingerprint | None]) -> dict[str, str]:
     known = {name: mark for name, mark in marks.items() if mark}
     former = {_FORMER + name: mark.former for name, mark in known.items() if mark.former != mark.now}
     return {name: mark.now for name, mark in known.items()} | former
+
+
+def of_all(checks: Iterable[str]) -> str:
+    """Return the fingerprint of a case's checks as a whole, from the fingerprint of each."""
+    return digest(sorted(checks))
 
 
 def current(marks: Fingerprints) -> dict[str, str]:

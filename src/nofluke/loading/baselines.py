@@ -12,6 +12,7 @@ from nofluke.analysis.check_figures import patterns_fit
 from nofluke.analysis.sides import CaseFigures, Side, figures_from_data
 from nofluke.core.data import to_data
 from nofluke.core.errors import NoflukeError, placed
+from nofluke.core.fingerprints import of_all
 from nofluke.core.spec import Amount, Count, Name, Spec, field_names, validated
 from nofluke.files.json import read_json
 from nofluke.files.text import read_lines, read_text, shown
@@ -170,6 +171,8 @@ def _entry(written: Any) -> Entry:
         raise NoflukeError(problem, _MEND) from None
     if case.judge is not None and not isinstance(case.judge.get("models"), list):
         raise NoflukeError(f"the `judge` of case {case.id!r} is damaged", _MEND)
+    if case.checks:
+        case.fingerprints.setdefault("checks", of_all(check.fingerprint for check in case.checks))
     fits = case.passed + case.error + case.ungraded <= case.trials and 0 < case.trials <= 10**6
     if fits and all(len(pattern) == len(case.checks) for pattern in case.patterns):
         figures = figures_from_data(asdict(case))

@@ -6,9 +6,9 @@ from typing import Any
 from nofluke.agents.parse import parse_agent
 from nofluke.agents.recorded import RecordedAgent, Recording
 from nofluke.core.case import Case, input_of, wordings_of
-from nofluke.core.data import UNSET, digest
+from nofluke.core.data import UNSET
 from nofluke.core.errors import NoflukeError, placed
-from nofluke.core.fingerprints import Fingerprint, named
+from nofluke.core.fingerprints import Fingerprint, named, of_all
 from nofluke.core.parts import Template, Workspace, content_fingerprint, fingerprint
 from nofluke.core.plan import Plan, PlannedCase, PlannedCheck, Selection
 from nofluke.core.protocols import Agent, Needs
@@ -215,9 +215,9 @@ class Draft:
 
 
 def _fingerprint_of_all(checks: list[PlannedCheck]) -> Fingerprint:
-    now, former = sorted(check.fingerprint for check in checks), sorted(check.former for check in checks)
-    mark = digest(now)
-    return Fingerprint(mark, mark if now == former else digest(former))
+    now, former = [check.fingerprint for check in checks], [check.former for check in checks]
+    mark = of_all(now)
+    return Fingerprint(mark, mark if now == former else of_all(former))
 
 
 def refuse_unknown_selection(drafts: Sequence[Draft], selection: Selection) -> None:

@@ -46,7 +46,7 @@ def check_targets(targets: Sequence[Path], inputs: Sequence[Path], *, comparing:
         if target.suffix.lower() == ".json" and _is_baseline(target):
             raise NoflukeError(
                 f"{shown(target)} is a baseline, and would be overwritten",
-                "choose another name; to save a new baseline, use `nofluke baseline --out`",
+                "choose another name; to save a new baseline, use `nofluke accept`",
             )
 
 

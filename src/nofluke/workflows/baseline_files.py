@@ -13,7 +13,7 @@ from typing import Any
 from nofluke.analysis.check_figures import patterns_fit
 from nofluke.analysis.sides import CaseFigures, figures_to_data, masked
 from nofluke.core.errors import NoflukeError
-from nofluke.core.fingerprints import current
+from nofluke.core.fingerprints import current, of_all
 from nofluke.files.text import read_text, shown
 from nofluke.loading.baselines import FORMAT, BaselineFile, Entry, read_baseline_file
 from nofluke.reports.exports import replacing
@@ -63,7 +63,10 @@ def _lines(entry: Entry) -> list[str]:
     figures = entry.figures
     if not patterns_fit(figures.patterns, len(figures.checks), figures.outcomes):
         figures = replace(figures, checks=[], patterns={})
-    data = figures_to_data(replace(figures, fingerprints=current(figures.fingerprints)))
+    marks = current(figures.fingerprints)
+    if figures.checks and marks.get("checks") == of_all(check.fingerprint for check in figures.checks):
+        del marks["checks"]  # The reader works it out.
+    data = figures_to_data(replace(figures, fingerprints=marks))
     members = []
     for key, value in (data | ({"run": entry.run} if entry.run else {})).items():
         if key == "checks":

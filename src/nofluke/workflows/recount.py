@@ -17,9 +17,8 @@ from nofluke.analysis.sides import CaseFigures, with_checks
 from nofluke.checks.baseline import BestMatch
 from nofluke.checks.parse import parse_check
 from nofluke.core.case import Case
-from nofluke.core.data import digest
 from nofluke.core.errors import NoflukeError
-from nofluke.core.fingerprints import same_judge, same_question
+from nofluke.core.fingerprints import of_all, same_judge, same_question
 from nofluke.core.live import Trial, current_trial
 from nofluke.core.outcome import outcome_of
 from nofluke.core.parts import Template, Workspace
@@ -177,7 +176,7 @@ def _keep_only(figures: CaseFigures, positions: list[int]) -> None:
     else:
         figures.checks, figures.patterns, figures.outcomes = [], {}, Outcomes(ungraded=figures.outcomes.total)
     marks = {name: mark for name, mark in figures.fingerprints.items() if not name.endswith("checks")}
-    figures.fingerprints = marks | {"checks": digest(sorted(check.fingerprint for check in figures.checks))}
+    figures.fingerprints = marks | {"checks": of_all(check.fingerprint for check in figures.checks)}
 
 
 def _case_of(case: CaseRecord, wording: Any) -> Case:
