@@ -17,8 +17,8 @@ from nofluke.core.references import Reference, leaves
 from nofluke.core.secrets import is_secret_name
 from nofluke.core.spec import Name
 from nofluke.files.descriptors import shortage_behind
+from nofluke.models.complaints import message_of
 from nofluke.models.credentials import read_headers
-from nofluke.models.failures import message_of
 from nofluke.models.retry import Retrying, retry_after
 from nofluke.models.web import LOST, Endpoint, body_of, check_url
 

@@ -9,8 +9,8 @@ from nofluke.core.errors import AgentError
 from nofluke.core.paths import find
 from nofluke.core.protocols import Context
 from nofluke.core.trace import ToolCall
+from nofluke.models.complaints import message_of
 from nofluke.models.events import Event
-from nofluke.models.failures import message_of
 from nofluke.traces.calls import BadTranscript
 from nofluke.traces.reported import read_calls, read_figure
 

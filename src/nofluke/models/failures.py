@@ -10,8 +10,7 @@ import aiohttp
 from nofluke.core.errors import AgentError, NoflukeError, TryAgain, Ungraded, describe
 from nofluke.core.secrets import MARK
 from nofluke.files.descriptors import shortage_behind
-from nofluke.models.complaints import Complaint
-from nofluke.models.complaints import message_of as message_of
+from nofluke.models.complaints import Complaint, message_of
 from nofluke.models.retry import Limited, Unreachable, retry_after
 from nofluke.models.web import LOST
 

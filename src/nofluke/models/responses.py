@@ -135,7 +135,7 @@ def _reply_items(reply: Reply, ids: set[str]) -> Iterator[dict[str, Any]]:
 
 
 def _holds_reasoning(item: dict[str, Any]) -> bool:
-    return bool(item.get("encrypted_content") or item.get("content"))
+    return any(map(item.get, ("encrypted_content", "content", "summary")))
 
 
 def _call(call: ToolCall, call_id: str | None) -> dict[str, Any]:
