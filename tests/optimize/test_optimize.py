@@ -215,7 +215,7 @@ def test_a_better_prompt_need_not_reach_the_targets_but_must_keep_the_guards(pro
     suite = suite_for(server, trials=10, gate={"pass_rate": 0.99})
     assert optimize(suite)["verdict"] == "passed"
 
-    suite["checks"].append({"not_contains": "MED", "name": "no-leak"})
+    suite["checks"].append({"not_contains": "med", "ignore_case": True, "name": "no-leak"})
     suite["cases"].append({"input": "sloe", "expected": "SLOE", "holdout": True})
     found = optimize(suite | {"gate": {"checks": {"no-leak": {"pass_rate": 1}}}})
 
@@ -257,6 +257,37 @@ def test_a_python_agent_takes_its_prompt_from_params_and_the_judge_proposes(proj
     assert optimize(suite_for(server, **keys, judge=server.agent()))["verdict"] == "passed"
     with pytest.raises(NoflukeError, match="name one with --model"):
         optimize(suite_for(server, **keys))
+
+
+def test_a_python_agent_adopts_the_written_prompt_as_a_file(project, serve):
+    def agent(word, system):
+        return word.upper() if "capitals" in system else word
+
+    def suite_with(system):
+        return suite_for(server, agent={"python": agent, "params": {"system": system}}, judge=server.agent())
+
+    server = model(serve, "Use capitals.")
+    project.write("first.md", "Repeat.")
+
+    written = optimize(suite_with({"file": "first.md"}))["optimize"]["file"]
+
+    assert project.run(Suite(**suite_with({"file": written}))).verdict == "passed"
+    assert "absent.md" in project.refusal(Suite(**suite_with({"file": "absent.md"})))
+
+
+@pytest.mark.parametrize("opening", ["<think>", ""])
+def test_the_proposers_replies_are_kept_and_only_its_own_reasoning_is_dropped(project, serve, opening):
+    prompt = "Use capitals. Reason first:\n<thinking>\nsteps\n</thinking>"
+    said = [
+        "<prompt>Use cap",
+        f"{opening}A draft: <prompt>Shout.</prompt> I use <prompt> tags.</think><prompt>{prompt}</prompt>",
+    ]
+    server = model(serve, completion(said[0], finish="length"), completion(said[1]))
+
+    found = optimize(suite_for(server))["optimize"]
+
+    assert [entry["reply"] for entry in found["rounds"]] == [None, *said]
+    assert found["prompt"] == prompt
 
 
 @pytest.mark.parametrize(

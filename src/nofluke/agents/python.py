@@ -23,6 +23,7 @@ from nofluke.core.protocols import Agent, Context
 from nofluke.core.spec import Name, given
 from nofluke.core.trace import Trace
 from nofluke.files.code import load_function, require_arguments, source_of
+from nofluke.files.prompts import prompt_text
 from nofluke.traces.calls import BadTranscript
 from nofluke.traces.frameworks import read_framework_result
 from nofluke.traces.merging import merged
@@ -50,6 +51,8 @@ class PythonAgent(Agent):
     isolate: bool = False
 
     def prepare(self, workspace: Workspace) -> None:
+        if isinstance(system := self.params.get("system"), dict) and list(system) == ["file"]:
+            self.params = {**self.params, "system": prompt_text(system, "params.system", workspace)}
         self._function = function = load_function(self.python, workspace)
         rule = "an agent takes the input as its one argument, and each of `params` by keyword"
         require_arguments(function, rule, 1, *self.params)

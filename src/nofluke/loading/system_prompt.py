@@ -25,9 +25,8 @@ def system_of(agent: Template[Agent], workspace: Workspace) -> str:
     with placed(agent.place):
         if any(isinstance(leaf, Reference) for leaf in leaves(written)):
             raise NoflukeError("`system` differs from case to case", "give every case the same one")
-        if agent.cls.key == "python" and not isinstance(written, str | None):
-            raise NoflukeError("`params.system` is not text", "write the prompt itself there")
-        return prompt_text(written, "system", workspace) or ""
+        setting = "params.system" if agent.cls.key == "python" else "system"
+        return prompt_text(written, setting, workspace) or ""
 
 
 def with_system(agent: Template[Agent], text: str) -> Template[Agent]:

@@ -159,6 +159,10 @@ def _search_sections(summaries: Sequence[Summary], verbose: bool) -> Iterator[It
     yield [Text.assemble(plain(first.run.suite, "bold"), f"  {rounds}, cost {dollars(found['cost'])}{limit}")]
     stopped = [plain(f"Stopped early: {found['stopped']}.")] if found["stopped"] and found["prompt"] else []
     yield [Text("On the tuning cases", "bold"), *map(round_line, found["rounds"]), *stopped]
+    for entry in found["rounds"] if verbose else ():
+        if entry.get("reply") is not None:  # Earlier releases did not keep it.
+            heading = Text(f"The proposer's reply in round {entry['round']}", "bold")
+            yield [heading, *(Text(visible(line, keep="\t")) for line in entry["reply"].split("\n"))]
     if found["prompt"] is None:
         return
     held = count(sum(tally.case.holdout for tally in first.tallies), "held-out case")

@@ -11,7 +11,7 @@ from nofluke.analysis.contests import ORIGINAL, PROPOSED, gain_could_show
 from nofluke.analysis.search import leader
 from nofluke.analysis.summary import Summary
 from nofluke.core.case import Case, conversation_of, wordings_of
-from nofluke.core.data import count, digest, to_data
+from nofluke.core.data import clip, count, digest, to_data
 from nofluke.core.errors import NoflukeError, Ungraded, placed
 from nofluke.core.parts import Template, Workspace
 from nofluke.core.plan import Selection
@@ -129,40 +129,39 @@ class Search:
                 return "failed", "no tuning case fails"
             others = [(one.prompt, one.rate) for one in self._tried if one is not best]
             try:
-                prompt, cost = recovery.recall("proposal") or await self._propose(best, others)
+                prompt, cost, said = recovery.recall("proposal") or await self._propose(best, others)
             except Ungraded as error:
                 return "undecided", redact(f"the proposer gave no answer: {error}")
             self._charge_proposal(cost)
             if not prompt or prompt in [one.prompt.strip() for one in self._tried]:
-                self._note(
-                    number, None, "a repeat of an earlier prompt" if prompt else "no whole prompt came"
-                )
+                why = "a repeat of an earlier prompt" if prompt else "no whole prompt came"
+                self._note(number, None, why, said)
             else:
                 prompt += "\n" * self._original.endswith("\n")  # What is tested is what the file will hold.
-                await self._try(number, prompt, self._tuning_job(f"round-{number}", prompt))
+                await self._try(number, prompt, self._tuning_job(f"round-{number}", prompt), said)
         if len(self._tried) == 1:
             return "undecided", "no round gave a new prompt that could be tried in full"
         if any(one.result.summary.outcomes.ungraded for one in self._tried[1:]):
             return "undecided", None
         return "failed", None
 
-    async def _propose(self, best: Tried, others: list[tuple[str, float]]) -> tuple[str, float | None]:
-        """Return a new prompt, or nothing if no whole one came, and what it cost."""
+    async def _propose(self, best: Tried, others: list[tuple[str, float]]) -> tuple[str, float | None, str]:
+        """Return a new prompt, or nothing if no whole one came, with its cost and the reply as it came."""
         reply = await ask_for_prompt(self._proposer, best.prompt, best.result, others)
-        return recovery.remember("proposal", (prompt_in(reply), reply.cost))
+        return recovery.remember("proposal", (prompt_in(reply), reply.cost, clip(reply.raw_text, 100_000)))
 
     @property
     def _best(self) -> Tried | None:
         return self._tried[leader([one.result.summary for one in self._tried])] if self._tried else None
 
-    async def _try(self, number: int, prompt: str, job: Job) -> None:
+    async def _try(self, number: int, prompt: str, job: Job, reply: str | None = None) -> None:
         self.latest = [job]
         (result,) = await self._execute()
         summary = result.summary
         if summary.finished:
             self._tried.append(Tried(prompt, result))
         broken = next((ruling.reason for ruling in summary.rulings if ruling.verdict == "failed"), None)
-        self._note(number, summary, broken if summary.finished else "stopped at --max-cost")
+        self._note(number, summary, broken if summary.finished else "stopped at --max-cost", reply)
 
     async def _execute(self) -> list[Result]:
         limit = self._options.max_cost
@@ -197,13 +196,14 @@ class Search:
         trials = sum(planned.trials for job in (self.first, *self.final) for planned in job.plan.cases)
         return self._spent + self._proposal_cost + self._trial_cost * trials <= self._options.max_cost + 1e-9
 
-    def _note(self, number: int, summary: Summary | None, note: str | None) -> None:
+    def _note(self, number: int, summary: Summary | None, note: str | None, reply: str | None) -> None:
         entry = {
             "round": number,
             "run": summary and summary.run.id,
             "pass_rate": summary.rate.value if summary and summary.rate else None,
             "score": summary and summary.score,
             "note": note,
+            "reply": reply,
         }
         self._log.append(entry)
         self._tell(entry)

@@ -23,10 +23,13 @@ from nofluke.models.chat import Reply, Request
 from nofluke.models.model import Model
 from nofluke.reports.result import Result
 from nofluke.runner.lane import Lane
+from nofluke.traces.reasoning import without_reasoning
 
 _EXAMPLES = 20
 _CHARS = 1500  # Of one input, output or reason.
 _SECONDS = 600
+_MOST_DRAFTS = 20
+_MARK = "\0"
 _WRAPPED = re.compile(r"<prompt>(.*)</prompt>|\A\s*```\w*\n(.*)\n```\s*\Z", re.S)
 _TASK = """You improve the system prompt of an AI agent. The user's message is JSON. It holds the \
 current prompt, trials in which the agent fell short with it, and other prompts that did no better.
@@ -111,7 +114,21 @@ async def ask_for_prompt(
 
 def prompt_in(reply: Reply) -> str:
     """Empty if the reply holds no whole prompt."""
-    wrapped = _WRAPPED.search(reply.text)
-    if wrapped is None and (reply.flaw or "<prompt>" in reply.text):
+    # A prompt may tell the agent to reason in tags. Those belong to the prompt, not to the proposer.
+    start = _start_of_prompt(reply.raw_text)
+    text = reply.text if start is None else reply.raw_text[start:]
+    wrapped = _WRAPPED.search(text)
+    if wrapped is None and (reply.flaw or "<prompt>" in text):
         return ""
-    return redact_configured((wrapped[1] or wrapped[2] or "" if wrapped else reply.text).strip())
+    return redact_configured((wrapped[1] or wrapped[2] or "" if wrapped else text).strip())
+
+
+def _start_of_prompt(raw: str) -> int | None:
+    """Return where the first whole <prompt> begins that is not a draft inside the proposer's reasoning."""
+    for found in islice(re.finditer("<prompt>", raw), _MOST_DRAFTS):
+        inside, closed, after = raw[found.end() :].partition("</prompt>")
+        ends_reasoning = "<prompt>" in inside and not without_reasoning(_MARK + inside).startswith(_MARK)
+        # With a mark in the prompt's place, only the proposer's own markers are left to be read.
+        if closed and not ends_reasoning and _MARK in without_reasoning(raw[: found.start()] + _MARK + after):
+            return found.start()
+    return None
