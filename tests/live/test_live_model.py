@@ -22,3 +22,13 @@ def test_a_live_answer_that_is_wrong_fails_and_an_unpriced_budget_is_ungraded(pr
 
     assert row["output"].strip()
     assert [score["passed"] for score in row["scores"]] == [False, None]
+
+
+def test_a_live_conversation_runs_through_the_responses_api(project, base_url):
+    settings = {"max_tokens": 24}
+    agent = {"model": f"openai:{LIVE_MODEL}", "base_url": f"{base_url}/responses", "settings": settings}
+
+    row = project.trial(agent, {"regex": "[a-z]"}, turns=["Say hello.", "Say goodbye."])
+
+    assert (row["status"], row["trace"]["steps"]) == ("passed", 2), row["reason"]
+    assert row["tokens"] > 0

@@ -13,6 +13,7 @@ from nofluke.core.protocols import Agent
 from nofluke.core.references import with_references
 from nofluke.core.secrets import hide
 from nofluke.core.spec import field_names, refuse_unknown_keys
+from nofluke.files.env_file import env_file
 
 # Each kind lives in the module of its name, which is imported only if a suite uses it.
 KINDS = ("python", "model", "command", "http", "agentbase", "recorded")
@@ -77,7 +78,8 @@ def with_environment(value: Any, place: str | None) -> Any:
             if match[1]:
                 return match[0][1:]
             if not os.environ.get(match[2]):
-                fix = f"export {match[2]}, or write ${match[0]} for the text itself"
+                where = " or put it in .env beside the suite" if env_file.is_enabled else ""
+                fix = f"export {match[2]}{where}, or write ${match[0]} for the text itself"
                 raise NoflukeError(f"the environment variable {match[2]} is not set", fix, place)
             hide(os.environ[match[2]])
             return os.environ[match[2]]

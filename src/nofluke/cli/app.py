@@ -54,4 +54,6 @@ def _options(
         bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    pass
+    from nofluke.files.env_file import env_file
+
+    env_file.is_enabled = True

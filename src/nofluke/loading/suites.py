@@ -11,6 +11,7 @@ from nofluke.core.located import like, place_of
 from nofluke.core.spec import given, validated
 from nofluke.core.suite import Suite
 from nofluke.files.code import load_module
+from nofluke.files.env_file import env_file
 from nofluke.files.text import format_of, require_file, shown
 from nofluke.files.yaml import read_yaml
 
@@ -57,6 +58,7 @@ def load_suite(source: Source) -> LoadedSuite:
         )
     file, _, name = os.fspath(source).partition(".py:")
     path = require_file(Path(f"{file}.py" if name else file)).absolute()
+    env_file.use(path.parent)
     with placed(shown(path)):
         written = _suite_in_module(path, name) if path.suffix == ".py" else _suite_in_yaml(path)
         if _is_spec(written):
@@ -73,6 +75,7 @@ def load_spec(
 ) -> LoadedSuite:
     """A Prompt Spec file. The suite file `agent_from` has the agent and the judge that it lacks."""
     path = require_file(Path(source)).absolute()
+    env_file.use(Path(agent_from or path).parent)
     with placed(shown(path)):
         written = _mapping_in(path)
         if written is None or "cases" in written:

@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from nofluke.core.errors import NoflukeError
 from nofluke.core.plan import Selection
 from nofluke.files.descriptors import make_room_for
+from nofluke.files.env_file import env_file
 from nofluke.loading.contests import draft_of
 from nofluke.loading.planning import Draft, refuse_unknown_selection
 from nofluke.loading.suites import Source
@@ -63,6 +64,7 @@ def _new(sources: Sequence[Source], options: Options) -> list[Group]:
 
 
 def _group(drafts: list[Draft], selection: Selection, options: Options) -> Group:
+    env_file.use(drafts[0].workspace.folder)
     baseline = baseline_for(drafts[0], options.baseline, options.store, options.columns)
     jobs: Group = []
     for draft in drafts:
@@ -105,6 +107,7 @@ async def execute(
     """Carry out the jobs. A command that has more to pay for passes its own `budget`."""
     budget = budget or (None if options.max_cost is None else Budget(options.max_cost))
     for group in groups:
+        env_file.use(group[0].plan.workspace.folder)
         _take_over(group, store)
         concurrency = options.concurrency or group[0].plan.suite.concurrency
         if options.dask is None:
