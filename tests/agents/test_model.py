@@ -69,6 +69,17 @@ def test_a_cases_messages_are_sent_whole_and_are_not_taken_for_the_agents_replie
     assert row["status"] == "failed"
 
 
+def test_an_input_of_chat_messages_is_sent_as_those_with_the_prompt_on_the_last(project, serve):
+    server = serve(completion("hi"))
+    system = {"role": "system", "content": "Be brief."}
+
+    project.trial(
+        server.agent(prompt="Q: {{input}}"), SAID_HI, input=[system, {"role": "user", "content": "a"}]
+    )
+
+    assert server.requests[0].body["messages"] == [system, {"role": "user", "content": "Q: a"}]
+
+
 def test_repeats_of_one_input_each_reach_the_model(project, serve):
     server = serve(completion("hi"))
 

@@ -41,6 +41,16 @@ def last_case(name="kept.yaml"):
     return {key: value for key, value in read_yaml(Path(name))["cases"][-1].items() if key != "kept_from"}
 
 
+def test_a_kept_case_still_forbids_the_list_of_its_cell(project):
+    project.write("cases.csv", "id,input,expected\na,my money,\"['denied', 'no']\"\n")
+    project.run(AGENT + "trials: 1\ncases: [{file: cases.csv, checks: [{not_contains: $expected}]}]\n")
+
+    keep()
+
+    assert last_case()["expected"] == ["denied", "no"]
+    assert nofluke.run("kept.yaml", trials=1).verdict == "failed"
+
+
 def test_a_failure_becomes_a_case_that_fails_until_the_agent_is_fixed(project):
     failed = project.run(ONE)
 

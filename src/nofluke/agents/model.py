@@ -9,7 +9,7 @@ from nofluke.agents.mcp_servers import McpServer, tools_of
 from nofluke.agents.prompts import fill
 from nofluke.agents.shapes import shape_of
 from nofluke.agents.tools import Tool, Usable, by_name, carry_out
-from nofluke.core.case import Case, Message, conversation_of
+from nofluke.core.case import Case, Message, chat_in, conversation_of
 from nofluke.core.data import UNSET, count, json_in, quoted, to_data
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
@@ -130,8 +130,8 @@ class ModelAgent(Model, Agent):
     def _asked(self, case: Case) -> list[Message]:
         messages: list[Message] = to_data(conversation_of(case))
         if self._prompt is not None:
-            last = next(message for message in reversed(messages) if message["role"] == "user")
-            is_input = case.messages is None and case.turns is None
+            last = next((one for one in reversed(messages) if one["role"] == "user"), messages[-1])
+            is_input = case.messages is None and case.turns is None and not chat_in(case.input)
             last["content"] = self._worded(case.input if is_input else last.get("content"), case)
         return messages
 

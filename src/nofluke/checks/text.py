@@ -117,7 +117,9 @@ class Contains(OutputClaim):
 
     async def test(self, context: Context) -> Finding:
         subject = await self.subject(context)
-        texts = [form for text in subject.texts() for form in _forms(text, self.ignore_case)]
+        texts = subject.texts()
+        if self.ignore_case or not all(map(str.isascii, texts)):  # Each as it is written, and as it is read.
+            texts = [folded(form, self.ignore_case) for text in texts for form in {text, plain(text)}]
         found: list[str] = []
         absent: list[str] = []
         for needle, sought in self._sought:
@@ -206,13 +208,6 @@ class MaxLength(OutputClaim):
 def _sought_form(needle: str, ignore_case: bool) -> str:
     """A mark with no word around it, such as a curly quote, is looked for as it is written."""
     return folded(plain(needle) if any(map(str.isalnum, plain(needle))) else needle, ignore_case)
-
-
-def _forms(text: str, ignore_case: bool) -> tuple[str, ...]:
-    """Return the text as it is written, and as it is read if that differs."""
-    if text.isascii():
-        return (text.lower() if ignore_case else text,)
-    return tuple(folded(form, ignore_case) for form in {text, plain(text)})
 
 
 def _lengths(subject: Subject) -> list[tuple[int, str]]:

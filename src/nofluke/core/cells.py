@@ -26,6 +26,13 @@ def marked(cell: Any) -> Any:
     return ListCell(cell) if isinstance(cell, str) and list_in(cell) is not None else cell
 
 
+def unmarked(value: Any) -> Any:
+    """Return the value with the list itself in place of each ListCell."""
+    if isinstance(value, dict):
+        return {name: unmarked(item) for name, item in value.items()}
+    return list_in(value) if isinstance(value, ListCell) else value
+
+
 def cell_data(cell: Any) -> Any:
     """Return the list or object that a text holds as JSON or as a Python literal, or else the value."""
     if not isinstance(data := structured(cell), str):

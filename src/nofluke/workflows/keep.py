@@ -9,15 +9,17 @@ from typing import Any
 
 from nofluke.agents.parse import parse_agent
 from nofluke.agents.recorded import RecordedAgent
+from nofluke.checks.text import Contains
 from nofluke.core.case import Case, wordings_of
+from nofluke.core.cells import unmarked
 from nofluke.core.data import clip
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.gate import Gate
 from nofluke.core.kept import Kept
 from nofluke.core.located import like
-from nofluke.core.parts import Workspace, fingerprint
+from nofluke.core.parts import Template, Workspace, fingerprint
 from nofluke.core.plan import PlannedCase
-from nofluke.core.references import REHEARSAL
+from nofluke.core.references import REHEARSAL, leaves
 from nofluke.core.secrets import MARK, redact, redacted_json
 from nofluke.core.spec import given, validated
 from nofluke.core.suite import Suite
@@ -168,8 +170,23 @@ def _admitted(failure: Failure, move: Move, target: _Target) -> tuple[dict[str, 
         raise
 
 
+def _without_list_cells(case: Case, failure: Failure, target: _Target) -> Case:
+    """Turn a table's cell into the list that it was read as, since text in a suite stays text."""
+    if any(map(_takes_a_list, failure.checks)):
+        case = replace(case, expected=unmarked(case.expected))
+    agent = target.loaded.suite.agent
+    if isinstance(agent, dict) and ("model" in agent or "$messages" in str(agent)):
+        case = replace(case, input=unmarked(case.input))
+    return case
+
+
+def _takes_a_list(check: Template[Any]) -> bool:
+    inner = (leaf for leaf in leaves(check.fields) if isinstance(leaf, Template))
+    return (issubclass(check.cls, Contains) and "expected" in check.roots) or any(map(_takes_a_list, inner))
+
+
 def _written(failure: Failure, case: Case, move: Move, target: _Target) -> tuple[dict[str, Any], PlannedCase]:
-    fields, run, trial = given(case), failure.run, failure.trial
+    fields, run, trial = given(_without_list_cells(case, failure, target)), failure.run, failure.trial
     origin = {
         "suite": run.suite,
         "case": case.id,
