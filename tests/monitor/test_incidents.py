@@ -134,7 +134,7 @@ def test_a_new_case_that_fails_is_not_hidden_by_the_baseline(watched):
     watched.round(broken=[5])
 
     assert watched.alerts[0]["problems"] == ["gate"]
-    assert "c5 must pass every trial" in watched.alerts[0]["text"]
+    assert "c5 is new or edited and never passed" in watched.alerts[0]["text"]
 
 
 def test_a_baseline_too_thin_to_pool_still_shows_a_broken_agent(watched):
