@@ -54,6 +54,7 @@ PART = "content.parts.0.text"
         ([{"text": "4"}, {"text": "2", "final": True}], "text", "42"),
         (texts("It ", "is", "It is"), "text", "It is"),
         (texts("I", "It", "It is", "It is"), "text", "It is"),
+        ([{"text": "42", "partial": True}, {"text": "42"}], "text", "42"),
         (texts("ha", "ha"), "text", "haha"),
         (texts("0", "0", "00"), "text", "0000"),
         ([named("token", "4"), named("token", "2"), named("answer", "42")], None, "42"),

@@ -125,6 +125,7 @@ def test_an_atif_subagent_adds_its_calls_if_it_is_in_the_file(project):
         (ATIF | {"schema_version": "ATIF-v2.0"}, "only ATIF-v1"),
         (ATIF | {"continued_trajectory_ref": "next.json"}, "goes on in 'next.json'"),
         ([*LANGFUSE["observations"], LANGFUSE["observations"][0] | {"traceId": "u"}], "several traces"),
+        ([LANGFUSE["observations"][0] | {"type": "tool call"}], "an observation's type"),
         ({"id": "t", "observations": ["o1"]}, "observations should be a list of objects"),
         ([{"role": "model", "parts": [{"toolCall": {"toolType": "X"}}]}], "part of a Gemini message"),
         ([{"role": "agent", "parts": [{"text": "Hi"}]}], "the role 'agent'"),

@@ -98,6 +98,12 @@ def test_a_later_turn_is_not_shown_the_reasoning_of_an_earlier_one(project):
     assert project.trial({"python": agent}, {"min_length": 0}, turns=["a", "b"])["output"] == "I said: Blue"
 
 
+def test_a_conversation_keeps_the_raw_output_of_its_last_turn(project):
+    row = project.trial({"python": lambda _: MUSING}, {"equals": "Blue"}, turns=["a", "b"])
+
+    assert (row["status"], row["trace"]["meta"]) == ("passed", {"raw_output": MUSING})
+
+
 def test_reasoning_without_an_answer_does_not_pass_a_check_that_forbids(project):
     row = project.trial({"python": lambda _: "<think>Red, or"}, {"not_contains": "Green"})
 

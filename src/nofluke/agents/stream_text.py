@@ -62,7 +62,8 @@ def _text_of_run(run: list[Piece]) -> str:
         return texts[-1]  # Each has the whole text so far.
     *before, last = texts
     # A word may come twice in a row, so a single one needs a flag to be taken for a recap.
-    is_flagged = run[-1].field("partial") is False or any(run[-1].field(key) is True for key in _FINAL_FLAGS)
+    is_flagged = any(run[-1].field(key) is True for key in _FINAL_FLAGS)
+    is_flagged |= bool(run[0].field("partial")) and not run[-1].field("partial")
     may_be_recap = is_flagged or len(set(before)) > 1 or " " in last.strip()
     return last if may_be_recap and _squeezed(last) == _squeezed("".join(before)) else "".join(texts)
 

@@ -7,7 +7,7 @@ from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.parts import Template
 from nofluke.core.protocols import Agent, Context
 from nofluke.core.trace import Trace
-from nofluke.traces.answer import keep_answer
+from nofluke.traces.answer import RAW_OUTPUT, keep_answer
 
 _SUMMED = ("steps", "cost", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
@@ -60,6 +60,7 @@ def _add_turn(whole: Trace, asked: str, turn: Trace) -> None:
         so_far, more = getattr(whole, name), getattr(turn, name)
         setattr(whole, name, None if so_far is None or more is None else so_far + more)
     whole.output, whole.error, whole.state = turn.output, turn.error, turn.state
+    whole.meta = {RAW_OUTPUT: turn.meta[RAW_OUTPUT]} if RAW_OUTPUT in turn.meta else {}
     whole.model = turn.model or whole.model
     if turn.is_cut_off:
         whole.mark_cut_off()

@@ -62,7 +62,12 @@ def read_langfuse_export(document: Any, price: Pricer | None) -> Trace:
 
 
 def _span(observation: dict[str, Any], ids: set[str]) -> Span:
-    kind = _KINDS.get(text_of(observation.get("type")).upper(), "OTHER")
+    written = text_of(observation.get("type")).strip().upper()
+    if not (written.isascii() and written.isidentifier()):
+        raise BadTranscript(
+            f"an observation's type should be a word such as TOOL, but is {quoted(written, 40)}"
+        )
+    kind = _KINDS.get(written, "OTHER")
     name, parent = text_of(observation.get("name") or ""), text_of(observation.get("parentObservationId"))
     given, made = _decoded(observation.get("input")), _decoded(observation.get("output"))
     attributes = {"openinference.span.kind": kind, "input.value": given, "output.value": made}
@@ -87,8 +92,8 @@ def _of_generation(observation: dict[str, Any], given: Any, made: Any) -> dict[s
     def tokens(*words: str) -> Any:
         """Langfuse keeps each kind of token apart: `input` leaves out `input_cached_tokens`."""
         keys = [key for key in usage if any(word in key for word in words) and "Cost" not in key]
-        counts = [count for key in keys if (count := figure_or_none("input_tokens", usage[key])) is not None]
-        return sum(counts) if counts else None
+        counts = [figure_or_none("input_tokens", usage[key]) for key in keys]
+        return sum(counts) if counts and None not in counts else None
 
     replies = made if isinstance(made, list) and made and all(map(is_message, made)) else [made]
     if not is_message(replies[0]):
