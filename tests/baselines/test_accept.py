@@ -229,6 +229,26 @@ def test_a_check_on_the_baseline_that_needs_the_folder_is_measured_by_a_second_r
     assert (team.entries["c0"]["patterns"], team.accept()["calls"]) == ({"pf": 4}, 0)
 
 
+def test_a_pairwise_judge_gets_its_rivals_from_accept(team):
+    team.project.write("even.py", 'def judge(prompt): return \'{"reason": "", "winner": "tie"}\'\n')
+    team.keys = {"judge": {"agent": {"python": "even.py:judge"}}, "trials": 10}
+    team.keys["checks"] = [{"contains": "yes"}, {"judge": {"pairwise": "$baseline"}}]
+    team.accept()
+
+    assert (team.entries["c0"]["outputs"], team.accept()["changes"]) == (["yes to q0"] * 10, [])
+    assert team.run().verdict == "passed"
+
+
+def test_the_command_that_a_run_prints_makes_the_baseline_of_a_python_suite(team):
+    suite = "Suite(agent=bot.answer, cases=[Case(input='a')], checks=[lambda c: True], gate=GATE)"
+    head = "import bot\nfrom nofluke import Case, Suite\nGATE = {'baseline': 'base.json'}\n"
+    team.project.write("suites.py", f"{head}one = {suite}\nother = {suite}\n")
+    command = nofluke.run("suites.py:one").reason.split("`")[1]
+
+    assert team.project.cli(*shlex.split(command)[1:]).code == 0
+    assert nofluke.run("suites.py:one").verdict == "passed"
+
+
 def test_max_cost_saves_nothing_and_the_printed_command_finishes(team):
     stopped = team.accept(max_cost=0.05, concurrency=1)
     assert (stopped["complete"], stopped["calls"], team.file.exists()) == (False, 5, False)

@@ -228,12 +228,30 @@ def test_a_helper_that_opens_the_folder_makes_its_check_need_one(project):
     assert Draft(suite).plan(Selection(), None).cases[0].checks[0].needs == Needs.FOLDER
 
 
+def closed_over(key):
+    return lambda context: key in context.output
+
+
+def test_a_closure_counts_but_for_what_differs_between_machines(project):
+    def mark(value):
+        return dependencies_of(closed_over(value)).fingerprint
+
+    sys.path += [str(project.folder / "here"), str(project.folder / "there")]
+
+    assert mark("colour") != mark("size")
+    assert mark("k3Jx9QpL72mZvB81wRt5") == mark("Zq81LmX04bTn7Vc2Hs9d") == mark(None)
+    assert mark(str(project.folder / "here/a.txt")) == mark(project.folder / "there/a.txt")
+
+
 WIDTH = 8
 
 
 def with_varied_syntax(context, *rest, pad=" ", **more):
+    import math
+    from os import sep
+
     class Local:
-        size: int = 1
+        size: int = math.floor(len(sep))
 
     match context.output:
         case {"a": [first, *others], **left} if first:
@@ -248,7 +266,7 @@ def with_varied_syntax(context, *rest, pad=" ", **more):
 
 
 def test_a_fingerprint_is_the_same_in_every_version_of_python():
-    assert dependencies_of(with_varied_syntax).fingerprint == "dcee2a47d9519c89"
+    assert dependencies_of(with_varied_syntax).fingerprint == "63749bd5ffe7320a"
 
 
 @pytest.mark.parametrize(

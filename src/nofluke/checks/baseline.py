@@ -99,7 +99,7 @@ def narrowing_baseline(fields: dict[str, Any]) -> dict[str, Any]:
                 last = list(pattern.finditer(text_of(found[-1]), timeout=limits.REGEX_SECONDS))[-1:]
                 found = [patterns.extracted(match) for match in last]
         if not found:
-            raise NoflukeError("the saved output lacks what the check picks", "save the baseline again")
+            raise NoflukeError("the saved output lacks what the check picks", "run `nofluke accept --all`")
         return found[0] if len(found) == 1 else found
 
     def is_bare(value: Any) -> bool:

@@ -8,6 +8,7 @@ import ast
 import dataclasses
 import inspect
 import linecache
+import os
 import re
 import sys
 from collections import deque
@@ -19,12 +20,13 @@ from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
 from functools import partial
-from pathlib import Path
-from types import FunctionType, ModuleType
+from pathlib import Path, PurePath
+from types import FunctionType, MappingProxyType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from nofluke.core.data import digest
-from nofluke.core.secrets import is_secret_name
+from nofluke.core.secret_names import looks_random
+from nofluke.core.secrets import is_secret_name, redact
 from nofluke.files import syntax
 from nofluke.files.imports import file_of
 from nofluke.files.sources import is_own
@@ -83,10 +85,14 @@ class _Walk:
 
     def value(self, value: Any) -> Any:
         """Describe a value as JSON data, and follow the code that it leads to."""
-        if value is None or (isinstance(value, str) and not isinstance(value, Enum)):
-            return value and value.replace("\r\n", "\n")
+        if value is None:
+            return None
         if isinstance(value, Enum):
             return [self.value(type(value)), value.name]
+        if isinstance(value, PurePath) or _is_path_in_project(value):
+            return ["path", PurePath(value).name]  # The rest depends on where the project is checked out.
+        if isinstance(value, str):
+            return value.replace("\r\n", "\n")
         if isinstance(value, int) and not isinstance(value, bool):
             return [hex(value)]
         if isinstance(value, _PLAIN):
@@ -102,7 +108,8 @@ class _Walk:
     def _composite(self, value: Any) -> Any:
         if isinstance(value, re.Pattern):
             return ["pattern", self.value(value.pattern), value.flags]
-        if isinstance(value, dict):
+        value = vars(value) if isinstance(value, SimpleNamespace) else value
+        if isinstance(value, dict | MappingProxyType):
             return ["dict", *([self.value(key), self._named(key, item)] for key, item in list(value.items()))]
         if isinstance(value, list | tuple):
             return ["list", *map(self.value, value)]
@@ -125,8 +132,9 @@ class _Walk:
         return self._instance(value)
 
     def _named(self, name: Any, value: Any) -> Any:
-        """A key is another on each machine, and does not make the code another."""
-        is_key = isinstance(value, str | None) and isinstance(name, str) and is_secret_name(name)
+        """Describe a named value. An API key differs between machines, and is no part of the code."""
+        is_named_so = isinstance(name, str) and isinstance(value, str) and is_secret_name(name)
+        is_key = is_named_so and (redact(value) != value or looks_random(value))
         return None if is_key else self.value(value)
 
     def _function(self, function: FunctionType) -> Any:
@@ -285,6 +293,12 @@ class _Walk:
         # A bare folder is a package only if no module has its name.
         is_bare = not imported.level and file_of(sys.modules.get(imported.module)) is not None
         return next((path for path in found if path.is_file()), None if is_bare else next(iter(found), None))
+
+
+def _is_path_in_project(value: Any) -> bool:
+    if not isinstance(value, str) or not os.path.isabs(value):  # noqa: PTH117
+        return False
+    return any(len(entry) > 1 and is_own(entry) and value.startswith(entry + os.sep) for entry in sys.path)
 
 
 def _module_at(stem: Path) -> Path | None:

@@ -12,7 +12,7 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
-_NOT_BEHAVIOUR = {"ctx", "kind", "type_comment", "returns", "simple"}
+_NOT_BEHAVIOUR = {"ctx", "kind", "type_comment", "returns", "simple", "is_lazy"}
 _MUTATORS = {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "pop", "popleft"}
 _MUTATORS |= {"popitem", "remove", "discard", "clear", "sort", "reverse"}
 
@@ -110,7 +110,7 @@ def outline(node: Any) -> Any:
         return node
     fields = {name: outline(value) for name, value in ast.iter_fields(node) if name not in _NOT_BEHAVIOUR}
     # Later versions add fields, which are empty in code that earlier ones can run.
-    return {type(node).__name__: {name: value for name, value in fields.items() if value not in (None, [])}}
+    return {type(node).__name__: {name: value for name, value in fields.items() if value}}
 
 
 def uses(node: ast.AST, local: dict[str, Imported | None]) -> Iterator[Use]:

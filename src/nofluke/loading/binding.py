@@ -91,7 +91,7 @@ class Binder:
                 unfit = error
         if unfit and not usable:
             problem = f"this check fits no saved output of case {case.id!r}: {unfit.problem}"
-            fix = f"correct it, or remove the baseline and save another. It has {quoted(outputs[0], 200)}"
+            fix = f"correct it, or run `nofluke accept --all`. It has {quoted(outputs[0], 200)}"
             raise NoflukeError(problem, fix, template.place)
         if sample is None:
             try:  # To find any mistake that is the check's own.

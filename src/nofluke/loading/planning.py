@@ -64,7 +64,7 @@ class Draft:
             if baseline is None and given(suite.gate.drift):
                 raise NoflukeError(
                     "`drift` needs a baseline",
-                    "add `baseline: FILE` to the gate",
+                    "add `baseline: FILE` to the gate, and run `nofluke accept`",
                     loaded.place("gate", "drift"),
                 )
             fixture, state = (
@@ -107,7 +107,8 @@ class Draft:
             assert plan.baseline is not None
             plan.baseline["from_rows"] = bool(self.recording) and not suite.cases
         elif any(check.against_baseline for planned in cases for check in planned.checks):
-            self.workspace.warn("checks use $baseline, but there is none; add `baseline: FILE` to the gate")
+            advice = "add `baseline: FILE` to the gate, and run `nofluke accept`"
+            self.workspace.warn(f"checks use $baseline, but there is none; {advice}")
         elif auto and alone:
             advice = "name a file in `gate.baseline`, and create it with `nofluke accept`"
             self.workspace.warn(f"`trials: auto` saves calls only against a baseline: {advice}")

@@ -34,6 +34,10 @@ def baseline_for(
             return Baseline(side, source, flag, columns=columns)
     if wanted is not None:
         accept = accept_command(draft, store, "--baseline", shown(Path(wanted)))
+        if accept and not os.path.exists(wanted):
+            raise NoflukeError(
+                f"there is no file {wanted}", f"correct the path, or create it with `{accept}`"
+            )
         return Baseline(read_baseline(Path(wanted)), relative_path(Path(wanted), store), flag, accept=accept)
     if draft.loaded.suite.gate.baseline is None:
         return None
