@@ -46,7 +46,8 @@ def _needless_skips(run: RunRecord, case: CaseRecord) -> Iterator[str]:
     if not any(case.checks[position] in case.skipped_checks for position in case.baseline_checks):
         return
     if run.baseline is None:
-        yield "checks against $baseline were skipped, as there is none; add `baseline: FILE` to the gate"
+        fix = "add `baseline: FILE` to the gate, and run `nofluke accept`"
+        yield f"checks against $baseline were skipped, as there is none; {fix}"
     elif _lacks_outputs(case):
         label = run.baseline["label"]
         yield f"checks against $baseline were skipped, as {label} lacks outputs; save it from a stored run"
