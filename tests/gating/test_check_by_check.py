@@ -50,6 +50,7 @@ def test_a_check_that_falls_in_one_case_names_it_in_every_report(team, project):
     shown = project.cli("show", "--out", "r.md", "--out", "r.xml", "--out", "r.html").out
     assert "b  75% (-25 points)  mean 0.75 (-0.25)  regressed" in shown
     assert "regressed  bad  20/20 -> 10/20  check b" in shown
+    assert "Regressed: check b\n  example  bad, trial 0" in shown
     assert "regressed | 75% (-25 points) | 0.75 (-0.25) |" in (project.folder / "r.md").read_text()
     assert "<td><b>75%</b></td><td>-25 points</td>" in (project.folder / "r.html").read_text()
     (failure,) = ElementTree.parse(project.folder / "r.xml").iter("failure")

@@ -163,6 +163,7 @@ def changed_cases(comparison: Comparison, verbose: bool, *, with_quarantined: bo
     changes = [change for change in _changes(comparison) if verbose or change[0] in telling]
     shown = changes[: None if verbose else _ROWS]
     width = min(36, max((len(new.id) for _, (_, new) in shown), default=0))
+    yield from _fallen_check_lines(comparison, verbose)
     for word, (old, new) in shown:
         was, now = (
             "{passed}/{trials}".format(**counts) for counts in (_counts(old), _counts(new, whole=True))
@@ -189,7 +190,6 @@ def changed_cases(comparison: Comparison, verbose: bool, *, with_quarantined: bo
             yield cut(f"{'':<11}output: {example['output']}", "dim")
     if len(changes) > len(shown):
         yield plain(f"and {len(changes) - len(shown):,} more; --verbose lists them all", "dim")
-    yield from _fallen_check_lines(comparison, verbose)
     for why, ids in left_out(comparison, with_quarantined=with_quarantined).items():
         more = f" and {len(ids) - 5:,} more" if len(ids) > 5 and not verbose else ""
         yield Text.assemble(

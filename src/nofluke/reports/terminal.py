@@ -9,8 +9,8 @@ from nofluke.analysis.comparison import Comparison
 from nofluke.analysis.percent import percent, points
 from nofluke.analysis.summary import HeldOut, Summary, counts_of, has_recovered, state_of, worst
 from nofluke.core.data import count, text_of
-from nofluke.core.results import STATUSES, Tally
-from nofluke.reports.checks import check_lines, run_check_rows
+from nofluke.core.results import STATUSES, Tally, TrialRecord
+from nofluke.reports.checks import check_lines, fallen_checks, run_check_rows
 from nofluke.reports.comparisons import changed_cases, comparison_figures, variants_table
 from nofluke.reports.contests import contest_lines, is_whole_contest
 from nofluke.reports.judges import judge_lines
@@ -60,7 +60,7 @@ def _summary_lines(result: Result, verbose: bool) -> Iterator[RenderableType]:
         () if by_change else _cases(summary, verbose),
         _quarantined(summary),
         _comparison(compared, verbose) if compared and summary.finished else (),
-        _commonest_failure(result),
+        list(_hidden_failure(result, compared)) or _commonest_failure(result),
         map(warning_line, summary.warnings),
     )
     for section in sections:
@@ -240,21 +240,41 @@ def why(tally: Tally) -> str:
     return causes[0][1].reason if causes else ""
 
 
+def _hidden_failure(result: Result, compared: Comparison | None) -> Iterator[Text]:
+    """Show a failure of the check that regressed, which is news where the commonest failure is not."""
+    if compared is None or not result.summary.finished or not (fallen := fallen_checks(compared)):
+        return
+    case_id, name = fallen[0]["id"], fallen[0]["check"]
+    if sum(of.case.checks.count(name) for of in result.summary.visible if of.case.id == case_id) > 1:
+        return  # Another check of that name may be the one that failed.
+    for trial in result.trials(result.position_of(case_id)):
+        if grade := next((one for one in trial.grades if one.check == name and one.passed is False), None):
+            yield Text.assemble(("Regressed: ", "bold"), plain(f"check {name}"))
+            yield from _example(result, trial, grade.reason)
+            return
+
+
 def _commonest_failure(result: Result) -> Iterator[Text]:
     failure = result.summary.commonest_failure
     trial = result.trial(failure.position, failure.index) if failure else None
     if failure is None or trial is None or not result.case_of(trial).checks:
         return  # A file of outcomes has no reasons to compare.
-    case = result.case_of(trial)
     cause = f"check {failure.cause}" if trial.grades else failure.cause
     heading = "Commonest reason for no grade" if failure.status == "ungraded" else "Commonest failure"
     yield Text.assemble(
         (f"{heading}: ", "bold"),
         plain(f"{cause}, in {count(failure.trials, 'trial')} of {count(failure.cases, 'case')}"),
     )
+    yield from _example(
+        result, trial, trial.reason.removeprefix(f"{failure.cause}: " if trial.grades else "")
+    )
+
+
+def _example(result: Result, trial: TrialRecord, reason: str) -> Iterator[Text]:
+    case = result.case_of(trial)
     yield cut(f"  example  {case.id}, trial {trial.index}")
     if case.wordings[trial.wording] is not None:
         yield cut(f"  input    {text_of(case.wordings[trial.wording])}")
     if trial.grades:
         yield cut(f"  output   {text_of(trial.trace.output)}")
-    yield plain(f"  reason   {trial.reason.removeprefix(f'{failure.cause}: ' if trial.grades else '')[:300]}")
+    yield plain(f"  reason   {reason[:300]}")
