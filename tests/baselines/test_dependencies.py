@@ -204,6 +204,14 @@ def test_line_ends_and_the_folder_are_no_part_of_a_case(project):
     assert fingerprints(project, FILES, "\r\n") == before
 
 
+def test_another_suites_modules_are_not_taken_for_a_checks_helpers(project):
+    alone = fingerprints(project, FILES)
+    draft = Draft(project.folder / "suite.yaml")
+    sys.path.insert(0, str(project.write("other/helpers.py", "def polite(text): return 0\n").parent))
+
+    assert draft.plan(Selection(), None).cases[0].checks[0].fingerprint == alone["short"]
+
+
 def test_what_a_run_leaves_in_counters_is_no_edit(project):
     before = fingerprints(project, FILES)
     project.run(project.folder / "suite.yaml", trials=1)

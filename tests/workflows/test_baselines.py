@@ -109,6 +109,7 @@ def test_drift_fails_on_a_rise_beyond_its_share(project, cost, verdict):
         (lambda text: text.replace('"format": 2', '"format": 3'), "upgrade nofluke"),
         (lambda text: text.replace('"passed": 20', '"passed": 21'), "do not add up"),
         (lambda text: text.replace('"trials": 20', '"trials": "many"'), "damaged"),
+        (lambda text: text.replace('"mean": 1.0', '"mean": 1e308'), "damaged"),
         (lambda text: "{}", "not a baseline"),
     ],
 )

@@ -286,6 +286,9 @@ class _Walk:
             folders = list(source.path.absolute().parents)[imported.level - 1 : imported.level]
         else:
             folders = [Path(entry).absolute() for entry in sys.path if is_own(Path(entry).absolute())]
+            # Another suite's folder, with modules of the same names, may have come first on the path since.
+            around = [folder for folder in source.path.absolute().parents if folder in folders]
+            folders = [*around, *folders]
             if top := file_of(sys.modules.get(parts[0])):
                 folders.append(top.parent.parent if top.stem == "__init__" else top.parent)
         found = [path for folder in folders if (path := _module_at(folder.joinpath(*parts)))]

@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from nofluke.analysis.check_figures import patterns_fit
 from nofluke.analysis.sides import CaseFigures, Side, figures_from_data
@@ -21,14 +23,16 @@ FORMAT = 2
 _RESTORE = "restore it from version control, or remove it and run `nofluke accept`"
 _MEND = "run `nofluke accept`, which measures that case again"
 _CONFLICT = re.compile(r"^(?:<{7}|>{7}|={7}$)", re.M)
+_MOST_TRIALS = 10**6
+_Figure = Annotated[Amount, Field(le=1e30)]  # A larger one would overflow the statistics.
 _PUNCTUATION = re.compile(r"[\s,:]*")
 
 
 @dataclass(kw_only=True)
 class _Spread(Spec):
-    mean: Amount
-    sd: Amount
-    known: Count = 0
+    mean: _Figure
+    sd: _Figure
+    known: Annotated[Count, Field(le=_MOST_TRIALS)] = 0
 
 
 @dataclass(kw_only=True)
@@ -36,8 +40,8 @@ class _SavedCheck(Spec):
     fingerprint: str
     name: str = ""
     weight: Amount = 1.0
-    mean: Amount | None = None
-    sd: Amount = 0.0
+    mean: _Figure | None = None
+    sd: _Figure = 0.0
 
 
 @dataclass(kw_only=True)
@@ -173,7 +177,7 @@ def _entry(written: Any) -> Entry:
         raise NoflukeError(f"the `judge` of case {case.id!r} is damaged", _MEND)
     if case.checks:
         case.fingerprints.setdefault("checks", of_all(check.fingerprint for check in case.checks))
-    fits = case.passed + case.error + case.ungraded <= case.trials and 0 < case.trials <= 10**6
+    fits = case.passed + case.error + case.ungraded <= case.trials and 0 < case.trials <= _MOST_TRIALS
     if fits and all(len(pattern) == len(case.checks) for pattern in case.patterns):
         figures = figures_from_data(asdict(case))
         if patterns_fit(figures.patterns, len(figures.checks), figures.outcomes):
