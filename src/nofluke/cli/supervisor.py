@@ -18,7 +18,7 @@ from nofluke.processes.watchdog import POLL_SECONDS, Death
 
 _EXIT_SECONDS = 3.0  # For the user's exit handlers. Python itself would wait for ever for a stuck thread.
 _STOP_SECONDS = 15.0  # After Ctrl-C, for fixtures to tear down and the results so far to be printed.
-_STUCK_SECONDS = 2.0  # A child that is stuck for this long will do neither.
+_STUCK_SECONDS = 3.0  # A child that is stuck for this long will do neither.
 
 
 def supervise() -> int:

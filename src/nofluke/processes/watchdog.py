@@ -71,7 +71,9 @@ class Watchdog:
     @property
     def seconds_stuck(self) -> float:
         """Return for how long the child has been held up, beyond what an import may take."""
-        return max(self._threads_stuck, self._loop_stuck) - (_IMPORT_SECONDS if self._header.importing else 0)
+        # While no thread runs, the header still tells of an import that may be long over.
+        excused = _IMPORT_SECONDS if self._header.importing else 0
+        return max(self._threads_stuck, self._loop_stuck - excused)
 
     async def until_stuck(self) -> Death:
         """Return once a trial has held up the whole process for longer than its step may take."""
