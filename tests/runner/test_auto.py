@@ -88,11 +88,11 @@ def test_a_run_that_is_stopped_again_and_again_ends_as_one_that_never_was(projec
     assert (run.verdict, run.to_dict()["cases"]) == (whole.verdict, whole.to_dict()["cases"])
 
 
-def scripted(passes, trials="auto", kinds=0):
+def scripted(passes, trials="auto", kinds=0, crash=False):
     """Its cases pass the first so many of every 20 trials. The last `kinds` are regressions."""
 
     async def agent(number):
-        if not passes[number]:
+        if crash and not passes[number]:
             raise RuntimeError("crash")
         return "right" if nofluke.current().index % 20 < passes[number] else "wrong"
 
@@ -110,7 +110,9 @@ def test_a_dead_case_that_20_trials_catch_is_caught_in_no_more_calls(project, ca
     sound = [20] * (cases - 1)
     old = project.run(scripted([passed, *sound], trials=of))
 
-    fixed, run = (project.run(scripted([0, *sound], trials), baseline=old) for trials in (20, "auto"))
+    fixed, run = (
+        project.run(scripted([0, *sound], trials, crash=True), baseline=old) for trials in (20, "auto")
+    )
 
     assert (fixed.verdict, run.verdict) == ("failed", "failed")
     assert run.to_dict()["comparison"]["regressed"] == ["c0"]
