@@ -21,6 +21,7 @@ from nofluke.core.secrets import learn_secrets
 from nofluke.core.trace import ToolCall
 from nofluke.processes.child import Child
 from nofluke.processes.guard import OWNER
+from nofluke.processes.launch import launch
 from nofluke.processes.platform import require_posix, suite_folders
 from nofluke.processes.watchdog import Death
 
@@ -114,7 +115,7 @@ class Workers:
             context.waited += perf_counter() - began - limits.FIXTURE_SECONDS
 
     async def _start(self) -> Child:
-        worker = await Child.start("nofluke.agents.worker:serve")
+        worker = await Child.of(launch("nofluke.agents.worker:serve"))
         if not self._all:
             self._workspace.cleanup.push_async_callback(self._close)
         self._all.append(worker)

@@ -8,11 +8,13 @@ import asyncio
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 
 from nofluke.cli.output import STOP, no_verdict
 from nofluke.processes.child import Child
+from nofluke.processes.launch import Launched
 from nofluke.processes.recovery import Handover
 from nofluke.processes.watchdog import POLL_SECONDS, Death
 
@@ -21,33 +23,26 @@ _STOP_SECONDS = 15.0  # After Ctrl-C, for fixtures to tear down and the results 
 _STUCK_SECONDS = 3.0  # A child that is stuck for this long will do neither.
 
 
-def supervise() -> int:
-    """Carry out the command in `sys.argv`, and return its exit code."""
-    files = _inherited_files()
+def supervise(first: Launched, launch_next: Callable[[], Launched]) -> int:
+    """Have a child carry out the command in `sys.argv`, and return its exit code."""
     with _terminal_restored():
-        return asyncio.run(_Supervisor(files).run())
+        return asyncio.run(_Supervisor().run(chain([first], iter(launch_next, None))))
 
 
 class _Supervisor:
-    def __init__(self, files: list[int]) -> None:
-        self._files = files
+    def __init__(self) -> None:
         self._handover = Handover()
         self._child: Child | None = None
         self._signal: int | None = None
         self._stopping: asyncio.Task[None] | None = None
 
-    async def run(self) -> int:
+    async def run(self, children: Iterator[Launched]) -> int:
         loop = asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, self._interrupt, number)
         loop.add_signal_handler(signal.SIGTSTP, self._suspend)
         while self._signal is None:
-            try:
-                self._child = child = await Child.start(
-                    "nofluke.cli.command:serve", watched=True, pass_fds=self._files
-                )
-            except OSError as error:
-                return no_verdict(f"nofluke cannot start its process: {error}", "check the system's limits")
+            self._child = child = await Child.of(next(children))
             try:
                 code = await self._exit_code_of(child)
                 break
@@ -110,17 +105,6 @@ def _say(text: str) -> None:
     """Write to stderr, in place of any progress bar that a dead child left there with the cursor hidden."""
     with suppress(OSError):
         os.write(2, (f"\r\x1b[2K\x1b[?25h{text}" if os.isatty(2) else text).encode())
-
-
-def _inherited_files() -> list[int]:
-    """Return the files that the shell opened for the command, as it does for `<(...)`."""
-    files = []
-    with suppress(FileNotFoundError):
-        for descriptor in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
-            with suppress(OSError):  # The listing's own descriptor is closed by now.
-                if descriptor > 2 and os.get_inheritable(descriptor):
-                    files.append(descriptor)
-    return files
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from nofluke.core import limits
 from nofluke.core.errors import describe
 from nofluke.processes.board import AGENT, Entry, TrialKey
 from nofluke.processes.child import Child
+from nofluke.processes.launch import launch
 from nofluke.processes.watchdog import Death
 
 WaitTurn = Callable[[Pace], Awaitable[None]]
@@ -74,7 +75,7 @@ class Host:
 
     async def _start(self) -> "_Process":
         assert self._root is not None
-        child = await Child.start("nofluke.cluster.process:serve", watched=True, stdout=_STDERR)
+        child = await Child.of(launch("nofluke.cluster.process:serve", watched=True, stdout=_STDERR))
         child.send((self._parcel, os.path.realpath(self._root.name)))
         process = _Process(child, self._wait_turn)
         self._alive.add(process)

@@ -260,7 +260,14 @@ def redact_data(data: Any) -> Any:
     return _Redaction(room=0).data(data) if redaction.room < _LEARNED_AT_ONCE else blanked
 
 
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+# What json.dumps makes anew for each call, which takes longer than encoding a short trace.
+_pieces_of = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None, json.JSONEncoder().default, json.encoder.encode_basestring_ascii, None, ":", ",", False, False, True
+)
+
+
+def _encode(data: Any) -> str:
+    return "".join(_pieces_of(data, 0))
 
 
 def redacted_json(data: Any) -> str:

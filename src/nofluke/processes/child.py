@@ -1,75 +1,45 @@
 """A child process that runs the user's code, as its parent sees it. link.py is the child's side.
 
-The command's supervisor, `isolate` and Dask's workers all start theirs with this.
+The command's supervisor, `isolate` and Dask's workers all have one of these.
 """
 
 import asyncio
 import os
 import pickle
 import signal
-import socket
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+import threading
+from contextlib import suppress
 from typing import Any, Self
 
-from nofluke.processes.board import BoardReader
-from nofluke.processes.guard import OWNER, Guard
+from nofluke.processes.launch import Launched
 from nofluke.processes.link import LENGTH, framed
-from nofluke.processes.platform import python_command
 from nofluke.processes.watchdog import Death, Watchdog, suspects_on
 
 
 class Child:
-    """Leads a session of its own, so it hears of no Ctrl-C and yet can read the terminal.
-
-    However it or its parent ends, its processes and its temporary folders go with it.
-    """
+    """However it or its parent ends, its processes and its temporary folders go with it."""
 
     watchdog: Watchdog  # Only if it is watched.
 
-    def __init__(self, process: asyncio.subprocess.Process, guard: Guard, board: BoardReader | None) -> None:
-        self._process, self._guard, self._board = process, guard, board
+    def __init__(
+        self, launched: Launched, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self._process, _, self._guard, self._board = launched
+        self._reader, self._writer = reader, writer
         self._leaving = self._killed = False
         self._stuck: Death | None = None
+        if self._board:
+            self.watchdog = Watchdog(self._process.pid, self._board)
+        self.ended = asyncio.create_task(self._follow())  # Done once the process has gone, and all it left.
 
     @classmethod
-    async def start(
-        cls, function: str, *, watched: bool = False, stdout: int | None = None, pass_fds: Sequence[int] = ()
-    ) -> Self:
-        """Start a Python that calls `module:function` with its Link. Raises OSError if that cannot be done.
-
-        A `watched` child has a board, and is killed when one of its trials holds it up for too long.
-        """
-        with ExitStack() as undo:
-            guard = Guard()
-            undo.callback(guard.sweep)
-            board = BoardReader() if watched else None
-            if board:
-                undo.callback(board.close)
-            ours, theirs = socket.socketpair()  # Not standard output, which is the agent's to print on.
-            with theirs:
-                reader, writer = await asyncio.open_connection(sock=undo.enter_context(ours))
-                undo.callback(writer.transport.abort)
-                files = [theirs.fileno(), *([board.file] if board else [])]
-                process = await asyncio.create_subprocess_exec(
-                    *python_command("nofluke.processes.link:start", function, *files),
-                    stdout=stdout,
-                    pass_fds=[*files, *pass_fds],
-                    env={**os.environ, OWNER: guard.owner},
-                    start_new_session=True,
-                )
-            guard.watch_group(process.pid)
-            undo.pop_all()
-        child = cls(process, guard, board)
-        child._reader, child._writer = reader, writer
-        if board:
-            child.watchdog = Watchdog(process.pid, board)
-        child.ended = asyncio.create_task(child._follow())
-        return child
-
-    _reader: asyncio.StreamReader
-    _writer: asyncio.StreamWriter
-    ended: asyncio.Task[Death]  # Done once the process has gone, and all that it left.
+    async def of(cls, launched: Launched) -> Self:
+        try:
+            return cls(launched, *await asyncio.open_connection(sock=launched.link))
+        except BaseException:
+            launched.guard.sweep()
+            launched.process.wait()
+            raise
 
     @property
     def is_alive(self) -> bool:
@@ -108,7 +78,7 @@ class Child:
     async def _follow(self) -> Death:
         watching = asyncio.create_task(self._kill_when_stuck()) if self._board else None
         try:
-            code = await self._process.wait()
+            code = await self._exit_code()
         finally:
             if watching:
                 watching.cancel()
@@ -122,6 +92,19 @@ class Child:
         else:
             await asyncio.to_thread(self._guard.sweep)
         return death
+
+    async def _exit_code(self) -> int:
+        """Wait on a thread of its own. One from a pool would hold up the parent's exit."""
+        loop, exited = asyncio.get_running_loop(), asyncio.Event()
+
+        def wait() -> None:
+            self._process.wait()
+            with suppress(RuntimeError):  # The loop has been closed.
+                loop.call_soon_threadsafe(exited.set)
+
+        threading.Thread(target=wait, name="nofluke child", daemon=True).start()
+        await exited.wait()
+        return self._process.returncode
 
     async def _kill_when_stuck(self) -> None:
         self._stuck = await self.watchdog.until_stuck()

@@ -5,8 +5,6 @@ import signal
 import subprocess
 import sys
 
-from nofluke.core.errors import NoflukeError
-
 IS_POSIX = hasattr(os, "killpg") and hasattr(signal, "SIGKILL")
 # The folders that loading a suite put on sys.path. A module there may have the name of one that we need.
 suite_folders: list[str] = []
@@ -15,6 +13,8 @@ suite_folders: list[str] = []
 def require_posix(what: str) -> None:
     """Refuse `what` on a system that has no process groups."""
     if not IS_POSIX:
+        from nofluke.core.errors import NoflukeError  # Every command waits for this module's imports.
+
         raise NoflukeError(f"{what} needs a POSIX system", "use Linux or macOS, or WSL on Windows")
 
 

@@ -23,7 +23,8 @@ async def grade(
         context.case = replace(context.case, meta={**context.case.meta, **context.trace.meta})
     grades, lost = {} if grades is None else grades, False
     grades.update(context.carried or ())
-    for position, planned in sorted(enumerate(checks), key=lambda item: item[1].turn):
+    in_turn = sorted(enumerate(checks), key=lambda item: item[1].turn) if checks[1:] else enumerate(checks)
+    for position, planned in in_turn:
         if position not in grades and lost and Needs.A_CHANCE in planned.needs:
             grades[position] = Grade(planned.name, None, 0.0, "not asked, as the trial had already failed")
         elif position not in grades:

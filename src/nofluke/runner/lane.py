@@ -26,9 +26,11 @@ class Lane:
         self.alone = alone  # No other lane is at work.
         self.on_loop_thread = False  # For code that is bound to the thread that imported it.
         self._thread: TrialThread | None = None
+        self._last_async: object = None
 
     async def __call__(self, function: Callable[..., Any], /, *args: Any) -> Any:
-        if inspect.iscoroutinefunction(function):
+        if function is self._last_async or inspect.iscoroutinefunction(function):
+            self._last_async = function  # Asking takes longer than a quick agent does.
             result = function(*args)
         else:
             context = copy_context()

@@ -9,6 +9,7 @@ import atexit
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -36,20 +37,29 @@ _BLOCKING_SECONDS = 0.05
 class _TrialLoop(EventLoop):
     """Knows which trial each callback belongs to, and so which one is to blame when the loop is blocked."""
 
+    _closed: bool
+    _debug: bool
+    _ready: deque[asyncio.Handle]
+
     def call_soon(self, callback: Callable[..., Any], *args: Any, context: Any = None) -> asyncio.Handle:  # type: ignore[override]
-        return super().call_soon(_run_callback, callback, args, context=context)
+        if self._closed or self._debug:
+            return super().call_soon(_run_callback, callback, args, context=context)
+        # What the base class does, without its three calls. Every step of every trial comes through here.
+        handle = asyncio.Handle(_run_callback, (callback, args), self, context)
+        self._ready.append(handle)
+        return handle
 
 
 def _run_callback(callback: Callable[..., Any], args: tuple[Any, ...]) -> None:
-    activity, began = current_activity.get(), perf_counter()
+    activity, began, cells = current_activity.get(), perf_counter(), board.cells
     if activity is not None:
-        board.cells[RUNNING] = activity.row
+        cells[RUNNING] = activity.row
     try:
         callback(*args)
     finally:
-        if (seconds := perf_counter() - began) > _BLOCKING_SECONDS and board.cells[RUNNING]:
+        if (seconds := perf_counter() - began) > _BLOCKING_SECONDS and cells[RUNNING]:
             hold_up_trials(seconds, but=current_activity.get())
-        board.cells[RUNNING] = 0
+        cells[RUNNING] = 0
 
 
 # More than one only if runs overlap: in several threads, or when an agent starts a run of its own.
