@@ -1,4 +1,7 @@
-"""What each command does once its flags are parsed: call a workflow and print. Most return the exit code."""
+"""What each command does once its flags are parsed: call a workflow and print. Most return the exit code.
+
+What `run` does not need is imported where it is used, since start-up is most of a small run's time.
+"""
 
 import os
 import shlex
@@ -20,22 +23,17 @@ from nofluke.files.text import shown
 from nofluke.reports import documents
 from nofluke.reports.comparisons import comparison_document, comparison_lines
 from nofluke.reports.exports import check_targets, export, export_comparison
-from nofluke.reports.history import history_document, history_lines
 from nofluke.reports.markdown import comparison_markdown, runs_markdown
 from nofluke.reports.result import Result
 from nofluke.reports.step_summary import append_summary
 from nofluke.reports.terminal import run_lines
 from nofluke.reports.text import plain, warning_line
-from nofluke.reports.timeline import case_lines
 from nofluke.runner.loop import run_to_end
 from nofluke.store.store import Store, store_path
 from nofluke.workflows import results
 from nofluke.workflows.dry_run import estimate
-from nofluke.workflows.history import history as read_history
 from nofluke.workflows.options import Options
-from nofluke.workflows.regrade import prepare_regrade
 from nofluke.workflows.run import Group, execute, prepare
-from nofluke.workflows.saving import save_baseline
 
 
 def run(suites: list[str], flags: dict[str, Any], verbose: bool) -> int:
@@ -53,6 +51,8 @@ def run(suites: list[str], flags: dict[str, Any], verbose: bool) -> int:
 
 
 def regrade(wanted: str, suite: str | None, flags: dict[str, Any], verbose: bool) -> int:
+    from nofluke.workflows.regrade import prepare_regrade
+
     options = validated(Options, flags)
     if results.is_outcome_file(wanted) or results.is_baseline_file(wanted):
         raise NoflukeError(
@@ -64,6 +64,8 @@ def regrade(wanted: str, suite: str | None, flags: dict[str, Any], verbose: bool
 
 
 def show(wanted: str, case_id: str | None, flags: dict[str, Any], verbose: bool) -> int:
+    from nofluke.reports.timeline import case_lines
+
     options = validated(Options, flags)
     check_targets(options.out, [Path(wanted)])
     if case_id is None:
@@ -83,6 +85,9 @@ def show(wanted: str, case_id: str | None, flags: dict[str, Any], verbose: bool)
 
 
 def history(suite: str | None, limit: int, store: Path | None) -> None:
+    from nofluke.reports.history import history_document, history_lines
+    from nofluke.workflows.history import history as read_history
+
     runs = read_history(store_path(store), suite, limit)
     if output.as_json:
         output.document(history_document(runs))
@@ -109,6 +114,8 @@ def compare(before: str, after: str, flags: dict[str, Any], verbose: bool) -> in
 
 
 def baseline(wanted: str, target: Path, store: Path | None, columns: list[str] | None) -> None:
+    from nofluke.workflows.saving import save_baseline
+
     saved = save_baseline(wanted, store_path(store), target, parse_columns(columns))
     side, warnings = saved.side, redact_data(saved.warnings)
     trials = sum(case.outcomes.total for case in side.cases.values())

@@ -15,7 +15,6 @@ from importlib import import_module
 from types import FrameType
 from typing import Any
 
-from nofluke.core.secrets import hide_environment
 from nofluke.processes.activity import hold_up_trials
 from nofluke.processes.board import DEBUGGING, IMPORTING, THREAD_BEAT, board
 from nofluke.processes.guard import rely_on_parents_guard
@@ -63,6 +62,8 @@ class Link:
 
 def start(function: str, descriptor: str, board_file: str | None = None) -> None:
     """Set up a new child process, and call `module:function` with its link."""
+    from nofluke.core.secrets import hide_environment  # Not at the top, to keep the supervisor light.
+
     del sys.argv[1:]
     if sys.stderr is not None:
         faulthandler.enable()  # After a segfault, the line that it happened on is all there is to go by.
