@@ -27,7 +27,8 @@ def test_the_readmes_baseline_passes_the_same_agent_and_fails_a_worse_one(projec
     gated = suite.replace("gate: {pass_rate: 0.9}", "gate: {baseline: refunds.baseline.json}")
 
     assert project.run("refunds.yaml", seed=1).verdict == "passed"
-    assert project.cli("baseline", "--out", "refunds.baseline.json").code == 0
+    accepted = project.cli("accept", project.write("refunds.yaml", gated), "--seed", 1)
+    assert accepted.out.splitlines()[-1] in (ROOT / "README.md").read_text()
     assert project.run(gated, seed=2).verdict == "passed"
     worse = project.run(gated.replace("slip_rate: 0.04", "slip_rate: 0.4"), seed=2)
     assert worse.reason.startswith("Worse than refunds.baseline.json")

@@ -97,7 +97,7 @@ class RunRecord:
     regraded_group: list[str] = field(default_factory=list)  # For a regrade, the `group` of `regraded_from`.
     baseline: dict[str, Any] | None = None  # Its `digest` is None if it did not exist yet.
     judge: dict[str, Any] | None = None  # Its `name`, `fingerprint` and `calibration`.
-    rounds: list[int] | None = None  # With `trials: auto`, the trials that every case had at first, and now.
+    rounds: list[int] | None = None  # With `trials: auto`: a case's first and present trials, and the Method.
     holdout_look: int = 0  # Which of the suite's runs with held-out cases this is.
     gate: dict[str, Any] = field(default_factory=dict)
     selection: dict[str, Any] = field(default_factory=dict)
