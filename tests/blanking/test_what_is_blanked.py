@@ -34,7 +34,8 @@ def everything_written(project, suite, *flags):
     project.write("suite.yaml", json.dumps(ONE_CASE | suite))
     ran = project.cli("run", "suite.yaml", "-v", *EXPORTS, *flags)
     saved = project.cli("baseline", *flags[-1:], "--out", "out/baseline.json")
-    assert (ran.code, saved.code) == (1, 0), ran.err + saved.err
+    assert ran.code == 1, ran.err
+    assert saved.code == 0 or "the agent only crashed" in saved.err  # That refusal quotes the error.
     files = [*project.folder.glob("out/*"), *project.folder.glob(".nofluke/*")]
     return "\n".join([ran.out, ran.err, saved.out, saved.err, *(f.read_text("latin-1") for f in files)])
 

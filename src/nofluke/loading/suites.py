@@ -26,6 +26,7 @@ class LoadedSuite:
     agent_from: Path | None = None  # The suite file that gave a Prompt Spec its agent or its judge.
     borrowed: Any = field(default_factory=dict)  # The keys that came from there, as they stand in it.
     warnings: list[str] = field(default_factory=list)
+    is_spec: bool = False
 
     @property
     def folder(self) -> Path:
@@ -99,7 +100,7 @@ def _loaded_spec(
         written, lent = like(written, {**shared, **written}), {}
     suite, keys, warnings = suite_of(written, path, lent, lender, evaluators)
     borrowed = like(lent, {key: lent[key] for key in keys})
-    return LoadedSuite(validated(Suite, suite), path, suite, lender, borrowed, warnings)
+    return LoadedSuite(validated(Suite, suite), path, suite, lender, borrowed, warnings, is_spec=True)
 
 
 def _lent_by(source: str | os.PathLike[str]) -> tuple[Path, Any]:

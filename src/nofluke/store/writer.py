@@ -114,7 +114,7 @@ class TrialWriter:
 
 def outcome_columns(trial: TrialRecord) -> tuple[Any, ...]:
     marks, grades = marks_of(trial.grades), redacted_json(trial.grades)
-    if trial.status == "passed":
+    if trial.status == "passed" and not trial.reason:
         return trial.status, marks, trial.score, '""', '""', grades
     reason = redact(trial.reason)
     return trial.status, marks, trial.score, _as_json(_cause(trial, reason)), _as_json(reason), grades
@@ -122,6 +122,8 @@ def outcome_columns(trial: TrialRecord) -> tuple[Any, ...]:
 
 def _cause(trial: TrialRecord, reason: str) -> str:
     """What trials that went wrong in the same way have in common."""
+    if trial.status == "passed":
+        return ""
     for grade in trial.grades:
         if grade.passed is (False if trial.status == "failed" else None):
             return grade.check
