@@ -185,8 +185,8 @@ class Draft:
             marks = {
                 "input": self._input_fingerprint(wordings, copies),
                 "expected value": content_fingerprint(loaded.case.expected),
-                # A Prompt Spec's `meta` only carries the agent's tools, which are under test.
-                "meta": content_fingerprint({} if self.loaded.is_spec else loaded.case.meta),
+                # A Prompt Spec's `meta` carries the agent's tools. An edit stops a resume, but no comparison.
+                "tools" if self.loaded.is_spec else "meta": content_fingerprint(loaded.case.meta),
             }
         return wordings, copies, named(marks)
 
