@@ -18,6 +18,7 @@ def base_url(tmp_path_factory):
     log = tmp_path_factory.mktemp("server") / "log"
     with log.open("w") as file:
         arguments = [command, "serve", LIVE_MODEL, "--host", "127.0.0.1", "--port", str(port)]
+        arguments += ["--dtype", "float32"]  # Most CPUs emulate the model's bfloat16, many times slower.
         quiet = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
         server = subprocess.Popen(arguments, stdout=file, stderr=file, env=os.environ | quiet)
     try:
