@@ -71,6 +71,8 @@ def _changes(run: RunRecord, before: list[CaseRecord], plan: Plan) -> Iterator[s
     yield from (f"case {case_id} was added" for case_id in new if case_id not in old)
     for case_id in (case_id for case_id in old if case_id in new):
         was, now = replace(old[case_id], trials=old[case_id].fixed or old[case_id].trials), new[case_id]
+        if "tools" in now.fingerprints and "meta" in was.fingerprints:  # A Prompt Spec's run of 0.1.0.
+            was.fingerprints = {name.replace("meta", "tools"): one for name, one in was.fingerprints.items()}
         then, today = current(was.fingerprints), current(now.fingerprints)
         parts = sorted(then.keys() ^ today.keys())
         parts += [name for name in sorted(then) if differs(was.fingerprints, now.fingerprints, name)]
