@@ -133,7 +133,7 @@ class _RemoteTrials:
     async def _rival(self, position: int, index: int) -> Trace | str | None:
         """Awaited here: on a worker it would hold a thread, which the first variant's trial may need."""
         planned, find = self.plan.cases[position], self.plan.workspace.rival
-        if find and any(one.rival == "variant" for check in planned.checks for one in check.opinions):
+        if find and planned.needs_first_variant:
             try:
                 return await find(planned.id, index)
             except Ungraded as error:

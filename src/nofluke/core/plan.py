@@ -60,6 +60,11 @@ class PlannedCase:
     # If its answers are replayed: the run that got them, and the key that their seeds and wordings came from.
     origin: list[str] | None = None
 
+    @property
+    def needs_first_variant(self) -> bool:
+        """Whether a pairwise check compares its answers with those of the first variant."""
+        return any(one.rival == "variant" for check in self.checks for one in check.opinions)
+
 
 @dataclass(kw_only=True)
 class Plan:

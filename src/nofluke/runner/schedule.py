@@ -85,9 +85,9 @@ class _Ledger:
     def waits_for(self, first: "_Ledger", position: int, index: int) -> bool:
         """Whether a trial's pairwise check needs an answer that the first variant has yet to give."""
         planned = self.plan.cases[position]
-        compares = any(one.rival == "variant" for check in planned.checks for one in check.opinions)
         twins = (at for at, other in enumerate(first.plan.cases) if other.id == planned.id)
-        return compares and self is not first and any(first.is_coming(at, index) for at in twins)
+        waits = planned.needs_first_variant and self is not first
+        return waits and any(first.is_coming(at, index) for at in twins)
 
     def pending(self, positions: list[int]) -> Iterator[tuple["_Ledger", int, int]]:
         """One trial of every case, then the next, so that an outage or an early stop falls on all alike."""
