@@ -3,6 +3,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 from dataclasses import replace
 
@@ -162,7 +163,9 @@ def test_a_stuck_loop_is_named_at_once_and_a_second_ctrl_c_leaves_without_blamin
     said = process.stderr.readline()
 
     def has_left():
-        process.send_signal(signal.SIGINT)
+        for _ in range(200):  # Often enough that some arrive while the command is on its way out.
+            process.send_signal(signal.SIGINT)
+            time.sleep(0.001)
         return process.poll() is not None
 
     wait_for(has_left)

@@ -29,6 +29,24 @@ def supervise(first: Launched, launch_next: Callable[[], Launched]) -> int:
         return asyncio.run(_Supervisor().run(chain([first], iter(launch_next, None))))
 
 
+@contextmanager
+def _interrupts_sent_to(handle: Callable[[int], None]) -> Iterator[None]:
+    """Have the event loop call `handle` on Ctrl-C and SIGTERM, and ignore both from then on.
+
+    A later signal could only hide the exit code. `loop.add_signal_handler` will not do: it puts the
+    default action back when the loop closes.
+    """
+    loop = asyncio.get_running_loop()
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    for number in numbers:
+        signal.signal(number, lambda number, _: loop.call_soon_threadsafe(handle, number))
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_IGN)
+
+
 class _Supervisor:
     def __init__(self) -> None:
         self._handover = Handover()
@@ -37,10 +55,11 @@ class _Supervisor:
         self._stopping: asyncio.Task[None] | None = None
 
     async def run(self, children: Iterator[Launched]) -> int:
-        loop = asyncio.get_running_loop()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            loop.add_signal_handler(number, self._interrupt, number)
-        loop.add_signal_handler(signal.SIGTSTP, self._suspend)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTSTP, self._suspend)
+        with _interrupts_sent_to(self._interrupt):
+            return await self._run_children(children)
+
+    async def _run_children(self, children: Iterator[Launched]) -> int:
         while self._signal is None:
             self._child = child = await Child.of(next(children))
             try:
@@ -54,8 +73,6 @@ class _Supervisor:
                 elif not self._can_go_on(child, death):
                     fix = "look for an exit or a crash in what your files do on import, or in their threads"
                     return no_verdict(f"the process that runs your code {death} outside any trial", fix)
-        # From here on a signal could only hide the code, or print a traceback.
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
         return code if self._signal is None else 128 + self._signal
 
     async def _exit_code_of(self, child: Child) -> int:
