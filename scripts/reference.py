@@ -1,4 +1,4 @@
-"""Writes docs/reference.md from the code. Run with `make docs`."""
+"""Writes docs/reference/cli.md from the code. Run with `make docs`."""
 
 import dataclasses
 import inspect
@@ -13,11 +13,11 @@ from nofluke.cli.command import whole_app
 from nofluke.core.data import UNSET
 from nofluke.core.spec import field_names
 
-PAGE = Path(__file__).parents[1] / "docs/reference.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/cli.md"
 HEAD = """# Reference
 
 Every command and check. `make docs` writes this page from the code; [Commands](commands.md) and
-[Checks](checks.md) explain them.
+[Checks](../guides/checks.md) explain them.
 """
 
 

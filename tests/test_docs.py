@@ -12,7 +12,7 @@ import nofluke
 # A code block is a file if the text before it ends with the file's name and a colon.
 FILE = re.compile(r"`([\w./-]+\.\w+)`:\n\n```\w*\n(.*?)^```", re.DOTALL | re.MULTILINE)
 BLOCK = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def save_files_of(page, project):
@@ -50,7 +50,7 @@ def test_the_readmes_baseline_passes_the_same_agent_and_fails_a_worse_one(projec
     ],
 )
 def test_a_suite_in_the_manual_runs(project, page, suite, verdict):
-    save_files_of(f"docs/{page}.md", project)
+    save_files_of(f"docs/guides/{page}.md", project)
 
     run = project.run(suite, seed=1, concurrency=60)
 
@@ -62,7 +62,7 @@ def test_a_suite_in_the_manual_runs(project, page, suite, verdict):
     ("page", "suite", "calls"), [("agents", "sandboxed.yaml", 3), ("models", "suite.yaml", 10)]
 )
 def test_a_suite_that_needs_a_sandbox_or_a_provider_loads(project, monkeypatch, page, suite, calls):
-    save_files_of(f"docs/{page}.md", project)
+    save_files_of(f"docs/guides/{page}.md", project)
     monkeypatch.setenv("OPENAI_API_KEY", "never-sent")
 
     assert nofluke.run(suite, dry_run=True).to_dict()["calls"] == calls
@@ -85,7 +85,7 @@ def test_the_tutorial_catches_the_case_that_it_breaks(project):
 def test_the_reference_is_what_the_code_says():
     page = runpy.run_path(ROOT / "scripts/reference.py")["page"]()
 
-    assert (ROOT / "docs/reference.md").read_text() == page, "run `make docs`"
+    assert (ROOT / "docs/reference/cli.md").read_text() == page, "run `make docs`"
 
 
 def anchors_of(page):

@@ -1,4 +1,4 @@
-# Runs against any OpenAI-compatible server. docs/models.md shows how to start a small local one.
+# Runs against any OpenAI-compatible server. docs/guides/models.md shows how to start a small local one.
 #   OPENAI_BASE_URL=http://127.0.0.1:8000/v1 nofluke run examples/chat/suite.yaml
 name: chat
 agent:

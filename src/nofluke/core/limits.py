@@ -1,4 +1,4 @@
-"""Limits on input, set above real use. docs/limits.md lists them for users."""
+"""Limits on input, set above real use. docs/reference/limits.md lists them for users."""
 
 MB = 2**20
 
