@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from nofluke import assign
-from nofluke.analysis.experiments import Arm, Experiment, Units
-from nofluke.core.experiment import Design, Metric
+from nofluke.features.ab.analysis import Arm, Experiment, Units
+from nofluke.features.ab.design import Design, Metric
+from nofluke.features.ab.workflow import analyse
 from nofluke.stats.means import Sample
-from nofluke.workflows.experiments import analyse
 
 LOOKS, REPETITIONS, BAR = 30, 2000, 0.05
 

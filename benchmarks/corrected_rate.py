@@ -9,16 +9,16 @@ import random
 import sys
 from statistics import fmean
 
-from nofluke.analysis.calibration import FAIL, PASS, Calibration, Example, Standard
 from nofluke.analysis.judges import Judges
-from nofluke.analysis.opinions import Opinions, Said
+from nofluke.analysis.ratings import Rating, Ratings
 from nofluke.analysis.sampling import key_of, offered, strata_of
 from nofluke.analysis.summary import rate_of
-from nofluke.core.opinions import Opinion
+from nofluke.core.questions import Question
 from nofluke.core.results import CaseRecord, Label, RunRecord, Tally
-from nofluke.reports.calibration import entry_of
+from nofluke.features.calibrate.analysis import FAIL, PASS, Calibration, Example, Standard
+from nofluke.features.calibrate.report import entry_of
 
-OPINION = Opinion(by="judge", question="Is it good?", rubric="rubric", name="judge")
+QUESTION = Question(by="judge", text="Is it good?", rubric="rubric", name="judge")
 CASES, TRIALS = 10, 20
 RATES = (0.3, 0.7, 0.95)
 ERRORS = ((0.02, 0.02), (0.2, 0.05), (0.05, 0.2), (0.4, 0.1))  # False passes and false fails.
@@ -32,14 +32,14 @@ def once(
     def verdict(good: bool) -> bool:
         return dice.random() >= errors[1] if good else dice.random() < errors[0]
 
-    cases = [CaseRecord(id=f"c{n}", trials=TRIALS, opinions=[OPINION]) for n in range(CASES)]
+    cases = [CaseRecord(id=f"c{n}", trials=TRIALS, questions=[QUESTION]) for n in range(CASES)]
     tallies, said, truth = [Tally(case) for case in cases], [], {}
     for position, index in itertools.product(range(CASES), range(TRIALS)):
         spread = min(rate, 1 - rate) * (position / (CASES - 1) - 0.5)
         truth[cases[position].id, index] = good = dice.random() < rate + spread
         asked, passed = dice.random() < cheap, verdict(good)
         tallies[position].outcomes.add("passed" if asked and passed else "failed", 1)
-        said += [Said(position, index, OPINION, passed, True, None, index, ())] * asked
+        said += [Rating(position, index, QUESTION, passed, True, None, index, ())] * asked
     run = RunRecord(id="run", suite="suite", seed=dice.getrandbits(31))
     run.judge, given = {"fingerprint": "judge", "calibration": None}, []
     if source == "labels":
@@ -53,7 +53,7 @@ def once(
         made = Calibration(examples=examples, standard=Standard(), judge="judge", rubrics=["rubric"])
         run.judge["calibration"] = {"file": "record", "checks": [entry_of(made)]}
     plain = rate_of(tallies)
-    found = Judges(run, tallies, Opinions({"judge": said}), given).corrected((plain.value, plain.these_cases))
+    found = Judges(run, tallies, Ratings({"judge": said}), given).corrected((plain.value, plain.these_cases))
     return found[0].estimate[1] if found else None, plain.these_cases
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nofluke.analysis.check_figures import CheckFigures, outcomes_of
-from nofluke.analysis.comparison import Comparison
-from nofluke.analysis.sides import CaseFigures, Side
+from nofluke.analysis.check_stats import CheckStats, outcomes_of
+from nofluke.analysis.comparison import SnapshotComparison
+from nofluke.analysis.snapshots import CaseStats, RunSnapshot
 from nofluke.stats.decision import MOST_TRIALS, Rounds, first_rounds
 
 CASES, FAILING_CASES = 30, 3
@@ -56,10 +56,10 @@ def noisy(checks: int) -> Agent:
     return Agent(np.random.default_rng(checks).uniform(0.5 ** (1 / checks), 0.97, (CASES, checks)))
 
 
-def figures(row: int, checks: list[CheckFigures], *views: list[str]) -> CaseFigures:
+def figures(row: int, checks: list[CheckStats], *views: list[str]) -> CaseStats:
     """`views` are the trials that were fixed in advance, those of the common rounds, and all of them."""
     fixed, common, whole = (Counter(view) for view in views)
-    return CaseFigures(
+    return CaseStats(
         id=str(row),
         checks=checks,
         outcomes=outcomes_of(fixed),
@@ -73,9 +73,9 @@ def figures(row: int, checks: list[CheckFigures], *views: list[str]) -> CaseFigu
 
 def one_run(rng: np.random.Generator, was: Agent, now: Agent, *, auto: bool) -> tuple[bool, int]:
     """Return whether the run is called worse, and how often it called the agent."""
-    checks = [CheckFigures(name=str(at), fingerprint=str(at)) for at in range(was.rates.shape[1])]
+    checks = [CheckStats(name=str(at), fingerprint=str(at)) for at in range(was.rates.shape[1])]
     saved = [figures(row, checks, of, of, of) for row, of in enumerate(was.trials(rng, MOST_TRIALS))]
-    baseline = Side("baseline", {case.id: case for case in saved})
+    baseline = RunSnapshot("baseline", {case.id: case for case in saved})
     drawn = now.trials(rng, _LONGEST_STREAK if auto else MOST_TRIALS)
     first = first_rounds(len(saved)) if auto else MOST_TRIALS
     rounds, trials = Rounds(first, first), [first] * len(saved)
@@ -84,8 +84,8 @@ def one_run(rng: np.random.Generator, was: Agent, now: Agent, *, auto: bool) -> 
             figures(row, checks, of[:first], of[: rounds.now], of[:count])
             for row, (of, count) in enumerate(zip(drawn, trials, strict=True))
         )
-        run = Side("run", {case.id: case for case in cases}, rounds=rounds if auto else None)
-        comparison = Comparison(baseline, run)
+        run = RunSnapshot("run", {case.id: case for case in cases}, rounds=rounds if auto else None)
+        comparison = SnapshotComparison(baseline, run)
         if not auto or (following := comparison.next_trials()) == (rounds, trials):
             return comparison.decision().change == "worse" or bool(comparison.check_falls()), sum(trials)
         rounds, trials = following

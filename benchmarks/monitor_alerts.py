@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nofluke.analysis.evidence import measures
 from nofluke.core.gate import Drift
 from nofluke.core.suite import DEFAULT_TRIALS
+from nofluke.features.monitor.evidence import measures
+from nofluke.features.monitor.pooling import Pool, Rate, still_fallen
 from nofluke.stats.decision import ALPHA, CASE_SHARE
 from nofluke.stats.exact import Table, adjusted_fall_ps
-from nofluke.stats.pooling import Pool, Rate, still_fallen
 
 MONTH = 720  # Hourly rounds.
 BASELINE_TRIALS = 50

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nofluke.analysis.contests import Contest
-from nofluke.analysis.search import leader
-from nofluke.analysis.sides import side_of
+from nofluke.analysis.snapshots import snapshot_of
 from nofluke.analysis.summary import Summary
-from nofluke.core.results import CaseRecord, Outcomes, RunRecord, Sums, Tallies, Tally
+from nofluke.core.results import CaseRecord, RunRecord, StatusCounts, Sums, Tallies, Tally
+from nofluke.features.improve.search import leader
+from nofluke.features.improve.superiority import SuperiorityTest
 
 LIMIT = 0.05
 ROUNDS = 5
@@ -58,7 +58,7 @@ class Scenario(NamedTuple):
         tallies = []
         for number, (passed, scores) in enumerate(zip(*self.grading(rng, levels, self.trials), strict=True)):
             case = CaseRecord(id=str(number), trials=self.trials, holdout=holdout)
-            tally = Tally(case, Outcomes(int(passed.sum()), int((~passed).sum())))
+            tally = Tally(case, StatusCounts(int(passed.sum()), int((~passed).sum())))
             tally.sums["score"] = Sums(self.trials, float(scores.sum()), float(scores @ scores))
             tally.graded = bool((scores[passed] < 1).any())
             tallies.append(tally)
@@ -71,7 +71,7 @@ def _run(name: str, kind: str) -> RunRecord:
 
 def _wins(before: Tallies, after: Tallies, kind: str) -> bool:
     old, new = _run("before", kind), _run("after", kind)
-    contest = Contest(side_of(old, before), side_of(new, after), kind)
+    contest = SuperiorityTest(snapshot_of(old, before), snapshot_of(new, after), kind)
     return Summary(new, after, [], against_first=contest).verdict == "passed"
 
 

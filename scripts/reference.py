@@ -7,11 +7,11 @@ from pathlib import Path
 
 import typer.main
 
-from nofluke.checks.base import OutputClaim
+from nofluke.checks.base import OutputAssertion
 from nofluke.checks.parse import CLASSES
 from nofluke.cli.command import whole_app
+from nofluke.core.config import field_names
 from nofluke.core.data import UNSET
-from nofluke.core.spec import field_names
 
 PAGE = Path(__file__).parents[1] / "docs/reference/cli.md"
 HEAD = """# Reference
@@ -44,9 +44,11 @@ def checks() -> Iterator[str]:
     yield "| Key | In Python | Fields | What it does |\n|---|---|---|---|"
     for key, cls in CLASSES.items():
         if not cls.negated:
-            own = [field for field in dataclasses.fields(cls) if field.name not in field_names(OutputClaim)]
+            own = [
+                field for field in dataclasses.fields(cls) if field.name not in field_names(OutputAssertion)
+            ]
             fields = ", ".join(f"`{field.name}`{default_of(field)}" for field in own)
-            mark, summary = " *" * issubclass(cls, OutputClaim), inspect.getdoc(cls).partition("\n\n")[0]
+            mark, summary = " *" * issubclass(cls, OutputAssertion), inspect.getdoc(cls).partition("\n\n")[0]
             yield f"| `{key}`{mark} | `{cls.__name__}` | {fields} | {cell(summary)} |"
 
 

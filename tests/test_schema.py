@@ -26,7 +26,7 @@ def load(text):
 
 def test_it_accepts_every_suite_and_piece_of_one_in_the_examples_and_the_manual(errors):
     texts = [path.read_text() for path in ROOT.glob("examples/**/*.yaml") if "plugin" not in path.parts]
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
         texts += re.findall(r"^```yaml\n(.*?)^```", page.read_text(), re.S | re.M) * (page.stem != "plugins")
     documents = [one for one in map(load, texts) if isinstance(one, dict)]
     suites = [

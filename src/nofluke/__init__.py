@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nofluke import checks
-    from nofluke.core.assignment import assign
     from nofluke.core.case import Case
     from nofluke.core.errors import NoflukeError, Ungraded
     from nofluke.core.live import current, tool
     from nofluke.core.score import Score
     from nofluke.core.suite import Suite
     from nofluke.core.trace import ToolCall, Trace
+    from nofluke.features.ab.assignment import assign
+    from nofluke.features.prompt_spec.api import run_spec
     from nofluke.workflows.api import Comparison, Run, arun, compare, run
     from nofluke.workflows.expect import expect
-    from nofluke.workflows.spec import run_spec
 
 __all__ = [
     "Case",
@@ -53,11 +53,11 @@ _HOMES = {
     "Trace": "core.trace",
     "Ungraded": "core.errors",
     "arun": "workflows.api",
-    "assign": "core.assignment",
+    "assign": "features.ab.assignment",
     "current": "core.live",
     "expect": "workflows.expect",
     "run": "workflows.api",
-    "run_spec": "workflows.spec",
+    "run_spec": "features.prompt_spec.api",
     "tool": "core.live",
 }
 

@@ -156,4 +156,4 @@ def test_the_manual_names_the_version_that_is_tried(framework):
     pins = dict(line.split("==") for line in (HERE / "requirements" / f"{framework}.txt").read_text().split())
     package = framework.replace("_", "-")
 
-    assert f"`{package}` {pins[package]}" in (ROOT / "docs" / "traces.md").read_text()
+    assert f"`{package}` {pins[package]}" in (ROOT / "docs/guides/traces.md").read_text()

@@ -194,7 +194,9 @@ def test_too_much_output_is_an_error_of_that_trial_and_is_not_stored(project, ag
 
 
 def test_the_manual_states_each_limit():
-    stated = set(re.findall(r"\d[\d,]*\d(?: MB)?|\d(?: MB)?", (ROOT / "docs/reference/limits.md").read_text()))
+    stated = set(
+        re.findall(r"\d[\d,]*\d(?: MB)?|\d(?: MB)?", (ROOT / "docs/reference/limits.md").read_text())
+    )
 
     for name, value in vars(limits).items():
         if name.isupper() and name != "MB":

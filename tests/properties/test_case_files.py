@@ -12,13 +12,13 @@ from strategies import in_one_folder, texts, values
 
 import nofluke
 from nofluke.core.data import text_of, to_data
-from nofluke.loading.planning import Draft
+from nofluke.loading.planning import Planner
 
 
 def read_back(project, name, text, zipped=False):
     path = project.write(name + ".gz" * zipped, gzip.compress(text.encode()) if zipped else text.encode())
     suite = nofluke.Suite(agent=str, checks=[{"min_length": 1}], cases=[{"file": path.name}])
-    cases = [loaded.case for loaded in Draft(suite, with_agent=False).cases]
+    cases = [loaded.case for loaded in Planner(suite, with_agent=False).cases]
     return [{"id": c.id, "input": c.input, "expected": c.expected, "note": c.meta["note"]} for c in cases]
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from strategies import in_one_folder, texts, values
 
 from nofluke.core.results import STATUSES, CaseRecord, RunRecord, TrialRecord
-from nofluke.core.score import Grade
+from nofluke.core.score import CheckResult
 from nofluke.core.trace import ToolCall, Trace
 from nofluke.store.store import Store
 from nofluke.store.trials import tallies_of, trials_of
@@ -35,14 +35,16 @@ traces = st.builds(
     files=st.none() | objects,
     meta=objects,
 )
-grades = st.builds(Grade, st.just("check"), st.none() | st.booleans(), shares, any_text, st.lists(objects))
+grades = st.builds(
+    CheckResult, st.just("check"), st.none() | st.booleans(), shares, any_text, st.lists(objects)
+)
 endings = st.tuples(st.sampled_from(STATUSES), shares, any_text, st.lists(grades, max_size=1), traces)
 cases = st.builds(
     CaseRecord,
     id=any_text,
     trials=st.just(3),
     tags=st.lists(any_text, max_size=2),
-    wordings=st.lists(values, min_size=1, max_size=2),
+    variations=st.lists(values, min_size=1, max_size=2),
     expected=values,
     checks=st.just(["check"]),
 )

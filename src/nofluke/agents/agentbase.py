@@ -9,11 +9,11 @@ import aiohttp
 
 from nofluke.agents.agentbase_events import Transcript
 from nofluke.core.case import Case, conversation_of
+from nofluke.core.config import Config, Name
 from nofluke.core.data import json_in, to_data
 from nofluke.core.errors import NoflukeError, Ungraded, describe
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Agent, Context
-from nofluke.core.spec import Name, Spec
+from nofluke.core.protocols import Agent, TrialContext
 from nofluke.files.prompts import prompt_text
 from nofluke.models.credentials import read_key
 from nofluke.models.events import events_of
@@ -28,7 +28,7 @@ _RESERVED = ("message", "mode", "system", "version", "background", "streaming_to
 
 
 @dataclass(kw_only=True)
-class Hosted(Spec):
+class Hosted(Config):
     """Which agent runs. What is left out is the service's to choose."""
 
     mode: str | None = None
@@ -78,7 +78,7 @@ class AgentbaseAgent(Retrying, Agent):
                 "write the user's messages as `turns`",
             )
 
-    async def answer(self, context: Context) -> None:
+    async def answer(self, context: TrialContext) -> None:
         if not self._provider.key and self._endpoint.public.startswith(_AGENTBASE.rstrip("/")):
             raise NoflukeError("there is no API key for Agentbase", "set AGENTBASE_API_KEY")
         query = None

@@ -7,7 +7,7 @@ from nofluke.core.data import structured, text_of, to_data
 from nofluke.core.trace import ToolCall, Trace
 from nofluke.models.complaints import message_of
 from nofluke.traces.calls import BadTranscript, set_args, set_result
-from nofluke.traces.reported import read_figure
+from nofluke.traces.reported import read_metric
 
 
 class Transcript:
@@ -84,7 +84,7 @@ class Transcript:
     def _pay(self, written: Any) -> None:
         self._costs.append(None)  # One unreadable charge makes the total unknown.
         with suppress(BadTranscript):
-            self._costs[-1] = read_figure("cost", written)
+            self._costs[-1] = read_metric("cost", written)
         known = [cost for cost in self._costs if cost is not None]
         self._trace.cost = round(sum(known), 12) if len(known) == len(self._costs) else None
 

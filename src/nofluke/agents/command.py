@@ -12,13 +12,13 @@ from pydantic import Field
 from nofluke.agents.reply_fields import ReplyFields
 from nofluke.agents.streams import json_lines_of, read_stream
 from nofluke.core.case import input_of
+from nofluke.core.config import Name, given
 from nofluke.core.data import UNSET, json_in, quoted, text_of, to_data
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Agent, Context
+from nofluke.core.protocols import Agent, TrialContext
 from nofluke.core.references import Reference
 from nofluke.core.secrets import is_secret_name
-from nofluke.core.spec import Name, given
 from nofluke.core.waiting import NOTICE_AFTER_SECONDS, say_waiting
 from nofluke.files.descriptors import wait_out_shortage
 from nofluke.files.folders import contents_hash
@@ -73,7 +73,7 @@ class CommandAgent(Agent):
         env = {name: value for name, value in self._env.items() if not is_secret_name(name)}
         return {**given(self), "env": env, "scripts": self._hashes}
 
-    async def answer(self, context: Context) -> None:
+    async def answer(self, context: TrialContext) -> None:
         case, folder, argv = context.case, context.trial.folder, list(self.command)
         assert folder is not None
         for index, path in self._beside_suite.items():
@@ -101,7 +101,7 @@ class CommandAgent(Agent):
         else:
             self._read_output(exited.stdout.removesuffix("\n").removesuffix("\r"), context)
 
-    def _read_output(self, text: str, context: Context) -> None:
+    def _read_output(self, text: str, context: TrialContext) -> None:
         context.trace.output = reply = text
         if self.format == "json-lines":
             return read_stream(json_lines_of(text), self._fields, context)
@@ -109,7 +109,7 @@ class CommandAgent(Agent):
             raise AgentError(f"the command's output is not JSON (logs belong on stderr): {quoted(text)}")
         return self._fields.fill(to_data(reply, lenient=True), context)
 
-    def _read_stream(self, exited: Exited, context: Context) -> None:
+    def _read_stream(self, exited: Exited, context: TrialContext) -> None:
         events = []
         for line in exited.stdout.split("\n"):
             try:
@@ -145,7 +145,7 @@ class CommandAgent(Agent):
 class _RetryWatch:
     """Follows Claude Code's stream, whose retries of a failing API can outlast the trial's timeout."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: TrialContext) -> None:
         self._context = context
         self._pending = bytearray()
         self._since = 0.0

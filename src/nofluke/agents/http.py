@@ -9,13 +9,13 @@ import aiohttp
 from nofluke.agents.http_replies import read_reply
 from nofluke.agents.reply_fields import ReplyFields
 from nofluke.core.case import Case, conversation_of, input_of
+from nofluke.core.config import Name
 from nofluke.core.data import UNSET, to_data
 from nofluke.core.errors import AgentError, NoflukeError, TryAgain, describe
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Agent, Context
+from nofluke.core.protocols import Agent, TrialContext
 from nofluke.core.references import Reference, leaves
 from nofluke.core.secrets import is_secret_name
-from nofluke.core.spec import Name
 from nofluke.files.descriptors import shortage_behind
 from nofluke.models.complaints import message_of
 from nofluke.models.credentials import read_headers
@@ -67,14 +67,14 @@ class HttpAgent(Retrying, Agent):
                 f"send it whole with `body: {{messages: $messages}}`{session}",
             )
 
-    async def answer(self, context: Context) -> None:
+    async def answer(self, context: TrialContext) -> None:
         body = {"input": input_of(context.case)} if self.body is UNSET else self.body
         as_typed = isinstance(body, str) and "json" not in self._endpoint.headers["content-type"].lower()
         text = body if as_typed else json.dumps(to_data(body, lenient=True))
         encoded = str(text).encode(errors="replace")
         await self.with_retries(lambda: self._post(encoded, context), self._endpoint.host, context)
 
-    async def _post(self, body: bytes, context: Context) -> None:
+    async def _post(self, body: bytes, context: TrialContext) -> None:
         """The service is what is being tested, so of its failures only a 429 is tried again."""
         try:
             async with self._endpoint.post(body, context.workspace) as response:

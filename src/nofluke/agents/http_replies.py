@@ -8,14 +8,14 @@ from nofluke.agents.reply_fields import ReplyFields
 from nofluke.agents.streams import json_lines_of, raise_reported_error, read_stream
 from nofluke.core.data import UNSET, json_in, quoted, to_data
 from nofluke.core.errors import AgentError
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 from nofluke.models.events import Event, events_of
 from nofluke.models.web import body_of
 
 _JSON_LINES = ("ndjson", "jsonl", "jsonlines", "json-lines", "json-seq", "stream+json")
 
 
-async def read_reply(response: aiohttp.ClientResponse, fields: ReplyFields, context: Context) -> None:
+async def read_reply(response: aiohttp.ClientResponse, fields: ReplyFields, context: TrialContext) -> None:
     if response.content_type == "text/event-stream":
         return await _read_events(response, fields, context)
     reply = text = await body_of(response)
@@ -35,7 +35,7 @@ def _has_json_lines(text: str) -> bool:
     return rest.lstrip().startswith("{") and isinstance(json_in(first, fences=False), dict)
 
 
-async def _read_events(response: aiohttp.ClientResponse, fields: ReplyFields, context: Context) -> None:
+async def _read_events(response: aiohttp.ClientResponse, fields: ReplyFields, context: TrialContext) -> None:
     events: list[Event] = []
     try:
         async for event in events_of(response):

@@ -10,9 +10,9 @@ from typing import Any
 from nofluke.core.case import Case
 from nofluke.core.data import text_of
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded
-from nofluke.core.opinions import JudgeReply
 from nofluke.core.parts import Template, Workspace
-from nofluke.core.protocols import Agent, Context
+from nofluke.core.protocols import Agent, TrialContext
+from nofluke.core.questions import JudgeReply
 from nofluke.core.timing import answer_in_time
 from nofluke.models.chat import RAISE_THE_CAP
 from nofluke.processes.guard import folder_prefix
@@ -26,10 +26,10 @@ class SuiteJudge:
     prompt: str | None
     record: dict[str, Any]
 
-    async def ask(self, prompt: str, schema: dict[str, Any], context: Context) -> JudgeReply:
+    async def ask(self, prompt: str, schema: dict[str, Any], context: TrialContext) -> JudgeReply:
         """The prompt is the judge's input, and `$meta.schema` is the shape of the reply."""
         case = Case(id=context.case.id, input=prompt, meta={"schema": schema})
-        own = Context(
+        own = TrialContext(
             case, replace(context.trial, folder=None), context.workspace, context.call, context.timeout
         )
         with ExitStack() as stack:
@@ -53,7 +53,7 @@ class SuiteJudge:
         flaw = cut_off if trace.is_cut_off else trace.meta.get(FLAW)
         return JudgeReply(text, flaw, trace.model, trace.cost, trace.tokens)
 
-    async def _answer(self, workspace: Workspace, context: Context) -> None:
+    async def _answer(self, workspace: Workspace, context: TrialContext) -> None:
         agent = self.agent
         await (
             agent if isinstance(agent, Agent) else agent.bind(workspace, context.case, context.trial)

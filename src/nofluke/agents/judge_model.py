@@ -6,7 +6,7 @@ from typing import Any
 from nofluke.agents.judge import FLAW
 from nofluke.core.errors import AgentError, NoflukeError
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Agent, Context
+from nofluke.core.protocols import Agent, TrialContext
 from nofluke.files.prompts import prompt_text
 from nofluke.models.chat import Reply, Request
 from nofluke.models.endings import Ending
@@ -30,7 +30,7 @@ class JudgeModel(Model, Agent):
     def identity(self) -> Any:
         return {**self.behaviour(), "system": self._system}
 
-    async def answer(self, context: Context) -> None:
+    async def answer(self, context: TrialContext) -> None:
         reply, trace = await self._reply(context), context.trace
         trace.output, trace.model, trace.cost = reply.raw_text, reply.model, reply.cost
         if reply.ending is Ending.CUT_OFF:
@@ -40,7 +40,7 @@ class JudgeModel(Model, Agent):
         if reply.usage is not None:
             trace.input_tokens, trace.output_tokens = reply.usage.input_tokens, reply.usage.output_tokens
 
-    async def _reply(self, context: Context) -> Reply:
+    async def _reply(self, context: TrialContext) -> Reply:
         messages = [] if self._system is None else [{"role": "system", "content": self._system}]
         messages.append({"role": "user", "content": context.case.input})
         if self._has_schemas:

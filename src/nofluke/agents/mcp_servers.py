@@ -13,12 +13,12 @@ from typing import IO, Annotated, Any
 from pydantic import Field
 
 from nofluke.agents.tools import Usable
+from nofluke.core.config import Config
 from nofluke.core.data import clip, text_of
 from nofluke.core.errors import AgentError, NoflukeError, describe, missing_extra
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 from nofluke.core.secrets import hide_in_command, redact
-from nofluke.core.spec import Spec
 from nofluke.core.trace import ToolCall
 from nofluke.core.waiting import off_the_clock
 from nofluke.files.descriptors import shortage_behind, wait_out_shortage
@@ -28,7 +28,7 @@ START_SECONDS = 120  # A launcher such as npx may have to download the server fi
 
 
 @dataclass(kw_only=True)
-class McpServer(Spec):
+class McpServer(Config):
     """`command` runs in the suite's folder, with `env` and little else of the environment."""
 
     command: Annotated[list[str], Field(min_length=1)]
@@ -122,7 +122,7 @@ class _Running:
             listed += page.tools
         self.tools = [Usable(Offer(t.name, t.description, t.input_schema), self._call) for t in listed]
 
-    async def _call(self, call: ToolCall, context: Context) -> None:
+    async def _call(self, call: ToolCall, context: TrialContext) -> None:
         from mcp import ConnectionClosedError
 
         try:
@@ -189,7 +189,7 @@ class _Pool:
 
 
 @asynccontextmanager
-async def tools_of(servers: Sequence[McpServer], context: Context) -> AsyncIterator[list[Usable]]:
+async def tools_of(servers: Sequence[McpServer], context: TrialContext) -> AsyncIterator[list[Usable]]:
     """The servers' tools, for the length of one answer. Starting a server is not the agent's time."""
     pool = context.workspace.once("mcp servers", lambda: _Pool(context.workspace))
     held: list[_Running] = []

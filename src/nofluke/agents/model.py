@@ -10,11 +10,11 @@ from nofluke.agents.prompts import fill
 from nofluke.agents.shapes import shape_of
 from nofluke.agents.tools import Tool, Usable, by_name, carry_out
 from nofluke.core.case import Case, Message, chat_in, conversation_of
+from nofluke.core.config import NUMERIC
 from nofluke.core.data import UNSET, count, json_in, quoted, to_data
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Agent, Context
-from nofluke.core.spec import NUMERIC
+from nofluke.core.protocols import Agent, TrialContext
 from nofluke.core.trace import Trace
 from nofluke.files.prompts import prompt_text, refuse_unreadable_placeholders
 from nofluke.models.chat import RAISE_THE_CAP, Reply, Request
@@ -70,7 +70,7 @@ class ModelAgent(Model, Agent):
             self._worded(turn, case)
         self.admit_messages(self._asked(case))
 
-    async def answer(self, context: Context) -> None:
+    async def answer(self, context: TrialContext) -> None:
         trace, asked = context.trace, self._asked(context.case)
         trace.tool_calls, trace.steps = [], 0
         if self._prompt is not None:
@@ -88,7 +88,7 @@ class ModelAgent(Model, Agent):
         self._take_answer(reply, context)
 
     async def _steps(
-        self, history: list[Message | Reply], tools: dict[str, Usable], context: Context
+        self, history: list[Message | Reply], tools: dict[str, Usable], context: TrialContext
     ) -> Reply:
         system = [] if self._system is None else [{"role": "system", "content": self._system}]
         offers = [tool.offer for tool in tools.values()]
@@ -108,7 +108,7 @@ class ModelAgent(Model, Agent):
             f"ran out of steps: the model was still calling tools after {count(self.max_steps, 'step')}"
         )
 
-    def _take_answer(self, reply: Reply, context: Context) -> None:
+    def _take_answer(self, reply: Reply, context: TrialContext) -> None:
         context.trace.output = text = reply.text
         if reply.ending is Ending.CUT_OFF:
             if not text.strip() or self._shape:

@@ -17,7 +17,7 @@ from nofluke.core import live
 from nofluke.core.data import to_data
 from nofluke.core.parts import Workspace
 from nofluke.core.trace import Trace
-from nofluke.traces.figures import Spend
+from nofluke.traces.metrics import Spend
 from nofluke.traces.otel import read_spans
 from nofluke.traces.spans import Span, failure_of, standard_attributes
 

@@ -5,6 +5,7 @@ import re
 from importlib import import_module
 from typing import Any
 
+from nofluke.core.config import field_names, refuse_unknown_keys
 from nofluke.core.data import quoted
 from nofluke.core.errors import NoflukeError, placed, suggest
 from nofluke.core.located import like, place_of, rekeyed
@@ -12,7 +13,6 @@ from nofluke.core.parts import Template
 from nofluke.core.protocols import Agent
 from nofluke.core.references import with_references
 from nofluke.core.secrets import hide
-from nofluke.core.spec import field_names, refuse_unknown_keys
 from nofluke.files.env_file import env_file
 
 # Each kind lives in the module of its name, which is imported only if a suite uses it.

@@ -3,7 +3,7 @@
 from typing import Any
 
 from nofluke.core.trace import Trace
-from nofluke.traces.figures import Spend
+from nofluke.traces.metrics import Spend
 
 
 def price(spend: Spend) -> float | None:

@@ -12,15 +12,15 @@ from nofluke.agents import otel, sdk_waits
 from nofluke.agents.own_code import can_reach_tools, where_raised
 from nofluke.agents.pricing import add_cost, price
 from nofluke.agents.sdk_errors import as_ungraded
-from nofluke.agents.workers import Job, Workers, address_of, packed
+from nofluke.agents.workers import WorkerJob, Workers, address_of, packed
 from nofluke.core import live
 from nofluke.core.case import Case, input_of
+from nofluke.core.config import Name, given
 from nofluke.core.data import UNSET, NotData, text_of, to_data
 from nofluke.core.errors import AgentError, Ungraded, describe
 from nofluke.core.parts import Workspace
 from nofluke.core.paths import compile_path
-from nofluke.core.protocols import Agent, Context
-from nofluke.core.spec import Name, given
+from nofluke.core.protocols import Agent, TrialContext
 from nofluke.core.trace import Trace
 from nofluke.files.code import load_function, require_arguments, source_of
 from nofluke.files.prompts import prompt_text
@@ -76,10 +76,12 @@ class PythonAgent(Agent):
     def identity(self) -> Any:
         return {**given(self), "python": source_of(self._function, whole_file=True)}
 
-    async def answer(self, context: Context) -> None:
+    async def answer(self, context: TrialContext) -> None:
         case = context.case
         if self.isolate:
-            job = Job(_argument(case), case.messages is not None, self._fresh_params(), self.tool_calls_at)
+            job = WorkerJob(
+                _argument(case), case.messages is not None, self._fresh_params(), self.tool_calls_at
+            )
             return await self._workers.answer(job, context)
         function = partial(self._function, **self._fresh_params()) if self.params else self._function
         log, stated = live.ToolLog(), None
@@ -109,7 +111,7 @@ class PythonAgent(Agent):
     def _fresh_params(self) -> dict[str, Any]:
         return _fresh(self.params, lambda client: client)  # type: ignore[no-any-return]
 
-    async def _call(self, function: Callable[..., Any], log: live.ToolLog, context: Context) -> Any:
+    async def _call(self, function: Callable[..., Any], log: live.ToolLog, context: TrialContext) -> Any:
         argument = _argument(context.case)
         live.current_log.set(log)
         live.open_logs.add(log)
@@ -128,7 +130,7 @@ class PythonAgent(Agent):
             context.outage = None
             live.open_logs.discard(log)
 
-    def _read_result(self, result: Any, context: Context) -> None:
+    def _read_result(self, result: Any, context: TrialContext) -> None:
         said = context.case.messages or ()
         asked = [text_of(message.get("content")) for message in said if message.get("role") == "user"]
         # With `tool_calls_at`, plain data is kept as it is, because the suite has paths into it.
@@ -149,7 +151,7 @@ class PythonAgent(Agent):
                     f"an output had no {self.tool_calls_at!r}, so its tool calls are unknown"
                 )
 
-    def _add_what_was_seen(self, log: live.ToolLog, stated: Trace | None, context: Context) -> None:
+    def _add_what_was_seen(self, log: live.ToolLog, stated: Trace | None, context: TrialContext) -> None:
         """What the agent states outright comes first, then the spans, and then what its messages imply."""
         trace = context.trace
         spanned, span_calls = otel.read_log(log, context.workspace)

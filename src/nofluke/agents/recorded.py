@@ -11,12 +11,12 @@ from typing import Any
 
 from nofluke.agents.pricing import add_cost, price
 from nofluke.core.cells import cell_data, marked, tags_in, warn_of_alike
+from nofluke.core.config import Name
 from nofluke.core.data import quoted, text_of, to_data
 from nofluke.core.errors import NoflukeError, Ungraded, placed
 from nofluke.core.located import LocatedMap, like, place_of
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Agent, Context
-from nofluke.core.spec import Name
+from nofluke.core.protocols import Agent, TrialContext
 from nofluke.core.trace import Trace, trace_from_data, trace_to_data
 from nofluke.files.columns import Columns, read_columns
 from nofluke.files.rows import TABLES
@@ -25,7 +25,7 @@ from nofluke.files.totals import without_totals
 from nofluke.traces.calls import BadTranscript
 from nofluke.traces.documents import api_failure, load_trace_file, read_document
 from nofluke.traces.messages import read_messages
-from nofluke.traces.reported import FIGURES, read_calls, read_figure
+from nofluke.traces.reported import FIGURES, read_calls, read_metric
 
 _ANSWERS = ("output", "messages", "trace")
 _KNOWN = (*_ANSWERS, *FIGURES, "tool_calls", "error", "model", "input", "expected", "tags")
@@ -51,7 +51,7 @@ class RecordedAgent(Agent):
     def identity(self) -> Any:
         return {"recorded": self.rows.hash.hexdigest()}
 
-    async def answer(self, context: Context) -> None:
+    async def answer(self, context: TrialContext) -> None:
         trace = self.rows.trace(str(context.case.id), context.trial.index)
         if trace is None:
             raise Ungraded(f"{shown(self.rows.path)} has no row for this case")
@@ -150,7 +150,7 @@ class Recording:
         if "tool_calls" in filled:
             trace.tool_calls = read_calls(cell_data(data["tool_calls"]))
         for name in FIGURES.keys() & filled:
-            setattr(trace, name, read_figure(name, data[name]))
+            setattr(trace, name, read_metric(name, data[name]))
         if "model" in filled and isinstance(data["model"], str):
             trace.model = data["model"]
             add_cost(trace)

@@ -6,10 +6,10 @@ from typing import Any
 from nofluke.core.data import quoted, structured, to_data
 from nofluke.core.errors import AgentError
 from nofluke.core.paths import compile_path, find, may_match_several
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 from nofluke.traces.blocks import is_reasoning
 from nofluke.traces.calls import BadTranscript
-from nofluke.traces.reported import calls_at, read_figure
+from nofluke.traces.reported import calls_at, read_metric
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,13 @@ class ReplyFields:
         for path in filter(None, astuple(self)):
             compile_path(path)
 
-    def fill(self, reply: Any, context: Context) -> None:
+    def fill(self, reply: Any, context: TrialContext) -> None:
         trace = context.trace
         try:
             if self.tool_calls_at:
                 trace.tool_calls = calls_at(self.tool_calls_at, reply)
             if self.cost_at:
-                costs = [read_figure("cost", cost) for cost in find(self.cost_at, reply)]
+                costs = [read_metric("cost", cost) for cost in find(self.cost_at, reply)]
                 trace.cost = sum(costs) if costs and None not in costs else None
         except BadTranscript as error:
             raise AgentError(f"cannot read what the agent reported: {error}") from None
@@ -40,7 +40,7 @@ class ReplyFields:
             raise AgentError(f"the reply has no {self.output_at!r}: {quoted(reply, 200)}")
         self.warn_of_gaps(context)
 
-    def warn_of_gaps(self, context: Context) -> None:
+    def warn_of_gaps(self, context: TrialContext) -> None:
         for path, value, what in (
             (self.tool_calls_at, context.trace.tool_calls, "tool calls are"),
             (self.cost_at, context.trace.cost, "cost is"),

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 from nofluke.agents.sdk_errors import SDKS, runs_in, sdk_request_in
 from nofluke.core import live
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 from nofluke.core.waiting import SILENCE_NOTICE_SECONDS, say_waiting
 
 _LOOKS_IN_A_TIMEOUT = 16
@@ -48,7 +48,7 @@ wait_watcher: contextvars.ContextVar[Callable[[Wait | None], None]] = contextvar
 _thread: threading.Thread | None = None
 
 
-def note_wait(context: Context, wait: Wait | None) -> None:
+def note_wait(context: TrialContext, wait: Wait | None) -> None:
     """Blame the provider for a timeout if one request has gone unanswered for half of it."""
     context.outage = None
     if wait is not None and wait.seconds >= context.timeout / 2:

@@ -7,12 +7,12 @@ from nofluke.agents.stream_text import Piece, is_aside, joined
 from nofluke.core.data import UNSET, json_in, quoted, text_of, to_data
 from nofluke.core.errors import AgentError
 from nofluke.core.paths import find
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 from nofluke.core.trace import ToolCall
 from nofluke.models.complaints import message_of
 from nofluke.models.events import Event
 from nofluke.traces.calls import BadTranscript
-from nofluke.traces.reported import read_calls, read_figure
+from nofluke.traces.reported import read_calls, read_metric
 
 _ERROR_TYPES = ("error", "response.failed", "RUN_ERROR")
 _LAST_TYPES = {  # By the type of a protocol's first event: Anthropic's, OpenAI's Responses and AG-UI.
@@ -43,7 +43,7 @@ def raise_reported_error(event: Event) -> None:
         raise AgentError(f"the service reported an error: {message_of(event.data)}")
 
 
-def read_stream(events: list[Event], fields: ReplyFields, context: Context) -> None:
+def read_stream(events: list[Event], fields: ReplyFields, context: TrialContext) -> None:
     said_done = any(event.data == "[DONE]" for event in events)
     events = [event for event in events if event.data != "[DONE]" and event.name != "ping"]
     if not events:
@@ -54,7 +54,7 @@ def read_stream(events: list[Event], fields: ReplyFields, context: Context) -> N
             listed = [item if isinstance(item, list) else [item] for item in found]
             trace.tool_calls = _once_each([call for calls in listed for call in read_calls(calls)])
         if fields.cost_at and (found := _in_events(fields.cost_at, values)):
-            trace.cost = read_figure("cost", found[-1])
+            trace.cost = read_metric("cost", found[-1])
     except BadTranscript as error:
         raise AgentError(f"cannot read what the service reported: {error}") from None
     trace.output = _output([event.name for event in events], values, fields.output_at)

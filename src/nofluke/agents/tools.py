@@ -10,11 +10,11 @@ from pydantic import Field
 
 from nofluke.agents.sdk_errors import as_ungraded
 from nofluke.agents.shapes import Shape, shape_of
+from nofluke.core.config import Config
 from nofluke.core.data import UNSET, quoted, to_data
 from nofluke.core.errors import NoflukeError, describe
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Context
-from nofluke.core.spec import Spec
+from nofluke.core.protocols import TrialContext
 from nofluke.core.trace import ToolCall
 from nofluke.files.code import load_function, require_arguments, source_of
 from nofluke.models.chat import Offer
@@ -23,12 +23,12 @@ from nofluke.traces.calls import set_result
 
 class Usable(NamedTuple):
     offer: Offer
-    run: Callable[[ToolCall, Context], Awaitable[None]]  # Sets the call's result or error.
+    run: Callable[[ToolCall, TrialContext], Awaitable[None]]  # Sets the call's result or error.
     shape: Shape | None = None  # None if the tool checks its own arguments.
 
 
 @dataclass(kw_only=True)
-class Tool(Spec):
+class Tool(Config):
     """`returns` is a canned result. `python` is a function that gets the arguments by keyword."""
 
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")]
@@ -55,7 +55,7 @@ class Tool(Spec):
         does = self.returns if self.python is None else source_of(self._function, whole_file=True)
         return [self.name, self.description, self._offer.parameters, does]
 
-    async def _run(self, call: ToolCall, context: Context) -> None:
+    async def _run(self, call: ToolCall, context: TrialContext) -> None:
         try:
             result = self.returns
             if self.python is not None:
@@ -77,7 +77,7 @@ def by_name(tools: list[Usable]) -> dict[str, Usable]:
     return named
 
 
-async def carry_out(calls: list[ToolCall], tools: Mapping[str, Usable], context: Context) -> None:
+async def carry_out(calls: list[ToolCall], tools: Mapping[str, Usable], context: TrialContext) -> None:
     """All the calls of one step, side by side. One that cannot be made gets an error as its answer."""
     running = []
     for call in calls:

@@ -18,7 +18,7 @@ from nofluke.core.case import Case
 from nofluke.core.data import to_data
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded, describe
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 from nofluke.core.secrets import new_secrets
 from nofluke.core.trace import Trace
 from nofluke.files.code import load_function
@@ -78,7 +78,7 @@ class _Server:
                 NoflukeError(problem, "pass plain data, or define its class in a module of its own"),
             )
         case = Case(messages=job.argument) if job.is_conversation else Case(input=job.argument)
-        context = Context(case, trial, self._workspace, self._call, timeout)
+        context = TrialContext(case, trial, self._workspace, self._call, timeout)
         agent = PythonAgent(python=self._address, params=job.params, tool_calls_at=job.tool_calls_at)
         fixture = to_data(trial.fixture)
         live.current_trial.set(trial)

@@ -16,7 +16,7 @@ from nofluke.core import limits
 from nofluke.core.data import NotData, to_data
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded, describe
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 from nofluke.core.secrets import learn_secrets
 from nofluke.core.trace import ToolCall
 from nofluke.processes.child import Child
@@ -30,7 +30,7 @@ PLAIN_FIXTURE = "have the fixture yield a path or a URL that the agent opens, or
 _EXIT_SECONDS = 2.0  # For a worker's own exit handlers, at the end of the run.
 
 
-class Job(NamedTuple):
+class WorkerJob(NamedTuple):
     argument: Any
     is_conversation: bool
     params: dict[str, Any]
@@ -72,7 +72,7 @@ class Workers:
         self._idle: list[Child] = []
         self._all: list[Child] = []
 
-    async def answer(self, job: Job, context: Context) -> None:
+    async def answer(self, job: WorkerJob, context: TrialContext) -> None:
         try:
             to_data(context.trial.fixture)
         except NotData as error:
@@ -95,7 +95,7 @@ class Workers:
         if failure is not None:
             raise failure
 
-    async def _take(self, context: Context) -> Child:
+    async def _take(self, context: TrialContext) -> Child:
         while self._idle:
             if (worker := self._idle.pop()).is_alive:
                 return worker
@@ -136,7 +136,7 @@ class Workers:
         )
 
 
-async def _ask(worker: Child, request: bytes, context: Context) -> Exception | None:
+async def _ask(worker: Child, request: bytes, context: TrialContext) -> Exception | None:
     """Have a worker answer. Return how the agent failed, if it did and the worker can be used again."""
     environment = {name: value for name, value in os.environ.items() if name != OWNER}
     worker.send((request, environment, context.trial.folder or Path.cwd()))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-from nofluke.analysis.check_figures import CheckFigures
+from nofluke.analysis.check_stats import CheckStats
 from nofluke.analysis.matching import Pair
 from nofluke.core.patterns import ERROR, FAILED, NO_SAY, PASSED, SKIPPED, UNGRADED, Patterns, trials_with
 from nofluke.core.results import Tally
@@ -93,7 +93,7 @@ def check_changes(pairs: Sequence[Pair], falls: Sequence[Fall]) -> dict[str, Che
     }
 
 
-def _totals(checks: Sequence[CheckFigures]) -> dict[int, float]:
+def _totals(checks: Sequence[CheckStats]) -> dict[int, float]:
     return {at: check.values.size * check.values.mean for at, check in enumerate(checks) if check.values}
 
 
@@ -135,7 +135,7 @@ def cells_of(pairs: Sequence[Pair], *, ungraded_pass: bool) -> list[Cell]:
     return cells
 
 
-def check_keys(checks: Sequence[CheckFigures]) -> Iterator[tuple[str, int]]:
+def check_keys(checks: Sequence[CheckStats]) -> Iterator[tuple[str, int]]:
     """Tell a case's checks apart by name, and those of one name by their order."""
     seen: Counter[str] = Counter()
     for check in checks:

@@ -5,13 +5,13 @@ from functools import cached_property
 from typing import Literal
 
 from nofluke.analysis.check_changes import CheckChange, cells_of, check_changes
-from nofluke.analysis.duels import Duel
 from nofluke.analysis.matching import Pair, is_other_judge, match, two_judges
+from nofluke.analysis.pairwise import PairwiseResult
 from nofluke.analysis.percent import p_text, percent, points
-from nofluke.analysis.sides import CaseFigures, Side
+from nofluke.analysis.snapshots import CaseStats, RunSnapshot
 from nofluke.core.data import count
 from nofluke.core.patterns import UNGRADED
-from nofluke.core.results import FIGURES, Outcomes, Verdict
+from nofluke.core.results import METRICS, StatusCounts, Verdict
 from nofluke.stats import allocation, checks, decision, differences, means, repeats
 from nofluke.stats.checks import Cell, Fall
 from nofluke.stats.decision import Change, Decision, Evidence, Method, Rounds
@@ -26,13 +26,20 @@ Outcome = tuple[Change | Literal["undecided"], Verdict, str]
 _SMALLEST_SCORE_CHANGE = 0.01
 
 
-class Comparison:
+class SnapshotComparison:
     _any_judge = True  # Compare checks that two different judges graded.
     _follows_renames = False  # A run's copy of its baseline already has the ids of today.
 
-    def __init__(self, before: Side, after: Side, *, among: int = 1, duel: Duel | None = None) -> None:
+    def __init__(
+        self,
+        before: RunSnapshot,
+        after: RunSnapshot,
+        *,
+        among: int = 1,
+        pairwise: PairwiseResult | None = None,
+    ) -> None:
         """`among` is how many comparisons share the chance of a false alarm."""
-        self.before, self.after, self.duel = before, after, duel
+        self.before, self.after, self.pairwise = before, after, pairwise
         self.alpha = decision.ALPHA / among
         self.matching = match(before, after, any_judge=self._any_judge, renames=self._follows_renames)
         self.pairs, self.not_compared = self.matching.pairs, self.matching.not_compared
@@ -144,7 +151,11 @@ class Comparison:
     def _change(self, reading: Reading) -> Change:
         if self.check_falls("kind") or self.check_falls(reading):
             return "worse"
-        changes = self.decision(reading).change, self._score_change(reading), self.duel and self.duel.change
+        changes = (
+            self.decision(reading).change,
+            self._score_change(reading),
+            self.pairwise and self.pairwise.change,
+        )
         return "worse" if "worse" in changes else "better" if "better" in changes else "no_clear_difference"
 
     def _score_change(self, reading: Reading) -> Change:
@@ -226,15 +237,15 @@ class Comparison:
             if picked.picked_from is not None and picked.picked_from == other.run:
                 why = f"the cases of {picked.label} were picked for failing in {other.label}"
                 return "undecided", "undecided", f"{why}, so luck alone would make them look better"
-        kind, harsh = self._change("kind"), self._change("harsh")
-        if self.duel and self.duel.doubt and kind != "worse":
-            return "undecided", "undecided", f"{self.duel.doubt} ({self.duel.tally} against {label})"
-        if kind != harsh:
+        kind, worst_case = self._change("kind"), self._change("harsh")
+        if self.pairwise and self.pairwise.doubt and kind != "worse":
+            return "undecided", "undecided", f"{self.pairwise.doubt} ({self.pairwise.tally} against {label})"
+        if kind != worst_case:
             ungraded = count(self.ungraded, "ungraded trial")
             if not self.ungraded:
                 ungraded = f"ungraded checks in {count(self._ungraded_checks, 'trial')}"
             doubt = f"{ungraded} could change whether this is"
-            if harsh == "worse":
+            if worst_case == "worse":
                 return "undecided", "undecided", f"{doubt} worse than {label}"
             return (
                 "undecided",
@@ -291,9 +302,11 @@ class Comparison:
             grounds.append(f"{count(len(cases), 'case')} {'regressed' if worse else 'improved'}{listed}")
         if worse and self.check_falls():
             grounds.append(self._check_grounds())
-        if self.duel and self.duel.change == change:
-            named = f", above all in {', '.join(self.duel.regressed[:3])}" if self.duel.regressed else ""
-            grounds.append(f"pairwise, {self.duel.tally} (p = {p_text(self.duel.p)}){named}")
+        if self.pairwise and self.pairwise.change == change:
+            named = (
+                f", above all in {', '.join(self.pairwise.regressed[:3])}" if self.pairwise.regressed else ""
+            )
+            grounds.append(f"pairwise, {self.pairwise.tally} (p = {p_text(self.pairwise.p)}){named}")
         if not grounds and (score := self.shifts.get("score")):
             grounds.append(
                 f"the score {verb} from {score.before:.2f} to {score.after:.2f} (p = {p_text(score.p)})"
@@ -348,7 +361,7 @@ class Comparison:
         if self._would_go_on:
             return differences.detectable_drop(self.tables(), allocation.hurdles(rounds, self.alpha))
         tables = [(case.before, case.common) for case in self.evidence("as_shown")]
-        return differences.detectable_drop(tables, {0: rounds.overall_bar(self.alpha)})
+        return differences.detectable_drop(tables, {0: rounds.overall_threshold(self.alpha)})
 
     def samples(self, figure: str) -> list[tuple[Sample, Sample]]:
         known = [(old, new) for old, new in self.pairs if figure in old.samples and figure in new.samples]
@@ -357,7 +370,7 @@ class Comparison:
     @cached_property
     def shifts(self) -> dict[str, Shift]:
         """For each figure that both runs know."""
-        return {figure: means.shift(samples) for figure in FIGURES if (samples := self.samples(figure))}
+        return {figure: means.shift(samples) for figure in METRICS if (samples := self.samples(figure))}
 
     @property
     def warnings(self) -> list[str]:
@@ -381,14 +394,14 @@ class Comparison:
         return warnings
 
 
-def _count(outcomes: Outcomes, ungraded_pass: bool) -> Count:
+def _count(outcomes: StatusCounts, ungraded_pass: bool) -> Count:
     return outcomes.passed + ungraded_pass * outcomes.ungraded, outcomes.total
 
 
-def _has_scores(case: CaseFigures) -> bool:
+def _has_scores(case: CaseStats) -> bool:
     return "score" in case.samples or case.outcomes.ungraded == case.outcomes.total
 
 
-def _scores(case: CaseFigures, unknown_is_full: bool) -> Sample:
+def _scores(case: CaseStats, unknown_is_full: bool) -> Sample:
     known = case.samples.get("score", Sample(0, 0, 0))
     return known.joined(Sample(case.outcomes.total - known.size, float(unknown_is_full), 0))

@@ -3,9 +3,9 @@
 from functools import cached_property
 from typing import Literal
 
-from nofluke.analysis.comparison import Comparison
+from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.matching import is_other_judge, two_judges
-from nofluke.analysis.sides import CaseFigures, Side
+from nofluke.analysis.snapshots import CaseStats, RunSnapshot
 from nofluke.core.data import count
 from nofluke.core.fingerprints import same_judge
 from nofluke.core.results import Verdict
@@ -18,7 +18,7 @@ _LUCK = 0.1
 _FEWEST_COMPARED = 0.25  # Of the earlier run's cases.
 
 
-class GatedComparison(Comparison):
+class GatedComparison(SnapshotComparison):
     """Is undecided in place of passing if a case stopped passing, with too few trials to prove it.
 
     Checks that another judge graded are left out, and then only a failure on the rest is decided.
@@ -48,7 +48,7 @@ class GatedComparison(Comparison):
         return f"run `{self.before.accept}{' --all' * same_judge(*self.matching.judges)}`"
 
     @cached_property
-    def stopped_passing(self) -> list[CaseFigures]:
+    def stopped_passing(self) -> list[CaseStats]:
         """Return the cases that passed every trial before and fail every trial now, if that is unusual."""
         tables: list[Table] = [(case.before, case.whole) for case in self.evidence("kind")]
         return [self.pairs[row][1] for row in _stopped(tables)]
@@ -82,7 +82,7 @@ class RunComparison(GatedComparison):
 
     _follows_renames = True
 
-    def __init__(self, before: Side, after: Side, *, selected: bool) -> None:
+    def __init__(self, before: RunSnapshot, after: RunSnapshot, *, selected: bool) -> None:
         """`selected` says that the user chose some of the cases for one of the runs."""
         super().__init__(before, after)
         self._selected = selected

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from nofluke.analysis.duels import PositionBias, position_bias
-from nofluke.analysis.gates import Ruling
-from nofluke.analysis.opinions import Opinions, Said
+from nofluke.analysis.gates import GateResult
+from nofluke.analysis.pairwise import PositionBias, position_bias
+from nofluke.analysis.ratings import Rating, Ratings
 from nofluke.analysis.sampling import drawn, key_of, strata_of
 from nofluke.core.data import count
 from nofluke.core.results import Label, RunRecord, Tally
@@ -30,7 +30,7 @@ class Corrected:
 class Judges:
     run: RunRecord
     tallies: Sequence[Tally]  # Of the trials that were fixed in advance.
-    opinions: Opinions
+    questions: Ratings
     labels: Sequence[Label]
 
     def __post_init__(self) -> None:
@@ -42,9 +42,9 @@ class Judges:
         """Of each check that uses the judge."""
         found: dict[str, set[str]] = {}
         for tally in self.tallies:
-            for opinion in tally.case.opinions:
-                if opinion.by == "judge":
-                    found.setdefault(opinion.name, set()).add(opinion.rubric)
+            for question in tally.case.questions:
+                if question.by == "judge":
+                    found.setdefault(question.name, set()).add(question.rubric)
         return found
 
     @cached_property
@@ -67,7 +67,7 @@ class Judges:
             changed = "rubric or prompt" if same_judge else "judge or settings"
             why = f"is for another {changed}" if any(one["judge"] for one in entries) else "names no judge"
             return f"is not calibrated: {file} {why}; calibrate again", None
-        if new := [model for model in self.opinions.models if model not in entry["models"]]:
+        if new := [model for model in self.questions.models if model not in entry["models"]]:
             was = ", ".join(entry["models"]) or "another model"
             return f"is not calibrated: {file} is for {was}, but {new[0]} answered; calibrate again", None
         if entry["verdict"] != "passed":
@@ -84,47 +84,49 @@ class Judges:
             f"the judge{_of(names, len(self.rubrics))} {trouble}" for trouble, names in by_trouble.items()
         ]
 
-    def rulings(self) -> Iterator[Ruling]:
+    def gate_results(self) -> Iterator[GateResult]:
         """Leave the run undecided if its judge is known to be unfit, or must be calibrated and is not."""
         if self.run.gate.get("calibrated"):
             troubles = self._uncalibrated()
             yield (
-                Ruling("undecided", troubles[0]) if troubles else Ruling("passed", "the judge is calibrated")
+                GateResult("undecided", troubles[0])
+                if troubles
+                else GateResult("passed", "the judge is calibrated")
             )
         elif unfit := [
             name for name, (_, entry) in self.calibrations.items() if entry and entry["verdict"] == "failed"
         ]:
             fix = "improve it or its rubric, and calibrate again"
-            yield Ruling(
+            yield GateResult(
                 "undecided", f"the judge{_of(unfit, len(self.rubrics))} failed its calibration; {fix}"
             )
-        for name, said in self.opinions.said.items():
+        for name, said in self.questions.said.items():
             # Against a baseline or a variant, the comparison says this.
-            bias = position_bias([one for one in said if not one.opinion.rival])
+            bias = position_bias([one for one in said if not one.question.against])
             if bias and bias.is_blind:
                 why = f"in check {name}, the judge goes by the order of a pair and not by what it says"
-                yield Ruling("undecided", f"{why}, so no loss could show; use another judge")
+                yield GateResult("undecided", f"{why}, so no loss could show; use another judge")
 
     @cached_property
     def bias(self) -> PositionBias | None:
-        return position_bias([one for said in self.opinions.said.values() for one in said])
+        return position_bias([one for said in self.questions.said.values() for one in said])
 
     @property
-    def duel_outcomes(self) -> Counter[str]:
-        return Counter(one.outcome for said in self.opinions.said.values() for one in said if one.outcome)
+    def pairwise_outcomes(self) -> Counter[str]:
+        return Counter(one.outcome for said in self.questions.said.values() for one in said if one.outcome)
 
     @property
     def waiting(self) -> int:
         """Questions that a person has yet to answer."""
-        return sum(one.passed is None for said in self.opinions.of("person").values() for one in said)
+        return sum(one.passed is None for said in self.questions.of("person").values() for one in said)
 
     def warnings(self) -> Iterator[str]:
         yield from () if self.run.gate.get("calibrated") else self._uncalibrated()
-        if len(self.opinions.models) > 1:
-            yield f"the judge changed during the run: {', '.join(self.opinions.models)}"
+        if len(self.questions.models) > 1:
+            yield f"the judge changed during the run: {', '.join(self.questions.models)}"
         if self.bias and self.bias.warning:
             yield self.bias.warning
-        if any(tally.case.kind == "regression" and tally.case.rival_checks for tally in self.tallies):
+        if any(tally.case.kind == "regression" and tally.case.pairwise_checks for tally in self.tallies):
             yield "even an unchanged agent loses some pairs, so `pairwise` does not suit `kind: regression`"
         if self.waiting:
             yield f"{count(self.waiting, 'question')} to answer: nofluke label {self.run.id}"
@@ -132,8 +134,8 @@ class Judges:
     def corrected(self, judged: Estimate) -> list[Corrected]:
         """The run's pass rate with one check's errors taken out, for each check that has labels."""
         found = []
-        for name, said in self.opinions.of("judge").items():
-            if any(one.opinion.nested for one in said):
+        for name, said in self.questions.of("judge").items():
+            if any(one.question.nested for one in said):
                 continue
             deciding = [
                 one for one in said if one.decisive and one.trial < self.tallies[one.case].outcomes.total
@@ -149,12 +151,12 @@ class Judges:
     def _cases_rated(self) -> int:
         return sum(bool(tally.outcomes.total) for tally in self.tallies)
 
-    def _weight(self, said: Said) -> float:
+    def _weight(self, said: Rating) -> float:
         """A trial's part in the mean of the cases' rates."""
         return 1 / max(1, self.tallies[said.case].outcomes.total) / self._cases_rated
 
     def _by_labels(
-        self, name: str, said: list[Said], deciding: list[Said], judged: Estimate
+        self, name: str, said: list[Rating], deciding: list[Rating], judged: Estimate
     ) -> Corrected | None:
         cases = [tally.case for tally in self.tallies]
         # Only labels given on this run were drawn from this run's strata.
@@ -163,9 +165,9 @@ class Judges:
             for one in self.labels
             if (one.run, one.check) == (self.run.id, name)
         }
-        if len(own) < _FEWEST_LABELS or len({one.opinion.negated for one in said}) > 1:
+        if len(own) < _FEWEST_LABELS or len({one.question.negated for one in said}) > 1:
             return None
-        strata, negated, parts, used = strata_of(said, cases, self.run.seed), said[0].opinion.negated, {}, 0
+        strata, negated, parts, used = strata_of(said, cases, self.run.seed), said[0].question.negated, {}, 0
         for verdict in {one.passed for one in deciding}:
             sample = drawn(strata.get((verdict, True), []), own, cases)
             labels = share([(own[key_of(one, cases)] != negated, self._weight(one)) for one in sample])
@@ -176,7 +178,7 @@ class Judges:
         passes = parts.pop(not negated, (0.0, Share(1, 1)))
         return Corrected(name, corrected_by_strata(judged, passes, list(parts.values())), used, "labels")
 
-    def _by_record(self, name: str, deciding: list[Said], judged: Estimate) -> Corrected | None:
+    def _by_record(self, name: str, deciding: list[Rating], judged: Estimate) -> Corrected | None:
         entry = self.calibrations[name][1]
         if entry is None or entry["verdict"] == "undecided":
             return None
@@ -187,7 +189,7 @@ class Judges:
         if not all(error.size and error.value is not None for error in errors):
             return None
         asked = sum(map(self._weight, deciding))
-        passes = sum(self._weight(one) for one in deciding if one.passed == (not one.opinion.negated))
+        passes = sum(self._weight(one) for one in deciding if one.passed == (not one.question.negated))
         estimate = corrected_by_errors(judged, passes, asked, *errors)
         return Corrected(name, estimate, entry["labels"], "calibration") if estimate else None
 

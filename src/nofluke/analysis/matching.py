@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from nofluke.analysis.sides import CaseFigures, Side, difference_between, masked, with_checks
+from nofluke.analysis.snapshots import CaseStats, RunSnapshot, difference_between, masked, with_checks
 from nofluke.core.fingerprints import match_cases, same_judge, same_question
-from nofluke.core.results import Outcomes
+from nofluke.core.results import StatusCounts
 
-Pair = tuple[CaseFigures, CaseFigures]  # Where both have checks, they are the same ones in the same order.
+Pair = tuple[CaseStats, CaseStats]  # Where both have checks, they are the same ones in the same order.
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Matching:
     other_judge: set[str] = field(default_factory=set)  # The ids of cases whose judge has changed.
     judges: tuple[Mapping[str, Any], Mapping[str, Any]] | None = None  # Those of one such case, then and now.
 
-    def add(self, old: CaseFigures, new: CaseFigures, judges_differ: bool) -> str | None:
+    def add(self, old: CaseStats, new: CaseStats, judges_differ: bool) -> str | None:
         """Pair two cases on what they share. If that is nothing, return why."""
         edited = difference_between(old.fingerprints, new.fingerprints)
         by_check = bool(old.checks and new.checks) and same_question(old.fingerprints, new.fingerprints)
@@ -53,13 +53,13 @@ class Matching:
             old = with_checks(old, [was for was, _ in shared])
             new = with_checks(new, [at for _, at in shared])
         if new.skipped_trials:
-            unknown = Outcomes(ungraded=max(new.skipped_trials, old.outcomes.total))
+            unknown = StatusCounts(ungraded=max(new.skipped_trials, old.outcomes.total))
             new = replace(new, outcomes=unknown, common=unknown, whole=unknown)
         self.pairs.append((old, new))
         return None
 
 
-def match(before: Side, after: Side, *, any_judge: bool, renames: bool) -> Matching:
+def match(before: RunSnapshot, after: RunSnapshot, *, any_judge: bool, renames: bool) -> Matching:
     """Pair the cases of two sides. Unless `any_judge`, verdicts of two judges are not compared.
 
     With `renames`, a case whose id has changed is found by its content.
@@ -86,7 +86,7 @@ def match(before: Side, after: Side, *, any_judge: bool, renames: bool) -> Match
     return matching
 
 
-def _earlier_cases(before: Side, after: Side, renames: bool) -> dict[str, CaseFigures]:
+def _earlier_cases(before: RunSnapshot, after: RunSnapshot, renames: bool) -> dict[str, CaseStats]:
     """Return, by its id now, each case as the first side has it."""
     # A baseline file hides the ids of held-out cases.
     ids = {masked(case_id): case_id for case_id in after.cases} if _has_held_out(before) else {}
@@ -104,15 +104,15 @@ def _earlier_cases(before: Side, after: Side, renames: bool) -> dict[str, CaseFi
     }
 
 
-def _have_a_check_in_common(old: CaseFigures, new: CaseFigures) -> bool:
+def _have_a_check_in_common(old: CaseStats, new: CaseStats) -> bool:
     return not difference_between(old.fingerprints, new.fingerprints) or bool(shared_checks(old, new))
 
 
-def _has_held_out(side: Side) -> bool:
+def _has_held_out(side: RunSnapshot) -> bool:
     return any(case.holdout for case in side.cases.values())
 
 
-def shared_checks(old: CaseFigures, new: CaseFigures) -> list[tuple[int, int]]:
+def shared_checks(old: CaseStats, new: CaseStats) -> list[tuple[int, int]]:
     """Return the positions, then and now, of each check that was not edited."""
     waiting: dict[str, list[int]] = {}
     for position, check in enumerate(old.checks):

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from nofluke.analysis.check_figures import patterns_of
-from nofluke.analysis.gates import Ruling, has_threshold
+from nofluke.analysis.check_stats import patterns_of
+from nofluke.analysis.gates import GateResult, has_threshold
 from nofluke.core.data import count
 from nofluke.core.gate import Gate
 from nofluke.core.patterns import FAILED, PASSED, UNGRADED, trials_with
@@ -27,19 +27,19 @@ class _Newcomer(NamedTuple):
         return f"a check of {case}" if self.case.holdout else f"check {self.check} of {case}"
 
 
-def new_case_rulings(gate: Gate, tallies: Sequence[Tally], accept: str) -> Iterator[Ruling]:
+def new_case_results(gate: Gate, tallies: Sequence[Tally], accept: str) -> Iterator[GateResult]:
     """Rule on cases that are new or edited. `accept` says how to bring the baseline up to date."""
     cases = [
         _Newcomer(t.case, None, of.passed, of.failed + of.error, of.ungraded, has_threshold(gate, t.case))
         for t in tallies
-        if (of := t.unrivalled or t.outcomes).total
+        if (of := t.without_pairwise or t.outcomes).total
     ]
-    return _rulings(cases, "case", accept)
+    return _gate_results(cases, "case", accept)
 
 
-def new_check_rulings(
+def new_check_results(
     gate: Gate, tallies: Sequence[Tally], positions: Mapping[str, list[int]], accept: str
-) -> Iterator[Ruling]:
+) -> Iterator[GateResult]:
     """Rule on the new or edited checks of covered cases. A crash is the case's matter, and is left out."""
     checks = []
     for tally in tallies:
@@ -51,17 +51,17 @@ def new_check_rulings(
             if passed or failed or ungraded:
                 covered = name in gate.checks or has_threshold(gate, tally.case)
                 checks.append(_Newcomer(tally.case, name, passed, failed, ungraded, covered))
-    return _rulings(checks, "check", accept)
+    return _gate_results(checks, "check", accept)
 
 
-def _rulings(newcomers: list[_Newcomer], noun: str, accept: str) -> Iterator[Ruling]:
-    def ruling(verdict: Verdict, found: list[_Newcomer], said: str, advice: str = "") -> Ruling:
+def _gate_results(newcomers: list[_Newcomer], noun: str, accept: str) -> Iterator[GateResult]:
+    def gate_result(verdict: Verdict, found: list[_Newcomer], said: str, advice: str = "") -> GateResult:
         first = min(found, key=lambda one: one.case.holdout)
         ids = frozenset(one.case.id for one in found)
         trials = f"{first.passed} of {count(first.passed + first.failed + first.ungraded, 'trial')} passed"
         others = f", and the same goes for {count(len(ids) - 1, 'other case')}" if len(ids) > 1 else ""
         reason = f"{first.name} is new or edited and {said} ({trials}){others}"
-        return Ruling(verdict, f"{reason}; {advice}" if advice else reason, short=ids)
+        return GateResult(verdict, f"{reason}; {advice}" if advice else reason, short=ids)
 
     broken = [one for one in newcomers if not one.passed and not one.ungraded]
     held_to_all = [one for one in newcomers if not one.has_threshold]
@@ -70,11 +70,11 @@ def _rulings(newcomers: list[_Newcomer], noun: str, accept: str) -> Iterator[Rul
         one for one in newcomers if one.ungraded and (not one.passed or not (one.failed or one.has_threshold))
     ]
     if broken:
-        yield ruling("failed", broken, "never passed", f"fix it, or if that is expected, {accept}")
+        yield gate_result("failed", broken, "never passed", f"fix it, or if that is expected, {accept}")
     if flaky:
-        yield ruling("undecided", flaky, "flaky", f"if that rate is good enough, {accept}")
+        yield gate_result("undecided", flaky, "flaky", f"if that rate is good enough, {accept}")
     if unknown:
-        yield ruling("undecided", unknown, "has ungraded trials")
+        yield gate_result("undecided", unknown, "has ungraded trials")
     if newcomers and not any(one.failed or one.ungraded for one in newcomers):
         number = len({one.check or one.case.id for one in newcomers})
-        yield Ruling("passed", f"every trial of {count(number, f'new or edited {noun}')} passed")
+        yield GateResult("passed", f"every trial of {count(number, f'new or edited {noun}')} passed")

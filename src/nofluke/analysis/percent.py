@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from fractions import Fraction
 
 
-def percent(rate: float | Fraction, bars: Iterable[float] = ()) -> str:
+def percent(rate: float | Fraction, thresholds: Iterable[float] = ()) -> str:
     """With as many decimals as it takes not to be mistaken for a bar, for 0% or for 100%."""
     value = float(rate) * 100
-    marks = [round(bar * 100, 9) for bar in (*bars, 0, 1)]
+    marks = [round(threshold * 100, 9) for threshold in (*thresholds, 0, 1)]
     for decimals in range(1, 8):
         shown = round(value, decimals)
         if all(_side(shown, mark) == _side(round(value, 9), mark) for mark in marks):
@@ -21,10 +21,10 @@ def _side(value: float, mark: float) -> int:
     return (value > mark) - (value < mark)
 
 
-def mean_text(mean: float, bar: float | None = None) -> str:
+def mean_text(mean: float, threshold: float | None = None) -> str:
     """Write a mean value with two decimals, or as many as it takes not to be mistaken for its bar."""
     for decimals in range(2, 10):
-        if bar is None or _side(round(mean, decimals), bar) == _side(round(mean, 9), bar):
+        if threshold is None or _side(round(mean, decimals), threshold) == _side(round(mean, 9), threshold):
             break
     return f"{mean:.{decimals}f}"
 

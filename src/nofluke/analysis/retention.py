@@ -48,5 +48,5 @@ def _with_their_parts(ids: Iterable[str | None], by_id: dict[str, RunRecord]) ->
     while waiting:
         if (run := by_id.get(waiting.pop() or "")) and run.id not in found:
             found.add(run.id)
-            waiting += [*run.group, run.rival, run.regraded_from]
+            waiting += [*run.group, run.reference_run, run.regraded_from]
     return found

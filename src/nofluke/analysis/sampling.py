@@ -8,7 +8,7 @@ labels is a fair sample.
 from collections.abc import Container, Sequence
 from itertools import chain, zip_longest
 
-from nofluke.analysis.opinions import Said
+from nofluke.analysis.ratings import Rating
 from nofluke.core.data import digest
 from nofluke.core.results import CaseRecord
 
@@ -18,27 +18,27 @@ Key = tuple[str, int]  # A case's id, and a trial's index.
 _GAP = 5  # A label that lies beyond this many unlabelled trials was not drawn, but picked.
 
 
-def key_of(said: Said, cases: Sequence[CaseRecord]) -> Key:
+def key_of(said: Rating, cases: Sequence[CaseRecord]) -> Key:
     return cases[said.case].id, said.trial
 
 
-def strata_of(said: Sequence[Said], cases: Sequence[CaseRecord], seed: int) -> dict[Stratum, list[Said]]:
+def strata_of(said: Sequence[Rating], cases: Sequence[CaseRecord], seed: int) -> dict[Stratum, list[Rating]]:
     """Held-out cases are left out, since nobody is to read them."""
-    strata: dict[Stratum, list[Said]] = {}
+    strata: dict[Stratum, list[Rating]] = {}
     for one in sorted(said, key=lambda one: digest(["label", seed, *key_of(one, cases)])):
         if not cases[one.case].holdout:
             strata.setdefault((one.passed, one.decisive), []).append(one)
     return strata
 
 
-def offered(strata: dict[Stratum, list[Said]], cases: Sequence[CaseRecord]) -> list[Said]:
+def offered(strata: dict[Stratum, list[Rating]], cases: Sequence[CaseRecord]) -> list[Rating]:
     """Shuffled within blocks, or the order would give the judge's verdict away."""
     rounds = [[one for one in row if one] for row in zip_longest(*strata.values())]
     blocks = (list(chain(*rounds[start : start + 5])) for start in range(0, len(rounds), 5))
     return [one for block in blocks for one in sorted(block, key=lambda one: digest(key_of(one, cases)))]
 
 
-def drawn(stratum: Sequence[Said], labelled: Container[Key], cases: Sequence[CaseRecord]) -> list[Said]:
+def drawn(stratum: Sequence[Rating], labelled: Container[Key], cases: Sequence[CaseRecord]) -> list[Rating]:
     """The labelled trials that make a random sample of the stratum."""
     sample, gap = [], 0
     for one in stratum:
@@ -50,7 +50,7 @@ def drawn(stratum: Sequence[Said], labelled: Container[Key], cases: Sequence[Cas
 
 
 def weights_of(
-    strata: dict[Stratum, list[Said]], labelled: Container[Key], cases: Sequence[CaseRecord]
+    strata: dict[Stratum, list[Rating]], labelled: Container[Key], cases: Sequence[CaseRecord]
 ) -> dict[Key, float]:
     """How many trials each drawn label stands for. Any other label stands for its own trial alone."""
     weights: dict[Key, float] = {}

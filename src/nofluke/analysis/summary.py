@@ -5,20 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from nofluke.analysis.baseline_gates import drift_rulings, how_to_accept, lost_cases, missing_baseline
+from nofluke.analysis.baseline_gates import drift_results, how_to_accept, lost_cases, missing_baseline
 from nofluke.analysis.check_changes import CheckRate, check_rates
-from nofluke.analysis.comparison import Comparison
-from nofluke.analysis.contests import contest_rulings, is_yardstick
+from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.gated import GatedComparison
-from nofluke.analysis.gates import Ruling, idle_gates, rulings
+from nofluke.analysis.gates import GateResult, gate_results, idle_gates
 from nofluke.analysis.judges import Corrected, Judges
-from nofluke.analysis.new_cases import new_case_rulings, new_check_rulings
+from nofluke.analysis.new_cases import new_case_results, new_check_results
 from nofluke.analysis.percent import sentence
-from nofluke.analysis.skipped import skipped_case_rulings, skipped_check_rulings
+from nofluke.analysis.skipped import skipped_case_results, skipped_check_results
+from nofluke.core.config import given, validated
 from nofluke.core.data import count
 from nofluke.core.gate import Gate
-from nofluke.core.results import STATUSES, Outcomes, RunRecord, Status, Tallies, Tally, Verdict
-from nofluke.core.spec import given, validated
+from nofluke.core.results import STATUSES, RunRecord, Status, StatusCounts, Tallies, Tally, Verdict
+from nofluke.features.improve.superiority import contest_rulings, is_control
 from nofluke.stats import differences, intervals, repeats
 from nofluke.stats.repeats import Counts
 
@@ -95,7 +95,7 @@ class Summary:
         tallies: Tallies,
         seconds: Sequence[float],
         against_baseline: GatedComparison | None = None,
-        against_first: Comparison | None = None,
+        against_first: SnapshotComparison | None = None,
         judges: Judges | None = None,
     ) -> None:
         """`seconds` is sorted. `against_first` is a variant's comparison with the first variant."""
@@ -110,7 +110,7 @@ class Summary:
         self.judges = judges
         self.gate = validated(Gate, run.gate)
         self.planned = sum(tally.case.trials for tally in self.tallies if not tally.case.skipped)
-        self.outcomes = Outcomes(
+        self.outcomes = StatusCounts(
             *(sum(getattr(t.outcomes, status) for t in self.tallies) for status in STATUSES)
         )
         self.median_seconds, self.p95_seconds = _quantile(seconds, 0.5), _quantile(seconds, 0.95)
@@ -201,35 +201,35 @@ class Summary:
         return HeldOut(len(held), trials, rate, rate.value - tuned.value, interval)
 
     @cached_property
-    def rulings(self) -> list[Ruling]:
-        return list(self._rulings()) if self.finished else []
+    def gate_results(self) -> list[GateResult]:
+        return list(self._gate_results()) if self.finished else []
 
-    def _rulings(self) -> Iterator[Ruling]:
+    def _gate_results(self) -> Iterator[GateResult]:
         covered: set[str] | None = None
         if self.run.contest:
             yield from contest_rulings(self.run)
-            if is_yardstick(self.run):
+            if is_control(self.run):
                 return
             covered = {tally.case.id for tally in self.tallies}
         if self.tallies and not self._gated.whole:
-            yield Ruling("undecided", "every case of this run is quarantined, so nothing was checked")
+            yield GateResult("undecided", "every case of this run is quarantined, so nothing was checked")
             return
         if baseline := self.against_baseline:
             # Cases that the baseline lacks have rulings of their own, except in a run of the first release.
             covered = {new.id for _, new in baseline.pairs}
             covered.update(tally.case.id for tally in self.tallies if self.run.by_check)
-            yield from self._baseline_rulings(baseline)
+            yield from self._baseline_results(baseline)
         elif self.run.baseline is not None:
             covered = {tally.case.id for tally in self.tallies}
             yield missing_baseline(self.run)
         if self.against_first:
-            yield Ruling(self.against_first.gate_verdict, self.against_first.reason)
-        yield from rulings(self.gate, self._gated, covered)
-        yield from self.judges.rulings() if self.judges else ()
-        yield from skipped_case_rulings(self.gate, self._gated.whole)
-        yield from skipped_check_rulings(self.run, self.gate, self.rated)
+            yield GateResult(self.against_first.gate_verdict, self.against_first.reason)
+        yield from gate_results(self.gate, self._gated, covered)
+        yield from self.judges.gate_results() if self.judges else ()
+        yield from skipped_case_results(self.gate, self._gated.whole)
+        yield from skipped_check_results(self.run, self.gate, self.rated)
 
-    def _baseline_rulings(self, baseline: GatedComparison) -> Iterator[Ruling]:
+    def _baseline_results(self, baseline: GatedComparison) -> Iterator[GateResult]:
         run, matching = self.run, baseline.matching
         known = {new.id for _, new in baseline.pairs} | matching.other_judge
         newcomers = [t for t in self._gated.whole if t.case.id not in known] if run.by_check else []
@@ -238,28 +238,28 @@ class Summary:
         is_clean = not given(self.gate.drift) and all(state_of(t) == "passed" for t in newcomers)
         stands_alone = not known and any(t.outcomes.total for t in newcomers) and (is_chosen or is_clean)
         if known or not run.by_check:
-            yield Ruling(baseline.gate_verdict, baseline.reason)
+            yield GateResult(baseline.gate_verdict, baseline.reason)
         yield from lost_cases(run)
-        yield from drift_rulings(self.gate.drift, baseline) if baseline.pairs else ()
+        yield from drift_results(self.gate.drift, baseline) if baseline.pairs else ()
         if run.by_check:
             accept = how_to_accept(run)
-            yield from new_case_rulings(self.gate, newcomers, accept)
-            yield from new_check_rulings(self.gate, self._gated.whole, matching.new_checks, accept)
+            yield from new_case_results(self.gate, newcomers, accept)
+            yield from new_check_results(self.gate, self._gated.whole, matching.new_checks, accept)
             if not known and not stands_alone:
-                yield Ruling("undecided", f"{baseline.reason}; {accept}")
+                yield GateResult("undecided", f"{baseline.reason}; {accept}")
 
     @property
     def verdict(self) -> Verdict:
-        return worst([ruling.verdict for ruling in self.rulings] or ["undecided"])
+        return worst([gate_result.verdict for gate_result in self.gate_results] or ["undecided"])
 
     @property
     def reason(self) -> str:
         """The verdict's, in one sentence."""
-        if not self.rulings:
+        if not self.gate_results:
             done = f"{self.outcomes.total:,} of {count(self.planned, 'trial')}"
             return f"The run has not finished: {done} are done."
-        deciding = [ruling for ruling in self.rulings if ruling.verdict == self.verdict]
-        reason = min(deciding, key=lambda ruling: ruling.within_luck).reason
+        deciding = [gate_result for gate_result in self.gate_results if gate_result.verdict == self.verdict]
+        reason = min(deciding, key=lambda gate_result: gate_result.within_luck).reason
         if others := len(deciding) - 1:
             ending = {"passed": "met", "failed": "missed", "undecided": "undecided"}[self.verdict]
             reason += f"; {count(others, 'other gate')} {'is' if others == 1 else 'are'} {ending} too"
@@ -274,8 +274,8 @@ class Summary:
         warnings = []
         if self.finished and (idle := idle_gates(self.gate, self.rated)):
             warnings.append(f"no case that ran has {' or '.join(idle)}, so that gate was not applied")
-        missed = [ruling for ruling in self.rulings if ruling.verdict == "failed"]
-        if missed and all(ruling.within_luck for ruling in missed):
+        missed = [gate_result for gate_result in self.gate_results if gate_result.verdict == "failed"]
+        if missed and all(gate_result.within_luck for gate_result in missed):
             warnings.append(
                 "the bar was missed by no more than luck explains. A fixed bar near the agent's true rate "
                 "does that often; gate on a baseline instead (`gate.baseline`, `nofluke accept`)"

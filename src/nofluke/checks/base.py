@@ -11,17 +11,17 @@ from nofluke.checks import patterns
 from nofluke.checks.embedded import Unclear, find_in_output
 from nofluke.checks.typography import plain
 from nofluke.core import limits
+from nofluke.core.config import Name
 from nofluke.core.data import quoted, text_of
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
 from nofluke.core.paths import compile_path, may_match_several
-from nofluke.core.protocols import Check, Context, Needs
+from nofluke.core.protocols import Check, Needs, TrialContext
 from nofluke.core.references import leaves
 from nofluke.core.score import Score
-from nofluke.core.spec import Name
 from nofluke.files.folders import inner_path
 
-Finding = tuple[bool, str]  # Whether the claim holds, and the fact that shows it.
+AssertionResult = tuple[bool, str]  # Whether the claim holds, and the fact that shows it.
 
 
 class Missing(Exception):
@@ -29,7 +29,7 @@ class Missing(Exception):
 
 
 @dataclass(kw_only=True)
-class Claim(Check):
+class Assertion(Check):
     """A check that a statement holds, or with `not_`, that it does not."""
 
     negated: ClassVar[bool] = False
@@ -47,9 +47,9 @@ class Claim(Check):
         self._inverted = not self._inverted
 
     @abstractmethod
-    async def test(self, context: Context) -> Finding: ...
+    async def test(self, context: TrialContext) -> AssertionResult: ...
 
-    async def grade(self, context: Context) -> Score:
+    async def grade(self, context: TrialContext) -> Score:
         try:
             score = await self.score(context)
         except Missing as missing:
@@ -58,14 +58,14 @@ class Claim(Check):
             raise Ungraded("the reply was cut off at the token cap, so what it left out proves nothing")
         return score
 
-    async def score(self, context: Context) -> Score:
+    async def score(self, context: TrialContext) -> Score:
         holds, fact = await self.test(context)
         passed = holds != self.negated
         reason = f"{fact}, which is not allowed" if holds and self.negated else fact
         return Score(passed=passed, value=float(passed), reason=reason)
 
 
-C = TypeVar("C", bound=Claim)
+C = TypeVar("C", bound=Assertion)
 
 
 def negated(cls: type[C]) -> type[C]:
@@ -92,7 +92,7 @@ class Subject:
 
 
 @dataclass(kw_only=True)
-class OutputClaim(Claim):
+class OutputAssertion(Assertion):
     """A claim about the output, or about what `of`, `in_file`, `at` and `extract` pick."""
 
     at: Name | None = None
@@ -118,7 +118,7 @@ class OutputClaim(Claim):
     def needs(self) -> Needs:
         return Needs.NOTHING if self.in_file is None else Needs.FOLDER | Needs.AGENTS_FILES
 
-    async def subject(self, context: Context) -> Subject:
+    async def subject(self, context: TrialContext) -> Subject:
         if self.in_file is None:
             return await self.narrowed(Subject(self.of, getattr(context.trace, self.of)))
         return await self.narrowed(Subject(self.in_file, _text_in_folder(self.in_file, context)))
@@ -152,7 +152,7 @@ class OutputClaim(Claim):
         return Subject(f"the text extracted from {subject.label}", text)
 
 
-def _text_in_folder(name: str, context: Context) -> str:
+def _text_in_folder(name: str, context: TrialContext) -> str:
     folder = context.trial.folder
     assert folder is not None
     path = Path(os.path.realpath(folder / name))

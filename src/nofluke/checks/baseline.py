@@ -10,7 +10,7 @@ from nofluke.core import limits
 from nofluke.core.data import text_of
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.parts import Template
-from nofluke.core.protocols import Check, Context
+from nofluke.core.protocols import Check, TrialContext
 from nofluke.core.references import Reference
 from nofluke.core.score import Score
 from nofluke.core.secrets import MARK, redact_configured, redact_data
@@ -23,7 +23,7 @@ class BestMatch(Check):
     outputs: list[Any] = field(default_factory=list)
     duels: bool = False  # It is a pairwise judge.
 
-    async def grade(self, context: Context) -> Score:
+    async def grade(self, context: TrialContext) -> Score:
         if not self.outputs:
             return Score(passed=True, value=1.0, reason="skipped: there is no output to compare with")
         if MARK not in str(self.outputs):
@@ -41,7 +41,7 @@ class BestMatch(Check):
             )
         return score
 
-    async def _best_with(self, output: Any, context: Context) -> Score:
+    async def _best_with(self, output: Any, context: TrialContext) -> Score:
         trace = context.trace
         context.trace = replace(trace, output=output)
         try:
@@ -49,7 +49,7 @@ class BestMatch(Check):
         finally:
             context.trace = trace
 
-    async def _best(self, context: Context) -> Score:
+    async def _best(self, context: TrialContext) -> Score:
         if self.duels:  # The best match would be the weakest rival, so the trials take them in turn.
             turn = context.trial.index % len(self.outputs)
             score = await self._bound(self.outputs[turn], context).grade(context)
@@ -61,13 +61,13 @@ class BestMatch(Check):
             check = self._bound(saved, context)
             scores.append(await check.grade(context))
             if (
-                check.opinions() and scores[-1].passed != negated
+                check.questions() and scores[-1].passed != negated
             ):  # Settled, and each further one is paid for.
                 break
         # Negated, it must match none of them.
         return (min if negated else max)(scores, key=lambda score: (score.passed, score.value))
 
-    def _bound(self, saved: Any, context: Context) -> Check:
+    def _bound(self, saved: Any, context: TrialContext) -> Check:
         try:
             return self.template.bind(context.workspace, context.case, context.trial, saved)
         except NoflukeError as error:

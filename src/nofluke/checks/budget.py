@@ -3,20 +3,20 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from nofluke.checks.base import Claim, Finding
+from nofluke.checks.base import Assertion, AssertionResult
+from nofluke.core.config import Amount
 from nofluke.core.errors import Ungraded
-from nofluke.core.protocols import Context
-from nofluke.core.spec import Amount
+from nofluke.core.protocols import TrialContext
 
 
 @dataclass
-class Budget(Claim):
+class Budget(Assertion):
     main = "limit"
     figure: ClassVar[str]  # Of the trace.
     unit: ClassVar[str]
     limit: Amount
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         used = getattr(context.trace, self.figure)
         if used is None:
             raise Ungraded(f"the trial's {self.figure} figure is unknown, so {self.key} cannot be judged")
@@ -36,7 +36,7 @@ class MaxSeconds(Budget):
 
     key, figure, unit = "max_seconds", "seconds", "seconds"
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         in_time, reason = await super().test(context)
         if not in_time and (context.trace.seconds or 0) - context.held_up <= self.limit:
             blocked = f"other trials blocked the event loop for {context.held_up:.3g} of them"

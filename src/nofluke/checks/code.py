@@ -7,16 +7,16 @@ from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from nofluke.checks.base import Finding, OutputClaim
+from nofluke.checks.base import AssertionResult, OutputAssertion
 from nofluke.core.case import Case
+from nofluke.core.config import Share, given
 from nofluke.core.data import clip, quoted, to_data
 from nofluke.core.errors import Ungraded, describe
 from nofluke.core.fingerprints import Revised, revised
 from nofluke.core.live import Trial
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Context, Needs
+from nofluke.core.protocols import Needs, TrialContext
 from nofluke.core.score import Score
-from nofluke.core.spec import Share, given
 from nofluke.core.trace import Trace
 from nofluke.files.code import load_function, require_arguments, source_of
 from nofluke.files.dependencies import dependencies_of
@@ -33,7 +33,7 @@ class CheckContext:
 
 
 @dataclass
-class Python(OutputClaim):
+class Python(OutputAssertion):
     """Calls a function, sync or async, with a CheckContext.
 
     It returns a bool, a number in 0..1 (which passes from `min` up) or a Score, or raises AssertionError.
@@ -83,14 +83,14 @@ class Python(OutputClaim):
     def identity(self) -> Any:
         return {**given(self), "function": self._source}
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         score = await self._plain_score(context)
         return bool(score.passed), score.reason
 
-    async def score(self, context: Context) -> Score:
+    async def score(self, context: TrialContext) -> Score:
         return await (super().score(context) if self.negated else self._plain_score(context))
 
-    async def _plain_score(self, context: Context) -> Score:
+    async def _plain_score(self, context: TrialContext) -> Score:
         subject = await self.subject(context)
         checks = context.case.checks  # Left out of the copy: they may hold objects that cannot be copied.
         case = deepcopy(context.case, {id(checks): checks})

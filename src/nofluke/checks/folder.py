@@ -9,13 +9,13 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from nofluke.checks.base import Claim, Finding, Missing
+from nofluke.checks.base import Assertion, AssertionResult, Missing
 from nofluke.core.case import input_of
+from nofluke.core.config import NUMERIC, Name, given
 from nofluke.core.data import UNSET, clip, to_data
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Context, Needs
-from nofluke.core.spec import NUMERIC, Name, given
+from nofluke.core.protocols import Needs, TrialContext
 from nofluke.core.trace import trace_to_data
 from nofluke.files.descriptors import wait_out_shortage
 from nofluke.files.folders import contents_hash, copies_of, copy_in, inner_path
@@ -23,7 +23,7 @@ from nofluke.files.processes import Exited, require_program, run_command
 
 
 @dataclass
-class FileExists(Claim):
+class FileExists(Assertion):
     """Passes if the trial's folder has this file or folder. `*` and `**` match as in a shell."""
 
     key = "file_exists"
@@ -39,7 +39,7 @@ class FileExists(Claim):
     def needs(self) -> Needs:
         return Needs.FOLDER | Needs.AGENTS_FILES
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         folder = context.trial.folder
         assert folder is not None
         if os.path.exists(folder / self.path):
@@ -51,7 +51,7 @@ class FileExists(Claim):
 
 
 @dataclass
-class Command(Claim):
+class Command(Assertion):
     """Passes if this command exits with 0 in the trial's folder. It gets the case and trace as JSON on stdin.
 
     `files` are copied in first, after the agent has ended, over whatever it left in their place.
@@ -76,7 +76,7 @@ class Command(Claim):
     def needs(self) -> Needs:
         return Needs.FOLDER | Needs.LAST
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         folder, seconds, name = (
             context.trial.folder,
             self.timeout or context.timeout,
@@ -104,7 +104,7 @@ class Command(Claim):
             raise Missing(f"`{name}` {exited.how}{self._hint(context)}")
         return exited.code == 0, f"`{name}` {exited.how if exited.code else 'exited with 0'}"
 
-    def _hint(self, context: Context) -> str:
+    def _hint(self, context: TrialContext) -> str:
         """A file beside the suite is never used in place of one that the agent should have made."""
         for word in self.run:
             beside, inside = context.workspace.folder / word, Path(context.trial.folder or "", word)
@@ -113,7 +113,7 @@ class Command(Claim):
         return ""
 
 
-def _stdin(context: Context) -> str:
+def _stdin(context: TrialContext) -> str:
     case = context.case
     given = {
         "input": input_of(case),

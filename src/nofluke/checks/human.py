@@ -3,17 +3,17 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from nofluke.checks.base import Finding, OutputClaim
+from nofluke.checks.base import AssertionResult, OutputAssertion
 from nofluke.checks.judgement import keep_question, new_record
+from nofluke.core.config import Name
 from nofluke.core.errors import Ungraded
-from nofluke.core.opinions import Opinion
 from nofluke.core.parts import fingerprint
-from nofluke.core.protocols import Context, Needs
-from nofluke.core.spec import Name
+from nofluke.core.protocols import Needs, TrialContext
+from nofluke.core.questions import Question
 
 
 @dataclass
-class Human(OutputClaim):
+class Human(OutputAssertion):
     """Ungraded until a person answers the question with `nofluke label`. Yes is a pass."""
 
     key = "human"
@@ -26,13 +26,13 @@ class Human(OutputClaim):
         return {**super().identity(), "always": None}
 
     def needs(self) -> Needs:
-        return super().needs() | (Needs.NOTHING if self.always else Needs.A_CHANCE)
+        return super().needs() | (Needs.NOTHING if self.always else Needs.SKIP_IF_FAILED)
 
-    def opinions(self) -> list[Opinion]:
+    def questions(self) -> list[Question]:
         mark = fingerprint(self.written["question"])
-        return [Opinion(by="person", question=self.question, rubric=mark, negated=self.negated)]
+        return [Question(by="person", text=self.question, rubric=mark, negated=self.negated)]
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         subject = await self.subject(context)
-        keep_question(new_record(self.opinions()[0].rubric, subject.value, context), self)
+        keep_question(new_record(self.questions()[0].rubric, subject.value, context), self)
         raise Ungraded("waiting for a person's label; give it with `nofluke label`")

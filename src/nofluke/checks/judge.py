@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Annotated, Any, Literal
 
-from nofluke.checks.base import Finding, OutputClaim, Subject
+from nofluke.checks.base import AssertionResult, OutputAssertion, Subject
 from nofluke.checks.judge_pairs import judge_pair
 from nofluke.checks.judge_prompts import (
     VERSION,
@@ -18,15 +18,15 @@ from nofluke.checks.judge_prompts import (
 )
 from nofluke.checks.judgement import Judgement, keep_question
 from nofluke.core.case import Case, input_of
+from nofluke.core.config import NUMERIC, STRUCTURED
 from nofluke.core.data import UNSET, clip, quoted, text_of
 from nofluke.core.errors import NoflukeError
-from nofluke.core.opinions import Opinion
 from nofluke.core.parts import Workspace, fingerprint
-from nofluke.core.protocols import Context, Needs
+from nofluke.core.protocols import Needs, TrialContext
+from nofluke.core.questions import Question
 from nofluke.core.references import Reference
 from nofluke.core.score import Score
 from nofluke.core.secrets import MARK, redact
-from nofluke.core.spec import NUMERIC, STRUCTURED
 from nofluke.core.trace import Trace
 from nofluke.files.prompts import prompt_text
 
@@ -35,7 +35,7 @@ _Number = Annotated[float, NUMERIC]
 
 
 @dataclass
-class Judge(OutputClaim):
+class Judge(OutputAssertion):
     """Asks the suite's judge, in one of four forms: `checklist`, `criteria`, `reference` or `pairwise`."""
 
     key = "judge"
@@ -58,17 +58,17 @@ class Judge(OutputClaim):
         form = self._form()
         listed = self.checklist if form == "checklist" else self.criteria
         self._rubric = Rubric(form, () if listed is UNSET else _items(listed), self.scale or (1, 10))
-        self._bar = self._checked_bar()
+        self._threshold = self._checked_threshold()
         self._prompt = prompt_text(self.prompt, "prompt", workspace) or workspace.judge.prompt
         check_prompt(self._prompt or "", form)
         rival = self.written.get("pairwise")
         is_variant = isinstance(rival, dict) and list(rival) == ["variant"]
         self.variant = text_of(self.pairwise["variant"]) if is_variant else None
         is_baseline = isinstance(rival, Reference) and rival.root == "baseline"
-        self._rival: Literal["baseline", "variant"] | None = (
+        self._against: Literal["baseline", "variant"] | None = (
             "variant" if is_variant else "baseline" if is_baseline else None
         )
-        if self._rival and (self.in_file or (self.of != "output" and not is_variant)):
+        if self._against and (self.in_file or (self.of != "output" and not is_variant)):
             raise NoflukeError("the other side has saved only its output", "remove `in_file` and `of`")
         self._mark = rubric_of(self.written, workspace)
 
@@ -86,7 +86,7 @@ class Judge(OutputClaim):
             raise NoflukeError("`pairwise` takes neither `not_` nor `tool_calls`", "remove that")
         return forms[0]
 
-    def _checked_bar(self) -> float:
+    def _checked_threshold(self) -> float:
         form = self._rubric.form
         if (self.scale and form != "criteria") or (
             self.min is not None and form in ("checklist", "reference")
@@ -97,10 +97,12 @@ class Judge(OutputClaim):
         low, high = self._rubric.scale if form == "criteria" else (0, 1)
         if not low < high < 1e9:
             raise NoflukeError("`scale` should be the lowest score, then the highest", "write scale: [1, 10]")
-        bar = (low + (high - low) * 2 / 3 if form == "criteria" else 0.5) if self.min is None else self.min
-        if not low <= bar <= high:
-            raise NoflukeError(f"`min` is {bar:g}", f"put it between {low:g} and {high:g}")
-        return bar
+        threshold = (
+            (low + (high - low) * 2 / 3 if form == "criteria" else 0.5) if self.min is None else self.min
+        )
+        if not low <= threshold <= high:
+            raise NoflukeError(f"`min` is {threshold:g}", f"put it between {low:g} and {high:g}")
+        return threshold
 
     def identity(self) -> Any:
         return {**super().identity(), "always": None, "prompt": self.prompt and self._prompt}
@@ -110,39 +112,39 @@ class Judge(OutputClaim):
             check_slots(self._prompt, material_of(case, Trace(), {}))
 
     def needs(self) -> Needs:
-        return super().needs() | (Needs.NOTHING if self.always else Needs.A_CHANCE)
+        return super().needs() | (Needs.NOTHING if self.always else Needs.SKIP_IF_FAILED)
 
-    def opinions(self) -> list[Opinion]:
+    def questions(self) -> list[Question]:
         rubric = self._rubric
         low, high = rubric.scale
         question = {
             "checklist": f"Is {'any' if self.negated else 'all'} of this true of the output?",
-            "criteria": f"From {low:g} to {high:g}, does the output average {self._bar:.3g} or more on this?",
+            "criteria": f"From {low:g} to {high:g}, does the output average {self._threshold:.3g} or more on this?",
             "reference": f"Does the output agree with this?\n{text_of(self.reference)}",
-            "pairwise": f"Is the output {'better than' if self._bar > 0.5 else 'as good as'} the other one?",
+            "pairwise": f"Is the output {'better than' if self._threshold > 0.5 else 'as good as'} the other one?",
         }[rubric.form] + "".join(f"\n- {item}" for item in rubric.items)
         return [
-            Opinion(
+            Question(
                 by="judge",
-                question=question,
+                text=question,
                 rubric=self._mark,
                 calls=1 + (rubric.form == "pairwise"),
                 negated=self.negated,
-                rival=self._rival,
+                against=self._against,
                 variant=self.variant,
             )
         ]
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         return (await self._judged(context))[:2]
 
-    async def score(self, context: Context) -> Score:
+    async def score(self, context: TrialContext) -> Score:
         if self.negated:
             return await super().score(context)
         passed, reason, value = await self._judged(context)
         return Score(passed=passed, value=value, reason=reason)
 
-    async def _judged(self, context: Context) -> tuple[bool, str, float]:
+    async def _judged(self, context: TrialContext) -> tuple[bool, str, float]:
         subject = await self.subject(context)
         judgement = Judgement(self._rubric, self._mark, self._prompt, context, subject.value)
         keep_question(judgement.record, self)
@@ -174,17 +176,17 @@ class Judge(OutputClaim):
     def _scored(self, record: dict[str, Any]) -> tuple[bool, str, float]:
         (low, high), items = self._rubric.scale, record["items"]
         mean = fmean(item["score"] for item in items)
-        passed, weakest = mean >= self._bar - 1e-9, min(items, key=lambda item: item["score"])
-        fact = f"scored {mean:.4g} of {high:g}" + ("" if passed else f", under {self._bar:.4g}")
+        passed, weakest = mean >= self._threshold - 1e-9, min(items, key=lambda item: item["score"])
+        fact = f"scored {mean:.4g} of {high:g}" + ("" if passed else f", under {self._threshold:.4g}")
         if len(items) > 1:
             fact += f"; lowest is {weakest['item'].partition(': ')[0]}, {weakest['score']:g}"
         said = " ".join(dict.fromkeys(filter(None, [weakest["reason"], record.get("feedback")])))
         return passed, _because(fact, said), (mean - low) / (high - low)
 
-    async def _paired(self, judgement: Judgement, own: str, context: Context) -> tuple[bool, str, float]:
+    async def _paired(self, judgement: Judgement, own: str, context: TrialContext) -> tuple[bool, str, float]:
         other = text_of(self.pairwise)
         if self.variant is not None:
-            find = context.workspace.rival
+            find = context.workspace.reference_trace
             rival = await find(str(context.case.id), context.trial.index) if find else None
             if rival is None:
                 return True, f"skipped: variant {self.variant} has no passing answer in this trial", 0.5
@@ -192,7 +194,7 @@ class Judge(OutputClaim):
         if MARK in other:  # It was blanked when it was stored, and that must not tell the two apart.
             own = redact(own)
         value, reason = await judge_pair(judgement, own, other, context)
-        return value >= self._bar, reason, value
+        return value >= self._threshold, reason, value
 
 
 def rubric_of(written: Mapping[str, Any], workspace: Workspace) -> str:

@@ -3,13 +3,13 @@
 from nofluke.checks.judge_prompts import material_of
 from nofluke.checks.judgement import Judgement
 from nofluke.core.data import clip, digest, quoted
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 from nofluke.core.trace import Trace
 
 _VALUES = {"won": 1.0, "tied": 0.5, "lost": 0.0}
 
 
-async def judge_pair(judgement: Judgement, own: str, other: str, context: Context) -> tuple[float, str]:
+async def judge_pair(judgement: Judgement, own: str, other: str, context: TrialContext) -> tuple[float, str]:
     """The value of `own`, and the reason."""
     outcome, why = "tied", "they are the same"
     if own.strip() != other.strip():
@@ -24,7 +24,7 @@ async def judge_pair(judgement: Judgement, own: str, other: str, context: Contex
     return _VALUES[outcome], f"{outcome} against {quoted(other, 60)} ({why})"
 
 
-async def _ask(judgement: Judgement, own: str, other: str, place: str, context: Context) -> str:
+async def _ask(judgement: Judgement, own: str, other: str, place: str, context: TrialContext) -> str:
     a, b = (own, other) if place == "A" else (other, own)
     await judgement.ask(material_of(context.case, Trace(), {"output A": a, "output B": b}))
     said = judgement.record["items"][-1]

@@ -6,14 +6,14 @@ from nofluke.checks.judge_prompts import Material, Rubric, asked_again, output_f
 from nofluke.checks.judge_replies import Unreadable, Verdicts, read_reply
 from nofluke.core.data import clip, quoted, to_data
 from nofluke.core.errors import NoflukeError, Ungraded
-from nofluke.core.opinions import JudgeReply
-from nofluke.core.protocols import Check, Context
+from nofluke.core.protocols import Check, TrialContext
+from nofluke.core.questions import JudgeReply
 from nofluke.core.references import Reference, leaves
 
 _FIELDS = {"criteria": "score", "pairwise": "winner"}
 
 
-def new_record(rubric: str, subject: Any, context: Context) -> dict[str, Any]:
+def new_record(rubric: str, subject: Any, context: TrialContext) -> dict[str, Any]:
     """It joins the grade at once, so that what was paid for is kept even if no verdict comes."""
     record: dict[str, Any] = {"rubric": rubric, "passed": None, "items": [], "replies": []}
     record |= {"model": None, "cost": 0.0, "tokens": 0}
@@ -26,11 +26,13 @@ def new_record(rubric: str, subject: Any, context: Context) -> dict[str, Any]:
 def keep_question(record: dict[str, Any], check: Check) -> None:
     """A case keeps one question for a person to label by, but a reference may differ from trial to trial."""
     if any(isinstance(leaf, Reference) and leaf.root != "expected" for leaf in leaves(dict(check.written))):
-        record["question"] = check.opinions()[0].question
+        record["question"] = check.questions()[0].text
 
 
 class Judgement:
-    def __init__(self, rubric: Rubric, mark: str, prompt: str | None, context: Context, subject: Any) -> None:
+    def __init__(
+        self, rubric: Rubric, mark: str, prompt: str | None, context: TrialContext, subject: Any
+    ) -> None:
         self._rubric, self._prompt, self._context = rubric, prompt, context
         self.record = new_record(mark, subject, context)
 

@@ -7,16 +7,16 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from nofluke.checks.base import Claim, Finding, Missing
+from nofluke.checks.base import Assertion, AssertionResult, Missing
 from nofluke.core.case import Case
 from nofluke.core.errors import NoflukeError, Ungraded
-from nofluke.core.opinions import Opinion
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Context, Needs
+from nofluke.core.protocols import Needs, TrialContext
+from nofluke.core.questions import Question
 
 
 @dataclass
-class Group(Claim):
+class Group(Assertion):
     main = "checks"
     settled_by: ClassVar[bool]  # One inner result of this kind decides the whole.
     checks: Annotated[list[Any], Field(min_length=1)]
@@ -25,7 +25,7 @@ class Group(Claim):
         return Needs(reduce(or_, (check.needs() for check in self.checks)))
 
     def prepare(self, workspace: Workspace) -> None:
-        if any(opinion.by == "person" or opinion.rival for opinion in self.opinions()):
+        if any(question.by == "person" or question.against for question in self.questions()):
             problem = f"`human`, or `pairwise` against a baseline or variant, cannot stand inside {self.key}"
             raise NoflukeError(problem, "make it a check of its own")
         if self.negated:
@@ -40,10 +40,10 @@ class Group(Claim):
         for check in self.checks:
             check.admit(case)
 
-    def opinions(self) -> list[Opinion]:
-        return [replace(opinion, nested=True) for check in self.checks for opinion in check.opinions()]
+    def questions(self) -> list[Question]:
+        return [replace(question, nested=True) for check in self.checks for question in check.questions()]
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         reasons: list[str] = []
         unknown: Ungraded | None = None
         missing = False

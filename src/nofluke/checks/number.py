@@ -5,16 +5,16 @@ from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
 from typing import Any
 
-from nofluke.checks.base import Finding, Missing, OutputClaim
+from nofluke.checks.base import AssertionResult, Missing, OutputAssertion
 from nofluke.checks.numerals import ARITHMETIC, last_number
 from nofluke.core.data import UNSET, clip, quoted, text_of
 from nofluke.core.errors import NoflukeError
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 
 
 @dataclass
-class Number(OutputClaim):
+class Number(OutputAssertion):
     """Passes if the number is `equals`, give or take `tolerance`, and within `min` and `max`.
 
     `relative_tolerance` is a share of `equals`. In prose, the last number counts, and the check fails
@@ -48,7 +48,7 @@ class Number(OutputClaim):
             tolerance = max(tolerance or Decimal(0), ARITHMETIC.multiply(share, equals.copy_abs()))
         self._equals, self._tolerance, self._low, self._high = equals, tolerance, low, high
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         subject = await self.subject(context)
         if isinstance(subject.value, dict | list):
             raise Missing(

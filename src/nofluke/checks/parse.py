@@ -4,21 +4,21 @@ from collections.abc import Mapping
 from typing import Any
 
 from nofluke import checks
-from nofluke.checks.base import Claim, OutputClaim
+from nofluke.checks.base import Assertion, OutputAssertion
 from nofluke.checks.baseline import narrowing_baseline
 from nofluke.checks.logic import Group
+from nofluke.core.config import field_names, given, refuse_unknown_keys
 from nofluke.core.data import quoted, to_data
 from nofluke.core.errors import NoflukeError, placed, suggest
 from nofluke.core.located import Located, like, place_of, rekeyed
 from nofluke.core.parts import Template
 from nofluke.core.protocols import Check
 from nofluke.core.references import Reference, with_references
-from nofluke.core.spec import field_names, given, refuse_unknown_keys
 
-CLASSES: dict[str, type[Claim]] = {
-    cls.key: cls for cls in (getattr(checks, name) for name in checks.__all__) if issubclass(cls, Claim)
+CLASSES: dict[str, type[Assertion]] = {
+    cls.key: cls for cls in (getattr(checks, name) for name in checks.__all__) if issubclass(cls, Assertion)
 }
-_MODIFIERS = field_names(OutputClaim)
+_MODIFIERS = field_names(OutputAssertion)
 _LITERAL = ("name", "at", "extract")  # `$.items` is a path here, not a reference.
 
 
@@ -68,10 +68,10 @@ def written_form(template: Template[Check]) -> dict[str, Any]:
     return {cls.key: data} if getattr(cls, "spreads", False) else {cls.key: data.pop(cls.main), **data}
 
 
-def _class_and_fields(written: Any) -> tuple[type[Claim], dict[str, Any]]:
-    if isinstance(written, Claim):
+def _class_and_fields(written: Any) -> tuple[type[Assertion], dict[str, Any]]:
+    if isinstance(written, Assertion):
         return type(written), given(written)
-    if isinstance(written, type) and issubclass(written, Claim):
+    if isinstance(written, type) and issubclass(written, Assertion):
         raise NoflukeError(f"{written.__name__} is a class, not a check", f"write {written.__name__}(...)")
     if callable(written):
         return checks.Python, {"function": written}
@@ -99,13 +99,13 @@ def _class_and_fields(written: Any) -> tuple[type[Claim], dict[str, Any]]:
     return cls, fields
 
 
-def _with_plugins() -> dict[str, type[Claim]]:
+def _with_plugins() -> dict[str, type[Assertion]]:
     from nofluke.checks.plugin import plugin_checks
 
     return plugin_checks() | CLASSES
 
 
-def _key_of(written: dict[str, Any], classes: dict[str, type[Claim]]) -> str:
+def _key_of(written: dict[str, Any], classes: dict[str, type[Assertion]]) -> str:
     keys = [key for key in written if key in classes]
     if len(keys) > 1:
         problem = f"one check has both `{keys[0]}` and `{keys[1]}`"

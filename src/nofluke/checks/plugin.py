@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from nofluke.checks.base import Claim, negated
+from nofluke.checks.base import Assertion, negated
 from nofluke.checks.code import Python
+from nofluke.core.config import given
 from nofluke.core.parts import Workspace
-from nofluke.core.spec import given
 from nofluke.files.plugins import plugin_method, plugins
 
 
@@ -29,8 +29,8 @@ class _PluginCheck(Python):
 
 
 @cache
-def plugin_checks() -> dict[str, type[Claim]]:
-    classes: list[type[Claim]] = [
+def plugin_checks() -> dict[str, type[Assertion]]:
+    classes: list[type[Assertion]] = [
         type("PluginCheck", (_PluginCheck,), {"key": name}) for name in plugins("checks")
     ]
     return {cls.key: cls for plain in classes for cls in (plain, negated(plain))}

@@ -6,14 +6,14 @@ from typing import Any, Literal
 from unicodedata import normalize
 
 from nofluke.checks import patterns
-from nofluke.checks.base import Finding, OutputClaim
+from nofluke.checks.base import AssertionResult, OutputAssertion
+from nofluke.core.config import Name, Share
 from nofluke.core.data import json_in, quoted, text_of
 from nofluke.core.errors import NoflukeError
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 from nofluke.core.references import leaves
 from nofluke.core.score import Score
-from nofluke.core.spec import Name, Share
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _SIGN = r"(?:(?<![\w-])-(?=\d))?"  # Of -50, but not of 10-20.
@@ -22,7 +22,7 @@ _TOKEN = rf"(?V1)([[{_UNSPACED}]&&[\p{{L}}\p{{M}}]]+)|({_WORD})"
 
 
 @dataclass
-class Similar(OutputClaim):
+class Similar(OutputAssertion):
     """Passes if the text is at least `min` like `to`, by shared keywords or by embeddings."""
 
     key = "similar"
@@ -50,16 +50,16 @@ class Similar(OutputClaim):
         elif self.model is not None:
             raise NoflukeError("`model` has no use with keywords", "add `by: embedding`")
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         return (await self._measure(context))[:2]
 
-    async def score(self, context: Context) -> Score:
+    async def score(self, context: TrialContext) -> Score:
         if self.negated:
             return await super().score(context)
         passed, reason, likeness = await self._measure(context)
         return Score(passed=passed, value=likeness, reason=reason)
 
-    async def _measure(self, context: Context) -> tuple[bool, str, float]:
+    async def _measure(self, context: TrialContext) -> tuple[bool, str, float]:
         subject = await self.subject(context)
         text, lacking = _words_of(subject.value), ""
         if self.by == "embedding":

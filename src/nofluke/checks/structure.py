@@ -6,26 +6,26 @@ from functools import partial
 from typing import Annotated, Any
 
 from nofluke.checks import patterns
-from nofluke.checks.base import Finding, Missing, OutputClaim, Subject
+from nofluke.checks.base import AssertionResult, Missing, OutputAssertion, Subject
 from nofluke.checks.embedded import Unclear, json_among_words, the_only
 from nofluke.checks.equality import difference
 from nofluke.checks.text import FROM_CELL, expected_data
+from nofluke.core.config import given
 from nofluke.core.data import UNSET, clip, json_in, quoted, structured
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.parts import Workspace, fingerprint
-from nofluke.core.protocols import Context
-from nofluke.core.spec import given
+from nofluke.core.protocols import TrialContext
 
 
 @dataclass
-class IsJson(OutputClaim):
+class IsJson(OutputAssertion):
     """Passes if the value is JSON: data, or text that parses, bare or as one code block with no prose."""
 
     key = "is_json"
     main = "wanted"
     wanted: bool = True
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         subject = await self.subject(context)
         valid = True
         if isinstance(text := subject.value, str):
@@ -36,7 +36,7 @@ class IsJson(OutputClaim):
 
 
 @dataclass
-class Matches(OutputClaim):
+class Matches(OutputAssertion):
     """Passes if the value includes these fields, at any depth. Lists must have the same length and order."""
 
     key = "matches"
@@ -50,7 +50,7 @@ class Matches(OutputClaim):
             fix = "write `matches: {field: value}`; for a pattern, use `regex`"
             raise NoflukeError(f"matches needs fields to look for, but has {quoted(self.fields)}", fix)
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         subject = await self.subject(context)
         value = structured(subject.against(self.fields))
         if isinstance(value, str):
@@ -73,7 +73,7 @@ class Matches(OutputClaim):
 
 
 @dataclass
-class Schema(OutputClaim):
+class Schema(OutputAssertion):
     """Passes if the value fits a JSON Schema, given inline or as a JSON or YAML file."""
 
     key = "schema"
@@ -92,7 +92,7 @@ class Schema(OutputClaim):
     def identity(self) -> Any:
         return {**given(self), "schema": self._validator.fingerprint}
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         subject = await self.subject(context)
         value = self._instance(subject)
         error = await patterns.time_limited(partial(self._validator.worst_error, value), context.timeout)

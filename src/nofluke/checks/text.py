@@ -7,16 +7,16 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, WrapValidator
 
 from nofluke.checks import patterns
-from nofluke.checks.base import Finding, OutputClaim, Subject
+from nofluke.checks.base import AssertionResult, OutputAssertion, Subject
 from nofluke.checks.equality import difference, folded
 from nofluke.checks.typography import is_about_typography, plain, plain_pattern
 from nofluke.core.cells import ListCell, cell_data, texts_in
+from nofluke.core.config import LISTED, Count
 from nofluke.core.data import count, quoted, text_of, to_data
 from nofluke.core.errors import NoflukeError
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 from nofluke.core.references import Anything, Reference
-from nofluke.core.spec import LISTED, Count
 
 FROM_CELL = BeforeValidator(cell_data)
 
@@ -38,7 +38,7 @@ def expected_data(value: Any) -> Any:
 
 
 @dataclass
-class Equals(OutputClaim):
+class Equals(OutputAssertion):
     """Passes if the value is this one. Outer white space and Unicode normal form do not count."""
 
     key = "equals"
@@ -49,7 +49,7 @@ class Equals(OutputClaim):
         super().prepare(workspace)
         self.value = expected_data(self.value)
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         subject = await self.subject(context)
         reason = difference(
             self.value,
@@ -62,7 +62,7 @@ class Equals(OutputClaim):
 
 
 @dataclass
-class OneOf(OutputClaim):
+class OneOf(OutputAssertion):
     """Passes if the value equals one of these."""
 
     key = "one_of"
@@ -73,7 +73,7 @@ class OneOf(OutputClaim):
         super().prepare(workspace)
         self.values = expected_data(self.values)
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         subject = await self.subject(context)
         fact = f"{subject.label} is {quoted(subject.value)}"
         if any(
@@ -88,7 +88,7 @@ class OneOf(OutputClaim):
 
 
 @dataclass
-class Contains(OutputClaim):
+class Contains(OutputAssertion):
     """Passes if this text, or every text of a list, is found. Negated, none may be found."""
 
     key = "contains"
@@ -115,7 +115,7 @@ class Contains(OutputClaim):
     def one_is_enough(self) -> bool:
         return self.negated
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         subject = await self.subject(context)
         texts = subject.texts()
         if self.ignore_case or not all(map(str.isascii, texts)):  # Each as it is written, and as it is read.
@@ -141,7 +141,7 @@ class ContainsAny(Contains):
 
 
 @dataclass
-class Regex(OutputClaim):
+class Regex(OutputAssertion):
     """Passes if the pattern matches somewhere."""
 
     key = "regex"
@@ -155,7 +155,7 @@ class Regex(OutputClaim):
         self._plain = patterns.compiled(plain_pattern(written), self.ignore_case)
         self._is_literal = is_about_typography(self._plain.pattern)
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         subject = await self.subject(context)
         written = [folded(text, False) for text in subject.texts()]
         as_read = [text if text.isascii() else folded(plain(text), False) for text in written]
@@ -172,14 +172,14 @@ class Regex(OutputClaim):
 
 
 @dataclass
-class MinLength(OutputClaim):
+class MinLength(OutputAssertion):
     """Passes if text has at least this many characters, or a list this many items."""
 
     key = "min_length"
     main = "length"
     length: Count
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         subject = await self.subject(context)
         length, unit = min(_lengths(subject))
         return (
@@ -189,14 +189,14 @@ class MinLength(OutputClaim):
 
 
 @dataclass
-class MaxLength(OutputClaim):
+class MaxLength(OutputAssertion):
     """Passes if text has at most this many characters, or a list this many items."""
 
     key = "max_length"
     main = "length"
     length: Count
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         subject = await self.subject(context)
         length, unit = max(_lengths(subject))
         return (

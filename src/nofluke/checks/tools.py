@@ -7,16 +7,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from nofluke.checks.base import Claim, Finding, Missing
+from nofluke.checks.base import Assertion, AssertionResult, Missing
 from nofluke.checks.equality import difference
 from nofluke.checks.text import FROM_CELL, expected_data
 from nofluke.core.cells import cell_data, texts_in
+from nofluke.core.config import LISTED, Config, Count, Name
 from nofluke.core.data import clip, count, quoted
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 from nofluke.core.references import Anything
-from nofluke.core.spec import LISTED, Count, Name, Spec
 from nofluke.core.trace import ToolCall
 from nofluke.traces.calls import NOT_RECORDED
 
@@ -32,7 +32,7 @@ def _names(written: Iterable[str], *, may_be_empty: bool = False) -> list[str]:
 
 
 @dataclass
-class ExpectedCall(Spec):
+class ExpectedCall(Config):
     tool: Name
     args: Annotated[Any, FROM_CELL] = None
 
@@ -52,7 +52,7 @@ class ExpectedCall(Spec):
 
 
 @dataclass(kw_only=True)
-class Times(Spec):
+class Times(Config):
     min: Count = 0
     max: Count | None = None
 
@@ -67,10 +67,10 @@ class Times(Spec):
 
 
 @dataclass(kw_only=True)
-class ToolClaim(Claim):
+class ToolAssertion(Assertion):
     ignore_case: bool = False  # In arguments.
 
-    def made(self, context: Context, wanted: Iterable[ExpectedCall] = ()) -> list[ToolCall]:
+    def made(self, context: TrialContext, wanted: Iterable[ExpectedCall] = ()) -> list[ToolCall]:
         calls = context.trace.tool_calls
         if calls is None:
             raise Ungraded(
@@ -125,7 +125,7 @@ def _listing(calls: list[ToolCall]) -> str:
 
 
 @dataclass
-class Called(ToolClaim):
+class Called(ToolAssertion):
     """Passes if the tool was called, with at least these `args`, and `times` times if given.
 
     With a list, every tool must have been called; negated, none of them.
@@ -146,17 +146,17 @@ class Called(ToolClaim):
         if self.times and self.times.max is not None and self.times.min > self.times.max:
             raise NoflukeError("`times` has a min above its max", "swap them")
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         calls = self.made(context, self._wanted)
-        findings = [self._test_one(expected, calls) for expected in self._wanted] or [
+        results = [self._test_one(expected, calls) for expected in self._wanted] or [
             (False, "no tool is forbidden")
         ]
-        return next((finding for finding in findings if finding[0] == self.negated), findings[0])
+        return next((result for result in results if result[0] == self.negated), results[0])
 
     def one_match_settles_it(self) -> bool:
         return self.times is None and not self.negated
 
-    def _test_one(self, expected: ExpectedCall, calls: list[ToolCall]) -> Finding:
+    def _test_one(self, expected: ExpectedCall, calls: list[ToolCall]) -> AssertionResult:
         times = sum(self.mismatch(expected, call) is None for call in calls)
         holds = times >= (self.times.min if self.times else 1)
         if holds and self.times and self.times.max is not None:
@@ -169,14 +169,14 @@ class Called(ToolClaim):
 
 
 @dataclass
-class CalledInOrder(ToolClaim):
+class CalledInOrder(ToolAssertion):
     """Passes if these calls were made in this order. Others may come between them."""
 
     key = "called_in_order"
     main = "calls"
     calls: Annotated[list[ExpectedCall], Field(min_length=1), FROM_CELL]
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         calls = self.made(context, self.calls)
         remaining = iter(calls)
         for position, expected in enumerate(self.calls):
@@ -189,7 +189,7 @@ class CalledInOrder(ToolClaim):
 
 
 @dataclass
-class CalledBefore(ToolClaim):
+class CalledBefore(ToolAssertion):
     """Passes if every call of `then` has an earlier call of `first`, so also if `then` is never called."""
 
     key = "called_before"
@@ -201,7 +201,7 @@ class CalledBefore(ToolClaim):
     def prepare(self, workspace: Workspace) -> None:
         self._first, self._then = _names(self.first), _names(self.then)
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         first, then = " or ".join(self._first), " or ".join(self._then)
         for call in self.made(context):
             if call.name in self._then:
@@ -212,7 +212,7 @@ class CalledBefore(ToolClaim):
 
 
 @dataclass
-class Calls(ToolClaim):
+class Calls(ToolAssertion):
     """Passes if the calls are the expected ones, with equal arguments where those are given.
 
     `match` is `exact` (the same order), `unordered`, or `includes` (other calls are fine).
@@ -239,7 +239,7 @@ class Calls(ToolClaim):
             and not (self.skip_errors and call.error is not None)
         ]
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         wanted = [call for call in self.expected if self._only is None or call.tool in self._only]
         calls = self.made(context, wanted)
         fits = [[i for i, call in enumerate(calls) if self.mismatch(one, call) is None] for one in wanted]
@@ -279,7 +279,7 @@ def pair_up(fits: list[list[int]]) -> dict[int, int]:
 
 
 @dataclass
-class NoToolErrors(ToolClaim):
+class NoToolErrors(ToolAssertion):
     """Passes if no tool call failed or had unreadable arguments."""
 
     key = "no_tool_errors"
@@ -290,7 +290,7 @@ class NoToolErrors(ToolClaim):
         if not self.wanted:
             raise NoflukeError(f"`{self.key}: false` would check nothing", "remove it, or set it to true")
 
-    async def test(self, context: Context) -> Finding:
+    async def test(self, context: TrialContext) -> AssertionResult:
         for call in self.made(context):
             if call.invalid_args not in (None, NOT_RECORDED):
                 return False, f"the arguments of {call.name} are not valid JSON: {quoted(call.invalid_args)}"

@@ -14,10 +14,10 @@ from typing import Any
 from nofluke.analysis.summary import worst
 from nofluke.cli.output import EXIT_CODES, Terminated, output
 from nofluke.cli.progress import ProgressBar
+from nofluke.core.config import validated
 from nofluke.core.data import count
 from nofluke.core.errors import NoflukeError
 from nofluke.core.secrets import redact_data
-from nofluke.core.spec import validated
 from nofluke.files.columns import parse_columns
 from nofluke.files.text import shown
 from nofluke.reports import documents
@@ -102,7 +102,7 @@ def compare(before: str, after: str, flags: dict[str, Any], verbose: bool) -> in
     with ExitStack() as opened:
         named = (before, after) if any(target.suffix.lower() == ".html" for target in options.out) else ()
         sides = [
-            opened.enter_context(results.open_side(one, options.store, options.columns)) for one in named
+            opened.enter_context(results.open_snapshot(one, options.store, options.columns)) for one in named
         ]
         export_comparison(compared, sides, options.out)
     _tell_github(comparison_markdown(compared))

@@ -24,7 +24,18 @@ if TYPE_CHECKING:
     from nofluke.processes.link import Link
 
 # The modules that add to `app`, in the order of `--help`.
-_COMMANDS = ("commands", "viewing", "judging", "specs", "skills", "monitoring", "experiments", "schema")
+_COMMANDS = (
+    "nofluke.cli.commands",
+    "nofluke.viewer.cli",
+    "nofluke.features.calibrate.cli",
+    "nofluke.features.prompt_spec.cli",
+    "nofluke.features.improve.cli",
+    "nofluke.features.monitor.cli",
+    "nofluke.cli.prune",
+    "nofluke.features.ab.cli",
+    "nofluke.features.keep.cli",
+    "nofluke.cli.schema",
+)
 
 
 def serve(link: "Link") -> None:
@@ -40,7 +51,7 @@ def serve(link: "Link") -> None:
 
 def whole_app() -> Typer:
     for module in _COMMANDS:
-        import_module(f"nofluke.cli.{module}")
+        import_module(module)
     return app
 
 

@@ -14,10 +14,10 @@ from typing import Any
 
 from distributed import Client, Future, KilledWorker, SchedulerPlugin, WorkerPlugin
 
+from nofluke.cluster.bundle import bundle_for
 from nofluke.cluster.connection import LOCAL, client_of, scheduler_lost, wait_for_workers, watch
 from nofluke.cluster.files import Files
 from nofluke.cluster.messages import GRACE_SECONDS, Fault, Order, Refused, Reply
-from nofluke.cluster.parcel import parcel_for
 from nofluke.cluster.plugins import OnScheduler, OnWorker, run_trial
 from nofluke.core.errors import NoflukeError, Ungraded, describe
 from nofluke.core.plan import Plan
@@ -25,8 +25,8 @@ from nofluke.core.results import RunRecord, TrialRecord
 from nofluke.core.trace import Trace
 from nofluke.processes.board import AGENT
 from nofluke.processes.recovery import Charges
-from nofluke.runner.lane import Lane
 from nofluke.runner.schedule import Job
+from nofluke.runner.sync_executor import SyncExecutor
 from nofluke.runner.trials import MakeTrials, Trials, run_number
 
 
@@ -38,12 +38,12 @@ async def connected(
         for job in jobs:
             job.plan.workspace.warn("a Dask worker left during the run; any trials it had begun ran again")
 
-    parcel, files = parcel_for(jobs, store, in_place=address == LOCAL)
+    bundle, files = bundle_for(jobs, store, in_place=address == LOCAL)
     async with client_of(address, concurrency) as client:
         await wait_for_workers(client, address)
         cluster = _Cluster(client, address)
         try:
-            await cluster.install(pickle.dumps(parcel), files)
+            await cluster.install(pickle.dumps(bundle), files)
             client.subscribe_topic(cluster.name, worker_left)
             yield partial(_RemoteTrials, cluster)
         finally:
@@ -59,10 +59,10 @@ class _Cluster:
         self._sent: dict[tuple[str, int], Future[Reply | None]] = {}
         self._watching = asyncio.create_task(watch(client, address))
 
-    async def install(self, parcel: bytes, files: Files) -> None:
+    async def install(self, bundle: bytes, files: Files) -> None:
         plugins: dict[str, SchedulerPlugin | WorkerPlugin] = {
             "scheduler": OnScheduler(self.name, self._client.id),
-            "workers": OnWorker(self.name, parcel, files),
+            "workers": OnWorker(self.name, bundle, files),
         }
         for where, plugin in plugins.items():
             try:
@@ -115,13 +115,13 @@ class _RemoteTrials:
     plan: Plan
     record: RunRecord
 
-    async def run(self, position: int, index: int, lane: Lane, charges: Charges) -> TrialRecord:
+    async def run(self, position: int, index: int, executor: SyncExecutor, charges: Charges) -> TrialRecord:
         order = Order((run_number(self.record), position, index), await self._rival(position, index), charges)
         try:
             reply = await self.cluster.ask(order)
         except KilledWorker as killed:
             reason = f"its Dask worker died: so did all {killed.allowed_failures + 1} that tried it"
-            return await Trials(self.plan, self.record).run(position, index, lane, {AGENT: reason})
+            return await Trials(self.plan, self.record).run(position, index, executor, {AGENT: reason})
         if isinstance(reply, Refused):
             raise NoflukeError(f"on a Dask worker, {reply.problem}", reply.fix, reply.place)
         if isinstance(reply, Fault):
@@ -132,7 +132,7 @@ class _RemoteTrials:
 
     async def _rival(self, position: int, index: int) -> Trace | str | None:
         """Awaited here: on a worker it would hold a thread, which the first variant's trial may need."""
-        planned, find = self.plan.cases[position], self.plan.workspace.rival
+        planned, find = self.plan.cases[position], self.plan.workspace.reference_trace
         if find and planned.needs_first_variant:
             try:
                 return await find(planned.id, index)

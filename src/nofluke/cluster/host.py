@@ -25,8 +25,8 @@ _RETRIED_AT_ONCE = 4
 class Host:
     """One process runs all of this worker's trials. It starts with the first, and again after a crash."""
 
-    def __init__(self, parcel: bytes, files: Files, scratch: str, wait_turn: WaitTurn) -> None:
-        self._parcel, self._files, self._scratch, self._wait_turn = parcel, files, scratch, wait_turn
+    def __init__(self, bundle: bytes, files: Files, scratch: str, wait_turn: WaitTurn) -> None:
+        self._bundle, self._files, self._scratch, self._wait_turn = bundle, files, scratch, wait_turn
         self._root: TemporaryDirectory[str] | None = None
         self._shared: _Process | None = None
         self._alive: set[_Process] = set()
@@ -76,7 +76,7 @@ class Host:
     async def _start(self) -> "_Process":
         assert self._root is not None
         child = await Child.of(launch("nofluke.cluster.process:serve", watched=True, stdout=_STDERR))
-        child.send((self._parcel, os.path.realpath(self._root.name)))
+        child.send((self._bundle, os.path.realpath(self._root.name)))
         process = _Process(child, self._wait_turn)
         self._alive.add(process)
         child.ended.add_done_callback(lambda _: self._alive.discard(process))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nofluke.core.errors import NoflukeError
 from nofluke.core.results import Status, TrialRecord
-from nofluke.core.score import Grade
+from nofluke.core.score import CheckResult
 from nofluke.core.secrets import redact, redacted_json
 from nofluke.core.trace import Trace, trace_from_data, trace_to_data
 from nofluke.processes.board import TrialKey
@@ -31,13 +31,13 @@ class Finished(NamedTuple):
 
     @classmethod
     def of(cls, trial: TrialRecord, warnings: list[str]) -> "Finished":
-        rest = [trial.wording, trial.score, trial.reason, trial.grades, trace_to_data(trial.trace)]
+        rest = [trial.variation, trial.score, trial.reason, trial.grades, trace_to_data(trial.trace)]
         return cls(trial.status, redacted_json(rest), [redact(warning) for warning in warnings])
 
     def record(self, order: Order) -> TrialRecord:
-        wording, score, reason, grades, trace = json.loads(self.rest)
-        outcome = self.status, score, reason, [Grade(*grade) for grade in grades]
-        return TrialRecord(order.key[1], order.key[2], wording, *outcome, trace_from_data(trace))
+        variation, score, reason, grades, trace = json.loads(self.rest)
+        outcome = self.status, score, reason, [CheckResult(*grade) for grade in grades]
+        return TrialRecord(order.key[1], order.key[2], variation, *outcome, trace_from_data(trace))
 
 
 class Refused(NamedTuple):

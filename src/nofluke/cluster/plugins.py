@@ -42,8 +42,8 @@ class OnScheduler(SchedulerPlugin):
 class OnWorker(WorkerPlugin):
     """The scheduler also hands it to each worker that joins later."""
 
-    def __init__(self, name: str, parcel: bytes, files: Files) -> None:
-        self.name, self._parcel, self._files = name, parcel, files
+    def __init__(self, name: str, bundle: bytes, files: Files) -> None:
+        self.name, self._bundle, self._files = name, bundle, files
 
     def setup(self, worker: Worker) -> None:
         async def wait_turn(pace: Pace) -> None:
@@ -54,7 +54,7 @@ class OnWorker(WorkerPlugin):
                     await asyncio.sleep(1)
 
         # Dask removes its own folder even after a worker is killed, once the next one starts.
-        self.host = Host(self._parcel, self._files, worker.local_directory, wait_turn)
+        self.host = Host(self._bundle, self._files, worker.local_directory, wait_turn)
         self.loop = asyncio.get_running_loop()
 
     async def teardown(self, worker: Worker) -> None:

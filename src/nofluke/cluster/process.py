@@ -12,8 +12,8 @@ from contextvars import ContextVar
 from itertools import count
 from pathlib import Path
 
+from nofluke.cluster.bundle import RunBundle
 from nofluke.cluster.messages import Fault, Finished, Order, Pace, Refused, Reply
-from nofluke.cluster.parcel import Parcel
 from nofluke.core import limits
 from nofluke.core.data import digest
 from nofluke.core.errors import NoflukeError, Ungraded
@@ -23,9 +23,9 @@ from nofluke.core.secrets import redact
 from nofluke.core.trace import Trace
 from nofluke.files.descriptors import make_room_for
 from nofluke.processes.link import Link
-from nofluke.runner.lane import Lane
 from nofluke.runner.loop import run_to_end
 from nofluke.runner.stalls import StallWatch
+from nofluke.runner.sync_executor import SyncExecutor
 from nofluke.runner.trials import Trials, run_number
 
 _order: ContextVar[Order] = ContextVar("nofluke_order")
@@ -34,9 +34,9 @@ _order: ContextVar[Order] = ContextVar("nofluke_order")
 def serve(link: Link) -> None:
     pickled, root = link.receive()
     make_room_for(limits.CONCURRENCY)
-    parcel: Parcel = pickle.loads(pickled)
+    bundle: RunBundle = pickle.loads(pickled)
     try:
-        plans = parcel.open(Path(root))
+        plans = bundle.open(Path(root))
     except NoflukeError as error:
         link.send(Refused.of(error))
     else:
@@ -49,7 +49,7 @@ class _Server:
         self._link = link
         self._workspaces = {run_number(run): plan.workspace for plan, run in plans.values()}
         self._trials = {run_number(run): Trials(plan, run) for plan, run in plans.values()}
-        self._lanes: list[Lane] = []
+        self._executors: list[SyncExecutor] = []
         self._running: set[asyncio.Task[None]] = set()
         self._turns: dict[int, asyncio.Event] = {}
         self._numbers = count()
@@ -62,7 +62,7 @@ class _Server:
         async with AsyncExitStack() as stack:
             self._stalls = stack.enter_context(StallWatch(self._timeout))
             for workspace in self._workspaces.values():
-                workspace.rival, workspace.pace = _rival, self._pace
+                workspace.reference_trace, workspace.pace = _rival, self._pace
                 await stack.enter_async_context(workspace.cleanup)
             await self._hung_up.wait()
             for task in self._running:
@@ -85,19 +85,19 @@ class _Server:
 
     async def _answer(self, number: int, order: Order) -> None:
         _order.set(order)
-        lane = self._lanes.pop() if self._lanes else Lane()
-        lane.alone = not self._crowded
+        executor = self._executors.pop() if self._executors else SyncExecutor()
+        executor.alone = not self._crowded
         run, position, index = order.key
         reply: Reply
         try:
-            record = await self._trials[run].run(position, index, lane, order.charges)
+            record = await self._trials[run].run(position, index, executor, order.charges)
             stalled = self._stalls.warnings() if self._crowded else []
             reply = Finished.of(record, [*self._workspaces[run].warnings, *stalled])
         except NoflukeError as error:
             reply = Refused.of(error)
         except Exception:
             reply = Fault(redact(traceback.format_exc()))
-        self._lanes.append(lane)
+        self._executors.append(executor)
         self._link.send((number, reply))
 
     async def _pace(self, server: str, per_minute: float) -> None:

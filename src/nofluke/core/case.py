@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from nofluke.core.cells import ListCell, list_in
+from nofluke.core.config import LISTED, STRUCTURED, Config, Name
 from nofluke.core.data import UNSET, text_of
-from nofluke.core.spec import LISTED, STRUCTURED, Name, Spec
 
 Kind = Literal["capability", "regression"]
 Message = dict[str, Any]
@@ -18,7 +18,7 @@ KIND_TRIALS: dict[Kind, int] = {"capability": 10, "regression": 20}
 
 
 @dataclass(kw_only=True)
-class Case(Spec):
+class Case(Config):
     """An input, and the checks that the agent's answer to it must pass."""
 
     id: Name | None = None
@@ -69,17 +69,17 @@ def conversation_of(case: Case) -> list[Message]:
     return chat_in(case.input) or [{"role": "user", "content": text_of(case.input)}]
 
 
-def wordings_of(case: Case) -> list[Case]:
+def variations_of(case: Case) -> list[Case]:
     """The case as written, then as each of its variations words it."""
     if case.turns is not None:
         return [case, *(replace(case, turns=[*case.turns[:-1], text_of(last)]) for last in case.variations)]
     if case.messages is None:
         first = [case] if case.input is not UNSET or not case.variations else []
-        return first + [replace(case, input=wording) for wording in case.variations]
+        return first + [replace(case, input=variation) for variation in case.variations]
     worded = [case]
-    for wording in case.variations:
+    for variation in case.variations:
         messages = list(case.messages)
         last = max(index for index, message in enumerate(messages) if message["role"] == "user")
-        messages[last] = {**messages[last], "content": text_of(wording)}
+        messages[last] = {**messages[last], "content": text_of(variation)}
         worded.append(replace(case, messages=messages))
     return worded

@@ -6,34 +6,34 @@ from typing import Annotated
 from pydantic import Field
 
 from nofluke.core import limits
-from nofluke.core.spec import NUMERIC, PATH, Amount, Name, Share, Spec
+from nofluke.core.config import NUMERIC, PATH, Amount, Config, Name, Share
 
 
 @dataclass(kw_only=True)
-class BarAtK(Spec):
+class ThresholdAtK(Config):
     k: Annotated[int, Field(ge=1, le=limits.TRIALS), NUMERIC]
     min: Share
 
 
 @dataclass(kw_only=True)
-class CheckBar(Spec):
+class CheckThreshold(Config):
     pass_rate: Share | None = None
     mean: Share | None = None
 
 
 @dataclass(kw_only=True)
-class Bars(Spec):
+class Thresholds(Config):
     pass_rate: Share | None = None
-    pass_at_k: BarAtK | None = None
-    pass_all_k: BarAtK | None = None
+    pass_at_k: ThresholdAtK | None = None
+    pass_all_k: ThresholdAtK | None = None
 
     @property
-    def has_bar(self) -> bool:
+    def has_threshold(self) -> bool:
         return (self.pass_rate, self.pass_at_k, self.pass_all_k) != (None, None, None)
 
 
 @dataclass(kw_only=True)
-class Drift(Spec):
+class Drift(Config):
     """The share by which each figure may rise above the baseline's."""
 
     cost: Amount | None = None
@@ -42,9 +42,9 @@ class Drift(Spec):
 
 
 @dataclass(kw_only=True)
-class Gate(Bars):
-    tags: dict[str, Bars] = field(default_factory=dict)
-    checks: dict[str, CheckBar] = field(default_factory=dict)
+class Gate(Thresholds):
+    tags: dict[str, Thresholds] = field(default_factory=dict)
+    checks: dict[str, CheckThreshold] = field(default_factory=dict)
     confidence: Annotated[float, Field(ge=0.5, lt=1), NUMERIC] | None = None
     baseline: Annotated[Name | None, PATH] = None
     drift: Drift = field(default_factory=Drift)

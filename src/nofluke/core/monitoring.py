@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from nofluke.core.config import PATH, Config, Name
 from nofluke.core.errors import NoflukeError
 from nofluke.core.located import place_of
 from nofluke.core.secrets import hide
-from nofluke.core.spec import PATH, Name, Spec
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _PART = r"(\d+(?:\.\d+)?) *([smhdw]) *"
@@ -51,7 +51,7 @@ Duration = Annotated[str, BeforeValidator(_duration)]
 
 
 @dataclass(kw_only=True)
-class Receiver(Spec):
+class Receiver(Config):
     """Takes one JSON document at a time: as a POST, or on stdin."""
 
     webhook: str | None = field(default=None, repr=False)
@@ -82,7 +82,7 @@ Receivers = Annotated[
 
 
 @dataclass(kw_only=True)
-class Monitoring(Spec):
+class Monitoring(Config):
     remind: Duration | None = None
     timeout: Duration = "2h"  # For one run.
     keep: Annotated[int | str, BeforeValidator(retention_of)] | None = None

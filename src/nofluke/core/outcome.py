@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 
 from nofluke.core.results import Status
-from nofluke.core.score import Grade
+from nofluke.core.score import CheckResult
 
-Outcome = tuple[Status, float | None, str, list[Grade]]  # With the score, the reason and each check's grade.
+TrialResult = tuple[
+    Status, float | None, str, list[CheckResult]
+]  # With the score, the reason and each check's grade.
 
 
-def outcome_of(grades: list[Grade], weights: Iterable[float]) -> Outcome:
+def outcome_of(grades: list[CheckResult], weights: Iterable[float]) -> TrialResult:
     failed = ungraded = None
     earned = possible = 0.0
     for one, weight in zip(grades, weights, strict=True):

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from nofluke.core.case import Case
+from nofluke.core.config import Config, given, validated
 from nofluke.core.data import UNSET, digest, to_data
 from nofluke.core.errors import placed
 from nofluke.core.fingerprints import Fingerprint, Revised
 from nofluke.core.live import Trial
 from nofluke.core.located import like
-from nofluke.core.opinions import Judging
+from nofluke.core.questions import Judging
 from nofluke.core.references import Anything, Reference, leaves
 from nofluke.core.secrets import hide_in_settings
-from nofluke.core.spec import Spec, given, validated
 from nofluke.core.trace import Trace
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class Workspace:
     cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)  # Closed when the run ends.
     judge: Judging | None = None
     # Another variant's answer to the same trial, by case and index.
-    rival: Callable[[str, int], Awaitable[Trace | None]] | None = None
+    reference_trace: Callable[[str, int], Awaitable[Trace | None]] | None = None
     # Waits for a request's turn, by server and requests a minute, where other processes share that limit.
     pace: Callable[[str, float], Awaitable[None]] | None = None
     hosts: dict[Hashable, Any] = field(default_factory=dict)  # Variants share these, and so their limits.
@@ -62,7 +62,7 @@ class Workspace:
 
 
 @dataclass
-class Part(Spec):
+class Part(Config):
     key: ClassVar[str]
     main: ClassVar[str]  # The field that takes the value written under the key.
 
@@ -163,7 +163,7 @@ def _comparable(value: Any) -> Any:
         return [value.cls.key, _comparable(_unnamed(value.fields))]
     if isinstance(value, Part):
         return [value.key, _comparable(_unnamed(value.identity()))]
-    if isinstance(value, Spec):
+    if isinstance(value, Config):
         return _comparable(given(value))
     if isinstance(value, dict):
         return {str(key): _comparable(item) for key, item in value.items()}

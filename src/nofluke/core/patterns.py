@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from nofluke.core.results import Status, Sums, Tally
-from nofluke.core.score import Grade
+from nofluke.core.score import CheckResult
 
 PASSED, FAILED, UNGRADED, ERROR = "p", "f", "u", "e"
 SKIPPED = "s"  # A judge was not asked, because the trial had already failed.
@@ -13,7 +13,7 @@ LETTERS = PASSED + FAILED + UNGRADED + ERROR + SKIPPED + NO_SAY
 Patterns = Mapping[str, int]  # Trials, counted by their pattern.
 
 
-def marks_of(grades: Sequence[Grade]) -> str:
+def marks_of(grades: Sequence[CheckResult]) -> str:
     """Return the pattern as the store keeps it, with a capital where the value is not a plain 1 or 0."""
     marks = ""
     for _, passed, value, _, _ in grades:
@@ -29,7 +29,7 @@ def pattern_of(marks: str, status: Status, checks: int) -> str:
     return marks.lower() or status[0] * checks
 
 
-def count_grades(tally: Tally, status: Status, grades: Sequence[Grade]) -> None:
+def count_grades(tally: Tally, status: Status, grades: Sequence[CheckResult]) -> None:
     """Add one trial to a tally's patterns and to its checks' values."""
     marks = marks_of(grades)
     for position, (mark, grade) in enumerate(zip(marks, grades, strict=True)):

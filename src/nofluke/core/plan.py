@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from nofluke.core.case import Case
 from nofluke.core.conditions import Condition
-from nofluke.core.opinions import Opinion
 from nofluke.core.parts import Template, Workspace
 from nofluke.core.protocols import Agent, Check, Needs
+from nofluke.core.questions import Question
 from nofluke.core.suite import Suite
 
 
@@ -33,21 +33,21 @@ class PlannedCheck:
     needs: Needs
     against_baseline: bool = False
     skipped: bool = False  # It is against a baseline or a variant that has no output for this case.
-    opinions: list[Opinion] = field(default_factory=list)
+    questions: list[Question] = field(default_factory=list)
     former: str = ""  # Its fingerprint in runs and baselines of format 1.
     turn: int = field(init=False)  # Lower ones run first.
 
     def __post_init__(self) -> None:
         # Hidden tests are copied into the folder, so any check that looks there must come before them.
         costly = 1 if Needs.FOLDER in self.needs else 3
-        self.turn = 2 if Needs.LAST in self.needs else costly if self.opinions else 0
+        self.turn = 2 if Needs.LAST in self.needs else costly if self.questions else 0
 
 
 @dataclass(slots=True, kw_only=True)
 class PlannedCase:
     id: str
     case: Case
-    wordings: list[Case]
+    variations: list[Case]
     trials: int
     checks: list[PlannedCheck]
     agent: Agent | Template[Agent] | None  # None in a plan for regrading.
@@ -63,7 +63,7 @@ class PlannedCase:
     @property
     def needs_first_variant(self) -> bool:
         """Whether a pairwise check compares its answers with those of the first variant."""
-        return any(one.rival == "variant" for check in self.checks for one in check.opinions)
+        return any(one.against == "variant" for check in self.checks for one in check.questions)
 
 
 @dataclass(kw_only=True)

@@ -7,13 +7,13 @@ from enum import Flag, auto
 from typing import Any, ClassVar, Protocol
 
 from nofluke.core.case import Case, input_of
+from nofluke.core.config import Amount, Name
 from nofluke.core.data import UNSET
 from nofluke.core.errors import NoflukeError
 from nofluke.core.live import Trial
-from nofluke.core.opinions import Opinion
 from nofluke.core.parts import Part, Workspace
-from nofluke.core.score import Grade, Score
-from nofluke.core.spec import Amount, Name
+from nofluke.core.questions import Question
+from nofluke.core.score import CheckResult, Score
 from nofluke.core.trace import Trace
 
 
@@ -23,7 +23,7 @@ class Caller(Protocol):
 
 
 @dataclass(slots=True)
-class Context:
+class TrialContext:
     """One trial, as its agent and then its checks see it."""
 
     case: Case  # In this trial's wording. Shared between trials: copy what you hand to a user's code.
@@ -37,7 +37,7 @@ class Context:
     waiting_since: float | None = None
     outage: str | None = None  # Why a timeout now would not be the agent's fault.
     memory: dict[str, Any] | None = None  # In a case with `turns`: the agent's, from one turn to the next.
-    carried: dict[int, Grade] | None = None  # Earlier scores that stand in for checks, by position.
+    carried: dict[int, CheckResult] | None = None  # Earlier scores that stand in for checks, by position.
     held_up: float = 0.0  # Seconds added to the timeout, as another trial or a debugger stopped this one.
     judgements: tuple[dict[str, Any], ...] = ()  # Made by the check that is running.
 
@@ -50,7 +50,7 @@ class Agent(Part, ABC):
     in_process: ClassVar[bool] = True  # False if none of its code runs here, so that it can crash nothing.
 
     @abstractmethod
-    async def answer(self, context: Context) -> None:
+    async def answer(self, context: TrialContext) -> None:
         """Fill in `context.trace`. What is there when this raises or times out is kept.
 
         Raise AgentError if the agent failed, Ungraded if something else did, and NoflukeError
@@ -79,7 +79,7 @@ class Needs(Flag):
     AGENTS_FILES = auto()  # An agent that can write to the folder.
     FIXTURE = auto()
     LAST = auto()  # To run after the other checks, because it changes the folder.
-    A_CHANCE = auto()  # That the trial may still pass, because it costs money or a person's time.
+    SKIP_IF_FAILED = auto()  # That the trial may still pass, because it costs money or a person's time.
 
 
 @dataclass(kw_only=True)
@@ -88,7 +88,7 @@ class Check(Part, ABC):
     weight: Amount = 1
 
     @abstractmethod
-    async def grade(self, context: Context) -> Score:
+    async def grade(self, context: TrialContext) -> Score:
         """A score with `passed`, `value` and `reason` all set. Raise Ungraded if there is no telling."""
 
     def default_name(self) -> str:
@@ -97,7 +97,7 @@ class Check(Part, ABC):
     def needs(self) -> Needs:
         return Needs.NOTHING
 
-    def opinions(self) -> list[Opinion]:
+    def questions(self) -> list[Question]:
         return []
 
     def admit(self, case: Case) -> None:

@@ -18,7 +18,7 @@ _REFERENCE = re.compile(r"\$([^\W\d]\w*)((?:\.[^.\n]+)*)")
 
 # Parts are tried out before the run, when no fixture has yielded anything. This stands in for what one
 # would yield: it passes for text and for a number, and an error that quotes it is a false alarm.
-REHEARSAL = Trial(id="rehearsal", index=1, seed=1, folder=Path("rehearsal"))
+VALIDATION_TRIAL = Trial(id="rehearsal", index=1, seed=1, folder=Path("rehearsal"))
 STAND_IN = "0.2718281828"
 
 
@@ -44,7 +44,7 @@ class Reference:
         return self.root == "trial" and self.path[:1] not in (("id",), ("index",), ("seed",), ("folder",))
 
     def value(self, case: Case, trial: Trial | None, saved: Any) -> Any:
-        if trial is REHEARSAL and self.needs_fixture:
+        if trial is VALIDATION_TRIAL and self.needs_fixture:
             return STAND_IN
         if self.root == "baseline" and saved is UNSET:
             raise NoflukeError("$baseline can stand only in a check", "remove it here", self.place)

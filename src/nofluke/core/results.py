@@ -4,26 +4,26 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from nofluke.core.case import Kind
-from nofluke.core.opinions import Opinion
-from nofluke.core.score import Grade
+from nofluke.core.questions import Question
+from nofluke.core.score import CheckResult
 from nofluke.core.trace import Trace
 
 Status = Literal["passed", "failed", "error", "ungraded"]
 Verdict = Literal["passed", "failed", "undecided"]
 
 STATUSES: tuple[Status, ...] = ("passed", "failed", "error", "ungraded")
-FIGURES = ("score", "cost", "tokens", "seconds")
+METRICS = ("score", "cost", "tokens", "seconds")
 
 
 @dataclass(slots=True)
 class TrialRecord:
     case: int  # The case's position in the run.
     index: int
-    wording: int
+    variation: int
     status: Status
     score: float | None
     reason: str  # Why it did not pass: the check or the kind of error, a colon, and the detail.
-    grades: list[Grade]  # One for each check of the case, or none if no check ran.
+    grades: list[CheckResult]  # One for each check of the case, or none if no check ran.
     trace: Trace
 
 
@@ -32,7 +32,7 @@ class Graded(NamedTuple):
 
     case: int
     trial: int
-    grades: list[Grade]
+    grades: list[CheckResult]
 
 
 class Label(NamedTuple):
@@ -55,12 +55,12 @@ class CaseRecord:
     kind: Kind | None = None
     holdout: bool = False
     description: str | None = None
-    wordings: list[Any] = field(default_factory=list)  # The input, in each of its wordings.
+    variations: list[Any] = field(default_factory=list)  # The input, in each of its wordings.
     expected: Any = None
     checks: list[str] = field(default_factory=list)  # Names.
     check_fingerprints: list[str] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)
-    opinions: list[Opinion] = field(default_factory=list)
+    questions: list[Question] = field(default_factory=list)
     baseline_checks: list[int] = field(default_factory=list)  # Positions of those that use `$baseline`,
     baseline_forms: list[Any] = field(default_factory=list)  # and each as a suite would write it.
     skipped_checks: list[str] = field(default_factory=list)  # Names of those with no output to compare with.
@@ -73,9 +73,9 @@ class CaseRecord:
     )
 
     @property
-    def rival_checks(self) -> list[int]:
+    def pairwise_checks(self) -> list[int]:
         """Positions of the pairwise checks against the baseline or another variant."""
-        return [opinion.position for opinion in self.opinions if opinion.rival]
+        return [question.position for question in self.questions if question.against]
 
 
 @dataclass(kw_only=True)
@@ -89,11 +89,15 @@ class RunRecord:
     path: str | None = None  # Of the suite file, relative to the store.
     agent_from: str | None = None  # Likewise, of the suite that lends a Prompt Spec its agent.
     git_commit: str | None = None
-    contest: dict[str, Any] | None = None  # Set by `skill` and `optimize`; see analysis/contests.py.
+    contest: dict[str, Any] | None = (
+        None  # Set by `skill` and `optimize`; see features/improve/superiority.py.
+    )
     regraded_from: str | None = None  # The run that called the agent.
     variant: str | None = None
     group: list[str] = field(default_factory=list)  # The runs of the variants that ran together, in order.
-    rival: str | None = None  # The first of those, unless this is it. For a regrade, a regrade of the first.
+    reference_run: str | None = (
+        None  # The first of those, unless this is it. For a regrade, a regrade of the first.
+    )
     regraded_group: list[str] = field(default_factory=list)  # For a regrade, the `group` of `regraded_from`.
     baseline: dict[str, Any] | None = None  # Its `digest` is None if it did not exist yet.
     judge: dict[str, Any] | None = None  # Its `name`, `fingerprint` and `calibration`.
@@ -119,7 +123,7 @@ class RunRecord:
 
 
 @dataclass(slots=True)
-class Outcomes:
+class StatusCounts:
     """Trials counted by how they ended."""
 
     passed: int = 0
@@ -163,16 +167,16 @@ class Tally:
     """One case's finished trials, added up."""
 
     case: CaseRecord
-    outcomes: Outcomes = field(default_factory=Outcomes)
-    by_wording: dict[int, Outcomes] = field(default_factory=dict)
-    by_check: dict[str, Outcomes] = field(default_factory=dict)
+    outcomes: StatusCounts = field(default_factory=StatusCounts)
+    by_variation: dict[int, StatusCounts] = field(default_factory=dict)
+    by_check: dict[str, StatusCounts] = field(default_factory=dict)
     patterns: dict[str, int] = field(default_factory=dict)  # Trials, by pattern (see core/patterns.py).
     # By position, where it passed or failed, for each check that gave more than plain 1s and 0s.
     check_values: dict[int, Sums] = field(default_factory=dict)
     causes: dict[tuple[Status, str], Cause] = field(default_factory=dict)
-    sums: dict[str, Sums] = field(default_factory=lambda: {figure: Sums() for figure in FIGURES})
+    sums: dict[str, Sums] = field(default_factory=lambda: {figure: Sums() for figure in METRICS})
     graded: bool = False  # A trial passed with less than full marks.
-    unrivalled: Outcomes | None = None  # As if no pairwise check against a rival had been lost.
+    without_pairwise: StatusCounts | None = None  # As if no pairwise check against a rival had been lost.
 
 
 class Tallies(NamedTuple):

@@ -14,7 +14,7 @@ class Score:
     reason: str = ""
 
 
-class Grade(NamedTuple):
+class CheckResult(NamedTuple):
     """A score as it is stored, under its check's name. `passed` and `value` are None if ungraded."""
 
     check: str

@@ -7,9 +7,9 @@ from pydantic import Field
 
 from nofluke.core import limits
 from nofluke.core.case import Kind
+from nofluke.core.config import NUMERIC, Config, Name
 from nofluke.core.gate import Gate
 from nofluke.core.monitoring import Monitoring, Receivers
-from nofluke.core.spec import NUMERIC, Name, Spec
 
 DEFAULT_TRIALS = 10
 
@@ -17,7 +17,7 @@ Trials = Annotated[int, Field(ge=1, le=limits.TRIALS), NUMERIC] | Literal["auto"
 
 
 @dataclass(kw_only=True)
-class Suite(Spec):
+class Suite(Config):
     """Takes the keys of a suite file. An agent, a judge, a check, `fixture` and `state` may be functions."""
 
     name: Name | None = None

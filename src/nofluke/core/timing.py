@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable
 from time import perf_counter
 
 from nofluke.core.errors import AgentError, Ungraded
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 
 _GRACE_SECONDS = 2.0  # For a cancelled agent to clean up.
 _RECHECK_SECONDS = 0.05  # Between looks at a clock that stands still after its time is up.
 
 
-async def answer_in_time(answer: Callable[[Context], Awaitable[None]], context: Context) -> None:
+async def answer_in_time(answer: Callable[[TrialContext], Awaitable[None]], context: TrialContext) -> None:
     """Raise AgentError if the agent's time runs out, or Ungraded if `context.outage` excuses that."""
     started = ended = 0.0
 

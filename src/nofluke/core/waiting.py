@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 from nofluke.core.secrets import redact
 
 NOTICE_AFTER_SECONDS = 3.0  # A shorter wait is not worth a line.
@@ -19,7 +19,7 @@ _last_notice: dict[str, float] = {}
 
 
 @contextmanager
-def off_the_clock(context: Context) -> Iterator[None]:
+def off_the_clock(context: TrialContext) -> Iterator[None]:
     """Stop the trial's clock for a wait of unknown length. The trial cannot time out during it."""
     before, started = context.waited, time.perf_counter()
     context.waited = math.inf

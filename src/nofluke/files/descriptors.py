@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from nofluke.core.errors import Ungraded
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 from nofluke.core.waiting import NOTICE_AFTER_SECONDS, off_the_clock, say_waiting
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ def shortage_behind(error: BaseException | None) -> OSError | None:
     return None
 
 
-async def wait_out_shortage(start: Callable[[], Awaitable[T]], context: Context) -> T:
+async def wait_out_shortage(start: Callable[[], Awaitable[T]], context: TrialContext) -> T:
     """Call `start` again for as long as it fails for want of a descriptor, a process or memory.
 
     Other trials free what they hold within their timeout, so a longer shortage leaves the trial ungraded.

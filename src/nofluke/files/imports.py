@@ -33,7 +33,7 @@ def search_first(*folders: Path) -> None:
         sys.path.insert(0, str(folder))
         _note_shadows(folder)
     for own in folders[1:]:
-        _forget_rivals(own)
+        _forget_clashes(own)
 
 
 def forget_if_edited(hashes: Mapping[Path, str]) -> None:
@@ -71,9 +71,9 @@ def file_of(module: ModuleType | None) -> Path | None:
     return Path(file).resolve() if isinstance(file, str) else None
 
 
-def _forget_rivals(own: Path) -> None:
-    rivals = {entry.name.removesuffix(".py") for entry in own.iterdir()} & sys.modules.keys()
-    for name in rivals - {"__main__"}:
+def _forget_clashes(own: Path) -> None:
+    clashes = {entry.name.removesuffix(".py") for entry in own.iterdir()} & sys.modules.keys()
+    for name in clashes - {"__main__"}:
         file = file_of(sys.modules[name])
         home = file and (file.parent.parent if file.stem == "__init__" else file.parent)
         if home != own and home in _folders:

@@ -10,12 +10,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from nofluke.analysis.check_figures import patterns_fit
-from nofluke.analysis.sides import CaseFigures, Side, figures_from_data
+from nofluke.analysis.check_stats import patterns_fit
+from nofluke.analysis.snapshots import CaseStats, RunSnapshot, stats_from_data
+from nofluke.core.config import Amount, Config, Count, Name, field_names, validated
 from nofluke.core.data import to_data
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.fingerprints import of_all
-from nofluke.core.spec import Amount, Count, Name, Spec, field_names, validated
 from nofluke.files.json import read_json
 from nofluke.files.text import read_lines, read_text, shown
 
@@ -29,14 +29,14 @@ _PUNCTUATION = re.compile(r"[\s,:]*")
 
 
 @dataclass(kw_only=True)
-class _Spread(Spec):
+class _Spread(Config):
     mean: _Figure
     sd: _Figure
     known: Annotated[Count, Field(le=_MOST_TRIALS)] = 0
 
 
 @dataclass(kw_only=True)
-class _SavedCheck(Spec):
+class _SavedCheck(Config):
     fingerprint: str
     name: str = ""
     weight: Amount = 1.0
@@ -45,7 +45,7 @@ class _SavedCheck(Spec):
 
 
 @dataclass(kw_only=True)
-class _SavedCase(Spec):
+class _SavedCase(Config):
     id: Name
     passed: Count
     trials: Count
@@ -70,7 +70,7 @@ class _SavedCase(Spec):
 class Entry:
     """One case of a baseline file."""
 
-    figures: CaseFigures
+    figures: CaseStats
     run: str | None  # The id of the run that measured it.
     text: str | None = None  # As it stands in the file, if it is to be written back as it is.
 
@@ -85,15 +85,15 @@ class BaselineFile:
     damaged: list[NoflukeError] = field(default_factory=list)  # One for each entry that could not be read.
 
     @property
-    def side(self) -> Side:
+    def side(self) -> RunSnapshot:
         cases = {key: entry.figures for key, entry in self.entries.items()}
         runs = Counter(entry.run for entry in self.entries.values())
         judge = next((case.judge for case in cases.values() if case.judge), None)
         run = runs.most_common(1)[0][0] if runs else None
-        return Side(shown(self.path), cases, suite=self.suite, run=run, judge=judge)
+        return RunSnapshot(shown(self.path), cases, suite=self.suite, run=run, judge=judge)
 
 
-def read_baseline(path: Path) -> Side:
+def read_baseline(path: Path) -> RunSnapshot:
     file = read_baseline_file(path)
     with placed(shown(path)):
         if file.damaged:
@@ -179,7 +179,7 @@ def _entry(written: Any) -> Entry:
         case.fingerprints.setdefault("checks", of_all(check.fingerprint for check in case.checks))
     fits = case.passed + case.error + case.ungraded <= case.trials and 0 < case.trials <= _MOST_TRIALS
     if fits and all(len(pattern) == len(case.checks) for pattern in case.patterns):
-        figures = figures_from_data(asdict(case))
+        figures = stats_from_data(asdict(case))
         if patterns_fit(figures.patterns, len(figures.checks), figures.outcomes):
             return Entry(figures, case.run)
     raise NoflukeError(f"the counts of case {case.id!r} do not add up", _MEND)

@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from nofluke.core.config import Amount, Config, Count, Share, field_names, validated
 from nofluke.core.data import quoted, to_data
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.parts import Workspace
-from nofluke.core.spec import Amount, Count, Share, Spec, field_names, validated
 from nofluke.files.json import read_json
 from nofluke.files.text import shown
 
@@ -17,7 +17,7 @@ _MAKE_AGAIN = "make one with `nofluke calibrate --out FILE`"
 
 
 @dataclass(kw_only=True)
-class _Entry(Spec):
+class _Entry(Config):
     """What a run needs of the calibration of one check."""
 
     check: str | None

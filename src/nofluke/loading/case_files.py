@@ -10,11 +10,11 @@ from typing import Annotated, Any
 from nofluke.core import limits
 from nofluke.core.case import Case, Kind, chat_in
 from nofluke.core.cells import cell_data, marked, tags_in
+from nofluke.core.config import LISTED, Config, Name, field_names
 from nofluke.core.data import structured
 from nofluke.core.errors import NoflukeError, suggest
 from nofluke.core.located import LocatedMap, like, place_of
 from nofluke.core.parts import Workspace
-from nofluke.core.spec import LISTED, Name, Spec, field_names
 from nofluke.files.rows import TABLES, read_rows
 from nofluke.files.tables import column_key
 from nofluke.files.text import format_of, read_lines, shown
@@ -26,7 +26,7 @@ _BY_LINE = (".csv", ".tsv", ".jsonl", ".ndjson")
 
 
 @dataclass(kw_only=True)
-class CaseFile(Spec):
+class CaseFile(Config):
     """An entry of `cases` that names a file. Its other keys apply to every row."""
 
     file: Any

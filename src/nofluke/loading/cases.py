@@ -11,13 +11,13 @@ from nofluke.agents.recorded import Recording
 from nofluke.checks.parse import parse_check
 from nofluke.core import limits
 from nofluke.core.case import Case, input_of
+from nofluke.core.config import validated
 from nofluke.core.data import UNSET, digest, quoted, text_of, to_data
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.located import place_of
 from nofluke.core.parts import Template, Workspace
 from nofluke.core.protocols import Check
 from nofluke.core.secrets import redact_configured
-from nofluke.core.spec import validated
 from nofluke.loading.case_files import CaseFile, read_cases
 from nofluke.loading.suites import LoadedSuite
 

@@ -21,10 +21,10 @@ def trials_for(case: Case, loaded: LoadedSuite, asked: int | str | None, recordi
     least, forced = KIND_TRIALS[case.kind] if case.kind else 1, asked if isinstance(asked, int) else None
     if recording is None:
         usual = asked or loaded.suite.trials or DEFAULT_TRIALS
-        needed = [MOST_TRIALS, *(k for _, k in _bars_at_k(loaded.suite.gate, case))]
+        needed = [MOST_TRIALS, *(k for _, k in _thresholds_at_k(loaded.suite.gate, case))]
         return forced or max(usual if isinstance(usual, int) else max(needed), least)
     if case.id not in recording.cases:  # Ungraded trials, as many as its gates need.
-        return max([min(least, forced or least), *(k for _, k in _bars_at_k(loaded.suite.gate, case))])
+        return max([min(least, forced or least), *(k for _, k in _thresholds_at_k(loaded.suite.gate, case))])
     rows = len(recording.cases[case.id].row_ids)
     return min(rows, forced or rows)
 
@@ -32,8 +32,8 @@ def trials_for(case: Case, loaded: LoadedSuite, asked: int | str | None, recordi
 def fewest_trials(planned: PlannedCase, gate: Gate) -> int:
     """What a case needs for its kind, its gates, its wordings and its pairwise checks."""
     kind = KIND_TRIALS[planned.case.kind] if planned.case.kind else 1
-    duels = DEFAULT_TRIALS * any(opinion.rival for check in planned.checks for opinion in check.opinions)
-    return max([kind, duels, len(planned.wordings), *(k for _, k in _bars_at_k(gate, planned.case))])
+    duels = DEFAULT_TRIALS * any(question.against for check in planned.checks for question in check.questions)
+    return max([kind, duels, len(planned.variations), *(k for _, k in _thresholds_at_k(gate, planned.case))])
 
 
 def refuse_too_few_trials(cases: Sequence[PlannedCase], loaded: LoadedSuite, asked: int | str | None) -> None:
@@ -45,7 +45,7 @@ def refuse_too_few_trials(cases: Sequence[PlannedCase], loaded: LoadedSuite, ask
             raise NoflukeError(
                 f"{has}, but a {kind} case needs {KIND_TRIALS[kind]}", fix, loaded.place("agent")
             )
-        for keys, k in _bars_at_k(loaded.suite.gate, planned.case):
+        for keys, k in _thresholds_at_k(loaded.suite.gate, planned.case):
             if planned.trials < k:
                 problem = f"{keys[-1]} has k = {k}, but {has}"
                 raise NoflukeError(
@@ -71,16 +71,18 @@ def refuse_idle_gates(cases: Sequence[PlannedCase], loaded: LoadedSuite) -> None
             if name not in known:
                 problem = f"the gate names the {section[:-1]} {name!r}, which no case has"
                 raise NoflukeError(problem, suggest(name, known), loaded.place("gate", section, name))
-    judged = any(one.by == "judge" for planned in cases for check in planned.checks for one in check.opinions)
+    judged = any(
+        one.by == "judge" for planned in cases for check in planned.checks for one in check.questions
+    )
     if gate.calibrated and not judged:
         raise NoflukeError("no check uses a judge", "remove `calibrated`", loaded.place("gate", "calibrated"))
-    for name, bar in gate.checks.items():
-        if bar.pass_rate is None and bar.mean is None:
+    for name, threshold in gate.checks.items():
+        if threshold.pass_rate is None and threshold.mean is None:
             problem = f"the gate on check {name!r} has no bar"
             raise NoflukeError(problem, "add `pass_rate:` or `mean:`", loaded.place("gate", "checks", name))
     _refuse_bad_quarantine([planned.id for planned in cases], loaded)
-    for tag, bars in gate.tags.items():
-        if not bars.has_bar:
+    for tag, thresholds in gate.tags.items():
+        if not thresholds.has_threshold:
             raise NoflukeError(
                 f"the gate on tag {tag!r} has no bar", "add `pass_rate:`", loaded.place("gate", "tags", tag)
             )
@@ -110,7 +112,7 @@ def warn_of_thin_evidence(cases: Sequence[PlannedCase], workspace: Workspace) ->
             workspace.warn(
                 f"--trials cut the {kind} cases from {least} trials to {min(fewer)}, so they prove less"
             )
-    if short := [planned for planned in cases if len(planned.wordings) > planned.trials]:
+    if short := [planned for planned in cases if len(planned.variations) > planned.trials]:
         name = "a held-out case" if short[0].case.holdout else f"case {short[0].id}"
         workspace.warn(f"{name} has more wordings than trials, so some were not tried")
 
@@ -121,11 +123,11 @@ def warn_of_unused_rows(ids: set[str], recording: Recording, workspace: Workspac
         workspace.warn(f"{rows} that the suite lacks, such as {unused[0]}; they were not graded")
 
 
-def _bars_at_k(gate: Gate, case: Case) -> Iterator[tuple[tuple[str, ...], int]]:
-    for keys, bars in [
+def _thresholds_at_k(gate: Gate, case: Case) -> Iterator[tuple[tuple[str, ...], int]]:
+    for keys, thresholds in [
         ((), gate),
         *((("tags", tag), gate.tags[tag]) for tag in case.tags if tag in gate.tags),
     ]:
         for name in ("pass_at_k", "pass_all_k"):
-            if bar := getattr(bars, name):
-                yield (*keys, name), bar.k
+            if threshold := getattr(thresholds, name):
+                yield (*keys, name), threshold.k

@@ -10,11 +10,11 @@ from nofluke.core.case import Case
 from nofluke.core.data import quoted
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.located import like, place_of
-from nofluke.core.opinions import Opinion
 from nofluke.core.parts import Template, Workspace, content_fingerprint, fingerprint
 from nofluke.core.plan import PlannedCase, PlannedCheck
 from nofluke.core.protocols import Agent, Needs
-from nofluke.core.references import REHEARSAL
+from nofluke.core.questions import Question
+from nofluke.core.references import VALIDATION_TRIAL
 from nofluke.core.secrets import redact
 from nofluke.core.suite import Suite
 from nofluke.files.code import load_function
@@ -35,7 +35,9 @@ def load_judge(written: Any, workspace: Workspace, place: str | None = None) -> 
         if not isinstance(written, dict):
             written = {"agent" if callable(written) else "model": written}
         template = _template(like(written, {k: v for k, v in written.items() if k not in _OWN_KEYS}), place)
-        sample = template.bind(workspace, Case(id="judge", input="judge", meta={"schema": {}}), REHEARSAL)
+        sample = template.bind(
+            workspace, Case(id="judge", input="judge", meta={"schema": {}}), VALIDATION_TRIAL
+        )
         if isinstance(identity := sample.identity(), dict):
             identity = {key: value for key, value in identity.items() if key not in _NOT_BEHAVIOUR}
         named = getattr(sample, sample.main)
@@ -75,15 +77,15 @@ def _template(written: dict[str, Any], place: str | None) -> Template[Agent]:
     return template_of(JudgeModel, written, place)
 
 
-def opinions_of(checks: list[PlannedCheck]) -> list[Opinion]:
+def questions_of(checks: list[PlannedCheck]) -> list[Question]:
     seen: Counter[str] = Counter()
-    opinions = []
+    questions = []
     for position, check in enumerate(checks):
-        for opinion in check.opinions:
+        for question in check.questions:
             seen[check.name] += 1
             name = check.name if seen[check.name] == 1 else f"{check.name}#{seen[check.name]}"
-            opinions.append(replace(opinion, position=position, name=name))
-    return opinions
+            questions.append(replace(question, position=position, name=name))
+    return questions
 
 
 def ask_where_scores_count(cases: list[PlannedCase], suite: Suite) -> None:
@@ -92,8 +94,8 @@ def ask_where_scores_count(cases: list[PlannedCase], suite: Suite) -> None:
     scored = {case_id for case_id, field in mentions if field == "score"}
     for planned in cases:
         planned.checks = [
-            replace(check, needs=check.needs & ~Needs.A_CHANCE)
-            if check.opinions and (check.name in suite.gate.checks or planned.id in scored)
+            replace(check, needs=check.needs & ~Needs.SKIP_IF_FAILED)
+            if check.questions and (check.name in suite.gate.checks or planned.id in scored)
             else check
             for check in planned.checks
         ]

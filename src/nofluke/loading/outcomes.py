@@ -18,7 +18,7 @@ from nofluke.files.columns import Columns, read_columns
 from nofluke.files.text import shown
 from nofluke.files.totals import without_totals
 from nofluke.traces.calls import BadTranscript
-from nofluke.traces.reported import FIGURES, read_figure
+from nofluke.traces.reported import FIGURES, read_metric
 
 _TRUTH = {
     **dict.fromkeys(["true", "1", "1.0", "yes", "y", "pass", "passed"], True),
@@ -229,7 +229,7 @@ def _trial(row: LocatedMap, position: int, index: int, scored: bool) -> TrialRec
     trace = Trace(output=to_data(row.get("output")))
     for name in FIGURES.keys() & row.keys():
         try:
-            setattr(trace, name, read_figure(name, row[name]))
+            setattr(trace, name, read_metric(name, row[name]))
         except BadTranscript as error:
             fix = "write it with a decimal point and no unit, such as 0.25, or leave it empty"
             raise NoflukeError(str(error), fix, place_of(row)) from None

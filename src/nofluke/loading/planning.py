@@ -5,7 +5,8 @@ from typing import Any
 
 from nofluke.agents.parse import parse_agent
 from nofluke.agents.recorded import RecordedAgent, Recording
-from nofluke.core.case import Case, input_of, wordings_of
+from nofluke.core.case import Case, input_of, variations_of
+from nofluke.core.config import given
 from nofluke.core.data import UNSET
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.fingerprints import Fingerprint, named, of_all
@@ -13,7 +14,6 @@ from nofluke.core.parts import Template, Workspace, content_fingerprint, fingerp
 from nofluke.core.plan import Plan, PlannedCase, PlannedCheck, Selection
 from nofluke.core.protocols import Agent, Needs
 from nofluke.core.secrets import hide_environment
-from nofluke.core.spec import given
 from nofluke.files.code import load_function, require_arguments, source_of
 from nofluke.files.folders import Copies, contents_hash, copies_of
 from nofluke.loading import counts
@@ -26,7 +26,7 @@ from nofluke.loading.targets import Baseline, hold_to_baseline
 from nofluke.loading.variants import agent_of
 
 
-class Draft:
+class Planner:
     """A suite with its cases read, before any are selected."""
 
     def __init__(self, source: Source, variant: str | None = None, *, with_agent: bool = True) -> None:
@@ -38,7 +38,7 @@ class Draft:
         self.workspace.data_files.extend(file for file in (path, self.loaded.agent_from) if file)
         self.workspace.warnings.extend(self.loaded.warnings)
         self.variant, self.with_agent = variant, with_agent
-        self.rival: str | None = None  # The first variant, if this is one of the later ones.
+        self.reference_variant: str | None = None  # The first variant, if this is one of the later ones.
         self.agent: Template[Agent] | None = None
         self.recording: Recording | None = None
         with placed(self.loaded.place()):
@@ -135,7 +135,11 @@ class Draft:
         conditions = conditions_of(self.cases)
         stages = stages_of(self.cases, conditions)
         binder = Binder(
-            self.workspace, self.loaded.suite.fixture is not None, self.recording, self.rival, self.variant
+            self.workspace,
+            self.loaded.suite.fixture is not None,
+            self.recording,
+            self.reference_variant,
+            self.variant,
         )
         binder.expects_outputs = not (baseline and baseline.renewing)
         asked, outputs, planned = {loaded.id: self._question(loaded) for loaded in self.cases}, {}, []
@@ -144,11 +148,11 @@ class Draft:
         for loaded in self.cases:
             with placed(loaded.place):
                 case, saved = loaded.case, outputs.get(loaded.id, [])
-                wordings, copies, question = asked[loaded.id]
+                variations, copies, question = asked[loaded.id]
                 checks = [
-                    binder.check_against_baseline(template, wordings[0], saved)
+                    binder.check_against_baseline(template, variations[0], saved)
                     if "baseline" in template.roots
-                    else binder.check(template, wordings)
+                    else binder.check(template, variations)
                     for template in loaded.checks
                 ]
                 if not any(check.weight or check.skipped for check in checks):
@@ -156,7 +160,7 @@ class Draft:
                         f"every check of case {loaded.id!r} has weight 0", "give one a weight above 0"
                     )
                 agent, mark = (
-                    binder.agent(self.agent, wordings) if self.agent and self.with_agent else (None, None)
+                    binder.agent(self.agent, variations) if self.agent and self.with_agent else (None, None)
                 )
                 marks = question | named({"checks": _fingerprint_of_all(checks)})
                 marks |= {
@@ -166,7 +170,7 @@ class Draft:
                     PlannedCase(
                         id=loaded.id,
                         case=case,
-                        wordings=wordings,
+                        variations=variations,
                         trials=counts.trials_for(case, self.loaded, selection.trials, self.recording),
                         checks=checks,
                         agent=agent,
@@ -181,14 +185,14 @@ class Draft:
     def _question(self, loaded: LoadedCase) -> tuple[list[Case], Copies, dict[str, str]]:
         """Return a case's wordings, its files, and the fingerprints of all but its checks."""
         with placed(loaded.place):
-            wordings, copies = wordings_of(loaded.case), copies_of(loaded.case.files, self.workspace)
+            variations, copies = variations_of(loaded.case), copies_of(loaded.case.files, self.workspace)
             marks = {
-                "input": self._input_fingerprint(wordings, copies),
+                "input": self._input_fingerprint(variations, copies),
                 "expected value": content_fingerprint(loaded.case.expected),
                 # A Prompt Spec's `meta` carries the agent's tools. An edit stops a resume, but no comparison.
                 "tools" if self.loaded.is_spec else "meta": content_fingerprint(loaded.case.meta),
             }
-        return wordings, copies, named(marks)
+        return variations, copies, named(marks)
 
     def _needs_folder(self, copies: Copies, checks: list[PlannedCheck]) -> bool:
         if self.agent is None or not self.with_agent:
@@ -201,8 +205,8 @@ class Draft:
         checked = any(Needs.FOLDER in check.needs for check in checks)
         return bool(copies) or checked or kind.needs_folder or names_the_folder(self.agent)
 
-    def _input_fingerprint(self, wordings: list[Case], copies: Copies) -> Fingerprint | None:
-        case = wordings[0]
+    def _input_fingerprint(self, variations: list[Case], copies: Copies) -> Fingerprint | None:
+        case = variations[0]
         if self.recording and not self.loaded.suite.cases:
             # A transcript's first message is no case's input: a simulated user words it anew each time.
             first = self.recording.trace(str(case.id), 0)
@@ -210,7 +214,7 @@ class Draft:
                 return None
         if input_of(case) is UNSET:
             return None
-        asked = [wording.messages or wording.turns or wording.input for wording in wordings]
+        asked = [variation.messages or variation.turns or variation.input for variation in variations]
         return content_fingerprint(
             [asked, case.vary if len(asked) > 1 else None, contents_hash(copies, self.workspace)]
         )
@@ -222,7 +226,7 @@ def _fingerprint_of_all(checks: list[PlannedCheck]) -> Fingerprint:
     return Fingerprint(mark, mark if now == former else of_all(former))
 
 
-def refuse_unknown_selection(drafts: Sequence[Draft], selection: Selection) -> None:
+def refuse_unknown_selection(planners: Sequence[Planner], selection: Selection) -> None:
     """A selected id or tag must be in at least one of the suites."""
-    with placed(drafts[0].loaded.place() if len(drafts) == 1 else None):
-        refuse_unknown_names(selection, [case for draft in drafts for case in draft.cases])
+    with placed(planners[0].loaded.place() if len(planners) == 1 else None):
+        refuse_unknown_names(selection, [case for planner in planners for case in planner.cases])

@@ -11,7 +11,7 @@ from nofluke.agents.parse import KINDS, class_named
 from nofluke.checks.logic import Group
 from nofluke.checks.parse import CLASSES
 from nofluke.core.case import Case
-from nofluke.core.spec import Spec
+from nofluke.core.config import Config
 from nofluke.core.suite import Suite
 from nofluke.files.plugins import plugins
 from nofluke.loading.case_files import CaseFile
@@ -102,7 +102,7 @@ def _loosened(strict: Schema, definitions: dict[str, Schema], references: bool) 
         return {**schema, "anyOf": [inner(option) for option in schema["anyOf"]]}
     if "properties" in schema:
         schema |= _object({name: inner(field) for name, field in schema["properties"].items()})
-        others += [{"not": {"type": "object"}}] if strict.get("title") in _with_short_forms(Spec) else []
+        others += [{"not": {"type": "object"}}] if strict.get("title") in _with_short_forms(Config) else []
     elif kind == "string" and not schema.keys() & {"enum", "const"}:
         schema["type"] = ["string", "number", "boolean"]  # `1.10` is the text that was typed.
     elif kind == "array":
@@ -110,6 +110,6 @@ def _loosened(strict: Schema, definitions: dict[str, Schema], references: bool) 
     return {"anyOf": [schema, *others]} if others and kind else schema
 
 
-def _with_short_forms(cls: type[Spec]) -> set[str]:
+def _with_short_forms(cls: type[Config]) -> set[str]:
     below = {name for subclass in cls.__subclasses__() for name in _with_short_forms(subclass)}
     return below | {cls.__name__} if "_expand" in vars(cls) else below

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from nofluke.core.config import given, validated
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.located import like, place_of
-from nofluke.core.spec import given, validated
 from nofluke.core.suite import Suite
 from nofluke.files.code import load_module
 from nofluke.files.env_file import env_file
@@ -92,7 +92,7 @@ def _is_spec(written: Any) -> bool:
 def _loaded_spec(
     written: Any, path: Path, agent_from: str | os.PathLike[str] | None, evaluators: Mapping[str, Any]
 ) -> LoadedSuite:
-    from nofluke.loading.prompt_spec.suite import suite_of
+    from nofluke.features.prompt_spec.suite import suite_of
 
     lender, lent = (None, {}) if agent_from is None else _lent_by(agent_from)
     if _is_spec(lent):  # Its agent stands with its tools, and they with their schemas.

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from nofluke.analysis.sides import CaseFigures, Side, difference_between, figures_to_data, masked
+from nofluke.analysis.snapshots import CaseStats, RunSnapshot, difference_between, masked, stats_to_data
 from nofluke.core.data import digest
 from nofluke.core.fingerprints import Fingerprints, current, differs, match_cases, same_judge, same_question
 from nofluke.core.plan import Plan, PlannedCase
@@ -16,7 +16,7 @@ from nofluke.stats.decision import first_rounds
 
 @dataclass
 class Baseline:
-    side: Side  # With no cases if its file does not exist yet.
+    side: RunSnapshot  # With no cases if its file does not exist yet.
     source: str | None  # What `--baseline` named: a run's id, or a path relative to the store.
     store_flag: list[str]  # For the command that saves it.
     # What `--columns` said of a file of outcomes.
@@ -25,7 +25,7 @@ class Baseline:
     # True while `accept` measures cases afresh, when the saved outputs are about to be replaced.
     renewing: bool = field(default=False, kw_only=True)
 
-    def entries(self, cases: Mapping[str, Fingerprints]) -> dict[str, CaseFigures]:
+    def entries(self, cases: Mapping[str, Fingerprints]) -> dict[str, CaseStats]:
         """Return the entry of each of a suite's cases that has one, by its id or by its content."""
         saved = self.side.cases
         hides_ids = any(case.holdout for case in saved.values())
@@ -44,7 +44,7 @@ class Baseline:
         }
 
 
-def in_todays_terms(entry: CaseFigures, planned: PlannedCase) -> CaseFigures:
+def in_todays_terms(entry: CaseStats, planned: PlannedCase) -> CaseStats:
     """Return a case's entry with the case's present id, and today's fingerprint for all that is unchanged."""
     marks = {
         name: mark if differs(entry.fingerprints, planned.fingerprints, name) else now
@@ -59,7 +59,7 @@ def in_todays_terms(entry: CaseFigures, planned: PlannedCase) -> CaseFigures:
 
 
 def is_judged(planned: PlannedCase) -> bool:
-    return any(opinion.by == "judge" for check in planned.checks for opinion in check.opinions)
+    return any(question.by == "judge" for check in planned.checks for question in check.questions)
 
 
 def hold_to_baseline(plan: Plan, baseline: Baseline, suite: Sequence[PlannedCase], *, adaptive: bool) -> None:
@@ -89,7 +89,7 @@ def hold_to_baseline(plan: Plan, baseline: Baseline, suite: Sequence[PlannedCase
     for planned in plan.cases:
         if old := entries.get(planned.id):
             old = in_todays_terms(old, planned)
-            planned.baseline = {key: value for key, value in figures_to_data(old).items() if key != "outputs"}
+            planned.baseline = {key: value for key, value in stats_to_data(old).items() if key != "outputs"}
             if planned.id in plan.suite.gate.quarantine:
                 continue
             if not difference_between(old.fingerprints, planned.fingerprints):
@@ -107,21 +107,23 @@ def hold_to_baseline(plan: Plan, baseline: Baseline, suite: Sequence[PlannedCase
             planned.trials = planned.fixed = max(first, planned.trials)
 
 
-def _shares_a_check(old: CaseFigures, planned: PlannedCase) -> bool:
+def _shares_a_check(old: CaseStats, planned: PlannedCase) -> bool:
     known = {check.fingerprint for check in old.checks}
     is_same_case = same_question(old.fingerprints, planned.fingerprints)
     return is_same_case and any(check.fingerprint in known for check in planned.checks)
 
 
-def _as_first_read(case: CaseFigures) -> dict[str, Any]:
+def _as_first_read(case: CaseStats) -> dict[str, Any]:
     """Leave out what format 1 lacked, so that a run that began against such a file can still be resumed."""
-    data = figures_to_data(case)
+    data = stats_to_data(case)
     marks = {name: mark for name, mark in current(case.fingerprints).items() if name != "meta"}
     kept = {key: value for key, value in data.items() if key not in ("judge", "fingerprints")}
     return kept | ({"fingerprints": marks} if marks else {})
 
 
-def _least_current_judge(plan: Plan, side: Side, entries: Mapping[str, CaseFigures]) -> dict[str, Any] | None:
+def _least_current_judge(
+    plan: Plan, side: RunSnapshot, entries: Mapping[str, CaseStats]
+) -> dict[str, Any] | None:
     """Return the judge of the plan's entries. If they have several, it is one that is not today's."""
     judges = [old.judge for planned in plan.cases if (old := entries.get(planned.id)) and old.judge]
     today = plan.workspace.judge

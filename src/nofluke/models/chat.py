@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from nofluke.core.case import Message
 from nofluke.core.data import clip, quoted, text_of
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 from nofluke.core.trace import ToolCall
 from nofluke.models.endings import Ending
 from nofluke.models.prices import Usage
@@ -77,7 +77,7 @@ class Chat(Protocol):
     def admit(self, messages: Sequence[Message]) -> None:
         """Raise NoflukeError if these could not be sent."""
 
-    async def send(self, request: Request, settings: dict[str, Any], context: Context) -> Reply:
+    async def send(self, request: Request, settings: dict[str, Any], context: TrialContext) -> Reply:
         """One attempt. Raise TryAgain if another may succeed."""
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from nofluke.core.data import text_of
 from nofluke.core.errors import NoflukeError
 from nofluke.core.live import current_trial
-from nofluke.core.references import REHEARSAL, STAND_IN
+from nofluke.core.references import STAND_IN, VALIDATION_TRIAL
 from nofluke.core.secrets import hide, hide_in_value
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.A)
@@ -40,7 +40,7 @@ def read_headers(written: Any) -> dict[str, str]:
                 f"the header {name} is empty or holds a line break", "give it one line of text"
             )
         # A trial's id is no secret, even as an Idempotency-Key.
-        if text not in (STAND_IN, REHEARSAL.id, (current_trial.get() or REHEARSAL).id):
+        if text not in (STAND_IN, VALIDATION_TRIAL.id, (current_trial.get() or VALIDATION_TRIAL).id):
             hide_in_value(str(name), text)
         headers[str(name)] = text
     return headers

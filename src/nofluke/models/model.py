@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 from nofluke.core.case import Message
+from nofluke.core.config import Name
 from nofluke.core.data import to_data
 from nofluke.core.errors import NoflukeError, missing_extra
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Context
-from nofluke.core.spec import Name
+from nofluke.core.protocols import TrialContext
 from nofluke.models.chat import Chat, Reply, Request
 from nofluke.models.credentials import read_headers
 from nofluke.models.prices import Price, Usage, listed_cost
@@ -74,7 +74,7 @@ class Model(Retrying):
     def admit_messages(self, messages: Sequence[Message]) -> None:
         self._chat.admit(messages)
 
-    async def ask(self, request: Request, context: Context) -> Reply:
+    async def ask(self, request: Request, context: TrialContext) -> Reply:
         """Raises Ungraded in an outage, AgentError if the request is refused, NoflukeError if the key is."""
         chat = self._chat
         names = ToolNames(request, chat.tool_name)

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit, urlunsplit
 from nofluke.core.case import Message
 from nofluke.core.data import quoted, structured
 from nofluke.core.errors import AgentError, NoflukeError, TryAgain, Ungraded
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 from nofluke.models.chat import Reply, Request
 from nofluke.models.complaints import Complaint, message_of
 from nofluke.models.completions import completion_request, read_completion, reasoning_fields
@@ -65,7 +65,7 @@ class OpenAIChat:
     def admit(self, messages: Sequence[Message]) -> None:
         """They are in OpenAI's own format, so the server is the one to judge them."""
 
-    async def send(self, request: Request, settings: dict[str, Any], context: Context) -> Reply:
+    async def send(self, request: Request, settings: dict[str, Any], context: TrialContext) -> Reply:
         if self._at_openai and "authorization" not in self._endpoints[_CHAT].headers:
             raise NoAccess(
                 "there is no API key for OpenAI", "set OPENAI_API_KEY, or name another server with `base_url`"

@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from nofluke.core.spec import Amount, Spec
+from nofluke.core.config import Amount, Config
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ def _tokens(counts: Any, name: str) -> int | None:
 
 
 @dataclass(kw_only=True)
-class Price(Spec):
+class Price(Config):
     """US dollars for a million tokens. Cached tokens cost as much as other input unless it says otherwise."""
 
     input: Amount

@@ -20,7 +20,7 @@ from nofluke.core.case import Message
 from nofluke.core.data import clip
 from nofluke.core.errors import AgentError, NoflukeError, TryAgain, Ungraded, describe, missing_extra, suggest
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 from nofluke.core.secrets import hide_in_url
 from nofluke.core.trace import ToolCall
 from nofluke.core.waiting import off_the_clock
@@ -91,7 +91,7 @@ class ProviderChat:
         except BadTranscript as error:
             raise NoflukeError(f"cannot read the messages: {error}", "use OpenAI's format") from None
 
-    async def send(self, request: Request, settings: dict[str, Any], context: Context) -> Reply:
+    async def send(self, request: Request, settings: dict[str, Any], context: TrialContext) -> Reply:
         if isinstance(self._model, NoflukeError):
             raise self._model
         if not self._is_open:

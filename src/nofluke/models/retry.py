@@ -15,10 +15,10 @@ from aiolimiter import AsyncLimiter
 from pydantic import Field
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
+from nofluke.core.config import NUMERIC, Config, Count
 from nofluke.core.data import count
 from nofluke.core.errors import TryAgain, Ungraded
-from nofluke.core.protocols import Context
-from nofluke.core.spec import NUMERIC, Count, Spec
+from nofluke.core.protocols import TrialContext
 from nofluke.core.waiting import NOTICE_AFTER_SECONDS, off_the_clock, say_waiting
 from nofluke.files.descriptors import wait_out_shortage
 from nofluke.models.stalls import Health, Listener
@@ -64,7 +64,7 @@ class _Host:
 
 
 @dataclass(kw_only=True)
-class Retrying(Spec):
+class Retrying(Config):
     """The settings of whatever sends requests to a server."""
 
     # If a third of all replies fail, fewer than one request in a million fails 13 times running.
@@ -75,7 +75,7 @@ class Retrying(Spec):
         self,
         send: Callable[[], Awaitable[T]],
         server: str,
-        context: Context,
+        context: TrialContext,
         provides: str | None = None,
         *,
         streams: bool = False,

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from time import perf_counter
 
 from nofluke.core.errors import TryAgain, Ungraded
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 from nofluke.core.waiting import SILENCE_NOTICE_SECONDS, say_waiting
 
 _SILENT_CASES = 3  # One case may hang a provider that is otherwise well. This many mean that it is down.
@@ -23,7 +23,7 @@ class Health:
     last_given_up: float = -math.inf
     silent_cases: set[object] = field(default_factory=set)  # Given up on since the provider was last heard.
 
-    def is_down_for(self, context: Context) -> bool:
+    def is_down_for(self, context: TrialContext) -> bool:
         """The finding lapses, so that a long run notices when the provider is back."""
         is_recent = perf_counter() - self.last_given_up < 2 * context.timeout
         return is_recent and (context.case.id in self.silent_cases or len(self.silent_cases) >= _SILENT_CASES)
@@ -37,7 +37,7 @@ class Listener:
     late reply is put down to the provider, and the second to the model.
     """
 
-    def __init__(self, host: str, health: Health, context: Context, *, streams: bool) -> None:
+    def __init__(self, host: str, health: Health, context: TrialContext, *, streams: bool) -> None:
         self._host, self._health, self._context, self._streams = host, health, context, streams
         self._began = perf_counter()
         self._silences = 0

@@ -19,7 +19,7 @@ from nofluke.processes.board import (
 )
 
 if TYPE_CHECKING:
-    from nofluke.core.protocols import Context
+    from nofluke.core.protocols import TrialContext
 
 _LONGEST_LIMIT = 1e9  # Seconds. A cell cannot hold any `timeout`.
 
@@ -29,7 +29,7 @@ class Activity:
 
     __slots__ = ("_context", "row", "thread_fault")
 
-    def __init__(self, key: TrialKey, context: "Context") -> None:
+    def __init__(self, key: TrialKey, context: "TrialContext") -> None:
         self._context = context
         self.thread_fault: str | None = None  # Set when its code proves not to be safe for threads.
         self.row = row = board.take_row()

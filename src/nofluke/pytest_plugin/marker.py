@@ -13,19 +13,19 @@ from pydantic import Field
 
 from nofluke.core import limits
 from nofluke.core.case import KIND_TRIALS, Kind
+from nofluke.core.config import NUMERIC, validated
 from nofluke.core.data import count, digest, text_of, to_data
 from nofluke.core.errors import NoflukeError, placed
-from nofluke.core.gate import Bars, Gate
+from nofluke.core.gate import Gate, Thresholds
 from nofluke.core.results import CaseRecord
 from nofluke.core.secrets import redact_configured
-from nofluke.core.spec import NUMERIC, validated
 from nofluke.core.suite import DEFAULT_TRIALS
 
 CHECK = "test"  # The one check of every marked test: its body.
 
 
 @dataclass(kw_only=True)
-class Marker(Bars):
+class Marker(Thresholds):
     trials: Annotated[int, Field(ge=1, le=limits.TRIALS), NUMERIC] | None = None
     kind: Kind | None = None
     confidence: Annotated[float, Field(ge=0.5, lt=1), NUMERIC] | None = None
@@ -50,7 +50,7 @@ def case_of(item: pytest.Function, forced: int | None) -> CaseRecord:
         kind=marker.kind,
         gate=asdict(gate),
         description=inspect.getdoc(item.function),
-        wordings=[shown or None],
+        variations=[shown or None],
         checks=[CHECK],
         weights=[1],
         check_fingerprints=[marks["checks"]],
@@ -70,14 +70,14 @@ def _keywords(item: pytest.Function) -> dict[str, Any]:
 
 
 def _gate(marker: Marker, trials: int) -> Gate:
-    for name, bar in (("pass_at_k", marker.pass_at_k), ("pass_all_k", marker.pass_all_k)):
-        if bar and bar.k > trials:
-            problem = f"{name} has k = {bar.k}, but the test has {count(trials, 'trial')}"
-            raise NoflukeError(problem, f"run at least {bar.k} trials, or lower k")
-    if marker.confidence is not None and not marker.has_bar:
+    for name, threshold in (("pass_at_k", marker.pass_at_k), ("pass_all_k", marker.pass_all_k)):
+        if threshold and threshold.k > trials:
+            problem = f"{name} has k = {threshold.k}, but the test has {count(trials, 'trial')}"
+            raise NoflukeError(problem, f"run at least {threshold.k} trials, or lower k")
+    if marker.confidence is not None and not marker.has_threshold:
         raise NoflukeError("`confidence` has no bar to apply to", "add `pass_rate=`")
     return Gate(
-        pass_rate=marker.pass_rate if marker.has_bar or marker.kind else 1,
+        pass_rate=marker.pass_rate if marker.has_threshold or marker.kind else 1,
         pass_at_k=marker.pass_at_k,
         pass_all_k=marker.pass_all_k,
         confidence=marker.confidence,

@@ -8,7 +8,7 @@ from nofluke.agents.own_code import where_raised
 from nofluke.core.data import clip
 from nofluke.core.errors import NoflukeError, Ungraded, describe
 from nofluke.core.results import Status, TrialRecord
-from nofluke.core.score import Grade
+from nofluke.core.score import CheckResult
 from nofluke.core.trace import Trace
 from nofluke.pytest_plugin.attempts import Attempt, Phase
 from nofluke.pytest_plugin.marker import CHECK
@@ -39,7 +39,7 @@ def record_of(attempt: Attempt, position: int, item: pytest.Function) -> TrialRe
         trace.error = reason
     elif attempt.log.answers:  # With a grade, reports show the output, which only `expect` can tell us.
         passed = None if score is None else status == "passed"
-        grades = [Grade(CHECK, passed, score, reason or "every assertion held", attempt.log.judgements)]
+        grades = [CheckResult(CHECK, passed, score, reason or "every assertion held", attempt.log.judgements)]
     return TrialRecord(position, attempt.trial.index, 0, status, score, reason, grades, trace)
 
 

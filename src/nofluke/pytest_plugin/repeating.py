@@ -8,11 +8,11 @@ import pytest
 from nofluke.core.errors import NoflukeError
 from nofluke.core.results import TrialRecord
 from nofluke.pytest_plugin import ATTRIBUTE
+from nofluke.pytest_plugin.aggregate import TestAggregate, blank_report
 from nofluke.pytest_plugin.attempts import Attempts
-from nofluke.pytest_plugin.ledger import Ledger
 from nofluke.pytest_plugin.loops import OneLoop
 from nofluke.pytest_plugin.outcomes import record_of, refusal_in, was_skipped
-from nofluke.pytest_plugin.standing import Standing, blank_report
+from nofluke.pytest_plugin.recorder import SessionRecorder
 
 Reports = list[pytest.TestReport]
 
@@ -38,29 +38,29 @@ def repeat(item: pytest.Function, nextitem: pytest.Item | None) -> None:
 
 def _trials(item: pytest.Function, attempts: Attempts) -> tuple[Reports, dict[str, Any]]:
     """The reports of the set-up and the call that stand for them all, and a note for the session's end."""
-    ledger = Ledger.of(item.session)
-    position, case = ledger.case(item)
-    standing = Standing(item, case)
+    recorder = SessionRecorder.of(item.session)
+    position, case = recorder.case(item)
+    aggregate = TestAggregate(item, case)
     unsaved: list[TrialRecord] = []  # Skipped trials count only if another one runs.
-    about = {"run": ledger.run.id, "case": position}
+    about = {"run": recorder.run.id, "case": position}
 
     ran = False
     for index in range(case.trials):
         # The run is stored before the body, so that it is there, unfinished, if the body kills the process.
-        attempt = attempts.run(ledger.trial(case, index), before_body=ledger.begin)
+        attempt = attempts.run(recorder.trial(case, index), before_body=recorder.begin)
         if refusal := refusal_in(attempt):
             raise refusal
         unsaved.append(record_of(attempt, position, item))
-        standing.add(attempt, unsaved[-1])
+        aggregate.add(attempt, unsaved[-1])
         if ran := ran or not was_skipped(attempt):
-            ledger.add(unsaved)
+            recorder.add(unsaved)
             unsaved.clear()
         elif attempt.call is None and attempt.teardown.error is None:
             break
     if not ran:
-        return standing.skip_reports(), {**about, "verdict": "skipped"}
-    reports = standing.reports()
-    return reports, {**about, **standing.note(reports[-1])}
+        return aggregate.skip_reports(), {**about, "verdict": "skipped"}
+    reports = aggregate.reports()
+    return reports, {**about, **aggregate.note(reports[-1])}
 
 
 def _last_teardown(

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
+from nofluke.core.config import validated
 from nofluke.core.errors import NoflukeError, placed
-from nofluke.core.spec import validated
 from nofluke.store.store import DEFAULT_PATH
 from nofluke.workflows.options import Options
 

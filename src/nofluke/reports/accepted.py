@@ -8,7 +8,7 @@ from typing import Any, Literal
 from rich.text import Text
 
 from nofluke.core.data import count
-from nofluke.core.results import Outcomes
+from nofluke.core.results import StatusCounts
 from nofluke.core.secrets import redact, redact_data
 from nofluke.reports.documents import FORMAT
 from nofluke.reports.text import dollars, plain, warning_line
@@ -29,8 +29,8 @@ class Change:
     holdout: bool
     reason: str | None = None
     renamed_from: str | None = None
-    before: Outcomes | None = None
-    after: Outcomes | None = None
+    before: StatusCounts | None = None
+    after: StatusCounts | None = None
 
 
 @dataclass(kw_only=True)

@@ -7,10 +7,10 @@ from typing import Any
 from rich.text import Text
 
 from nofluke.analysis.check_changes import CheckChange, CheckRate
-from nofluke.analysis.comparison import Comparison
+from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.percent import mean_text, percent, points
 from nofluke.analysis.summary import Summary
-from nofluke.core.gate import CheckBar
+from nofluke.core.gate import CheckThreshold
 from nofluke.reports.text import coloured, cut, labelled, plain
 
 _ROWS = 6
@@ -23,7 +23,7 @@ class CheckRow:
     rate: CheckRate
     change: CheckChange | None
     is_new: bool = False  # New or edited, in every case.
-    bar: CheckBar | None = None
+    threshold: CheckThreshold | None = None
 
     @property
     def regressed(self) -> bool:
@@ -31,13 +31,15 @@ class CheckRow:
 
     @property
     def pass_rate(self) -> str:
-        bars = [self.bar.pass_rate or 1] if self.bar else []
-        return "not made" if self.rate.pass_rate is None else percent(self.rate.pass_rate, bars)
+        thresholds = [self.threshold.pass_rate or 1] if self.threshold else []
+        return "not made" if self.rate.pass_rate is None else percent(self.rate.pass_rate, thresholds)
 
     @property
     def mean(self) -> str:
         return (
-            "" if self.rate.mean is None else mean_text(self.rate.mean, self.bar.mean if self.bar else None)
+            ""
+            if self.rate.mean is None
+            else mean_text(self.rate.mean, self.threshold.mean if self.threshold else None)
         )
 
     @property
@@ -63,11 +65,11 @@ def run_check_rows(summary: Summary) -> list[CheckRow]:
     )
 
 
-def comparison_check_rows(comparison: Comparison) -> list[CheckRow]:
+def comparison_check_rows(comparison: SnapshotComparison) -> list[CheckRow]:
     return _worst_first([CheckRow(name, one.after, one) for name, one in comparison.check_changes.items()])
 
 
-def _compared(summary: Summary) -> Comparison | None:
+def _compared(summary: Summary) -> SnapshotComparison | None:
     return (summary.against_first or summary.against_baseline) if summary.finished else None
 
 
@@ -97,7 +99,7 @@ def run_checks_document(summary: Summary) -> dict[str, Any]:
     return document
 
 
-def comparison_checks_document(comparison: Comparison) -> dict[str, Any]:
+def comparison_checks_document(comparison: SnapshotComparison) -> dict[str, Any]:
     return {
         name: {**asdict(one.after), "before": asdict(one.before), "change": _change_document(one)}
         for name, one in comparison.check_changes.items()
@@ -114,7 +116,7 @@ def _change_document(change: CheckChange | None) -> dict[str, Any] | None:
     }
 
 
-def fallen_checks(comparison: Comparison) -> list[dict[str, Any]]:
+def fallen_checks(comparison: SnapshotComparison) -> list[dict[str, Any]]:
     """Return where the checks that regressed fell. A case whose own fall is beyond luck is `regressed`."""
     return [
         {

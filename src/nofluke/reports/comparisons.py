@@ -7,13 +7,13 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from nofluke.analysis.comparison import Comparison
+from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.matching import Pair
 from nofluke.analysis.percent import p_text, percent, points, sentence
-from nofluke.analysis.sides import CaseFigures
+from nofluke.analysis.snapshots import CaseStats
 from nofluke.analysis.summary import Summary
 from nofluke.core.data import count
-from nofluke.core.results import FIGURES
+from nofluke.core.results import METRICS
 from nofluke.reports.checks import (
     check_lines,
     comparison_check_rows,
@@ -33,7 +33,7 @@ UNITS: dict[str, tuple[str, Callable[[float], str]]] = {
 }
 
 
-def comparison_document(comparison: Comparison) -> dict[str, Any]:
+def comparison_document(comparison: SnapshotComparison) -> dict[str, Any]:
     value, these, similar = comparison.difference or (None, None, None)
     before, after = comparison.rates if comparison.pairs else (None, None)
     return {
@@ -56,9 +56,9 @@ def comparison_document(comparison: Comparison) -> dict[str, Any]:
         "check_changes": fallen_checks(comparison),
         "new_checks": comparison.matching.new_check_names,
         "detectable_drop": comparison.detectable_drop,
-        **{figure: _shift_document(comparison.shifts.get(figure)) for figure in FIGURES},
-        "pairwise": comparison.duel
-        and {name: getattr(comparison.duel, name) for name in ("won", "tied", "lost", "p")},
+        **{figure: _shift_document(comparison.shifts.get(figure)) for figure in METRICS},
+        "pairwise": comparison.pairwise
+        and {name: getattr(comparison.pairwise, name) for name in ("won", "tied", "lost", "p")},
         "changes": [
             {
                 "id": new.id,
@@ -80,34 +80,34 @@ def _shift_document(shift: Shift | None) -> dict[str, Any] | None:
     return {"before": shift.before, "after": shift.after, "difference": change, "p": shift.p}
 
 
-def _counts(case: CaseFigures, *, whole: bool = False) -> dict[str, int]:
+def _counts(case: CaseStats, *, whole: bool = False) -> dict[str, int]:
     outcomes = (whole and case.whole) or case.outcomes
     return {"passed": outcomes.passed, "trials": outcomes.total}
 
 
-def _example(word: str, old: CaseFigures, new: CaseFigures) -> dict[str, Any] | None:
+def _example(word: str, old: CaseStats, new: CaseStats) -> dict[str, Any] | None:
     return new.failure if word in ("regressed", "fell") else old.failure
 
 
-def _changes(comparison: Comparison) -> list[tuple[str, Pair]]:
+def _changes(comparison: SnapshotComparison) -> list[tuple[str, Pair]]:
     """The cases whose rate moved, clearest first. Only `regressed` and `improved` are beyond luck."""
     proven = {new.id: "regressed" for _, new in comparison.regressed} | {
         new.id: "improved" for _, new in comparison.improved
     }
     ranked = []
-    for (old, new), kind, harsh in zip(
+    for (old, new), kind, worst_case in zip(
         comparison.pairs, comparison.evidence("kind"), comparison.evidence("harsh"), strict=True
     ):
         fell = kind.whole[0] * kind.before[1] < kind.before[0] * kind.whole[1]
-        rose = harsh.whole[0] * harsh.before[1] > harsh.before[0] * harsh.whole[1]
+        rose = worst_case.whole[0] * worst_case.before[1] > worst_case.before[0] * worst_case.whole[1]
         if (fell or rose) and not new.holdout:
             word = proven.get(new.id, "fell" if fell else "rose")
-            p = fall_p((kind.before, kind.whole) if fell else (harsh.whole, harsh.before))
+            p = fall_p((kind.before, kind.whole) if fell else (worst_case.whole, worst_case.before))
             ranked.append((("regressed", "improved", "fell", "rose").index(word), p, word, (old, new)))
     return [(word, pair) for _, _, word, pair in sorted(ranked, key=lambda entry: entry[:2])]
 
 
-def comparison_lines(comparison: Comparison, *, verbose: bool = False) -> Iterator[RenderableType]:
+def comparison_lines(comparison: SnapshotComparison, *, verbose: bool = False) -> Iterator[RenderableType]:
     """The whole of `nofluke compare`."""
     heading = f"{comparison.before.label} -> {comparison.after.label}"
     yield Text.assemble(plain(heading, "bold"), f"  {count(len(comparison.pairs), 'case')} compared")
@@ -127,7 +127,7 @@ def comparison_lines(comparison: Comparison, *, verbose: bool = False) -> Iterat
     yield Text.assemble(said, plain(f"{rest}." if rest != comparison.reason else f"  {sentence(rest)}"))
 
 
-def comparison_figures(comparison: Comparison, *, every_figure: bool) -> Iterator[Text]:
+def comparison_figures(comparison: SnapshotComparison, *, every_figure: bool) -> Iterator[Text]:
     if comparison.difference is not None:
         value, these, similar = comparison.difference
         rates = " -> ".join(map(percent, comparison.rates))
@@ -158,7 +158,9 @@ def comparison_figures(comparison: Comparison, *, every_figure: bool) -> Iterato
             )
 
 
-def changed_cases(comparison: Comparison, verbose: bool, *, with_quarantined: bool = True) -> Iterator[Text]:
+def changed_cases(
+    comparison: SnapshotComparison, verbose: bool, *, with_quarantined: bool = True
+) -> Iterator[Text]:
     telling = {"regressed", "improved", {"worse": "fell", "better": "rose"}.get(comparison.verdict)}
     changes = [change for change in _changes(comparison) if verbose or change[0] in telling]
     shown = changes[: None if verbose else _ROWS]
@@ -197,7 +199,7 @@ def changed_cases(comparison: Comparison, verbose: bool, *, with_quarantined: bo
         )
 
 
-def _fallen_check_lines(comparison: Comparison, verbose: bool) -> Iterator[Text]:
+def _fallen_check_lines(comparison: SnapshotComparison, verbose: bool) -> Iterator[Text]:
     fallen = fallen_checks(comparison)
     shown = fallen[: None if verbose else _ROWS]
     width = min(36, max((len(one["id"]) for one in shown), default=0))
@@ -212,7 +214,7 @@ def _fallen_check_lines(comparison: Comparison, verbose: bool) -> Iterator[Text]
         yield plain(f"and {len(fallen) - len(shown):,} more; --verbose lists them all", "dim")
 
 
-def left_out(comparison: Comparison, *, with_quarantined: bool = True) -> dict[str, list[str]]:
+def left_out(comparison: SnapshotComparison, *, with_quarantined: bool = True) -> dict[str, list[str]]:
     """Return the ids of the cases that were not compared, in whole or on some check, by reason."""
     by_reason: dict[str, list[str]] = {}
     for case_id, why in comparison.not_compared.items():

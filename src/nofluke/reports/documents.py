@@ -5,11 +5,11 @@ from dataclasses import asdict
 from typing import Any
 
 from nofluke.analysis.summary import Rate, Summary, has_recovered, rate_of, state_of, worst
-from nofluke.core.results import Outcomes, Tally, TrialRecord
+from nofluke.core.results import StatusCounts, Tally, TrialRecord
 from nofluke.core.trace import trace_to_data
+from nofluke.features.improve.report import contest_keys
 from nofluke.reports.checks import run_checks_document
 from nofluke.reports.comparisons import comparison_document
-from nofluke.reports.contests import contest_keys
 from nofluke.reports.judges import judge_keys
 from nofluke.reports.result import Result
 
@@ -41,7 +41,10 @@ def run_document(summary: Summary) -> dict[str, Any]:
         "pass_at_k": _by_k(summary.pass_at_k),
         "pass_all_k": _by_k(summary.pass_all_k),
         "failure_rate_bound": summary.failure_bound,
-        "gates": [{"verdict": ruling.verdict, "reason": ruling.reason} for ruling in summary.rulings],
+        "gates": [
+            {"verdict": gate_result.verdict, "reason": gate_result.reason}
+            for gate_result in summary.gate_results
+        ],
         "tags": {
             tag: {"cases": len(of), "pass_rate": _rate(rate_of(of))} for tag, of in summary.by_tag.items()
         },
@@ -91,7 +94,7 @@ def trial_document(result: Result, trial: TrialRecord) -> dict[str, Any]:
         "top_up": trial.index >= (case.fixed or case.trials),
         "score": trial.score,
         "reason": trial.reason,
-        "input": case.wordings[trial.wording] if case.wordings else None,
+        "input": case.variations[trial.variation] if case.variations else None,
         "output": trace.output,
         "seconds": trace.seconds,
         "cost": trace.cost,
@@ -149,8 +152,11 @@ def _case(tally: Tally) -> dict[str, Any]:
         "quarantine": case.quarantine,
         "recovered": has_recovered(tally),
     }
-    if len(case.wordings) > 1:
-        worded = [(text, tally.by_wording.get(index, Outcomes())) for index, text in enumerate(case.wordings)]
+    if len(case.variations) > 1:
+        worded = [
+            (text, tally.by_variation.get(index, StatusCounts()))
+            for index, text in enumerate(case.variations)
+        ]
         document["variations"] = [
             {"input": text, "trials": of.total, "passed": of.passed} for text, of in worded
         ]

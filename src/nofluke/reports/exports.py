@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
-from nofluke.analysis.comparison import Comparison
+from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.core.errors import NoflukeError
 from nofluke.files.text import shown
 from nofluke.reports.comparisons import comparison_document
@@ -62,7 +62,9 @@ def export(results: Sequence[Result], targets: Sequence[Path]) -> None:
             _WRITERS[target.suffix.lower()](results, file)
 
 
-def export_comparison(comparison: Comparison, sides: Sequence[Result], targets: Sequence[Path]) -> None:
+def export_comparison(
+    comparison: SnapshotComparison, sides: Sequence[Result], targets: Sequence[Path]
+) -> None:
     """`sides` are the run before and the run after. Only HTML needs them, for their traces."""
     for target in targets:
         with replacing(target) as file:
@@ -106,11 +108,11 @@ def _write_csv(results: Sequence[Result], file: TextIO) -> None:
     table = csv.writer(file)
     table.writerow(_COLUMNS)
     for document in _trial_documents(results):
-        table.writerow(_cell(document[column], is_figure=column != "output") for column in _COLUMNS)
+        table.writerow(_cell(document[column], is_metric=column != "output") for column in _COLUMNS)
 
 
-def _cell(value: Any, *, is_figure: bool) -> str:
-    return "" if value is None and is_figure else spreadsheet_cell(value)
+def _cell(value: Any, *, is_metric: bool) -> str:
+    return "" if value is None and is_metric else spreadsheet_cell(value)
 
 
 def _write_junit(results: Sequence[Result], file: TextIO) -> None:
@@ -127,11 +129,11 @@ def _write_html(results: Sequence[Result], file: TextIO) -> None:
     file.write(runs_html(results))
 
 
-def _comparison_json(comparison: Comparison, _: Sequence[Result]) -> str:
+def _comparison_json(comparison: SnapshotComparison, _: Sequence[Result]) -> str:
     return json.dumps({"format": FORMAT, **comparison_document(comparison)}, indent=2) + "\n"
 
 
-def _comparison_html(comparison: Comparison, sides: Sequence[Result]) -> str:
+def _comparison_html(comparison: SnapshotComparison, sides: Sequence[Result]) -> str:
     from nofluke.reports.pages.report import comparison_html
 
     return comparison_html(comparison, *sides)
@@ -145,7 +147,7 @@ _WRITERS: dict[str, Callable[[Sequence[Result], TextIO], None]] = {
     ".md": _write_markdown,
     ".html": _write_html,
 }
-_COMPARISON_FORMS: dict[str, Callable[[Comparison, Sequence[Result]], str]] = {
+_COMPARISON_FORMS: dict[str, Callable[[SnapshotComparison, Sequence[Result]], str]] = {
     ".json": _comparison_json,
     ".xml": lambda comparison, _: comparison_xml(comparison),
     ".md": lambda comparison, _: fitted(comparison_markdown(comparison)),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from nofluke.analysis.comparison import Comparison
+from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.summary import Summary, state_of
 from nofluke.core.data import clip
 from nofluke.core.results import Status
@@ -93,13 +93,18 @@ def _merged(reasons: list[Reason], ignored: re.Pattern[str]) -> Iterable[Reason]
 
 def blamed_cases(summary: Summary) -> set[str]:
     """The ids of the cases that a gate was missed or left undecided for."""
-    blamed = {case for ruling in summary.rulings if ruling.verdict != "passed" for case in ruling.short}
+    blamed = {
+        case
+        for gate_result in summary.gate_results
+        if gate_result.verdict != "passed"
+        for case in gate_result.short
+    }
     for comparison in filter(None, (summary.against_baseline, summary.against_first)):
         blamed |= blamed_in(comparison)
     return blamed
 
 
-def blamed_in(comparison: Comparison) -> set[str]:
+def blamed_in(comparison: SnapshotComparison) -> set[str]:
     """The cases that regressed; or, if the rate fell as a whole, every case that fell."""
     if comparison.gate_verdict == "undecided":
         return {new.id for _, new in comparison.pairs if (new.whole or new.outcomes).ungraded}
@@ -107,7 +112,7 @@ def blamed_in(comparison: Comparison) -> set[str]:
         return set()
     blamed = {new.id for _, new in comparison.regressed}
     blamed.update(comparison.pairs[cell.case][1].id for cell, _, _ in comparison.fallen_cells)
-    blamed.update(comparison.duel.regressed if comparison.duel else ())
+    blamed.update(comparison.pairwise.regressed if comparison.pairwise else ())
     if comparison.decision("kind").fell:
         for (_, new), ((was, of), (now, trials)) in zip(
             comparison.pairs, comparison.tables("kind"), strict=True

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from rich.text import Text
 
-from nofluke.analysis.comparison import Comparison
+from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.summary import Summary, worst
 from nofluke.core.results import RunRecord, Verdict
+from nofluke.features.improve.report import is_whole_contest
 from nofluke.reports.comparisons import UNITS, comparison_figures
-from nofluke.reports.contests import is_whole_contest
 from nofluke.reports.judges import judge_lines
 
 
@@ -35,7 +35,7 @@ def judge_facts(summary: Summary) -> list[tuple[str, str]]:
     return _facts(judge_lines(summary))
 
 
-def shift_facts(comparison: Comparison, *, every_figure: bool) -> list[tuple[str, str]]:
+def shift_facts(comparison: SnapshotComparison, *, every_figure: bool) -> list[tuple[str, str]]:
     """How score, cost, tokens and time moved."""
     names = [name for name, _ in UNITS.values()]
     facts = _facts(comparison_figures(comparison, every_figure=every_figure))

@@ -8,13 +8,13 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from nofluke.analysis.comparison import Comparison
+from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.percent import percent, sentence
 from nofluke.analysis.summary import Summary
 from nofluke.reports.documents import FORMAT, headline
 from nofluke.reports.text import coloured, dollars, duration, plain
 
-History = Sequence[tuple[Summary, Comparison | None]]
+History = Sequence[tuple[Summary, SnapshotComparison | None]]
 
 
 def history_document(history: History) -> dict[str, Any]:

@@ -31,7 +31,7 @@ def judge_keys(summary: Summary) -> dict[str, Any]:
         }
         for one in summary.corrected
     }
-    asked = judges.opinions
+    asked = judges.questions
     keys["judge"] = {
         "name": record["name"],
         "fingerprint": record["fingerprint"],
@@ -50,7 +50,7 @@ def judge_keys(summary: Summary) -> dict[str, Any]:
         },
     }
     keys["corrected_pass_rate"] = next(iter(corrected.values())) if len(corrected) == 1 else None
-    if outcomes := judges.duel_outcomes:
+    if outcomes := judges.pairwise_outcomes:
         keys["pairwise"] = {
             **{outcome: outcomes[outcome] for outcome in ("won", "tied", "lost")},
             "position_bias": judges.bias and asdict(judges.bias),
@@ -62,13 +62,13 @@ def judge_lines(summary: Summary) -> Iterator[Text]:
     judges, record = summary.judges, summary.run.judge
     if judges is None or record is None or not judges.rubrics:
         return
-    asked = judges.opinions
+    asked = judges.questions
     parts = [", ".join(asked.models) or record["name"], count(asked.calls, "call")]
     parts += [count(asked.tokens, "token")] if asked.tokens else []
     parts += [f"cost {dollars(asked.cost)}"]
     parts += [] if any(trouble for trouble, _ in judges.calibrations.values()) else ["calibrated"]
     yield labelled("Judge", plain(", ".join(parts)))
-    if outcomes := judges.duel_outcomes:
+    if outcomes := judges.pairwise_outcomes:
         tally = ", ".join(f"{outcomes[outcome]:,} {outcome}" for outcome in ("won", "tied", "lost"))
         bias = judges.bias
         orders = f"; the same verdict in both orders in {percent(bias.consistency)}" if bias else ""

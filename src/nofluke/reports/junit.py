@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from nofluke.analysis.comparison import Comparison
+from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.percent import sentence
 from nofluke.analysis.summary import Summary, has_recovered
 from nofluke.core.data import clip, count
-from nofluke.core.results import STATUSES, Outcomes, Tally
+from nofluke.core.results import STATUSES, StatusCounts, Tally
 from nofluke.reports.checks import fallen_checks
 from nofluke.reports.failures import blamed_cases, blamed_in
 from nofluke.reports.headlines import title_of
@@ -35,7 +35,7 @@ def runs_xml(summaries: Sequence[Summary]) -> str:
     return _document([_run_suite(summary) for summary in summaries])
 
 
-def comparison_xml(comparison: Comparison) -> str:
+def comparison_xml(comparison: SnapshotComparison) -> str:
     blamed, tests = blamed_in(comparison), []
     fallen = _fallen_checks(comparison)
     kind: _Kind = "failure" if comparison.verdict == "worse" else "error"
@@ -88,13 +88,15 @@ def _case_tests(summary: Summary) -> Iterator[_Test]:
         shown = "" if outcomes.passed == outcomes.total else "\n".join(detail)
         yield _Test(tally.case.id, kind, message, shown, tally.sums["seconds"].total)
     if held := [tally for tally in summary.tallies if tally.case.holdout]:
-        outcomes = Outcomes(*(sum(getattr(tally.outcomes, status) for tally in held) for status in STATUSES))
+        outcomes = StatusCounts(
+            *(sum(getattr(tally.outcomes, status) for tally in held) for status in STATUSES)
+        )
         kind = _kind(outcomes, summary) if any(tally.case.id in blamed for tally in held) else None
         seconds = sum(tally.sums["seconds"].total for tally in held)
         yield _Test("(held-out cases)", kind, _passes(outcomes), reason if kind else "", seconds)
 
 
-def _fallen_checks(*comparisons: Comparison | None) -> dict[str, list[str]]:
+def _fallen_checks(*comparisons: SnapshotComparison | None) -> dict[str, list[str]]:
     """Say, by case id, how each check that regressed fell there."""
     fallen: dict[str, list[str]] = {}
     for one in (one for comparison in filter(None, comparisons) for one in fallen_checks(comparison)):
@@ -103,13 +105,13 @@ def _fallen_checks(*comparisons: Comparison | None) -> dict[str, list[str]]:
     return fallen
 
 
-def _kind(outcomes: Outcomes, summary: Summary) -> _Kind | None:
+def _kind(outcomes: StatusCounts, summary: Summary) -> _Kind | None:
     if summary.verdict == "undecided":  # Then no gate was missed, and only the ungraded trials are at issue.
         return "error" if outcomes.ungraded else None
     return "failure" if outcomes.failed else "error"
 
 
-def _passes(outcomes: Outcomes) -> str:
+def _passes(outcomes: StatusCounts) -> str:
     return f"{outcomes.passed:,} of {count(outcomes.total, 'trial')} passed"
 
 

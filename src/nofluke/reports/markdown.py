@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from nofluke.analysis.comparison import Comparison
+from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.percent import percent, points, sentence
 from nofluke.analysis.summary import Summary, has_recovered, state_of
 from nofluke.core.data import clip, count
@@ -31,7 +31,7 @@ def runs_markdown(results: Sequence[Result]) -> Iterator[str]:
     return _run(results[0], "##") if len(results) == 1 else _several(results)
 
 
-def comparison_markdown(comparison: Comparison) -> Iterator[str]:
+def comparison_markdown(comparison: SnapshotComparison) -> Iterator[str]:
     title = f"{comparison.after.label} against {comparison.before.label}"
     yield from _heading("##", comparison.verdict, title, sentence(comparison.reason))
     yield from _table(["Figure", "Value"], _change_figures(comparison))
@@ -76,8 +76,15 @@ def _run(result: Result, level: str) -> Iterator[str]:
     summary = result.summary
     compared = summary.against_first or summary.against_baseline
     yield from _heading(level, summary.verdict, title_of(summary.run), summary.reason)
-    if len(missed := [ruling for ruling in summary.rulings if ruling.verdict != "passed"]) > 1:
-        yield from (f"- Gate {ruling.verdict}: {_prose(ruling.reason)}" for ruling in missed[:_ROWS])
+    if (
+        len(
+            missed := [gate_result for gate_result in summary.gate_results if gate_result.verdict != "passed"]
+        )
+        > 1
+    ):
+        yield from (
+            f"- Gate {gate_result.verdict}: {_prose(gate_result.reason)}" for gate_result in missed[:_ROWS]
+        )
         yield ""
     yield from _table(
         ["Figure", "Value"], [*_figures(summary), *(_change_figures(compared) if compared else ())]
@@ -147,7 +154,7 @@ def _figures(summary: Summary) -> Iterator[list[str]]:
     yield ["Run", _code(summary.run.id)]
 
 
-def _change_figures(comparison: Comparison) -> Iterator[list[str]]:
+def _change_figures(comparison: SnapshotComparison) -> Iterator[list[str]]:
     if comparison.difference is None:
         return
     value, these, _ = comparison.difference
@@ -173,7 +180,7 @@ def _checks(rows: list[CheckRow]) -> Iterator[str]:
     yield from _short_table(["Check", "Pass rate", "Mean"], cells)
 
 
-def _changes(comparison: Comparison) -> Iterator[str]:
+def _changes(comparison: SnapshotComparison) -> Iterator[str]:
     telling = {"regressed", "improved", {"worse": "fell", "better": "rose"}.get(comparison.verdict)}
     document = comparison_document(comparison)
     rows = [

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from nofluke.analysis.comparison import Comparison
+from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.percent import percent, points
 from nofluke.analysis.summary import HeldOut, Summary, counts_of, has_recovered, state_of, worst
 from nofluke.core.data import count, text_of
 from nofluke.core.results import STATUSES, Tally, TrialRecord
+from nofluke.features.improve.report import contest_lines, is_whole_contest
 from nofluke.reports.checks import check_lines, fallen_checks, run_check_rows
 from nofluke.reports.comparisons import changed_cases, comparison_figures, variants_table
-from nofluke.reports.contests import contest_lines, is_whole_contest
 from nofluke.reports.judges import judge_lines
 from nofluke.reports.result import Result
 from nofluke.reports.text import coloured, cut, dollars, duration, labelled, plain, warning_line
@@ -68,13 +68,15 @@ def _summary_lines(result: Result, verbose: bool) -> Iterator[RenderableType]:
             yield ""
             yield from lines
     yield ""
-    missed = [ruling for ruling in summary.rulings if verbose or ruling.verdict != "passed"]
-    for ruling in missed[: None if verbose else 5] if len(missed) > 1 else ():
-        yield Text.assemble("gate ", coloured(ruling.verdict), plain(f": {ruling.reason}"))
+    missed = [
+        gate_result for gate_result in summary.gate_results if verbose or gate_result.verdict != "passed"
+    ]
+    for gate_result in missed[: None if verbose else 5] if len(missed) > 1 else ():
+        yield Text.assemble("gate ", coloured(gate_result.verdict), plain(f": {gate_result.reason}"))
     yield Text.assemble(coloured(summary.verdict, loud=True), "  ", plain(summary.reason))
 
 
-def _comparison(compared: Comparison, verbose: bool) -> Iterator[Text]:
+def _comparison(compared: SnapshotComparison, verbose: bool) -> Iterator[Text]:
     yield labelled("Against", plain(f"{compared.before.label}, on {count(len(compared.pairs), 'case')}"))
     yield from comparison_figures(compared, every_figure=verbose)
     yield from changed_cases(compared, verbose, with_quarantined=False)
@@ -152,7 +154,9 @@ def _figures(summary: Summary, verbose: bool) -> Iterator[Text]:
     most = len(summary.pass_at_k)
     shown = range(1, most + 1) if most <= 4 else sorted({1, 2, 5, most if most <= 10 else 10, most})
     if most > 1:
-        at_bar, all_bar = ([bar.min] if bar else [] for bar in (gate.pass_at_k, gate.pass_all_k))
+        at_bar, all_bar = (
+            [threshold.min] if threshold else [] for threshold in (gate.pass_at_k, gate.pass_all_k)
+        )
         yield labelled(
             "Any of k", "  ".join(f"pass@{k} {percent(summary.pass_at_k[k - 1], at_bar)}" for k in shown[-4:])
         )
@@ -161,9 +165,10 @@ def _figures(summary: Summary, verbose: bool) -> Iterator[Text]:
             "  ".join(f"pass^{k} {percent(summary.pass_all_k[k - 1], all_bar)}" for k in shown[-4:]),
         )
     if rates := sorted((pass_rate(counts_of(tallies)), tag) for tag, tallies in summary.by_tag.items()):
-        bars = {tag: [bars.pass_rate or 1] for tag, bars in gate.tags.items()}
+        thresholds = {tag: [thresholds.pass_rate or 1] for tag, thresholds in gate.tags.items()}
         listed = [
-            f"{tag} {percent(value, bars.get(tag, []))}" for value, tag in rates[: None if verbose else _TAGS]
+            f"{tag} {percent(value, thresholds.get(tag, []))}"
+            for value, tag in rates[: None if verbose else _TAGS]
         ]
         more = f"  and {len(rates) - len(listed):,} more" if len(listed) < len(rates) else ""
         yield labelled("By tag", plain("  ".join(listed) + more))
@@ -205,16 +210,16 @@ def _cases(summary: Summary, verbose: bool) -> Iterator[Text]:
         line.append_text(coloured(state)).append(" " * (state_width - len(state) + 2))
         line.append_text(plain(f"{tally.case.id:<{id_width}}  {_passes(tally):>{passes_width}}  "))
         yield line.append_text(cut(why(tally), "dim"))
-        if tally.by_wording and (verbose or len(tally.by_wording) <= spare):
-            spare -= len(tally.by_wording)
-            for index, of in sorted(tally.by_wording.items()):
+        if tally.by_variation and (verbose or len(tally.by_variation) <= spare):
+            spare -= len(tally.by_variation)
+            for index, of in sorted(tally.by_variation.items()):
                 passes = f"{of.passed}/{of.total}"
                 indent = state_width + id_width + passes_width + 4
-                yield cut(f"{passes:>{indent}}  {tally.case.wordings[index]!r}")
-        elif tally.by_wording:
+                yield cut(f"{passes:>{indent}}  {tally.case.variations[index]!r}")
+        elif tally.by_variation:
             yield cut(
                 f"{'':<{state_width + 2}}by wording: "
-                + "  ".join(f"{of.passed}/{of.total}" for _, of in sorted(tally.by_wording.items()))
+                + "  ".join(f"{of.passed}/{of.total}" for _, of in sorted(tally.by_variation.items()))
             )
     if rest := [state_of(tally) for tally in listed[len(shown) :]]:
         kinds = ", ".join(f"{rest.count(state):,} {state}" for state in URGENCY if state in rest)
@@ -240,7 +245,7 @@ def why(tally: Tally) -> str:
     return causes[0][1].reason if causes else ""
 
 
-def _hidden_failure(result: Result, compared: Comparison | None) -> Iterator[Text]:
+def _hidden_failure(result: Result, compared: SnapshotComparison | None) -> Iterator[Text]:
     """Show a failure of the check that regressed, which is news where the commonest failure is not."""
     if compared is None or not result.summary.finished or not (fallen := fallen_checks(compared)):
         return
@@ -273,8 +278,8 @@ def _commonest_failure(result: Result) -> Iterator[Text]:
 def _example(result: Result, trial: TrialRecord, reason: str) -> Iterator[Text]:
     case = result.case_of(trial)
     yield cut(f"  example  {case.id}, trial {trial.index}")
-    if case.wordings[trial.wording] is not None:
-        yield cut(f"  input    {text_of(case.wordings[trial.wording])}")
+    if case.variations[trial.variation] is not None:
+        yield cut(f"  input    {text_of(case.variations[trial.variation])}")
     if trial.grades:
         yield cut(f"  output   {text_of(trial.trace.output)}")
     yield plain(f"  reason   {reason[:300]}")

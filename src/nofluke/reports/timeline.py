@@ -25,17 +25,17 @@ def case_lines(result: Result, position: int, *, verbose: bool = False) -> Itera
     facts = {
         "quarantine": case.quarantine,
         "about": case.description,
-        "input": case.wordings[0] if len(case.wordings) == 1 else None,
+        "input": case.variations[0] if len(case.variations) == 1 else None,
         "expected": case.expected,
     }
     yield from (entry(label, value, width) for label, value in facts.items() if value is not None)
-    for index, of in sorted(tally.by_wording.items()):
-        yield entry(f"{of.passed}/{of.total}", case.wordings[index], width)
+    for index, of in sorted(tally.by_variation.items()):
+        yield entry(f"{of.passed}/{of.total}", case.variations[index], width)
     for trial in result.trials(position):
         yield ""
         yield _heading(trial)
-        if len(case.wordings) > 1:
-            yield entry("input", case.wordings[trial.wording], width)
+        if len(case.variations) > 1:
+            yield entry("input", case.variations[trial.variation], width)
         yield from events(trial.trace, width)
         if trial.trace.output is not None or trial.grades:
             yield entry("output", trial.trace.output, width)

@@ -7,13 +7,13 @@ from nofluke.core import limits
 from nofluke.core.data import text_of
 from nofluke.core.errors import AgentError
 from nofluke.core.parts import Template
-from nofluke.core.protocols import Agent, Context
+from nofluke.core.protocols import Agent, TrialContext
 from nofluke.core.timing import answer_in_time
 from nofluke.runner.turns import bound, converse
 from nofluke.traces.answer import keep_answer
 
 
-async def get_answer(agent: Agent | Template[Agent], context: Context) -> None:
+async def get_answer(agent: Agent | Template[Agent], context: TrialContext) -> None:
     """Leave the agent's work in `context.trace`, with `error` set if it failed."""
     try:
         if isinstance(agent, Agent) and agent.replays:

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from nofluke.analysis.comparison import Comparison
-from nofluke.analysis.sides import baseline_of, side_of
+from nofluke.analysis.comparison import SnapshotComparison
+from nofluke.analysis.snapshots import baseline_of, snapshot_of
 from nofluke.core.results import RunRecord
 from nofluke.stats.decision import Method
 from nofluke.store.store import Store
@@ -17,12 +17,12 @@ def plan_more(run: RunRecord, store: Store) -> dict[int, int] | None:
     that is resumed makes the same choices as one that never stopped.
     """
     tallies = tallies_of(store, run)
-    baseline, side = baseline_of(run, tallies), side_of(run, tallies)
+    baseline, side = baseline_of(run, tallies), snapshot_of(run, tallies)
     if baseline is None or side.rounds is None:
         return None
     if run.finished and side.rounds.method == Method.ORIGINAL:  # Today's method could change its verdict.
         return None
-    comparison = Comparison(baseline, side)
+    comparison = SnapshotComparison(baseline, side)
     if not comparison.pairs:
         return None
     rounds, trials = comparison.next_trials()

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 from nofluke.core.errors import NoflukeError
 from nofluke.core.results import TrialRecord
-from nofluke.core.score import Grade
+from nofluke.core.score import CheckResult
 
 
-def judge_costs(grades: list[Grade]) -> list[float | None]:
+def judge_costs(grades: list[CheckResult]) -> list[float | None]:
     return [judgement["cost"] for grade in grades for judgement in grade.judgements]
 
 
 @dataclass
-class Budget:
+class CostLimit:
     """Counts trials in flight at the mean cost so far, so that concurrency does not overshoot the limit."""
 
     limit: float

@@ -11,16 +11,18 @@ from typing import Any
 from nofluke.core import limits
 from nofluke.core.data import to_data
 from nofluke.core.errors import Ungraded, describe
-from nofluke.core.protocols import Context
-from nofluke.runner.lane import Lane
+from nofluke.core.protocols import TrialContext
+from nofluke.runner.sync_executor import SyncExecutor
 
 
 @asynccontextmanager
-async def fixture_around(fixture: Callable[..., Any], context: Context, lane: Lane) -> AsyncIterator[None]:
+async def fixture_around(
+    fixture: Callable[..., Any], context: TrialContext, executor: SyncExecutor
+) -> AsyncIterator[None]:
     """The fixture is never shown the trial's exception, so it tears down even with no `finally`."""
     case = deepcopy(context.case, {id(context.case.checks): context.case.checks})
     async with _blamed("the fixture failed"):
-        manager = _as_manager(await lane(fixture, case), lane)
+        manager = _as_manager(await executor(fixture, case), executor)
         context.trial.fixture = await manager.__aenter__()
     try:
         yield
@@ -29,7 +31,7 @@ async def fixture_around(fixture: Callable[..., Any], context: Context, lane: La
             await manager.__aexit__(None, None, None)
 
 
-async def save_state(state: Callable[..., Any], context: Context) -> None:
+async def save_state(state: Callable[..., Any], context: TrialContext) -> None:
     async with _blamed("the state function failed"):
         context.trace.state = to_data(await context.call(state, context.trial.fixture))
 
@@ -43,7 +45,7 @@ async def _blamed(what: str) -> AsyncIterator[None]:
         raise Ungraded(f"{what}: {describe(error)}") from None
 
 
-def _as_manager(made: Any, lane: Lane) -> Any:
+def _as_manager(made: Any, executor: SyncExecutor) -> Any:
     if inspect.isasyncgen(made):  # A bare `yield`, as in a pytest fixture.
         return asynccontextmanager(lambda: made)()
     if inspect.isgenerator(made):
@@ -52,14 +54,14 @@ def _as_manager(made: Any, lane: Lane) -> Any:
         return made
     if not hasattr(made, "__enter__"):
         raise TypeError(f"it returned a {type(made).__name__}; make it a context manager, or have it yield")
-    return _OnLane(made, lane)
+    return _OnExecutor(made, executor)
 
 
-class _OnLane:
+class _OnExecutor:
     """A sync context manager, run off the event loop. The context variables that it sets reach the agent."""
 
-    def __init__(self, manager: Any, lane: Lane) -> None:
-        self._manager, self._lane, self._variables = manager, lane, copy_context()
+    def __init__(self, manager: Any, executor: SyncExecutor) -> None:
+        self._manager, self._executor, self._variables = manager, executor, copy_context()
         self._tokens: list[Any] = []
 
     async def __aenter__(self) -> Any:
@@ -91,6 +93,6 @@ class _OnLane:
 
     async def _attempt(self, method: Callable[..., Any], *args: Any) -> tuple[Any, BaseException | None]:
         try:
-            return await self._lane.run(lambda: self._variables.run(method, *args)), None
+            return await self._executor.run(lambda: self._variables.run(method, *args)), None
         except (Exception, SystemExit) as error:  # Raised from a task, SystemExit would stop the loop.
             return None, error

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from nofluke.core.errors import Ungraded, describe
-from nofluke.core.protocols import Context
+from nofluke.core.protocols import TrialContext
 from nofluke.files.folders import Copies, changes, copy_in, snapshot
 from nofluke.processes.guard import folder_prefix
 
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 @asynccontextmanager
-async def folder_around(copies: Copies, context: Context) -> AsyncIterator[None]:
+async def folder_around(copies: Copies, context: TrialContext) -> AsyncIterator[None]:
     temporary = await _off_loop(
         lambda: TemporaryDirectory(prefix=folder_prefix(), ignore_cleanup_errors=True)
     )
@@ -28,7 +28,7 @@ async def folder_around(copies: Copies, context: Context) -> AsyncIterator[None]
         await asyncio.to_thread(temporary.cleanup)
 
 
-async def noting_changes(work: Callable[[], Awaitable[None]], folder: Path, context: Context) -> None:
+async def noting_changes(work: Callable[[], Awaitable[None]], folder: Path, context: TrialContext) -> None:
     before = await _off_loop(snapshot, folder)
     await work()
     context.trace.files = await _off_loop(changes, before, folder)

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 from nofluke.core.data import clip
 from nofluke.core.errors import NoflukeError, Ungraded
-from nofluke.core.outcome import Outcome, outcome_of
+from nofluke.core.outcome import TrialResult, outcome_of
 from nofluke.core.parts import Template
 from nofluke.core.plan import PlannedCheck
-from nofluke.core.protocols import Context, Needs
-from nofluke.core.score import Grade
+from nofluke.core.protocols import Needs, TrialContext
+from nofluke.core.score import CheckResult
 from nofluke.processes.activity import current_activity
 
 
 async def grade(
-    checks: list[PlannedCheck], context: Context, grades: dict[int, Grade] | None = None
-) -> Outcome:
+    checks: list[PlannedCheck], context: TrialContext, grades: dict[int, CheckResult] | None = None
+) -> TrialResult:
     """`grades` is filled in, by position, as each check ends."""
     if context.trace.error is not None:
         context.trace.error = clip(context.trace.error, 4000)
@@ -25,8 +25,10 @@ async def grade(
     grades.update(context.carried or ())
     in_turn = sorted(enumerate(checks), key=lambda item: item[1].turn) if checks[1:] else enumerate(checks)
     for position, planned in in_turn:
-        if position not in grades and lost and Needs.A_CHANCE in planned.needs:
-            grades[position] = Grade(planned.name, None, 0.0, "not asked, as the trial had already failed")
+        if position not in grades and lost and Needs.SKIP_IF_FAILED in planned.needs:
+            grades[position] = CheckResult(
+                planned.name, None, 0.0, "not asked, as the trial had already failed"
+            )
         elif position not in grades:
             if activity := current_activity.get():
                 activity.begin(position, context.timeout)
@@ -34,11 +36,11 @@ async def grade(
             if context.judgements:
                 given, context.judgements = given._replace(judgements=context.judgements), ()
             grades[position] = given
-        lost = lost or (grades[position].passed is False and not planned.opinions)
+        lost = lost or (grades[position].passed is False and not planned.questions)
     return outcome_of([grades[position] for position in range(len(checks))], [one.weight for one in checks])
 
 
-async def _grade_one(planned: PlannedCheck, context: Context) -> Grade:
+async def _grade_one(planned: PlannedCheck, context: TrialContext) -> CheckResult:
     check = planned.check
     try:
         if isinstance(check, Template):
@@ -48,7 +50,7 @@ async def _grade_one(planned: PlannedCheck, context: Context) -> Grade:
                 raise Ungraded(error.problem) from None
         score = await check.grade(context)
     except Ungraded as error:
-        return Grade(planned.name, None, None, clip(str(error) or "the check gave no answer", 2000))
+        return CheckResult(planned.name, None, None, clip(str(error) or "the check gave no answer", 2000))
     except RecursionError:
-        return Grade(planned.name, False, 0.0, "the output is nested too deeply to check")
-    return Grade(planned.name, score.passed, score.value, score.reason)
+        return CheckResult(planned.name, False, 0.0, "the output is nested too deeply to check")
+    return CheckResult(planned.name, score.passed, score.value, score.reason)

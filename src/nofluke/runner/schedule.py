@@ -11,12 +11,12 @@ from nofluke.core.results import RunRecord, TrialRecord
 from nofluke.processes.board import RETIRING, board
 from nofluke.processes.recovery import Retired, handover
 from nofluke.runner.auto import plan_more
-from nofluke.runner.budget import Budget
+from nofluke.runner.budget import CostLimit
 from nofluke.runner.conditions import skip_unmet
-from nofluke.runner.lane import Lane
-from nofluke.runner.rivals import Rival
+from nofluke.runner.reference_variant import ReferenceVariant
 from nofluke.runner.sources import Sources
 from nofluke.runner.stalls import StallWatch
+from nofluke.runner.sync_executor import SyncExecutor
 from nofluke.runner.trials import MakeTrials, Trials, run_number
 from nofluke.store.answers import answers_of
 from nofluke.store.store import Store
@@ -45,7 +45,7 @@ class Watcher:
     def stopped(self) -> None: ...
 
 
-class _Ledger:
+class _JobProgress:
     """Which trials of one run are still to do."""
 
     def __init__(self, job: Job, store: Store, make_trials: MakeTrials) -> None:
@@ -82,14 +82,14 @@ class _Ledger:
         self.writer.flush()
         return False
 
-    def waits_for(self, first: "_Ledger", position: int, index: int) -> bool:
+    def waits_for(self, first: "_JobProgress", position: int, index: int) -> bool:
         """Whether a trial's pairwise check needs an answer that the first variant has yet to give."""
         planned = self.plan.cases[position]
         twins = (at for at, other in enumerate(first.plan.cases) if other.id == planned.id)
         waits = planned.needs_first_variant and self is not first
         return waits and any(first.is_coming(at, index) for at in twins)
 
-    def pending(self, positions: list[int]) -> Iterator[tuple["_Ledger", int, int]]:
+    def pending(self, positions: list[int]) -> Iterator[tuple["_JobProgress", int, int]]:
         """One trial of every case, then the next, so that an outage or an early stop falls on all alike."""
         index = 0
         while positions := [position for position in positions if index < len(self.done[position])]:
@@ -102,27 +102,29 @@ class Scheduler:
     store: Store
     concurrency: int
     watcher: Watcher
-    budget: Budget | None
+    budget: CostLimit | None
     make_trials: MakeTrials = Trials
 
     async def run(self, jobs: Sequence[Job]) -> None:
         """Run every trial that the store lacks, taking the jobs in turn. What has finished is always kept."""
-        ledgers = [_Ledger(job, self.store, self.make_trials) for job in jobs]
-        for ledger in ledgers[1:]:
-            ledger.plan.workspace.rival = Rival(self.store, ledgers[0].run, ledgers[0].is_coming)
-            ledger.plan.workspace.hosts = ledgers[0].plan.workspace.hosts
-        marks = [done for ledger in ledgers for done in ledger.done]
+        progresses = [_JobProgress(job, self.store, self.make_trials) for job in jobs]
+        for progress in progresses[1:]:
+            progress.plan.workspace.reference_trace = ReferenceVariant(
+                self.store, progresses[0].run, progresses[0].is_coming
+            )
+            progress.plan.workspace.hosts = progresses[0].plan.workspace.hosts
+        marks = [done for progress in progresses for done in progress.done]
         self.watcher.started(jobs[0].run.suite, sum(map(sum, marks)), sum(map(len, marks)))
         stalls = StallWatch(jobs[0].plan.suite.timeout)
         try:
             async with AsyncExitStack() as stack:
                 if self.make_trials is Trials:  # A cluster's workers watch their own loops.
                     stack.enter_context(stalls)
-                for ledger in ledgers:
-                    stack.enter_context(ledger.writer)
-                    await stack.enter_async_context(ledger.plan.workspace.cleanup)
-                await self._settle_blame(ledgers)
-                finished = await self._run_stages(ledgers) and await self._top_up(ledgers[0])
+                for progress in progresses:
+                    stack.enter_context(progress.writer)
+                    await stack.enter_async_context(progress.plan.workspace.cleanup)
+                await self._settle_blame(progresses)
+                finished = await self._run_stages(progresses) and await self._top_up(progresses[0])
             for job in jobs:
                 job.run.finished = finished
         finally:
@@ -133,75 +135,81 @@ class Scheduler:
                 job.run.warnings = list(dict.fromkeys(warnings))
                 self.store.update_run(job.run)
 
-    async def _settle_blame(self, ledgers: list[_Ledger]) -> None:
+    async def _settle_blame(self, progresses: list[_JobProgress]) -> None:
         """Run the suspects for an earlier process's death one at a time, so that the next has just one."""
-        by_number = {ledger.number: ledger for ledger in ledgers}
-        with closing(Lane(alone=self.concurrency == 1)) as lane:
+        by_number = {progress.number: progress for progress in progresses}
+        with closing(SyncExecutor(alone=self.concurrency == 1)) as executor:
             for number, position, index in handover.blame.trials():
-                ledger = by_number.get(number)
-                if ledger is None or not ledger.is_coming(position, index):
+                progress = by_number.get(number)
+                if progress is None or not progress.is_coming(position, index):
                     continue
-                if ledger.waits_for(ledgers[0], position, index):
+                if progress.waits_for(progresses[0], position, index):
                     continue  # It would wait for ever. It runs with the rest.
                 if self.budget and not await self.budget.admit():
                     return
-                await self._run_trial(ledger, position, index, lane)
-                ledger.writer.flush()
+                await self._run_trial(progress, position, index, executor)
+                progress.writer.flush()
 
-    async def _run_stages(self, ledgers: list[_Ledger]) -> bool:
-        for stage in sorted({planned.stage for ledger in ledgers for planned in ledger.plan.cases}):
+    async def _run_stages(self, progresses: list[_JobProgress]) -> bool:
+        for stage in sorted({planned.stage for progress in progresses for planned in progress.plan.cases}):
             queues = []
-            for ledger in ledgers:
+            for progress in progresses:
                 positions = [
-                    position for position, planned in enumerate(ledger.plan.cases) if planned.stage == stage
+                    position for position, planned in enumerate(progress.plan.cases) if planned.stage == stage
                 ]
-                skipped = skip_unmet(ledger.plan, ledger.run, self.store, positions) if stage else set()
-                ledger.skipped |= skipped
-                self.watcher.total_changed(-sum(len(ledger.done[position]) for position in skipped))
-                queues.append(ledger.pending([position for position in positions if position not in skipped]))
+                skipped = skip_unmet(progress.plan, progress.run, self.store, positions) if stage else set()
+                progress.skipped |= skipped
+                self.watcher.total_changed(-sum(len(progress.done[position]) for position in skipped))
+                queues.append(
+                    progress.pending([position for position in positions if position not in skipped])
+                )
             # The first variant's trial starts before the others' same one, which may wait for its answer.
-            if not await self._drain(merge(*queues, key=lambda due: (due[2], due[1])), ledgers):
+            if not await self._drain(merge(*queues, key=lambda due: (due[2], due[1])), progresses):
                 return False
         return True
 
-    async def _top_up(self, ledger: _Ledger) -> bool:
+    async def _top_up(self, progress: _JobProgress) -> bool:
         while (
-            ledger.run.rounds
-            and not ledger.run.regraded_from
-            and (grown := plan_more(ledger.run, self.store)) is not None
+            progress.run.rounds
+            and not progress.run.regraded_from
+            and (grown := plan_more(progress.run, self.store)) is not None
         ):
             for position, trials in grown.items():
-                self.watcher.total_changed(more := trials - len(ledger.done[position]))
-                ledger.done[position].extend(bytes(more))
-            if not await self._drain(ledger.pending(list(grown)), [ledger]):
+                self.watcher.total_changed(more := trials - len(progress.done[position]))
+                progress.done[position].extend(bytes(more))
+            if not await self._drain(progress.pending(list(grown)), [progress]):
                 return False
         return True
 
-    async def _drain(self, queue: Iterator[tuple[_Ledger, int, int]], ledgers: list[_Ledger]) -> bool:
+    async def _drain(
+        self, queue: Iterator[tuple[_JobProgress, int, int]], progresses: list[_JobProgress]
+    ) -> bool:
         """False if the budget ran out first."""
         await all_or_none([asyncio.create_task(self._work(queue)) for _ in range(self.concurrency)])
-        for ledger in ledgers:
-            ledger.writer.flush()
+        for progress in progresses:
+            progress.writer.flush()
         is_drained = next(queue, None) is None
         if not is_drained and board.cells[RETIRING]:
             raise Retired
         return is_drained
 
-    async def _work(self, queue: Iterator[tuple[_Ledger, int, int]]) -> None:
+    async def _work(self, queue: Iterator[tuple[_JobProgress, int, int]]) -> None:
         budget = self.budget
-        with closing(Lane(alone=self.concurrency == 1)) as lane:
+        with closing(SyncExecutor(alone=self.concurrency == 1)) as executor:
             while budget is None or await budget.admit():
                 if board.cells[RETIRING] or (due := next(queue, None)) is None:
                     if budget:
                         budget.leave()
                     return
-                await self._run_trial(*due, lane)
+                await self._run_trial(*due, executor)
 
-    async def _run_trial(self, ledger: _Ledger, position: int, index: int, lane: Lane) -> None:
-        charges = handover.blame.charges_of((ledger.number, position, index))
-        record = await ledger.trials.run(position, index, lane, charges)
-        ledger.add(record, was_run=not charges)
-        self.watcher.trial_finished(ledger.plan.cases[position], record)
+    async def _run_trial(
+        self, progress: _JobProgress, position: int, index: int, executor: SyncExecutor
+    ) -> None:
+        charges = handover.blame.charges_of((progress.number, position, index))
+        record = await progress.trials.run(position, index, executor, charges)
+        progress.add(record, was_run=not charges)
+        self.watcher.trial_finished(progress.plan.cases[position], record)
         if self.budget:
             self.budget.charge(record)
 

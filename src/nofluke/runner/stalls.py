@@ -12,7 +12,7 @@ from types import FrameType
 from typing import Any, Self
 
 from nofluke.files.sources import LIBRARIES
-from nofluke.runner.lane import Lane
+from nofluke.runner.sync_executor import SyncExecutor
 
 _OURS = str(Path(__file__).parents[1])
 _INTERVAL = 0.025  # Seconds between looks.
@@ -77,7 +77,7 @@ def _culprit(innermost: FrameType, task: asyncio.Task[Any]) -> str | None:
         place = f"{Path(file).name}:{line}"
         if not file.startswith((*LIBRARIES, "<")):
             return place
-        if frame.f_code is Lane.__call__.__code__:
+        if frame.f_code is SyncExecutor.__call__.__code__:
             return called
         if frame is root:
             return None if file.startswith(_OURS) else place

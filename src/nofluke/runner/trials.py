@@ -9,12 +9,12 @@ from nofluke.core import limits
 from nofluke.core.data import clip, digest
 from nofluke.core.errors import Ungraded
 from nofluke.core.live import Trial, current_trial
-from nofluke.core.outcome import Outcome
+from nofluke.core.outcome import TrialResult
 from nofluke.core.parts import Template
 from nofluke.core.plan import Plan, PlannedCase
-from nofluke.core.protocols import Context, Needs
+from nofluke.core.protocols import Needs, TrialContext
 from nofluke.core.results import CaseRecord, RunRecord, TrialRecord
-from nofluke.core.score import Grade
+from nofluke.core.score import CheckResult
 from nofluke.core.trace import is_blanked
 from nofluke.processes.activity import Activity
 from nofluke.processes.board import AGENT, FIXTURE
@@ -23,15 +23,17 @@ from nofluke.runner.answering import get_answer
 from nofluke.runner.fixtures import fixture_around, save_state
 from nofluke.runner.folders import folder_around, noting_changes
 from nofluke.runner.grading import grade
-from nofluke.runner.lane import Lane
+from nofluke.runner.sync_executor import SyncExecutor
 from nofluke.runner.thread_safety import fault_in_tools, refusal
-from nofluke.store.answers import Answer, Key
+from nofluke.store.answers import Key, PendingTrial
 
 _BITS = 2**64 - 1
 
 
 class TrialSource(Protocol):
-    async def run(self, position: int, index: int, lane: Lane, charges: Charges) -> TrialRecord: ...
+    async def run(
+        self, position: int, index: int, executor: SyncExecutor, charges: Charges
+    ) -> TrialRecord: ...
 
 
 MakeTrials = Callable[[Plan, RunRecord], TrialSource]  # `Trials`, or a cluster's stand-in for it.
@@ -46,22 +48,24 @@ class Trials:
         self._on_loop_thread = False
         self._origins = [origin_of(run, planned) for planned in plan.cases]
         # The answers that an earlier sitting left ungraded, and those that are being graded now.
-        self.answers: dict[Key, Answer] | None = None
+        self.answers: dict[Key, PendingTrial] | None = None
 
-    async def run(self, position: int, index: int, lane: Lane, charges: Charges) -> TrialRecord:
+    async def run(self, position: int, index: int, executor: SyncExecutor, charges: Charges) -> TrialRecord:
         """Carry out a trial. A step in `charges` has ended a process, and is recorded without being run."""
         plan, planned, (origin, key) = self._plan, self._plan.cases[position], self._origins[position]
         bits = _mix(int(key, 16) + index)
         trial = Trial(f"{origin}-{key[:10]}-{index}", index, bits >> 33)  # A seed that any API takes.
         # A few trials that always began with the first wording would not be a fair sample of them all.
         turn = index + (int(key, 16) if planned.fixed else 0)
-        wording = (bits % 2**32 if planned.case.vary == "random" else turn) % len(planned.wordings)
-        context = Context(planned.wordings[wording], trial, plan.workspace, lane, plan.suite.timeout)
+        variation = (bits % 2**32 if planned.case.vary == "random" else turn) % len(planned.variations)
+        context = TrialContext(
+            planned.variations[variation], trial, plan.workspace, executor, plan.suite.timeout
+        )
         current_trial.set(trial)
-        lane.on_loop_thread = self._on_loop_thread and lane.alone
+        executor.on_loop_thread = self._on_loop_thread and executor.alone
         activity = Activity((self._number, position, index), context)
         try:
-            outcome = await self._outcome(position, context, lane, activity, charges)
+            outcome = await self._outcome(position, context, executor, activity, charges)
         except Ungraded as error:
             outcome = "ungraded", None, clip(str(error) or "the agent raised Ungraded", 2000), []
             if context.trace.error is not None:  # A teardown that fails afterwards does not excuse the agent.
@@ -70,24 +74,31 @@ class Trials:
             activity.end()
         fault = activity.thread_fault or (outcome[0] != "passed" and fault_in_tools(context.trace))
         if not fault:
-            return TrialRecord(position, index, wording, *outcome, context.trace)
+            return TrialRecord(position, index, variation, *outcome, context.trace)
         if self.answers:
             self.answers.pop((position, index), None)
-        if not lane.alone or lane.on_loop_thread:
-            raise refusal(fault, planned.id, ran_alone=lane.alone)
+        if not executor.alone or executor.on_loop_thread:
+            raise refusal(fault, planned.id, ran_alone=executor.alone)
         # With one trial at a time, the thread that imported the code is free to run it, as in a script.
         self._on_loop_thread = True
-        return await self.run(position, index, lane, charges)
+        return await self.run(position, index, executor, charges)
 
     async def _outcome(
-        self, position: int, context: Context, lane: Lane, activity: Activity, charges: Charges
-    ) -> Outcome:
+        self,
+        position: int,
+        context: TrialContext,
+        executor: SyncExecutor,
+        activity: Activity,
+        charges: Charges,
+    ) -> TrialResult:
         plan, planned = self._plan, self._plan.cases[position]
         if AGENT in charges and _could_end_the_process(planned):
             return "error", 0.0, charges[AGENT], []
         if charges and min(charges) < 0:
             raise Ungraded(charges[min(charges)])
-        grades = {step: Grade(planned.checks[step].name, None, None, why) for step, why in charges.items()}
+        grades = {
+            step: CheckResult(planned.checks[step].name, None, None, why) for step, why in charges.items()
+        }
         answer = self.answers.get((position, context.trial.index)) if self.answers else None
         if answer:
             answer.grades.update(grades)
@@ -101,13 +112,13 @@ class Trials:
             if planned.files is not None:
                 await around.enter_async_context(folder_around(planned.files, context))
             if plan.fixture is not None:
-                await around.enter_async_context(fixture_around(plan.fixture, context, lane))
+                await around.enter_async_context(fixture_around(plan.fixture, context, executor))
             around.callback(activity.begin, FIXTURE, limits.FIXTURE_SECONDS)
             return await self._attempt(position, context, activity, grades)
 
     async def _attempt(
-        self, position: int, context: Context, activity: Activity, grades: dict[int, Grade]
-    ) -> Outcome:
+        self, position: int, context: TrialContext, activity: Activity, grades: dict[int, CheckResult]
+    ) -> TrialResult:
         planned = self._plan.cases[position]
         assert planned.agent is not None
         activity.begin(AGENT, context.timeout)
@@ -119,7 +130,7 @@ class Trials:
             activity.begin(FIXTURE, limits.FIXTURE_SECONDS)
             await save_state(self._plan.state, context)
         if self.answers is not None and not getattr(planned.agent, "replays", False):
-            self.answers[position, context.trial.index] = Answer(context.trace, grades)
+            self.answers[position, context.trial.index] = PendingTrial(context.trace, grades)
         return await grade(planned.checks, context, grades)
 
 
@@ -138,7 +149,7 @@ def _could_end_the_process(planned: PlannedCase) -> bool:
     return kind is not None and kind.in_process and not kind.replays
 
 
-def _can_be_finished(answer: Answer, planned: PlannedCase) -> bool:
+def _can_be_finished(answer: PendingTrial, planned: PlannedCase) -> bool:
     """Not if a check that is left would miss the folder, the fixture, or a secret that was blanked out."""
     left = [check for position, check in enumerate(planned.checks) if position not in answer.grades]
     gone = Needs.FOLDER | Needs.FIXTURE

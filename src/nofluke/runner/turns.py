@@ -5,14 +5,14 @@ from dataclasses import replace
 from nofluke.core.data import text_of
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.parts import Template
-from nofluke.core.protocols import Agent, Context
+from nofluke.core.protocols import Agent, TrialContext
 from nofluke.core.trace import Trace
 from nofluke.traces.answer import RAW_OUTPUT, keep_answer
 
 _SUMMED = ("steps", "cost", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
 
-def bound(agent: Agent | Template[Agent], context: Context) -> Agent:
+def bound(agent: Agent | Template[Agent], context: TrialContext) -> Agent:
     """The agent with its references resolved for this trial and turn."""
     if isinstance(agent, Agent):
         return agent
@@ -22,7 +22,7 @@ def bound(agent: Agent | Template[Agent], context: Context) -> Agent:
         raise Ungraded(f"the agent could not be set up: {error.problem}") from None
 
 
-async def converse(agent: Agent | Template[Agent], context: Context) -> None:
+async def converse(agent: Agent | Template[Agent], context: TrialContext) -> None:
     case, whole = context.case, Trace(tool_calls=[], **dict.fromkeys(_SUMMED, 0))  # type: ignore[arg-type]
     said: list[dict[str, str]] = []
     context.memory = {}

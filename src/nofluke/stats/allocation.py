@@ -66,7 +66,7 @@ def next_trials(
 
 def hurdles(rounds: Rounds, alpha: float = ALPHA) -> dict[int, float]:
     """Return, for each look, the overall p that a drop must reach to be followed and in the end caught."""
-    last = replace(rounds, now=MOST_TRIALS).overall_bar(alpha)
+    last = replace(rounds, now=MOST_TRIALS).overall_threshold(alpha)
     return {look: _SUSPICION.get(look, last) for look in rounds.looks}
 
 
@@ -171,13 +171,13 @@ def _needs_another_round(cases: Sequence[Evidence], rounds: Rounds, alpha: float
     def p_if_all_failed(look: int) -> float:
         return overall_ps([(case.before, (0, max(case.fixed, look))) for case in cases])[0]
 
-    bars = hurdles(rounds, alpha)
+    thresholds = hurdles(rounds, alpha)
     fewer, _ = overall_ps([(case.before, case.common) for case in cases])
     # A look is no reason to stop if even total failure would not have looked suspicious at it.
-    if fewer > bars[rounds.now] >= p_if_all_failed(rounds.now):
+    if fewer > thresholds[rounds.now] >= p_if_all_failed(rounds.now):
         return False
     is_settled = decide_sequential(cases, rounds, alpha).change == "worse"
-    return not is_settled and p_if_all_failed(MOST_TRIALS) <= bars[MOST_TRIALS]
+    return not is_settled and p_if_all_failed(MOST_TRIALS) <= thresholds[MOST_TRIALS]
 
 
 def _look_after(trials: int) -> int:

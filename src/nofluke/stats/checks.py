@@ -60,7 +60,7 @@ def falls(cells: Sequence[Cell], rounds: Rounds | None, alpha: float) -> list[Fa
         chances = adjusted_fall_ps([cell.common.table for cell in tested])
         alone = [(cell, cell.common.table) for cell, p in zip(tested, chances, strict=True) if p <= half]
     else:
-        together = rounds.overall_bar(half / OVERALL_SHARE)
+        together = rounds.overall_threshold(half / OVERALL_SHARE)
         alone = [(cell, cell.whole.table) for cell in cells if has_fallen(cell, len(cells), alpha)]
     found = group_falls(cells, together, with_top_ups=False)
     grouped = {fall.cells for fall in found}

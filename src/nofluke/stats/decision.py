@@ -72,7 +72,7 @@ class Rounds:
     def looks(self) -> tuple[int, ...]:
         return LOOKS[LOOKS.index(self.first) :]
 
-    def overall_bar(self, alpha: float) -> float:
+    def overall_threshold(self, alpha: float) -> float:
         """Return the largest p at which the overall test fires at this look."""
         if self.method == Method.ORIGINAL:
             shares = _ORIGINAL_ROUND_SHARES[: len(self.looks)]
@@ -109,12 +109,14 @@ def decide_sequential(cases: Sequence[Evidence], rounds: Rounds, alpha: float = 
     each = alpha / len(cases)
     regressed = [i for i, case in enumerate(cases) if has_regressed(case, rounds.method, each)]
     improved = [i for i, case in enumerate(cases) if has_regressed(_mirrored(case), rounds.method, each)]
-    return _decision(tables, rounds.overall_bar(alpha), regressed, improved)
+    return _decision(tables, rounds.overall_threshold(alpha), regressed, improved)
 
 
-def _decision(tables: Sequence[Table], bar: float, regressed: list[int], improved: list[int]) -> Decision:
+def _decision(
+    tables: Sequence[Table], threshold: float, regressed: list[int], improved: list[int]
+) -> Decision:
     fewer, more = overall_ps(tables)
-    fell, rose = fewer <= bar, more <= bar
+    fell, rose = fewer <= threshold, more <= threshold
     change: Change = "worse" if fell or regressed else "better" if rose or improved else "no_clear_difference"
     return Decision(change, min(1.0, 2 * min(fewer, more)), fell, rose, regressed, improved)
 

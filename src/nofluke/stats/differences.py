@@ -34,7 +34,7 @@ def between(first: tuple[float, Interval], second: tuple[float, Interval]) -> In
     return b - a - hypot(b - b_low, a_high - a), b - a + hypot(b_high - b, a - a_low)
 
 
-def detectable_drop(tables: Sequence[Table], bars: Mapping[int, float]) -> float | None:
+def detectable_drop(tables: Sequence[Table], thresholds: Mapping[int, float]) -> float | None:
     """Return the smallest drop in the rate that the overall test catches 4 times in 5.
 
     `bars` gives the one-sided p that the test must reach at each of its looks. A look is a number of trials
@@ -46,7 +46,7 @@ def detectable_drop(tables: Sequence[Table], bars: Mapping[int, float]) -> float
     """
     alike = Counter(tables).items()
 
-    def chance_of_missing(lost: float, look: int, bar: float) -> float:
+    def chance_of_missing(lost: float, look: int, threshold: float) -> float:
         shift = null_variance = variance = 0.0
         for ((was, m), (now, n)), cases in alike:
             passes, trials = (was, m) if m > 1 else (was + now, m + n)  # One trial shows no variance.
@@ -59,11 +59,14 @@ def detectable_drop(tables: Sequence[Table], bars: Mapping[int, float]) -> float
             shift += cases * weight * rate * lost
             null_variance += cases * weight * unlike_pairs / ((m + n) * (m + n - 1))
             variance += cases * weight**2 * (spread_before / m + spread_after / n)
-        margin = shift - 0.5 - NormalDist().inv_cdf(1 - bar) * sqrt(max(0.0, null_variance))
+        margin = shift - 0.5 - NormalDist().inv_cdf(1 - threshold) * sqrt(max(0.0, null_variance))
         return NormalDist().cdf(-margin / sqrt(variance)) if variance > 0 else float(margin < 0)
 
     def is_caught(lost: float) -> bool:
-        return sum(chance_of_missing(lost, look, bar) for look, bar in bars.items()) <= 1 - _POWER
+        return (
+            sum(chance_of_missing(lost, look, threshold) for look, threshold in thresholds.items())
+            <= 1 - _POWER
+        )
 
     if not is_caught(1.0):
         return None

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from nofluke.core.results import RunRecord, Status
-from nofluke.core.score import Grade
+from nofluke.core.score import CheckResult
 from nofluke.store.store import Store
 
 
@@ -17,12 +17,14 @@ def statuses_of(store: Store, run: RunRecord) -> dict[int, dict[int, Status]]:
     return statuses
 
 
-def troubles_of(store: Store, run: RunRecord) -> Iterator[tuple[int, int, Status, str, str, list[Grade]]]:
+def troubles_of(
+    store: Store, run: RunRecord
+) -> Iterator[tuple[int, int, Status, str, str, list[CheckResult]]]:
     """Each trial that did not pass: its case's position, its index, status, cause, reason and grades."""
     sql = (
         "SELECT position, trial, status, cause, reason, grades FROM trial"
         " WHERE run = ? AND status != 'passed' ORDER BY trial, position"
     )
     for position, index, status, cause, reason, grades in store.query(sql, store.number_of(run)):
-        graded = [Grade(*grade) for grade in json.loads(grades)]
+        graded = [CheckResult(*grade) for grade in json.loads(grades)]
         yield position, index, status, json.loads(cause), json.loads(reason), graded

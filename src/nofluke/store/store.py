@@ -1,25 +1,21 @@
 """Opening the store, and the runs in it."""
 
-import json
 import os
 import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
 from nofluke.core.errors import NoflukeError, placed, suggest
-from nofluke.core.opinions import Opinion
 from nofluke.core.results import CaseRecord, RunRecord
-from nofluke.core.secrets import may_hold_secret, redact, redact_data
-from nofluke.core.spec import field_names
 from nofluke.files.text import shown
 from nofluke.processes import recovery
 from nofluke.store.migrations import migrate
 from nofluke.store.privacy import create_private, make_private
+from nofluke.store.records import case_from_json, case_to_json, run_from_json, run_to_json
 
 DEFAULT_PATH = Path(".nofluke/runs.db")
 _LOCK_SECONDS = 60
@@ -136,7 +132,7 @@ class Store:
     def add_run(self, run: RunRecord, cases: Sequence[CaseRecord]) -> None:
         with self.writing() as db:
             number = db.execute(
-                "INSERT INTO run (id, record) VALUES (?, ?)", (run.id, _run_json(run))
+                "INSERT INTO run (id, record) VALUES (?, ?)", (run.id, run_to_json(run))
             ).lastrowid
             _put_cases(db, number, enumerate(cases))
 
@@ -144,7 +140,7 @@ class Store:
         """Together with any cases that are added or replaced, by position."""
         number = self.number_of(run)
         with self.writing() as db:
-            db.execute("UPDATE run SET record = ? WHERE number = ?", (_run_json(run), number))
+            db.execute("UPDATE run SET record = ? WHERE number = ?", (run_to_json(run), number))
             _put_cases(db, number, cases)
 
     def number_of(self, run: RunRecord) -> int:
@@ -154,10 +150,7 @@ class Store:
 
     def runs(self) -> list[RunRecord]:
         """Newest first."""
-        return [
-            RunRecord(**{"by_check": False, **json.loads(text)})
-            for (text,) in self.query("SELECT record FROM run ORDER BY number DESC")
-        ]
+        return [run_from_json(text) for (text,) in self.query("SELECT record FROM run ORDER BY number DESC")]
 
     def find_run(self, wanted: str) -> RunRecord:
         """By id, by name or variant (the newest that has it), or `latest`."""
@@ -180,9 +173,8 @@ class Store:
 
     def cases(self, run: RunRecord) -> list[CaseRecord]:
         rows = self.query("SELECT record FROM run_case WHERE run = ? ORDER BY position", self.number_of(run))
-        cases = [CaseRecord(**json.loads(text)) for (text,) in rows]
+        cases = [case_from_json(text) for (text,) in rows]
         for case in cases:
-            case.opinions = [Opinion(**opinion) for opinion in case.opinions]  # type: ignore[arg-type]
             case.quarantine = run.gate.get("quarantine", {}).get(case.id)
         return cases
 
@@ -203,27 +195,5 @@ def _has_log(path: Path) -> bool:
 
 
 def _put_cases(db: sqlite3.Connection, run: int | None, cases: Iterable[tuple[int, CaseRecord]]) -> None:
-    rows = ((run, position, _case_json(case)) for position, case in cases)
+    rows = ((run, position, case_to_json(case)) for position, case in cases)
     db.executemany("INSERT OR REPLACE INTO run_case VALUES (?, ?, ?)", rows)
-
-
-def _run_json(run: RunRecord) -> str:
-    record = {**asdict(run), "warnings": redact_data(run.warnings)}
-    if reasons := run.gate.get("quarantine"):
-        record["gate"]["quarantine"] = {case_id: redact(reason) for case_id, reason in reasons.items()}
-    return json.dumps(record)
-
-
-def _case_json(case: CaseRecord) -> str:
-    fields = {name: getattr(case, name) for name in field_names(CaseRecord)}
-    if not case.opinions and not may_hold_secret(text := json.dumps(fields)):
-        return text
-    fields["opinions"] = [{**asdict(one), "question": redact(one.question)} for one in case.opinions]
-    if case.baseline:  # Its file may have been saved before one of its secrets was known.
-        fields["baseline"] = _redacted(case.baseline, ("outputs", "failure"))
-    return json.dumps(_redacted(fields, ("description", "wordings", "expected")))
-
-
-def _redacted(fields: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    blanked: dict[str, Any] = redact_data({name: fields[name] for name in names if name in fields})
-    return fields | blanked

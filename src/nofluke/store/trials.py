@@ -8,17 +8,17 @@ from typing import Any
 
 from nofluke.core.patterns import SKIPPED, UNGRADED, count_grades, pattern_of
 from nofluke.core.results import (
-    FIGURES,
+    METRICS,
     Cause,
     Graded,
-    Outcomes,
     RunRecord,
     Status,
+    StatusCounts,
     Tallies,
     Tally,
     TrialRecord,
 )
-from nofluke.core.score import Grade
+from nofluke.core.score import CheckResult
 from nofluke.core.trace import trace_from_data
 from nofluke.store.store import Store
 
@@ -45,12 +45,12 @@ def one_trial(store: Store, run: RunRecord, position: int, index: int) -> TrialR
 
 def _read(store: Store, where: str, *values: int) -> Iterator[TrialRecord]:
     rows = store.query(f"SELECT {_COLUMNS} FROM trial WHERE {where}", *values)
-    for position, index, wording, status, score, reason, grades, trace in rows:
-        graded = [Grade(*grade) for grade in json.loads(grades)]
+    for position, index, variation, status, score, reason, grades, trace in rows:
+        graded = [CheckResult(*grade) for grade in json.loads(grades)]
         yield TrialRecord(
             position,
             index,
-            wording,
+            variation,
             status,
             score,
             json.loads(reason),
@@ -63,7 +63,7 @@ def grades_of(store: Store, run: RunRecord) -> Iterator[Graded]:
     for position, index, grades in store.query(
         "SELECT position, trial, grades FROM trial WHERE run = ?", store.number_of(run)
     ):
-        yield Graded(position, index, [Grade(*grade) for grade in json.loads(grades)])
+        yield Graded(position, index, [CheckResult(*grade) for grade in json.loads(grades)])
 
 
 def finished_trials(store: Store, run: RunRecord) -> Iterator[tuple[int, int]]:
@@ -81,7 +81,7 @@ def tallies_of(store: Store, run: RunRecord) -> Tallies:
     cases = store.cases(run)
     whole = [Tally(case) for case in cases]
     fixed, common = ([Tally(case) for case in cases] if run.rounds else whole for _ in range(2))
-    sums = ", ".join(f"count({name}), total({name}), total(1.0 * {name} * {name})" for name in FIGURES)
+    sums = ", ".join(f"count({name}), total({name}), total(1.0 * {name} * {name})" for name in METRICS)
     groups = store.query(
         # With one min() and no max(), SQLite takes `reason` from the row that has the minimum.
         f"SELECT position, min(trial), wording, status, marks, cause, count(*), reason, total(score < 1),"
@@ -124,28 +124,28 @@ def _count_from_grades(
         json.dumps(list(positions)),
     )
     for position, index, status, text in rows:
-        grades = [Grade(*grade) for grade in json.loads(text)]
+        grades = [CheckResult(*grade) for grade in json.loads(text)]
         for tally in counting(position, index):
             count_grades(tally, status, grades)
 
 
 def _add(
-    tally: Tally, first: int, wording: int, status: Status, marks: str, cause: str, trials: int, *rest: Any
+    tally: Tally, first: int, variation: int, status: Status, marks: str, cause: str, trials: int, *rest: Any
 ) -> None:
     reason, short_of_full, *sums = rest
     tally.outcomes.add(status, trials)
     if pattern := pattern_of(marks, status, len(tally.case.checks)):
         tally.patterns[pattern] = tally.patterns.get(pattern, 0) + trials
     marks = marks.lower().replace(SKIPPED, UNGRADED)
-    if tally.case.opinions and (rivals := tally.case.rival_checks):
+    if tally.case.questions and (rivals := tally.case.pairwise_checks):
         rest_marks = {mark for position, mark in enumerate(marks) if mark != "f" or position not in rivals}
         otherwise: Status = "failed" if "f" in rest_marks else "ungraded" if "u" in rest_marks else "passed"
-        tally.unrivalled = tally.unrivalled or Outcomes()
-        tally.unrivalled.add(otherwise if marks else status, trials)
-    if len(tally.case.wordings) > 1:
-        tally.by_wording.setdefault(wording, Outcomes()).add(status, trials)
+        tally.without_pairwise = tally.without_pairwise or StatusCounts()
+        tally.without_pairwise.add(otherwise if marks else status, trials)
+    if len(tally.case.variations) > 1:
+        tally.by_variation.setdefault(variation, StatusCounts()).add(status, trials)
     for name, outcome in _by_check(tuple(tally.case.checks), marks, status).items():
-        tally.by_check.setdefault(name, Outcomes()).add(outcome, trials)
+        tally.by_check.setdefault(name, StatusCounts()).add(outcome, trials)
     if status == "passed":
         tally.graded |= short_of_full > 0
     else:

@@ -11,7 +11,7 @@ from nofluke.core.patterns import marks_of
 from nofluke.core.results import RunRecord, TrialRecord
 from nofluke.core.secrets import redact, redacted_json
 from nofluke.core.trace import trace_to_data
-from nofluke.store.answers import DROP, KEEP, Answer, Key
+from nofluke.store.answers import DROP, KEEP, Key, PendingTrial
 from nofluke.store.store import Store
 
 OUTCOME_COLUMNS = "status, marks, score, cause, reason, grades"
@@ -36,7 +36,7 @@ class TrialWriter:
 
     def __init__(self, store: Store, run: RunRecord) -> None:
         # Only those that are here at a commit get written, so quick checks cost no second write.
-        self._being_graded: dict[Key, Answer] = {}
+        self._being_graded: dict[Key, PendingTrial] = {}
         self._kept: dict[Key, int] = {}  # The answers in the store, and how many grades each has there.
         self._store = store
         self._run = store.number_of(run)
@@ -57,7 +57,7 @@ class TrialWriter:
         self._timer.join()
         self.flush()
 
-    def take_up(self, stored: dict[Key, Answer]) -> dict[Key, Answer]:
+    def take_up(self, stored: dict[Key, PendingTrial]) -> dict[Key, PendingTrial]:
         """The answers that are being graded, starting with `stored`. Any that joins them is kept safe."""
         self._being_graded, self._kept = stored, {key: len(answer.grades) for key, answer in stored.items()}
         return stored
@@ -66,7 +66,7 @@ class TrialWriter:
         """Queue a finished trial. Quick ones take no lock, and wait for no commit until a batch is full."""
         trace = trial.trace
         trace_json = redacted_json(trace_to_data(trace))
-        key = self._run, trial.index, trial.case, trial.wording
+        key = self._run, trial.index, trial.case, trial.variation
         row = *key, trace.seconds, trace.cost, trace.tokens, trace_json, *outcome_columns(trial)
         self._being_graded.pop((trial.case, trial.index), None)
         self._rows.append(row)
@@ -82,7 +82,7 @@ class TrialWriter:
         with self._flushing:
             rows, self._chars = self._rows[:], 0
             answers = {
-                key: Answer(trace, grades.copy())
+                key: PendingTrial(trace, grades.copy())
                 for key, (trace, grades) in self._being_graded.copy().items()
                 if self._kept.get(key) != len(grades)
             }

@@ -6,7 +6,7 @@ from nofluke.core.data import quoted, text_of
 from nofluke.core.trace import Trace
 from nofluke.traces.anthropic import plain_result
 from nofluke.traces.calls import BadTranscript, object_at, objects_at, read_call
-from nofluke.traces.figures import Pricer, Spend, figure_or_none, spend_of
+from nofluke.traces.metrics import Pricer, Spend, metric_or_none, spend_of
 from nofluke.traces.openai_chat import text_of_message
 from nofluke.traces.transcript import Answer, Transcript
 
@@ -45,7 +45,7 @@ def read_trajectory(trajectory: dict[str, Any], price: Pricer | None) -> Trace:
     for step in steps:
         if (role := _ROLES.get(text_of(step.get("source")))) is None:
             raise BadTranscript(f"a step's `source` should be system, user or agent: {quoted(step, 60)}")
-        count = figure_or_none("steps", step.get("llm_call_count"), 1)
+        count = metric_or_none("steps", step.get("llm_call_count"), 1)
         if role == "assistant" and count and not step.get("is_copied_context"):
             transcript.step(_spend(object_at(step, "metrics"), step.get("model_name") or model))
             model_calls += count
@@ -60,7 +60,7 @@ def read_trajectory(trajectory: dict[str, Any], price: Pricer | None) -> Trace:
     trace = transcript.finished(price)
     trace.steps, trace.tool_calls = model_calls, trace.tool_calls if has_all_calls else None
     for ours, theirs in _TOTALS.items():
-        if (total := figure_or_none(ours, object_at(trajectory, "final_metrics").get(theirs))) is not None:
+        if (total := metric_or_none(ours, object_at(trajectory, "final_metrics").get(theirs))) is not None:
             setattr(trace, ours, total)
     return trace
 
@@ -91,5 +91,5 @@ def _add_subagent(transcript: Transcript, subagent: Trace | None) -> bool:
 
 def _spend(metrics: dict[str, Any], model: Any) -> Spend:
     spend = spend_of(metrics, model)
-    spend.cost = figure_or_none("cost", metrics.get("cost_usd"))
+    spend.cost = metric_or_none("cost", metrics.get("cost_usd"))
     return spend

@@ -8,7 +8,7 @@ from nofluke.core.data import text_of, to_data
 from nofluke.core.trace import Trace
 from nofluke.traces.anthropic import add_blocks
 from nofluke.traces.calls import BadTranscript
-from nofluke.traces.figures import Spend, add_up, read_figure, spend_of
+from nofluke.traces.metrics import Spend, add_up, read_metric, spend_of
 from nofluke.traces.transcript import Transcript
 
 
@@ -82,8 +82,8 @@ def _add_result(trace: Trace, result: dict[str, Any]) -> None:
         detail = "; ".join(map(text_of, errors)) if isinstance(errors, list) else text_of(errors)
         said = f"Claude Code reported {'an error' if subtype == 'success' else subtype}"
         trace.error = f"{said}: {detail}" if detail else said
-    trace.steps = trace.steps or read_figure("steps", result.get("num_turns"))
+    trace.steps = trace.steps or read_metric("steps", result.get("num_turns"))
     add_up(trace, [spend_of(result.get("usage"), trace.model)])
-    trace.cost = read_figure("cost", result.get("total_cost_usd"))
-    if (milliseconds := read_figure("seconds", result.get("duration_ms"))) is not None:
+    trace.cost = read_metric("cost", result.get("total_cost_usd"))
+    if (milliseconds := read_metric("seconds", result.get("duration_ms"))) is not None:
         trace.seconds = milliseconds / 1000

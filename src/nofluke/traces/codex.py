@@ -9,7 +9,7 @@ from nofluke.core.trace import ToolCall, Trace
 from nofluke.traces.anthropic import plain_result
 from nofluke.traces.calls import BadTranscript, read_call
 from nofluke.traces.claude_failures import ApiFailure
-from nofluke.traces.figures import Spend, add_up, spend_of
+from nofluke.traces.metrics import Spend, add_up, spend_of
 from nofluke.traces.transcript import Transcript
 
 _TURN_EVENTS = ("thread.started", "turn.started", "turn.completed", "turn.failed")

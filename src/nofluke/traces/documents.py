@@ -13,9 +13,9 @@ from nofluke.traces.calls import BadTranscript
 from nofluke.traces.claude_code import is_claude_event, read_claude_stream
 from nofluke.traces.claude_failures import ApiFailure, claude_api_failure
 from nofluke.traces.codex import codex_api_failure, is_codex_event, read_codex_stream
-from nofluke.traces.figures import Pricer
 from nofluke.traces.langfuse import is_langfuse_export, read_langfuse_export
 from nofluke.traces.messages import FORMATS, is_message, read_messages
+from nofluke.traces.metrics import Pricer
 from nofluke.traces.otlp import is_export, read_exports
 
 _LISTS = ("messages", "contents", "events")  # The last two are a Gemini request's and an ADK session's.

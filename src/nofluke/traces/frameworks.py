@@ -12,8 +12,8 @@ from nofluke.core.trace import Trace
 from nofluke.traces.bedrock import is_converse_response
 from nofluke.traces.calls import BadTranscript
 from nofluke.traces.crewai import read_crewai_result
-from nofluke.traces.figures import Pricer
 from nofluke.traces.messages import is_message, read_messages
+from nofluke.traces.metrics import Pricer
 from nofluke.traces.openai_agents import read_run_result
 from nofluke.traces.smolagents import read_smolagents_result
 

@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_snake
 from nofluke.core.data import quoted, text_of
 from nofluke.core.trace import ToolCall
 from nofluke.traces.calls import BadTranscript, read_call
-from nofluke.traces.figures import Spend, figure_or_none, spend_of
+from nofluke.traces.metrics import Spend, metric_or_none, spend_of
 from nofluke.traces.transcript import Answer, Transcript
 
 _READ = {"text", "function_call", "function_response", "executable_code", "code_execution_result"}
@@ -130,7 +130,7 @@ def _spend(event: dict[str, Any]) -> Spend:
     usage = _fields(event.get("usage_metadata"))
 
     def count(name: str) -> Any:
-        return figure_or_none("input_tokens", usage.get(f"{name}_token_count"))
+        return metric_or_none("input_tokens", usage.get(f"{name}_token_count"))
 
     spend = spend_of(None, event.get("model_version"))
     if count("prompt") is not None:  # The API leaves out a count of 0.

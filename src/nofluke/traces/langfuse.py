@@ -9,8 +9,8 @@ from nofluke.core.data import json_in, quoted, structured, text_of
 from nofluke.core.trace import Trace
 from nofluke.traces.blocks import blocks_in
 from nofluke.traces.calls import BadTranscript, object_at, objects_at
-from nofluke.traces.figures import Pricer, figure_or_none
 from nofluke.traces.messages import is_message
+from nofluke.traces.metrics import Pricer, metric_or_none
 from nofluke.traces.span_answer import read_whole_trial, repeats, text_of_result
 from nofluke.traces.spans import Span
 
@@ -92,7 +92,7 @@ def _of_generation(observation: dict[str, Any], given: Any, made: Any) -> dict[s
     def tokens(*words: str) -> Any:
         """Langfuse keeps each kind of token apart: `input` leaves out `input_cached_tokens`."""
         keys = [key for key in usage if any(word in key for word in words) and "Cost" not in key]
-        counts = [figure_or_none("input_tokens", usage[key]) for key in keys]
+        counts = [metric_or_none("input_tokens", usage[key]) for key in keys]
         return sum(counts) if counts and None not in counts else None
 
     replies = made if isinstance(made, list) and made and all(map(is_message, made)) else [made]

@@ -9,9 +9,9 @@ from nofluke.core.trace import Trace
 from nofluke.traces.anthropic import add_blocks, is_tool_block
 from nofluke.traces.bedrock import as_anthropic_message, is_converse_response
 from nofluke.traces.calls import BadTranscript, object_at
-from nofluke.traces.figures import Pricer, spend_of
 from nofluke.traces.gemini import add_gemini, is_gemini, with_chunks_joined
 from nofluke.traces.langchain import as_chat_message
+from nofluke.traces.metrics import Pricer, spend_of
 from nofluke.traces.openai_chat import calls_of_message, text_of_message
 from nofluke.traces.openai_responses import add_item, is_item
 from nofluke.traces.parts import add_parts

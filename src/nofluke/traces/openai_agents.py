@@ -5,8 +5,8 @@ from typing import Any
 from nofluke.core.data import to_data
 from nofluke.core.trace import Trace
 from nofluke.traces.calls import BadTranscript
-from nofluke.traces.figures import Pricer, Spend, add_up, spend_of
 from nofluke.traces.messages import read_messages
+from nofluke.traces.metrics import Pricer, Spend, add_up, spend_of
 
 
 def read_run_result(result: Any, price: Pricer) -> Trace:

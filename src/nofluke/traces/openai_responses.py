@@ -6,7 +6,7 @@ from nofluke.core.data import text_of
 from nofluke.core.trace import ToolCall
 from nofluke.traces.anthropic import plain_result
 from nofluke.traces.calls import read_call
-from nofluke.traces.figures import Spend
+from nofluke.traces.metrics import Spend
 from nofluke.traces.transcript import Answer, Transcript
 
 _OTHER_ITEMS = (

@@ -13,7 +13,7 @@ from nofluke.core.live import TimedCall
 from nofluke.core.trace import ToolCall, Trace
 from nofluke.traces import smolagents
 from nofluke.traces.calls import NOT_RECORDED
-from nofluke.traces.figures import Pricer, add_up
+from nofluke.traces.metrics import Pricer, add_up
 from nofluke.traces.spans import Span
 from nofluke.traces.transcript import Transcript
 

@@ -5,7 +5,7 @@ from typing import Any
 from nofluke.core.data import quoted, text_of
 from nofluke.core.trace import Trace
 from nofluke.traces.calls import BadTranscript, object_at, objects_at
-from nofluke.traces.figures import Pricer
+from nofluke.traces.metrics import Pricer
 from nofluke.traces.span_answer import read_whole_trial
 from nofluke.traces.spans import Span, failure_of, standard_attributes
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from nofluke.core.data import quoted, text_of
 from nofluke.traces.calls import NOT_RECORDED, BadTranscript, read_call
-from nofluke.traces.figures import spend_of
+from nofluke.traces.metrics import spend_of
 from nofluke.traces.transcript import Answer, Transcript
 
 _OUTPUT_TOOL = re.compile(r"final_result(_\w+)?")  # How pydantic-ai has a model hand over structured output.

@@ -5,7 +5,7 @@ from typing import Any
 from nofluke.core.data import text_of, to_data
 from nofluke.core.trace import ToolCall, Trace
 from nofluke.traces.calls import object_at, set_result
-from nofluke.traces.figures import Pricer, spend_of
+from nofluke.traces.metrics import Pricer, spend_of
 from nofluke.traces.openai_chat import calls_of_message
 from nofluke.traces.spans import Span
 from nofluke.traces.transcript import Transcript

@@ -8,8 +8,8 @@ from nofluke.core.data import UNSET, json_in, structured, text_of
 from nofluke.core.trace import Trace
 from nofluke.traces.blocks import blocks_in, text_of_blocks
 from nofluke.traces.calls import BadTranscript
-from nofluke.traces.figures import Pricer, add_up
 from nofluke.traces.messages import is_message, read_messages
+from nofluke.traces.metrics import Pricer, add_up
 from nofluke.traces.otel import SpanTree, read_spans
 from nofluke.traces.smolagents import is_final_answer
 from nofluke.traces.spans import Span

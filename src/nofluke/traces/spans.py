@@ -13,10 +13,10 @@ from nofluke.traces.adk import from_adk
 from nofluke.traces.anthropic import is_tool_block
 from nofluke.traces.blocks import blocks_in
 from nofluke.traces.calls import NOT_RECORDED, BadTranscript, object_at, set_args
-from nofluke.traces.figures import Spend, figure_or_none, spend_of
 from nofluke.traces.gemini import is_gemini
 from nofluke.traces.langchain import as_chat_message
 from nofluke.traces.messages import add_message
+from nofluke.traces.metrics import Spend, metric_or_none, spend_of
 from nofluke.traces.openai_responses import is_item
 from nofluke.traces.transcript import Answer, Transcript
 from nofluke.traces.vercel import from_vercel
@@ -112,11 +112,11 @@ class Span:
             keys = [
                 f"{start}.{ending}" for start in ("gen_ai.usage", "llm.token_count") for ending in endings
             ]
-            setattr(spend, name, figure_or_none("input_tokens", self.first(*keys)))
+            setattr(spend, name, metric_or_none("input_tokens", self.first(*keys)))
         cached = (spend.cache_read_tokens or 0) + (spend.cache_write_tokens or 0)
         if spend.input_tokens is not None and cached > spend.input_tokens:  # Counted as Anthropic counts.
             spend.input_tokens += cached
-        spend.cost = figure_or_none(
+        spend.cost = metric_or_none(
             "cost", self.first("gen_ai.usage.cost", "llm.cost.total", "operation.cost")
         )
         return spend

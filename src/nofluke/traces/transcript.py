@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from nofluke.core.data import text_of
 from nofluke.core.trace import ToolCall, Trace
 from nofluke.traces.calls import set_result
-from nofluke.traces.figures import Pricer, Spend, add_up
+from nofluke.traces.metrics import Pricer, Spend, add_up
 
 _TOKEN_CAPS = ("length", "max_tokens", "max_output_tokens")
 

@@ -4,11 +4,11 @@ from aiohttp import web
 
 from nofluke.core.data import digest
 from nofluke.core.results import RunRecord
+from nofluke.features.calibrate.labelling import LabelKey, Labelling, questions
 from nofluke.reports.pages.steps import steps_of
 from nofluke.store.store import Store
 from nofluke.viewer.library import LIBRARY, run_in
 from nofluke.viewer.rendering import page
-from nofluke.workflows.labels import LabelKey, Labelling, questions
 
 # By run, the questions of the latest round. They keep their order as answers come, so that Back works.
 # Each goes by a hash of its key, since a held-out case's id must not show in an address.

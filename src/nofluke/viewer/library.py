@@ -38,15 +38,15 @@ class Library:
         ((version,),) = self.store.query("PRAGMA data_version")
         return int(version)
 
-    def _read_view(self, run_id: str, rival_id: str | None, version: int) -> RunView:
+    def _read_view(self, run_id: str, reference_id: str | None, version: int) -> RunView:
         run, home = self.store.find_run(run_id), f"/runs/{run_id}"
-        against = [f"against={rival_id}"] if rival_id else []
+        against = [f"against={reference_id}"] if reference_id else []
         case, trial = (
             f"{home}/cases/{{case}}?{'&'.join(query)}".removesuffix("?")
             for query in (against, [*against, "trial={trial}#r-c{case}-t{trial}"])
         )
-        rival_id = rival_id or run.rival
-        rival = self._view(rival_id, None, version) if rival_id else None
+        reference_id = reference_id or run.reference_run
+        rival = self._view(reference_id, None, version) if reference_id else None
         return RunView(result_of(self.store, run), "r", Links(home, case, trial), rival)
 
 

@@ -8,18 +8,18 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from nofluke.analysis.sides import CaseFigures, Side
+from nofluke.analysis.snapshots import CaseStats, RunSnapshot
 from nofluke.core.data import count
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.fingerprints import same_judge
 from nofluke.core.plan import Plan, PlannedCase, Selection
 from nofluke.files.text import shown
 from nofluke.loading.baselines import FORMAT, Entry
-from nofluke.loading.planning import Draft, refuse_unknown_selection
+from nofluke.loading.planning import Planner, refuse_unknown_selection
 from nofluke.loading.targets import Baseline
 from nofluke.reports.accepted import Accepted, Change
 from nofluke.reports.result import Result
-from nofluke.runner.budget import Budget
+from nofluke.runner.budget import CostLimit
 from nofluke.runner.loop import run_to_end
 from nofluke.runner.schedule import Job, Watcher
 from nofluke.store.store import Store
@@ -31,9 +31,9 @@ from nofluke.workflows.dry_run import estimate
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import new_run, relative_path
 from nofluke.workflows.recount import GONE, Recount
-from nofluke.workflows.results import opinions_of, result_of, side_with_examples
+from nofluke.workflows.results import questions_of, result_of, snapshot_with_examples
 from nofluke.workflows.run import execute
-from nofluke.workflows.saved_outputs import OUTPUTS, describe_crashes, side_to_save, without_crashed
+from nofluke.workflows.saved_outputs import OUTPUTS, describe_crashes, snapshot_to_save, without_crashed
 from nofluke.workflows.saved_traces import TraceFinder, folder_of, keep_traces
 from nofluke.workflows.saving import left_out, warnings_on
 
@@ -49,14 +49,14 @@ class Accept:
         self._suite, self._options, self._everything, self._traces = suite, options, everything, traces
         self._warnings: list[str] = []
         self._skipped: set[str] = set()  # The cases that `when` keeps from being measured.
-        self._budget = None if options.max_cost is None else Budget(options.max_cost)
+        self._budget = None if options.max_cost is None else CostLimit(options.max_cost)
         self._is_complete, self._calls, self._watcher = True, 0, Watcher()
-        draft = self._draft(with_agent=True)
-        refuse_unknown_selection([draft], Selection(cases=options.case, tags=options.tag))
-        self._file = file_to_update(self._target(draft))
+        planner = self._planner(with_agent=True)
+        refuse_unknown_selection([planner], Selection(cases=options.case, tags=options.tag))
+        self._file = file_to_update(self._target(planner))
         source = options.baseline and relative_path(self._file.path, options.store)
         self._baseline = Baseline(self._file.side, source, store_flag(options.store), renewing=True)
-        self._plan = self._planned(draft, self._baseline)
+        self._plan = self._planned(planner, self._baseline)
         with self._existing_store() as store:
             self._steps = self._decide(store)
             self._regrading = self._regrade_job()
@@ -69,12 +69,12 @@ class Accept:
         done.calls = sum(one.calls for one in estimates)
         done.calls += sum(_calls(planned, planned.trials) for planned in due if _must_run_twice(planned))
         done.judge_calls = sum(one.judge_calls for one in estimates) + sum(
-            planned.trials * opinion.calls * OUTPUTS
+            planned.trials * question.calls * OUTPUTS
             for planned in due
             for check in planned.checks
             if check.against_baseline
-            for opinion in check.opinions
-            if not opinion.rival
+            for question in check.questions
+            if not question.against
         )
         done.cost = sum(one.cost or 0 for one in estimates) or None
         return done
@@ -105,22 +105,22 @@ class Accept:
     def _jobs(self) -> list[Job]:
         return [job for job in (self._regrading, self._measuring) if job]
 
-    def _draft(self, *, with_agent: bool) -> Draft:
+    def _planner(self, *, with_agent: bool) -> Planner:
         """Each run needs a draft of its own, as its clients are closed when it ends."""
-        return Draft(self._suite, next(iter(self._options.variant), None), with_agent=with_agent)
+        return Planner(self._suite, next(iter(self._options.variant), None), with_agent=with_agent)
 
-    def _planned(self, draft: Draft, baseline: Baseline) -> Plan:
+    def _planned(self, planner: Planner, baseline: Baseline) -> Plan:
         """Plan every case, with a fixed number of trials."""
-        return draft.plan(Selection(trials=self._options.trials, holdout=True), baseline, alone=False)
+        return planner.plan(Selection(trials=self._options.trials, holdout=True), baseline, alone=False)
 
-    def _target(self, draft: Draft) -> Path:
+    def _target(self, planner: Planner) -> Path:
         if self._options.baseline:
             return Path(self._options.baseline).absolute()
-        with placed(draft.loaded.place("gate")):
-            if draft.loaded.suite.gate.baseline is None:
-                fix = f"add `baseline: {draft.loaded.name}.baseline.json` under `gate:`, and accept again"
+        with placed(planner.loaded.place("gate")):
+            if planner.loaded.suite.gate.baseline is None:
+                fix = f"add `baseline: {planner.loaded.name}.baseline.json` under `gate:`, and accept again"
                 raise NoflukeError("the suite names no baseline file", fix)
-        return draft.workspace.folder / draft.loaded.suite.gate.baseline
+        return planner.workspace.folder / planner.loaded.suite.gate.baseline
 
     def _existing_store(self) -> AbstractContextManager[Store | None]:
         return Store(self._options.store) if self._options.store.exists() else nullcontext()
@@ -159,7 +159,7 @@ class Accept:
         for run in store.runs() if store and judge and baseline["digest"] else ():
             is_held = (run.baseline or {}).get("digest") == baseline["digest"] and run.name != _RUN_NAME
             if store and judge and is_held and run.judge and same_judge(run.judge, judge.record):
-                return opinions_of(store, run, store.cases(run)).models
+                return questions_of(store, run, store.cases(run)).models
         return []
 
     def _job(self, plan: Plan, cases: list[PlannedCase]) -> Job:
@@ -171,7 +171,7 @@ class Accept:
     def _regrade_job(self) -> Job | None:
         if not any(step.trials for step in self._steps.values()):
             return None
-        plan, cases = self._planned(self._draft(with_agent=False), self._baseline), []
+        plan, cases = self._planned(self._planner(with_agent=False), self._baseline), []
         for planned in plan.cases:
             if saved := self._steps[planned.id].trials:
                 agent, trials = replay_of(planned, saved), len(saved.trials)
@@ -221,20 +221,20 @@ class Accept:
     def _take_entries(self, job: Job, store: Store) -> bool:
         """Give each of a finished job's cases its entry. Return False if the budget ran out first."""
         result = result_of(store, job.run)
-        recount = Recount(result, lambda: plan_of_checks(self._draft(with_agent=False)), self._budget)
-        side = self._usable(side_to_save(result, recount), result, recount)
+        recount = Recount(result, lambda: plan_of_checks(self._planner(with_agent=False)), self._budget)
+        side = self._usable(snapshot_to_save(result, recount), result, recount)
         entries = {key: Entry(figures, job.run.id) for key, figures in side.cases.items()}
         if twice := {
             key for key in side.cases if _must_run_twice(self._steps[key].planned) and side.cases[key].outputs
         }:
-            plan = self._planned(self._draft(with_agent=True), Baseline(side, None, []))
+            plan = self._planned(self._planner(with_agent=True), Baseline(side, None, []))
             again = self._job(plan, [replace(one, condition=None) for one in plan.cases if one.id in twice])
             again.run.warnings.clear()
             plan.workspace.warnings.clear()
             if not self._run(again, store):
                 return False
             result = result_of(store, again.run)
-            measured = side_with_examples(store, again.run, result.summary.all_tallies)
+            measured = snapshot_with_examples(store, again.run, result.summary.all_tallies)
             for key, figures in self._usable(measured, result, None).cases.items():
                 entries[key] = Entry(replace(figures, outputs=side.cases[key].outputs), again.run.id)
                 recount.left_out.pop(key, None)
@@ -245,7 +245,7 @@ class Accept:
             self._steps[key].entry = entry
         return True
 
-    def _usable(self, side: Side, result: Result, recount: Recount | None) -> Side:
+    def _usable(self, side: RunSnapshot, result: Result, recount: Recount | None) -> RunSnapshot:
         """Return the cases that the run really measured. The others keep the entries that they had."""
         side, crashed = without_crashed(side, result)
         ungraded = [
@@ -346,7 +346,7 @@ def _must_run_twice(planned: PlannedCase) -> bool:
 def _left_as_it_was(old: Entry, planned: PlannedCase) -> Entry:
     """Return the old entry of a case that could not be measured, under the case's present id."""
     holdout = bool(planned.case.holdout)
-    figures: CaseFigures = replace(old.figures, id=planned.id, holdout=holdout)
+    figures: CaseStats = replace(old.figures, id=planned.id, holdout=holdout)
     return old if key_of(figures) == old.figures.id else Entry(figures, old.run)
 
 

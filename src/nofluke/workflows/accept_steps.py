@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from math import isclose
 from typing import Any
 
-from nofluke.analysis.check_figures import CheckFigures
-from nofluke.analysis.sides import DEFINING, CaseFigures, difference_between, figures_to_data, with_checks
+from nofluke.analysis.check_stats import CheckStats
+from nofluke.analysis.snapshots import DEFINING, CaseStats, difference_between, stats_to_data, with_checks
 from nofluke.core.conditions import Condition
 from nofluke.core.fingerprints import current, only, same_judge, same_question
 from nofluke.core.patterns import ERROR, FAILED, PASSED, UNGRADED
@@ -75,25 +75,25 @@ class Steps:
             f"{reason}, and its traces {'cannot show it' if saved else 'were not kept'}",
         )
 
-    def _judge_changed(self, was: CaseFigures) -> bool:
+    def _judge_changed(self, was: CaseStats) -> bool:
         if not was.judge or not self.judge:
             return False
         other_version = was.judge["models"] and self.judge_models and was.judge["models"] != self.judge_models
         return bool(other_version) or not same_judge(was.judge, self.judge)
 
-    def _kept(self, planned: PlannedCase, old: Entry, was: CaseFigures) -> Step:
+    def _kept(self, planned: PlannedCase, old: Entry, was: CaseStats) -> Step:
         now = _stamped(was, planned)
         if now.judge and self.judge and "content" not in now.judge:
             now.judge = {**now.judge, "content": self.judge["content"]}
         if self.upgrading:
             self._add_counts_by_check(now, planned, old)
-        data = figures_to_data(now)
-        if data == figures_to_data(old.figures) and not self.upgrading:
+        data = stats_to_data(now)
+        if data == stats_to_data(old.figures) and not self.upgrading:
             return Step(planned, old, None, entry=old)
         kind: Kind = "upgraded" if data["id"] == old.figures.id else "renamed"
         return Step(planned, old, kind, entry=Entry(now, old.run))
 
-    def _add_counts_by_check(self, figures: CaseFigures, planned: PlannedCase, old: Entry) -> None:
+    def _add_counts_by_check(self, figures: CaseStats, planned: PlannedCase, old: Entry) -> None:
         """Format 1 counted whole cases. Add each check's counts where they can be known with no call."""
         if any(check.against_baseline or check.skipped for check in planned.checks):
             return
@@ -117,7 +117,7 @@ class Steps:
             }
             figures.patterns = {letter * checks: trials for letter, trials in letters.items() if trials}
             figures.checks = [
-                CheckFigures(name=check.name, fingerprint=check.fingerprint, weight=check.weight)
+                CheckStats(name=check.name, fingerprint=check.fingerprint, weight=check.weight)
                 for check in planned.checks
             ]
 
@@ -128,12 +128,12 @@ def replay_of(planned: PlannedCase, saved: SavedTrials) -> Replay:
 
 def _still_valid(graded_by: list[str], planned: PlannedCase, *, judge_changed: bool) -> list[str]:
     """Blank the fingerprints of the checks whose earlier grades another judge gave."""
-    judged = (check for check in planned.checks if any(one.by == "judge" for one in check.opinions))
+    judged = (check for check in planned.checks if any(one.by == "judge" for one in check.questions))
     stale = {mark for check in judged for mark in (check.fingerprint, check.former)} if judge_changed else ()
     return ["" if mark in stale else mark for mark in graded_by]
 
 
-def _outputs_are_wrong(entry: CaseFigures, planned: PlannedCase) -> bool:
+def _outputs_are_wrong(entry: CaseStats, planned: PlannedCase) -> bool:
     """Tell whether `$baseline` would meet other outputs than those that the entry's counts were made with."""
     if not any(check.against_baseline for check in planned.checks):
         return False
@@ -142,7 +142,7 @@ def _outputs_are_wrong(entry: CaseFigures, planned: PlannedCase) -> bool:
     return not entry.outputs and entry.outcomes.passed > 0
 
 
-def _stamped(figures: CaseFigures, planned: PlannedCase) -> CaseFigures:
+def _stamped(figures: CaseStats, planned: PlannedCase) -> CaseStats:
     """Return an entry that is known to be of today's case, with today's fingerprints and names."""
     names: dict[str, list[str]] = {}
     for check in reversed(planned.checks):
@@ -151,7 +151,7 @@ def _stamped(figures: CaseFigures, planned: PlannedCase) -> CaseFigures:
     return replace(figures, checks=checks, fingerprints=current(only(planned.fingerprints, DEFINING)))
 
 
-def _without_removed_checks(was: CaseFigures, planned: PlannedCase) -> CaseFigures | None:
+def _without_removed_checks(was: CaseStats, planned: PlannedCase) -> CaseStats | None:
     """Return the entry for today's checks, if it has the counts of them all."""
     wanted, positions = Counter(check.fingerprint for check in planned.checks), []
     for position, check in enumerate(was.checks):
@@ -166,7 +166,7 @@ def _without_removed_checks(was: CaseFigures, planned: PlannedCase) -> CaseFigur
     return fewer if fewer.outcomes.ungraded <= was.outcomes.ungraded else None
 
 
-def with_saved_results(condition: Condition, saved: Mapping[str, CaseFigures]) -> Condition:
+def with_saved_results(condition: Condition, saved: Mapping[str, CaseStats]) -> Condition:
     """Return a `when` in which the cases that are not being run stand for their results in the baseline."""
 
     def value(match: re.Match[str]) -> str:

@@ -7,7 +7,7 @@ from nofluke.core.errors import NoflukeError
 from nofluke.core.fingerprints import current, differs
 from nofluke.core.plan import Plan, Selection
 from nofluke.core.results import CaseRecord, RunRecord
-from nofluke.loading.planning import Draft
+from nofluke.loading.planning import Planner
 from nofluke.processes import recovery
 from nofluke.runner.sources import edited_files
 from nofluke.store.store import Store
@@ -17,7 +17,7 @@ from nofluke.workflows.options import Options
 from nofluke.workflows.records import case_record, relative_path
 
 
-def resumed_plan(draft: Draft, run: RunRecord, store: Store, options: Options) -> Plan:
+def resumed_plan(planner: Planner, run: RunRecord, store: Store, options: Options) -> Plan:
     """The plan of an interrupted run, provided that its trials would mean what the earlier ones did."""
     if run.regraded_from:
         raise NoflukeError(
@@ -35,8 +35,8 @@ def resumed_plan(draft: Draft, run: RunRecord, store: Store, options: Options) -
             raise NoflukeError(
                 f"--{flag} has changed since run {run.id} started", "leave it out: a run keeps its own"
             )
-    baseline = baseline_again(draft, run.baseline, options)
-    plan = draft.plan(selection, baseline, alone=not run.group)
+    baseline = baseline_again(planner, run.baseline, options)
+    plan = planner.plan(selection, baseline, alone=not run.group)
     refuse_changes(run, plan, store)
     return plan
 
@@ -89,19 +89,19 @@ def _changes(run: RunRecord, before: list[CaseRecord], plan: Plan) -> Iterator[s
         yield "the order of the cases changed"
 
 
-def failed_selection(draft: Draft, selection: Selection, store: Store) -> Selection | None:
+def failed_selection(planner: Planner, selection: Selection, store: Store) -> Selection | None:
     """The cases that did not pass every trial in the last run of this suite and variant. None if all did.
 
     Held-out cases are left out: which of them failed is not to be known.
     """
     assert store.path is not None
-    name, path = draft.loaded.name, relative_path(draft.loaded.path, store.path)
+    name, path = planner.loaded.name, relative_path(planner.loaded.path, store.path)
     runs = [run for run in store.runs() if (run.suite, run.path) == (name, path) and not run.contest]
-    last = next((run for run in runs if run.variant == draft.variant), runs[0] if runs else None)
+    last = next((run for run in runs if run.variant == planner.variant), runs[0] if runs else None)
     if last is None:
         raise NoflukeError(f"--failed needs an earlier run of {name}", "run it once without --failed")
     last = store.find_run(recovery.chosen("last run", last.id))
-    present = set(selection.cases) or {case.id for case in draft.cases}
+    present = set(selection.cases) or {case.id for case in planner.cases}
     failed = [
         t.case
         for t in tallies_of(store, last).whole

@@ -6,9 +6,9 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
+from nofluke.core.config import validated
 from nofluke.core.errors import NoflukeError
 from nofluke.core.results import Verdict
-from nofluke.core.spec import validated
 from nofluke.loading.suites import Source
 from nofluke.reports.comparisons import comparison_document
 from nofluke.reports.documents import FORMAT, joined, runs_document

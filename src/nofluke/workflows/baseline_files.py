@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nofluke.analysis.check_figures import patterns_fit
-from nofluke.analysis.sides import CaseFigures, figures_to_data, masked
+from nofluke.analysis.check_stats import patterns_fit
+from nofluke.analysis.snapshots import CaseStats, masked, stats_to_data
 from nofluke.core.errors import NoflukeError
 from nofluke.core.fingerprints import current, of_all
 from nofluke.files.text import read_text, shown
@@ -19,7 +19,7 @@ from nofluke.loading.baselines import FORMAT, BaselineFile, Entry, read_baseline
 from nofluke.reports.exports import replacing
 
 
-def key_of(figures: CaseFigures) -> str:
+def key_of(figures: CaseStats) -> str:
     """Return the id under which a case stands in the file."""
     return masked(figures.id) if figures.holdout else figures.id
 
@@ -66,7 +66,7 @@ def _lines(entry: Entry) -> list[str]:
     marks = current(figures.fingerprints)
     if figures.checks and marks.get("checks") == of_all(check.fingerprint for check in figures.checks):
         del marks["checks"]  # The reader works it out.
-    data = figures_to_data(replace(figures, fingerprints=marks))
+    data = stats_to_data(replace(figures, fingerprints=marks))
     members = []
     for key, value in (data | ({"run": entry.run} if entry.run else {})).items():
         if key == "checks":

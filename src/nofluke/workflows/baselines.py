@@ -6,23 +6,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nofluke.analysis.sides import Side
+from nofluke.analysis.snapshots import RunSnapshot
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.plan import Plan, Selection
 from nofluke.files.columns import Columns
 from nofluke.files.text import shown
 from nofluke.loading.baselines import read_baseline
-from nofluke.loading.planning import Draft
+from nofluke.loading.planning import Planner
 from nofluke.loading.targets import Baseline
 from nofluke.store.store import store_path
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import from_store, relative_path
 from nofluke.workflows.results import is_baseline_file, is_outcome_file, open_result, refuse_unused_columns
-from nofluke.workflows.saved_outputs import side_to_save, without_crashed
+from nofluke.workflows.saved_outputs import snapshot_to_save, without_crashed
 
 
 def baseline_for(
-    draft: Draft, wanted: str | None, store: Path, columns: Columns | None = None
+    planner: Planner, wanted: str | None, store: Path, columns: Columns | None = None
 ) -> Baseline | None:
     """The one that `--baseline` names, or else the gate's. Only the gate's may be missing."""
     refuse_unused_columns(columns, wanted)
@@ -30,52 +30,52 @@ def baseline_for(
     if wanted is not None and not is_baseline_file(wanted):
         with open_result(wanted, store, columns) as result:
             source = relative_path(Path(wanted), store) if is_outcome_file(wanted) else result.summary.run.id
-            side, _ = without_crashed(side_to_save(result), result)
+            side, _ = without_crashed(snapshot_to_save(result), result)
             return Baseline(side, source, flag, columns=columns)
     if wanted is not None:
-        accept = accept_command(draft, store, "--baseline", shown(Path(wanted)))
+        accept = accept_command(planner, store, "--baseline", shown(Path(wanted)))
         if accept and not os.path.exists(wanted):
             raise NoflukeError(
                 f"there is no file {wanted}", f"correct the path, or create it with `{accept}`"
             )
         return Baseline(read_baseline(Path(wanted)), relative_path(Path(wanted), store), flag, accept=accept)
-    if draft.loaded.suite.gate.baseline is None:
+    if planner.loaded.suite.gate.baseline is None:
         return None
-    path = draft.workspace.folder / draft.loaded.suite.gate.baseline
-    with placed(draft.loaded.place("gate", "baseline")):
+    path = planner.workspace.folder / planner.loaded.suite.gate.baseline
+    with placed(planner.loaded.place("gate", "baseline")):
         if is_outcome_file(str(path)):
-            return replace(baseline_for(draft, str(path), store), source=None)  # type: ignore[type-var]
+            return replace(baseline_for(planner, str(path), store), source=None)  # type: ignore[type-var]
         if not is_baseline_file(str(path)):
             raise NoflukeError(f"{path.name} is no name for a baseline file", "end it in .json")
-        draft.workspace.data_files.append(path)
-        side = read_baseline(path) if os.path.exists(path) else Side(shown(path), {})
-        return Baseline(side, None, flag, accept=accept_command(draft, store))
+        planner.workspace.data_files.append(path)
+        side = read_baseline(path) if os.path.exists(path) else RunSnapshot(shown(path), {})
+        return Baseline(side, None, flag, accept=accept_command(planner, store))
 
 
-def accept_command(draft: Draft, store: Path, *flags: str) -> str | None:
+def accept_command(planner: Planner, store: Path, *flags: str) -> str | None:
     """Return the command that updates a suite's baseline, or None if no one file holds the suite."""
-    if draft.loaded.path is None or draft.loaded.agent_from:
+    if planner.loaded.path is None or planner.loaded.agent_from:
         return None
-    variant = ["--variant", draft.variant] if draft.variant else []
-    return shlex.join(["nofluke", "accept", shown(draft.loaded.path), *flags, *variant, *store_flag(store)])
+    variant = ["--variant", planner.variant] if planner.variant else []
+    return shlex.join(["nofluke", "accept", shown(planner.loaded.path), *flags, *variant, *store_flag(store)])
 
 
-def plan_of_checks(draft: Draft) -> Plan:
+def plan_of_checks(planner: Planner) -> Plan:
     """Plan every case of a suite that is about to be saved, so that no check meets the old outputs."""
-    baseline = Baseline(Side("", {}), None, [], renewing=True)
-    return draft.plan(Selection(holdout=True), baseline, alone=False)
+    baseline = Baseline(RunSnapshot("", {}), None, [], renewing=True)
+    return planner.plan(Selection(holdout=True), baseline, alone=False)
 
 
 def store_flag(store: Path) -> list[str]:
     return [] if store == store_path(None) else ["--store", shown(store)]
 
 
-def baseline_again(draft: Draft, stored: dict[str, Any] | None, options: Options) -> Baseline | None:
+def baseline_again(planner: Planner, stored: dict[str, Any] | None, options: Options) -> Baseline | None:
     """Return the baseline for a resume or a regrade: the one that the flags name, or else the run's own."""
     if options.baseline or not stored:
-        return baseline_for(draft, options.baseline, options.store, options.columns)
+        return baseline_for(planner, options.baseline, options.store, options.columns)
     columns = options.columns or stored.get("columns")
-    return baseline_for(draft, stored_source(stored, options.store), options.store, columns)
+    return baseline_for(planner, stored_source(stored, options.store), options.store, columns)
 
 
 def stored_source(baseline: dict[str, Any] | None, store: Path) -> str | None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nofluke.analysis.opinions import opinions_in
+from nofluke.analysis.ratings import ratings_in
 from nofluke.core.results import Sums
 from nofluke.reports.estimate import Estimate
 from nofluke.runner.schedule import Job
@@ -41,11 +41,11 @@ def estimate(job: Job, path: Path) -> Estimate:
         conditional=sum(trials for planned, trials in cases if planned.condition),
         top_ups=sum(max(0, MOST_TRIALS - planned.fixed) for planned in plan.cases if planned.fixed),
         judge_calls=sum(
-            trials * opinion.calls
+            trials * question.calls
             for planned, trials in cases
             for check in planned.checks
             if not check.skipped
-            for opinion in check.opinions
+            for question in check.questions
         ),
         judge_cost=judge_cost and judge_cost * sum(left),
         cost=cost,
@@ -59,7 +59,7 @@ def _last_judge_cost(job: Job, store: Store) -> float | None:
     for run in store.runs() if job.run.judge else ():
         same = run.judge and job.run.judge and run.judge["fingerprint"] == job.run.judge["fingerprint"]
         if same and run.suite == job.run.suite and (trials := list(grades_of(store, run))):
-            cost = opinions_in(store.cases(run), trials).cost
+            cost = ratings_in(store.cases(run), trials).cost
             return None if cost is None else cost / len(trials)
     return None
 

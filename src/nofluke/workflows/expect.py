@@ -14,18 +14,18 @@ from nofluke.core import live
 from nofluke.core.case import Case
 from nofluke.core.data import UNSET, NotData
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded
-from nofluke.core.outcome import Outcome
+from nofluke.core.outcome import TrialResult
 from nofluke.core.parts import Workspace
 from nofluke.core.plan import Plan, PlannedCheck, Selection
-from nofluke.core.protocols import Context, Needs
+from nofluke.core.protocols import Needs, TrialContext
 from nofluke.core.secrets import redact
 from nofluke.core.suite import Suite
 from nofluke.core.trace import Trace
-from nofluke.loading.planning import Draft
+from nofluke.loading.planning import Planner
 from nofluke.runner.folders import folder_around
 from nofluke.runner.grading import grade
-from nofluke.runner.lane import Lane
 from nofluke.runner.loop import run_to_end
+from nofluke.runner.sync_executor import SyncExecutor
 from nofluke.traces.answer import keep_answer
 from nofluke.traces.calls import BadTranscript
 
@@ -65,8 +65,8 @@ class Answer(PythonAgent):
         return context.trace
 
 
-def _bare_context(trace: Trace) -> Context:
-    return Context(Case(), _NO_TRIAL, Workspace(Path()), Lane(), 0, trace)
+def _bare_context(trace: Trace) -> TrialContext:
+    return TrialContext(Case(), _NO_TRIAL, Workspace(Path()), SyncExecutor(), 0, trace)
 
 
 @dataclass(eq=False)
@@ -126,26 +126,26 @@ def _plan(checks: tuple[Any, ...], case: Case, judge: Any) -> Plan:
         )
     suite = Suite(agent=None, checks=list(checks), cases=[case], judge=judge)
     try:
-        plan = Draft(suite, with_agent=False).plan(Selection(), None)
+        plan = Planner(suite, with_agent=False).plan(Selection(), None)
     except NoflukeError as error:
         error.fix = next((fix for sign, fix in _FIXES.items() if sign in error.problem), error.fix)
         raise
     for check in plan.cases[0].checks:
-        if check.against_baseline or any(one.rival or one.by == "person" for one in check.opinions):
+        if check.against_baseline or any(one.against or one.by == "person" for one in check.questions):
             problem = f"the check {check.name} needs a baseline, a variant or a person's label"
             raise NoflukeError(f"{problem}, and expect() has none", "put it in a suite file")
     return plan
 
 
-async def _graded(trace: Trace, plan: Plan) -> Outcome:
-    (planned,), lane = plan.cases, Lane()
+async def _graded(trace: Trace, plan: Plan) -> TrialResult:
+    (planned,), executor = plan.cases, SyncExecutor()
     trial = replace(live.current_trial.get() or _NO_TRIAL)
-    context = Context(planned.case, trial, plan.workspace, lane, plan.suite.timeout, trace)
+    context = TrialContext(planned.case, trial, plan.workspace, executor, plan.suite.timeout, trace)
     # Only in this task. A tool that a check or a judge calls is not the agent's.
     live.current_trial.set(trial)
     live.current_log.set(None)
     async with plan.workspace.cleanup, AsyncExitStack() as around:
-        around.callback(lane.close)
+        around.callback(executor.close)
         if trial.folder is None and _needs_own_folder(planned.checks):
             await around.enter_async_context(folder_around({}, context))
         return await grade(planned.checks, context)

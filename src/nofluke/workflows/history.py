@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from nofluke.analysis.comparison import Comparison
-from nofluke.analysis.moves import moves
-from nofluke.analysis.sides import side_of
+from nofluke.analysis.changepoints import moves
+from nofluke.analysis.comparison import SnapshotComparison
+from nofluke.analysis.snapshots import snapshot_of
 from nofluke.analysis.summary import Summary
 from nofluke.core.errors import NoflukeError, suggest
 from nofluke.store.store import Store
@@ -12,7 +12,7 @@ from nofluke.workflows.records import relative_path
 from nofluke.workflows.results import result_of
 
 
-def history(path: Path, suite: str | None, limit: int) -> list[tuple[Summary, Comparison | None]]:
+def history(path: Path, suite: str | None, limit: int) -> list[tuple[Summary, SnapshotComparison | None]]:
     """The newest runs, oldest first, each with the move that began at it. `suite` is a name or a file."""
     if not path.exists() and suite is None:
         return []
@@ -33,6 +33,6 @@ def history(path: Path, suite: str | None, limit: int) -> list[tuple[Summary, Co
     moved = {
         line[index].run.id: move
         for line in series.values()
-        for index, move in moves([side_of(summary.run, summary.all_tallies) for summary in line]).items()
+        for index, move in moves([snapshot_of(summary.run, summary.all_tallies) for summary in line]).items()
     }
     return [(summary, moved.get(summary.run.id)) for summary in summaries]

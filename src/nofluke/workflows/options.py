@@ -8,14 +8,14 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from nofluke.core import limits
-from nofluke.core.spec import LISTED, NUMERIC, PATH, Name, Spec
+from nofluke.core.config import LISTED, NUMERIC, PATH, Config, Name
 from nofluke.core.suite import Trials
 from nofluke.files.columns import parse_columns
 from nofluke.store.store import store_path
 
 
 @dataclass(kw_only=True)
-class Options(Spec):
+class Options(Config):
     case: Annotated[list[Name], LISTED] = field(default_factory=list)
     tag: Annotated[list[Name], LISTED] = field(default_factory=list)
     variant: Annotated[list[Name], LISTED] = field(default_factory=list)

@@ -15,7 +15,7 @@ from nofluke.core.errors import NoflukeError
 from nofluke.core.plan import Plan, PlannedCase
 from nofluke.core.results import CaseRecord, RunRecord
 from nofluke.core.secrets import redact_data
-from nofluke.loading.judges import opinions_of
+from nofluke.loading.judges import questions_of
 from nofluke.loading.suites import Source, load_spec
 
 
@@ -53,12 +53,12 @@ def case_record(planned: PlannedCase) -> CaseRecord:
         kind=case.kind,
         holdout=bool(case.holdout),
         description=case.description,
-        wordings=[_stored(input_of(wording)) for wording in planned.wordings],
+        variations=[_stored(input_of(variation)) for variation in planned.variations],
         expected=_stored(case.expected),
         checks=[check.name for check in planned.checks],
         check_fingerprints=[check.fingerprint for check in planned.checks],
         weights=[check.weight for check in planned.checks],
-        opinions=opinions_of(planned.checks),
+        questions=questions_of(planned.checks),
         baseline_checks=[position for position, check in enumerate(planned.checks) if check.against_baseline],
         baseline_forms=[
             redact_data(written_form(check.check.template))

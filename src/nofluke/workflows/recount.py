@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from nofluke.analysis.check_figures import checks_of, outcomes_of, patterns_of
-from nofluke.analysis.opinions import opinions_in
-from nofluke.analysis.sides import CaseFigures, with_checks
+from nofluke.analysis.check_stats import checks_of, outcomes_of, patterns_of
+from nofluke.analysis.ratings import ratings_in
+from nofluke.analysis.snapshots import CaseStats, with_checks
 from nofluke.checks.baseline import BestMatch
 from nofluke.checks.parse import parse_check
 from nofluke.core.case import Case
@@ -24,15 +24,15 @@ from nofluke.core.outcome import outcome_of
 from nofluke.core.parts import Template, Workspace
 from nofluke.core.patterns import count_grades
 from nofluke.core.plan import Plan, PlannedCase, PlannedCheck
-from nofluke.core.protocols import Check, Context, Needs
-from nofluke.core.results import CaseRecord, Graded, Outcomes, Tally, TrialRecord
-from nofluke.core.score import Grade
+from nofluke.core.protocols import Check, Needs, TrialContext
+from nofluke.core.results import CaseRecord, Graded, StatusCounts, Tally, TrialRecord
+from nofluke.core.score import CheckResult
 from nofluke.loading.binding import Binder
 from nofluke.reports.result import Result
-from nofluke.runner.budget import Budget, judge_costs
+from nofluke.runner.budget import CostLimit, judge_costs
 from nofluke.runner.grading import grade
-from nofluke.runner.lane import Lane
 from nofluke.runner.schedule import all_or_none
+from nofluke.runner.sync_executor import SyncExecutor
 from nofluke.workflows.records import from_store
 from nofluke.workflows.results import judge_of
 
@@ -41,7 +41,7 @@ _CHECK_SECONDS = 120
 _NO_OUTPUTS = BestMatch(template=Template(Check, {}, None))  # type: ignore[type-abstract]
 
 
-def count_by_check(figures: CaseFigures, case: CaseRecord, trials: Iterable[TrialRecord]) -> None:
+def count_by_check(figures: CaseStats, case: CaseRecord, trials: Iterable[TrialRecord]) -> None:
     """Set a case's counts from the grades of its trials."""
     tally = Tally(case)
     for trial in trials:
@@ -56,12 +56,12 @@ class Recount:
     result: Result
     # Its suite, planned without the agent. Without it, only checks that need no judge and no `meta` are made.
     load_suite: Callable[[], Plan | None] = lambda: None
-    budget: Budget | None = None
+    budget: CostLimit | None = None
 
     def __post_init__(self) -> None:
         self.left_out: dict[str, str] = {}  # Why a check could not be measured, by the id of its case.
 
-    async def apply(self, cases: list[tuple[int, CaseFigures, set[int]]]) -> None:
+    async def apply(self, cases: list[tuple[int, CaseStats, set[int]]]) -> None:
         """Each case comes with its position, and the trials whose output no other trial gave."""
         queue = iter(cases)
         workers = self._suite.suite.concurrency if self._suite else 1
@@ -87,28 +87,32 @@ class Recount:
         path, store = self.result.summary.run.path, self.result.store.path
         return Workspace(from_store(path, store).parent if path and store else Path())
 
-    async def _work(self, queue: Iterator[tuple[int, CaseFigures, set[int]]]) -> None:
-        with closing(Lane()) as lane:
+    async def _work(self, queue: Iterator[tuple[int, CaseStats, set[int]]]) -> None:
+        with closing(SyncExecutor()) as executor:
             for position, figures, unique in queue:
-                await self._recount(position, figures, unique, lane)
+                await self._recount(position, figures, unique, executor)
 
-    async def _recount(self, position: int, figures: CaseFigures, unique: set[int], lane: Lane) -> None:
+    async def _recount(
+        self, position: int, figures: CaseStats, unique: set[int], executor: SyncExecutor
+    ) -> None:
         case = self.result.summary.tallies[position].case
         planned = self._planned.get(case.id)
         if planned and not same_question(case.fingerprints, planned.fingerprints):
             planned = None
-        wordings = planned.wordings if planned else [_case_of(case, wording) for wording in case.wordings]
-        due = [at for at in case.baseline_checks if at not in case.rival_checks]
-        checks = {at: self._bound(case, at, planned, wordings[0], figures.outputs) for at in due}
+        variations = (
+            planned.variations if planned else [_case_of(case, variation) for variation in case.variations]
+        )
+        due = [at for at in case.baseline_checks if at not in case.pairwise_checks]
+        checks = {at: self._bound(case, at, planned, variations[0], figures.outputs) for at in due}
         made = {at: check for at, check in checks.items() if check}
         trials = list(self.result.trials(position))[: case.fixed]
         for trial in (trial for trial in trials if trial.grades):
-            await self._grade(trial, made, wordings[trial.wording], trial.index in unique, lane)
+            await self._grade(trial, made, variations[trial.variation], trial.index in unique, executor)
         weights = [made[at].weight if at in made else weight for at, weight in enumerate(case.weights)]
         skipped = [check.name for check in made.values() if check.skipped]
         count_by_check(figures, replace(case, weights=weights, skipped_checks=skipped), trials)
-        if self._workspace.judge and any(check.opinions for check in made.values()):
-            said = opinions_in([case], (Graded(0, trial.index, trial.grades) for trial in trials))
+        if self._workspace.judge and any(check.questions for check in made.values()):
+            said = ratings_in([case], (Graded(0, trial.index, trial.grades) for trial in trials))
             figures.judge = judge_of(self._workspace.judge.record, said) or figures.judge
         if len(made) < len(checks):
             _keep_only(figures, [at for at in range(len(case.checks)) if at in made or at not in checks])
@@ -116,7 +120,7 @@ class Recount:
             figures.failure = None
 
     def _bound(
-        self, case: CaseRecord, at: int, planned: PlannedCase | None, wording: Case, outputs: list[Any]
+        self, case: CaseRecord, at: int, planned: PlannedCase | None, variation: Case, outputs: list[Any]
     ) -> PlannedCheck | None:
         """Return the check at a position, against these outputs. Return None if it cannot be made."""
         if not outputs:
@@ -130,7 +134,7 @@ class Recount:
                 template = found.template
             else:
                 template = parse_check(case.baseline_forms[case.baseline_checks.index(at)], None)
-            check = Binder(self._workspace, True, None).check_against_baseline(template, wording, outputs)
+            check = Binder(self._workspace, True, None).check_against_baseline(template, variation, outputs)
         except NoflukeError as error:
             self.left_out[case.id] = error.problem
             return None
@@ -140,24 +144,29 @@ class Recount:
         return check
 
     async def _grade(
-        self, trial: TrialRecord, checks: dict[int, PlannedCheck], case: Case, is_unique: bool, lane: Lane
+        self,
+        trial: TrialRecord,
+        checks: dict[int, PlannedCheck],
+        case: Case,
+        is_unique: bool,
+        executor: SyncExecutor,
     ) -> None:
         """Put new grades for `checks` in the trial."""
         live = Trial(self.result.summary.run.id, trial.index, trial.index)
         current_trial.set(live)
         seconds = self._suite.suite.timeout if self._suite else _CHECK_SECONDS
-        context = Context(case, live, self._workspace, lane, seconds, trial.trace)
+        context = TrialContext(case, live, self._workspace, executor, seconds, trial.trace)
         record = self.result.case_of(trial)
-        apart = {*checks, *record.baseline_checks, *(opinion.position for opinion in record.opinions)}
+        apart = {*checks, *record.baseline_checks, *(question.position for question in record.questions)}
         is_lost = any(one.passed is False for at, one in enumerate(trial.grades) if at not in apart)
         context.carried = {
-            position: Grade(check.name, None, 0.0, "not asked, as the trial had already failed")
+            position: CheckResult(check.name, None, 0.0, "not asked, as the trial had already failed")
             for position, check in enumerate(checks.values())
-            if is_lost and Needs.A_CHANCE in check.needs and not check.skipped
+            if is_lost and Needs.SKIP_IF_FAILED in check.needs and not check.skipped
         }
         # An output that only this trial gave would match itself, and prove nothing.
         due = [_without(trial.trace.output, check) if is_unique else check for check in checks.values()]
-        if self.budget and self.budget.spent >= self.budget.limit and any(check.opinions for check in due):
+        if self.budget and self.budget.spent >= self.budget.limit and any(check.questions for check in due):
             problem = "--max-cost ran out before the checks against $baseline were measured"
             raise NoflukeError(problem, "give a higher limit")
         grades = (await grade(due, context))[3]
@@ -168,19 +177,23 @@ class Recount:
         trial.status = outcome_of(trial.grades, record.weights)[0]
 
 
-def _keep_only(figures: CaseFigures, positions: list[int]) -> None:
+def _keep_only(figures: CaseStats, positions: list[int]) -> None:
     """Leave the other checks out of an entry. The gate then takes them for new ones."""
     if positions:
         kept = with_checks(figures, positions)
         figures.checks, figures.patterns, figures.outcomes = kept.checks, kept.patterns, kept.outcomes
     else:
-        figures.checks, figures.patterns, figures.outcomes = [], {}, Outcomes(ungraded=figures.outcomes.total)
+        figures.checks, figures.patterns, figures.outcomes = (
+            [],
+            {},
+            StatusCounts(ungraded=figures.outcomes.total),
+        )
     marks = {name: mark for name, mark in figures.fingerprints.items() if not name.endswith("checks")}
     figures.fingerprints = marks | {"checks": of_all(check.fingerprint for check in figures.checks)}
 
 
-def _case_of(case: CaseRecord, wording: Any) -> Case:
-    return Case(id=case.id, input=wording, expected=case.expected)
+def _case_of(case: CaseRecord, variation: Any) -> Case:
+    return Case(id=case.id, input=variation, expected=case.expected)
 
 
 def _without(output: Any, check: PlannedCheck) -> PlannedCheck:

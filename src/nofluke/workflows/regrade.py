@@ -8,14 +8,14 @@ from nofluke.core.errors import NoflukeError
 from nofluke.core.fingerprints import differs, match_cases, same_question
 from nofluke.core.plan import Plan, PlannedCase, Selection
 from nofluke.core.results import CaseRecord, RunRecord
-from nofluke.loading.contests import draft_of
+from nofluke.features.improve.planners import planner_for
 from nofluke.loading.counts import refuse_too_few_trials, warn_of_thin_evidence
-from nofluke.loading.planning import Draft
+from nofluke.loading.planning import Planner
 from nofluke.loading.suites import Source
 from nofluke.loading.targets import Baseline
 from nofluke.reports.exports import check_targets
 from nofluke.runner.loop import run_to_end
-from nofluke.runner.rivals import Rival
+from nofluke.runner.reference_variant import ReferenceVariant
 from nofluke.runner.schedule import Job, Watcher
 from nofluke.runner.trials import origin_of
 from nofluke.store.store import Store
@@ -48,7 +48,7 @@ def prepare_regrade(store: Store, wanted: str, suite: Source | None, options: Op
     original = store.find_run(earlier.regraded_from) if earlier.regraded_from else earlier
     if not original.group or original.is_first_variant:
         return _planned(store, earlier, original, source, options)
-    first = store.find_run(earlier.rival or original.group[0])
+    first = store.find_run(earlier.reference_run or original.group[0])
     job = _planned(store, earlier, original, source, options, rival=first.variant)
     try:
         rival = _planned(store, first, store.find_run(original.group[0]), source, replace(options, name=None))
@@ -56,7 +56,10 @@ def prepare_regrade(store: Store, wanted: str, suite: Source | None, options: Op
         error.fix = f"{earlier.variant} is compared with {first.variant}, so keep that variant as it ran"
         raise
     run_to_end(execute([[rival]], store, options, Watcher()))
-    job.run.rival, job.plan.workspace.rival = rival.run.id, Rival(store, rival.run)
+    job.run.reference_run, job.plan.workspace.reference_trace = (
+        rival.run.id,
+        ReferenceVariant(store, rival.run),
+    )
     return job
 
 
@@ -70,11 +73,13 @@ def _planned(
 ) -> Job:
     """Plan one run's regrade. `original` called the agent, and `rival` is the first variant's name."""
     assert store.path is not None
-    draft = draft_of(source, original, store.path, with_agent=False)
-    draft.rival = None if original.contest else rival  # Pairwise checks have no say in a contest.
-    baseline = baseline_again(draft, earlier.baseline, options)
+    planner = planner_for(source, original, store.path, with_agent=False)
+    planner.reference_variant = (
+        None if original.contest else rival
+    )  # Pairwise checks have no say in a contest.
+    baseline = baseline_again(planner, earlier.baseline, options)
     records = store.cases(earlier)
-    plan = draft.plan(_selection_today(draft, earlier, records, baseline), baseline)
+    plan = planner.plan(_selection_today(planner, earlier, records, baseline), baseline)
     plan.rounds = earlier.rounds
     check_targets(options.out, plan.workspace.data_files)
     positions = {case.id: position for position, case in enumerate(records)}
@@ -97,7 +102,7 @@ def _planned(
         )
     if len(unanswered) == len(plan.cases):
         raise NoflukeError(f"run {earlier.id} answered none of this suite's cases", "run the suite instead")
-    refuse_too_few_trials(plan.cases, draft.loaded, plan.selection.trials)
+    refuse_too_few_trials(plan.cases, planner.loaded, plan.selection.trials)
     warn_of_thin_evidence(plan.cases, plan.workspace)
     if unanswered:
         cases = count(len(unanswered), "new or reworded case")
@@ -109,13 +114,13 @@ def _planned(
 
 
 def _selection_today(
-    draft: Draft, earlier: RunRecord, records: list[CaseRecord], baseline: Baseline | None
+    planner: Planner, earlier: RunRecord, records: list[CaseRecord], baseline: Baseline | None
 ) -> Selection:
     """Return a run's selection, with the present ids of the cases that have been renamed."""
     selection = Selection(**earlier.selection)
-    if set(selection.cases) <= {case.id for case in draft.cases}:
+    if set(selection.cases) <= {case.id for case in planner.cases}:
         return selection
-    earlier_ids = _earlier_ids(records, draft.plan(Selection(holdout=True), baseline))
+    earlier_ids = _earlier_ids(records, planner.plan(Selection(holdout=True), baseline))
     today = {old: new for new, old in earlier_ids.items()}
     return replace(selection, cases=[today.get(case_id, case_id) for case_id in selection.cases])
 

@@ -5,9 +5,9 @@ from dataclasses import KW_ONLY, dataclass
 
 from nofluke.core.errors import Ungraded
 from nofluke.core.plan import PlannedCase, PlannedCheck
-from nofluke.core.protocols import Agent, Context, Needs
+from nofluke.core.protocols import Agent, Needs, TrialContext
 from nofluke.core.results import TrialRecord
-from nofluke.core.score import Grade
+from nofluke.core.score import CheckResult
 from nofluke.core.trace import is_blanked
 
 
@@ -25,7 +25,7 @@ class Replay(Agent):
     edited: bool = False  # The case's `expected` or `meta` has changed, and any check may read those.
     keeps_grades: bool = False  # An unchanged check is not made again.
 
-    async def answer(self, context: Context) -> None:
+    async def answer(self, context: TrialContext) -> None:
         trial = self.trial_at(context.trial.index)
         if trial is None:
             raise Ungraded(f"run {self.run} holds no answer for this trial")
@@ -39,7 +39,7 @@ class Replay(Agent):
         """Tell whether each check has an earlier grade, or all that it needs to give a new one."""
         return not trial.grades or not self._carried(trial)[1]
 
-    def _carried(self, trial: TrialRecord) -> tuple[dict[int, Grade], dict[int, Grade]]:
+    def _carried(self, trial: TrialRecord) -> tuple[dict[int, CheckResult], dict[int, CheckResult]]:
         """Return the earlier grades that stand, and an ungraded one for each check that cannot be made.
 
         An earlier grade stands where the trace no longer has all that the check saw.
@@ -55,12 +55,12 @@ class Replay(Agent):
                 free = [{**judgement, "cost": 0.0, "tokens": 0} for judgement in was.judgements]
                 carried[position] = was._replace(check=check.name, judgements=free)
             elif obstacle:
-                impossible[position] = Grade(check.name, None, None, f"{obstacle}; run the suite")
+                impossible[position] = CheckResult(check.name, None, None, f"{obstacle}; run the suite")
         return carried, impossible
 
-    def _stands(self, was: Grade, check: PlannedCheck, *, has_obstacle: bool) -> bool:
+    def _stands(self, was: CheckResult, check: PlannedCheck, *, has_obstacle: bool) -> bool:
         if was.passed is not None and (
-            self.keeps_grades or any(one.by == "person" for one in check.opinions)
+            self.keeps_grades or any(one.by == "person" for one in check.questions)
         ):
             return True
         return has_obstacle and was.status != "skipped" and not self.edited

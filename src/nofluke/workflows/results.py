@@ -6,17 +6,17 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
-from nofluke.analysis.comparison import Comparison
-from nofluke.analysis.contests import Contest
-from nofluke.analysis.duels import duel_of
+from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.gated import GatedComparison, RunComparison
 from nofluke.analysis.judges import Judges
-from nofluke.analysis.opinions import Opinions, opinions_in
-from nofluke.analysis.sides import Side, baseline_of, side_of
+from nofluke.analysis.pairwise import pairwise_result
+from nofluke.analysis.ratings import Ratings, ratings_in
+from nofluke.analysis.snapshots import RunSnapshot, baseline_of, snapshot_of
 from nofluke.analysis.summary import Summary
 from nofluke.core.data import clip, text_of
 from nofluke.core.errors import NoflukeError
 from nofluke.core.results import CaseRecord, RunRecord, Sums, Tallies, Tally
+from nofluke.features.improve.superiority import SuperiorityTest
 from nofluke.files.columns import Columns
 from nofluke.files.text import format_of
 from nofluke.loading.baselines import read_baseline
@@ -49,34 +49,34 @@ def refuse_unused_columns(columns: Columns | None, *named: str | None) -> None:
 def result_of(store: Store, run: RunRecord) -> Result:
     tallies = tallies_of(store, run)
     cases = [tally.case for tally in tallies.whole]
-    opinions, judges = opinions_of(store, run, cases), None
-    if any(case.opinions for case in cases):
-        judges = Judges(run, tallies.fixed, opinions, labels_of(store, run))
+    questions, judges = questions_of(store, run, cases), None
+    if any(case.questions for case in cases):
+        judges = Judges(run, tallies.fixed, questions, labels_of(store, run))
     baseline, first = baseline_of(run, tallies), None
     if run.variants_run > 1 and not run.is_first_variant:
-        rival = store.find_run(run.rival or run.group[0])
-        first = side_with_examples(store, rival, tallies_of(store, rival))
-    side = side_with_examples(store, run, tallies, opinions) if baseline or first else None
+        rival = store.find_run(run.reference_run or run.group[0])
+        first = snapshot_with_examples(store, rival, tallies_of(store, rival))
+    side = snapshot_with_examples(store, run, tallies, questions) if baseline or first else None
 
     def against(
-        other: Side | None, kind: Literal["baseline", "variant"], among: int
+        other: RunSnapshot | None, kind: Literal["baseline", "variant"], among: int
     ) -> GatedComparison | None:
         if other is None or side is None:
             return None
-        duel = duel_of(kind, list(chain(*opinions.said.values())), cases, among)
-        return GatedComparison(other, side, among=among, duel=duel)
+        pairwise = pairwise_result(kind, list(chain(*questions.said.values())), cases, among)
+        return GatedComparison(other, side, among=among, pairwise=pairwise)
 
     against_baseline = against(baseline, "baseline", run.variants_run)
-    against_first: Comparison | None = against(first, "variant", run.variants_run - 1)
+    against_first: SnapshotComparison | None = against(first, "variant", run.variants_run - 1)
     if run.contest and first and side:
-        against_first = Contest(first, side, run.contest["kind"])
+        against_first = SuperiorityTest(first, side, run.contest["kind"])
     return Result(
         Summary(run, tallies, seconds_of(store, run), against_baseline, against_first, judges), store
     )
 
 
-def opinions_of(store: Store, run: RunRecord, cases: Sequence[CaseRecord]) -> Opinions:
-    return opinions_in(cases, grades_of(store, run) if any(case.opinions for case in cases) else ())
+def questions_of(store: Store, run: RunRecord, cases: Sequence[CaseRecord]) -> Ratings:
+    return ratings_in(cases, grades_of(store, run) if any(case.questions for case in cases) else ())
 
 
 def one_run(store: Store, wanted: str) -> RunRecord:
@@ -88,21 +88,21 @@ def one_run(store: Store, wanted: str) -> RunRecord:
     return run
 
 
-def judge_of(record: dict[str, Any], opinions: Opinions) -> dict[str, Any] | None:
+def judge_of(record: dict[str, Any], questions: Ratings) -> dict[str, Any] | None:
     """Return what a comparison knows a judge by, or None if it was never asked."""
     known = {key: record[key] for key in ("name", "fingerprint", "content") if key in record}
-    return known | {"models": opinions.models} if opinions.of("judge") else None
+    return known | {"models": questions.models} if questions.of("judge") else None
 
 
-def side_with_examples(
-    store: Store, run: RunRecord, tallies: Tallies, opinions: Opinions | None = None
-) -> Side:
-    side = side_of(run, tallies)
+def snapshot_with_examples(
+    store: Store, run: RunRecord, tallies: Tallies, questions: Ratings | None = None
+) -> RunSnapshot:
+    side = snapshot_of(run, tallies)
     if run.judge is not None:
-        opinions = opinions or opinions_of(store, run, [tally.case for tally in tallies.whole])
-        side.judge = judge_of(run.judge, opinions)
+        questions = questions or questions_of(store, run, [tally.case for tally in tallies.whole])
+        side.judge = judge_of(run.judge, questions)
     for position, tally in enumerate(tallies.whole):
-        if any(opinion.by == "judge" for opinion in tally.case.opinions):
+        if any(question.by == "judge" for question in tally.case.questions):
             side.cases[tally.case.id].judge = side.judge
         causes = [cause for (status, _), cause in tally.causes.items() if status != "ungraded"]
         if causes and not tally.case.holdout:
@@ -138,20 +138,22 @@ def open_result(wanted: str, path: Path, columns: Columns | None = None) -> Iter
         yield results[0]
 
 
-def open_side(wanted: str, path: Path, columns: Columns | None) -> AbstractContextManager[Result]:
+def open_snapshot(wanted: str, path: Path, columns: Columns | None) -> AbstractContextManager[Result]:
     """Open one side of a comparison. `columns` may be meant for the other side alone."""
     return open_result(wanted, path, columns if is_outcome_file(wanted) else None)
 
 
-def compare(before: str, after: str, paths: tuple[Path, Path], columns: Columns | None = None) -> Comparison:
+def compare(
+    before: str, after: str, paths: tuple[Path, Path], columns: Columns | None = None
+) -> SnapshotComparison:
     refuse_unused_columns(columns, before, after)
     sides, selected = [], False
     for wanted, path in zip((before, after), paths, strict=True):
         if is_baseline_file(wanted):
             sides.append(read_baseline(Path(wanted)))
             continue
-        with open_side(wanted, path, columns) as result:
-            sides.append(side_with_examples(result.store, result.summary.run, result.summary.all_tallies))
+        with open_snapshot(wanted, path, columns) as result:
+            sides.append(snapshot_with_examples(result.store, result.summary.run, result.summary.all_tallies))
             selection = result.summary.run.selection
             selected |= bool(selection.get("cases") or selection.get("tags"))
         if is_outcome_file(wanted):

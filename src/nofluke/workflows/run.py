@@ -5,14 +5,14 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 
 from nofluke.core.errors import NoflukeError
 from nofluke.core.plan import Selection
+from nofluke.features.improve.planners import planner_for
 from nofluke.files.descriptors import make_room_for
 from nofluke.files.env_file import env_file
-from nofluke.loading.contests import draft_of
-from nofluke.loading.planning import Draft, refuse_unknown_selection
+from nofluke.loading.planning import Planner, refuse_unknown_selection
 from nofluke.loading.suites import Source
 from nofluke.processes import recovery
 from nofluke.reports.exports import check_targets
-from nofluke.runner.budget import Budget, judge_costs
+from nofluke.runner.budget import CostLimit, judge_costs
 from nofluke.runner.schedule import Job, Scheduler, Watcher
 from nofluke.runner.trials import MakeTrials, Trials
 from nofluke.store.locks import claimed
@@ -48,34 +48,36 @@ def _new(sources: Sequence[Source], options: Options) -> list[Group]:
         cases=options.case, tags=options.tag, trials=options.trials, holdout=options.holdout
     )
     variants: Sequence[str | None] = options.variant or [None]
-    suites = [[Draft(source, variant) for variant in variants] for source in sources]
-    refuse_unknown_selection([drafts[0] for drafts in suites], selection)
+    suites = [[Planner(source, variant) for variant in variants] for source in sources]
+    refuse_unknown_selection([planners[0] for planners in suites], selection)
     selections: list[Selection | None] = [selection] * len(suites)
     if options.failed:
         with Store(options.store) as store:
-            selections = [failed_selection(drafts[0], selection, store) for drafts in suites]
+            selections = [failed_selection(planners[0], selection, store) for planners in suites]
         if not any(selections):
             raise NoflukeError(
                 "no case failed in the last run, so --failed selects nothing", "leave out --failed"
             )
     return [
-        _group(drafts, chosen, options) for drafts, chosen in zip(suites, selections, strict=True) if chosen
+        _group(planners, chosen, options)
+        for planners, chosen in zip(suites, selections, strict=True)
+        if chosen
     ]
 
 
-def _group(drafts: list[Draft], selection: Selection, options: Options) -> Group:
-    env_file.use(drafts[0].workspace.folder)
-    baseline = baseline_for(drafts[0], options.baseline, options.store, options.columns)
+def _group(planners: list[Planner], selection: Selection, options: Options) -> Group:
+    env_file.use(planners[0].workspace.folder)
+    baseline = baseline_for(planners[0], options.baseline, options.store, options.columns)
     jobs: Group = []
-    for draft in drafts:
-        draft.rival = drafts[0].variant if jobs else None
-        plan = draft.plan(selection, baseline, alone=len(drafts) == 1)
+    for planner in planners:
+        planner.reference_variant = planners[0].variant if jobs else None
+        plan = planner.plan(selection, baseline, alone=len(planners) == 1)
         jobs.append(
             Job(plan, new_run(plan, options.store, jobs[0].run.seed if jobs else options.seed, options.name))
         )
     for job in jobs if len(jobs) > 1 else ():
         job.run.group = [other.run.id for other in jobs]
-        job.run.rival = None if job is jobs[0] else jobs[0].run.id
+        job.run.reference_run = None if job is jobs[0] else jobs[0].run.id
     return jobs
 
 
@@ -95,17 +97,17 @@ def _resumed(sources: Sequence[Source], options: Options) -> Group:
             )
         jobs: Group = []
         for run in runs:
-            draft = draft_of(source, run, options.store)
-            draft.rival = runs[0].variant if jobs else None
-            jobs.append(Job(resumed_plan(draft, run, store, options), run, stored=True))
+            planner = planner_for(source, run, options.store)
+            planner.reference_variant = runs[0].variant if jobs else None
+            jobs.append(Job(resumed_plan(planner, run, store, options), run, stored=True))
         return jobs
 
 
 async def execute(
-    groups: Sequence[Group], store: Store, options: Options, watcher: Watcher, budget: Budget | None = None
+    groups: Sequence[Group], store: Store, options: Options, watcher: Watcher, budget: CostLimit | None = None
 ) -> None:
     """Carry out the jobs. A command that has more to pay for passes its own `budget`."""
-    budget = budget or (None if options.max_cost is None else Budget(options.max_cost))
+    budget = budget or (None if options.max_cost is None else CostLimit(options.max_cost))
     for group in groups:
         env_file.use(group[0].plan.workspace.folder)
         _take_over(group, store)
@@ -148,7 +150,7 @@ def _trials_for(group: Group, options: Options, concurrency: int) -> AbstractAsy
     return on_cluster(options.dask, group, options.store, concurrency)
 
 
-def _take_up(job: Job, store: Store, budget: Budget | None) -> None:
+def _take_up(job: Job, store: Store, budget: CostLimit | None) -> None:
     # Another process may have moved the run on between our reading it and our claiming it.
     latest = store.find_run(job.run.id)
     job.run.rounds, job.run.finished = latest.rounds, latest.finished

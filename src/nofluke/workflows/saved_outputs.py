@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from nofluke.analysis.sides import CaseFigures, Side
+from nofluke.analysis.snapshots import CaseStats, RunSnapshot
 from nofluke.core.data import count
 from nofluke.core.errors import NoflukeError
 from nofluke.core.results import CaseRecord, Status, TrialRecord
@@ -12,7 +12,7 @@ from nofluke.core.secrets import redact_data
 from nofluke.reports.result import Result
 from nofluke.runner.loop import run_to_end
 from nofluke.workflows.recount import Recount
-from nofluke.workflows.results import side_with_examples
+from nofluke.workflows.results import snapshot_with_examples
 
 OUTPUTS = 5  # Saved for each case.
 _RIVALS = 10  # Likewise, for a pairwise judge.
@@ -20,13 +20,13 @@ _OUTPUT_CHARS = 2000  # A longer one is saved only if a check needs it.
 _DISTINCT = 200  # Outputs of one case that are counted, to find the commonest.
 
 
-def side_to_save(result: Result, recount: Recount | None = None) -> Side:
+def snapshot_to_save(result: Result, recount: Recount | None = None) -> RunSnapshot:
     """Saving a run says that its answers are right, whatever the old baseline made of them."""
     summary = result.summary
     if not summary.finished:
         fix = f"finish it with `nofluke run --resume {summary.run.id}`, or name another"
         raise NoflukeError(f"run {summary.run.id} has not finished", fix)
-    side = side_with_examples(result.store, summary.run, summary.all_tallies)
+    side = snapshot_with_examples(result.store, summary.run, summary.all_tallies)
     cases = [tally.case for tally in summary.tallies]
     seen: list[Counter[str]] = [Counter() for _ in cases]
     first_with: defaultdict[int, dict[str, int]] = defaultdict(dict)  # The trial that gave each output.
@@ -48,7 +48,7 @@ def side_to_save(result: Result, recount: Recount | None = None) -> Side:
     due = [
         (at, side.cases[case.id], {index for text, index in first_with[at].items() if seen[at][text] == 1})
         for at, case in enumerate(cases)
-        if {*case.baseline_checks} - {*case.rival_checks} and side.cases[case.id].outcomes.total
+        if {*case.baseline_checks} - {*case.pairwise_checks} and side.cases[case.id].outcomes.total
     ]
     if due:
         run_to_end((recount or Recount(result)).apply(due))
@@ -57,12 +57,12 @@ def side_to_save(result: Result, recount: Recount | None = None) -> Side:
     )
 
 
-def only_crashed(case: CaseFigures) -> bool:
+def only_crashed(case: CaseStats) -> bool:
     """Tell whether the agent never answered. An entry of that would let it go on crashing."""
     return case.outcomes.error > 0 == case.outcomes.passed + case.outcomes.failed
 
 
-def without_crashed(side: Side, result: Result) -> tuple[Side, list[CaseFigures]]:
+def without_crashed(side: RunSnapshot, result: Result) -> tuple[RunSnapshot, list[CaseStats]]:
     """Return the side without the cases that only crashed, and those cases. Refuse a run that has many."""
     run = result.summary.run
     crashed = [case for case in side.cases.values() if only_crashed(case)]
@@ -78,7 +78,7 @@ def without_crashed(side: Side, result: Result) -> tuple[Side, list[CaseFigures]
     ), crashed
 
 
-def describe_crashes(cases: list[CaseFigures]) -> str:
+def describe_crashes(cases: list[CaseStats]) -> str:
     example = next((case for case in cases if case.failure), None)
     cause = f", such as {example.id} ({example.failure['reason']})" if example and example.failure else ""
     return f"the agent only crashed in {count(len(cases), 'case')}{cause}"
@@ -90,7 +90,7 @@ def _text(trial: TrialRecord) -> str:
 
 
 def _duels(case: CaseRecord) -> bool:
-    return any(opinion.rival == "baseline" for opinion in case.opinions)
+    return any(question.against == "baseline" for question in case.questions)
 
 
 def _kept(counted: Counter[str], case: CaseRecord) -> list[str]:
@@ -104,7 +104,7 @@ def _kept(counted: Counter[str], case: CaseRecord) -> list[str]:
 
 def _status_otherwise(trial: TrialRecord, case: CaseRecord) -> Status:
     """Leaving out the checks against a baseline or a rival."""
-    apart = {*case.baseline_checks, *case.rival_checks}
+    apart = {*case.baseline_checks, *case.pairwise_checks}
     if not trial.grades or not apart:
         return trial.status
     marks = {one.passed for position, one in enumerate(trial.grades) if position not in apart}

@@ -17,12 +17,12 @@ from itertools import islice
 from pathlib import Path
 from unicodedata import normalize
 
-from nofluke.analysis.sides import masked
+from nofluke.analysis.snapshots import masked
 from nofluke.core.data import digest
 from nofluke.core.errors import NoflukeError
 from nofluke.core.fingerprints import QUESTION, only, same_question
 from nofluke.core.results import STATUSES, CaseRecord, RunRecord, TrialRecord
-from nofluke.core.score import Grade
+from nofluke.core.score import CheckResult
 from nofluke.core.secrets import redact, redacted_json
 from nofluke.core.trace import trace_from_data, trace_to_data
 from nofluke.files.text import read_lines, shown
@@ -154,8 +154,15 @@ def _packed(saved: SavedTrials) -> bytes:
     with gzip.GzipFile(fileobj=packed, mode="wb", mtime=0) as file:
         file.write(json.dumps(head).encode() + b"\n")
         for trial in saved.trials:
-            row = {name: getattr(trial, name) for name in ("index", "wording", "status", "score", "reason")}
-            row |= {"grades": trial.grades, "trace": trace_to_data(trial.trace)}
+            row = {
+                "index": trial.index,
+                "wording": trial.variation,
+                "status": trial.status,
+                "score": trial.score,
+                "reason": trial.reason,
+                "grades": trial.grades,
+                "trace": trace_to_data(trial.trace),
+            }
             file.write(redacted_json(row).encode() + b"\n")
     return packed.getvalue()
 
@@ -169,7 +176,8 @@ def _read(path: Path) -> SavedTrials | None:
         trials = [
             TrialRecord(
                 case=0,
-                grades=[Grade(*grade) for grade in row.pop("grades")],
+                variation=row.pop("wording"),
+                grades=[CheckResult(*grade) for grade in row.pop("grades")],
                 trace=trace_from_data(row.pop("trace")),
                 **row,
             )

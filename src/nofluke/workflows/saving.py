@@ -5,22 +5,22 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from nofluke.analysis.sides import Side, masked
+from nofluke.analysis.snapshots import RunSnapshot, masked
 from nofluke.core.data import count
 from nofluke.core.errors import NoflukeError
 from nofluke.core.plan import Plan
 from nofluke.core.results import RunRecord
+from nofluke.features.improve.planners import planner_for
 from nofluke.files.columns import Columns
 from nofluke.files.text import shown
 from nofluke.loading.baselines import BaselineFile, Entry, read_baseline_file
-from nofluke.loading.contests import draft_of
 from nofluke.reports.result import Result
 from nofluke.workflows.baseline_files import file_to_update, holds_baseline, key_of, write_baseline
 from nofluke.workflows.baselines import plan_of_checks
 from nofluke.workflows.records import suite_file_of
 from nofluke.workflows.recount import Recount, count_by_check
 from nofluke.workflows.results import is_baseline_file, is_outcome_file, open_result
-from nofluke.workflows.saved_outputs import describe_crashes, side_to_save, without_crashed
+from nofluke.workflows.saved_outputs import describe_crashes, snapshot_to_save, without_crashed
 from nofluke.workflows.saved_traces import folder_of, keep_traces
 
 _ENOUGH_TRIALS = 10
@@ -28,7 +28,7 @@ _ENOUGH_TRIALS = 10
 
 @dataclass
 class Saved:
-    side: Side  # The cases that came from the run.
+    side: RunSnapshot  # The cases that came from the run.
     kept: int  # How many entries of other cases stayed in the file.
     warnings: list[str]
 
@@ -48,7 +48,7 @@ def save_baseline(wanted: str, store: Path, target: Path, columns: Columns | Non
             write_baseline(old, run.suite, source.entries.values())
             return Saved(source.side, 0, [])
         recount = Recount(result, partial(_suite_of, run, store))
-        side, crashed = without_crashed(side_to_save(result, recount), result)
+        side, crashed = without_crashed(snapshot_to_save(result, recount), result)
         if not side.cases:
             raise NoflukeError(f"run {run.id} has no answers to save", "name another run")
         for position, tally in enumerate(result.summary.tallies) if not run.by_check else ():
@@ -108,11 +108,11 @@ def _entries_to_keep(old: BaselineFile, result: Result, crashed: set[str]) -> di
 
 def _suite_of(run: RunRecord, store: Path) -> Plan | None:
     with suppress(NoflukeError):  # The checks that need it are then left out, with a warning.
-        return plan_of_checks(draft_of(suite_file_of(run, store, ""), run, store, with_agent=False))
+        return plan_of_checks(planner_for(suite_file_of(run, store, ""), run, store, with_agent=False))
     return None
 
 
-def left_out(recount: Recount, side: Side) -> list[str]:
+def left_out(recount: Recount, side: RunSnapshot) -> list[str]:
     """Warn of the checks against `$baseline` that could not be measured."""
     if not (ids := [case_id for case_id in recount.left_out if case_id in side.cases]):
         return []
@@ -123,7 +123,7 @@ def left_out(recount: Recount, side: Side) -> list[str]:
     ]
 
 
-def _warnings_on_the_run(result: Result, side: Side, *, is_whole: bool) -> list[str]:
+def _warnings_on_the_run(result: Result, side: RunSnapshot, *, is_whole: bool) -> list[str]:
     run, warnings = result.summary.run, []
     if run.rounds:
         warnings.append("`trials: auto` cut this run short; `nofluke accept --all` gives each case 20 trials")
@@ -137,7 +137,7 @@ def _warnings_on_the_run(result: Result, side: Side, *, is_whole: bool) -> list[
         t.case.id
         for t in visible
         if t.case.id in compared
-        and not t.case.rival_checks
+        and not t.case.pairwise_checks
         and t.case.id in side.cases
         and side.cases[t.case.id].outcomes.passed > t.outcomes.passed
     ]:
@@ -153,7 +153,7 @@ def _warnings_on_the_run(result: Result, side: Side, *, is_whole: bool) -> list[
     return warnings
 
 
-def warnings_on(side: Side) -> list[str]:
+def warnings_on(side: RunSnapshot) -> list[str]:
     """Say what the gate will not be able to see in these newly measured cases."""
     cases, warnings = side.cases.values(), []
     if (fewest := min((case.outcomes.total for case in cases), default=_ENOUGH_TRIALS)) < _ENOUGH_TRIALS:

@@ -3,9 +3,9 @@
 from functools import cached_property
 from typing import NamedTuple
 
-from nofluke.analysis.sides import difference_between
+from nofluke.analysis.snapshots import difference_between
 from nofluke.core.results import TrialRecord
-from nofluke.core.score import Grade
+from nofluke.core.score import CheckResult
 from nofluke.reports.pages.runs import RunView
 from nofluke.reports.pages.steps import Parting, Step, parting, shared_calls, steps_of
 
@@ -26,7 +26,7 @@ class Contrast(NamedTuple):
     passing: Shown
     parting: Parting | None
 
-    def disputed(self, record: TrialRecord) -> list[Grade]:
+    def disputed(self, record: TrialRecord) -> list[CheckResult]:
         """One side's grades for the checks that the failing trial failed."""
         failed = {grade.check for grade in self.failing.record.grades if grade.passed is False}
         return [grade for grade in record.grades if grade.check in failed]
@@ -71,7 +71,7 @@ class CaseView:
         passing = max(
             map(source.trial, indexes[:_CANDIDATES]),
             key=lambda one: (
-                one.record.wording == failing.record.wording,
+                one.record.variation == failing.record.variation,
                 shared_calls(failing.steps, one.steps),
             ),
             default=None,

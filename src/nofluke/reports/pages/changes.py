@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from nofluke.analysis.comparison import Comparison
+from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.reports.comparisons import comparison_document
 from nofluke.reports.pages.runs import RunView
 from nofluke.stats import differences, intervals
@@ -24,7 +24,7 @@ class Change:
 
 
 class ComparisonView:
-    def __init__(self, comparison: Comparison, before: RunView | None, after: RunView) -> None:
+    def __init__(self, comparison: SnapshotComparison, before: RunView | None, after: RunView) -> None:
         """A baseline that a run was held to has no pages, so then `before` is None."""
         self.comparison, self.before, self.after = comparison, before, after
         self.document = comparison_document(comparison)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from markupsafe import Markup
 
-from nofluke.analysis.comparison import Comparison
+from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.reports.failures import REASONS
 from nofluke.reports.pages.cases import CaseView
 from nofluke.reports.pages.changes import ComparisonView
@@ -61,7 +61,7 @@ def runs_html(results: Sequence[Result]) -> str:
     return _report(title, runs, macros("runs.html").runs_page(runs))
 
 
-def comparison_html(comparison: Comparison, before: Result, after: Result) -> str:
+def comparison_html(comparison: SnapshotComparison, before: Result, after: Result) -> str:
     old = _view(before, 0, None)
     new = _view(after, 1, old)
     page = macros("comparison.html").comparison_page(ComparisonView(comparison, old, new))

@@ -103,8 +103,8 @@ class RunView:
         for position in worst_first(self.summary):
             tally = self.summary.tallies[position]
             case, state = tally.case, state_of(tally)
-            wording = next(iter(case.wordings), None)
-            about = case.description or ("" if wording is None else text_of(wording))
+            variation = next(iter(case.variations), None)
+            about = case.description or ("" if variation is None else text_of(variation))
             facets = [state, *(tags[tag] for tag in case.tags if tag in tags)]
             facets += ["quarantined"] * bool(case.quarantine)
             facets += [facet for facet, failure in self.failures.items() if position in failure.positions]

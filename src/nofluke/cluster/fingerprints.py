@@ -1,0 +1,70 @@
+"""Telling whether a worker loaded the suite that the client did. Its results are stored as the client's."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from nofluke.cluster.files import secret_variables
+from nofluke.core.data import digest
+from nofluke.core.errors import NoflukeError
+from nofluke.core.parts import Template, fingerprint
+from nofluke.core.plan import Plan
+from nofluke.core.references import VALIDATION_TRIAL
+from nofluke.core.secrets import MARK
+
+Marks = dict[str, str]  # By the words for what each stands for.
+
+
+def marks_of(plan: Plan, root: Path | None = None) -> Marks:
+    """`root` is where a worker has the client's files."""
+    marks = {
+        "the list of cases": digest([planned.id for planned in plan.cases]),
+        "the input of a case": digest([planned.fingerprints.get("input") for planned in plan.cases]),
+        "an expected value": digest([planned.fingerprints["expected value"] for planned in plan.cases]),
+        "the list of checks": digest([[check.name for check in planned.checks] for planned in plan.cases]),
+        "the judge": digest(plan.workspace.judge and plan.workspace.judge.record["name"]),
+    }
+    if plan.path is not None:  # The functions of a Suite may have come without their source.
+        marks["a check"] = digest([planned.fingerprints["checks"] for planned in plan.cases])
+        marks |= {f"the {hook}": plan.fingerprints[hook] for hook in ("fixture", "state")}
+    for setting, value in _agent_settings(plan).items():
+        if setting != "python" or "\n" in value:  # Likewise: then it is just a name.
+            what = "code" if setting == "python" else f"`{setting}`"
+            marks[f"the agent's {what}"] = fingerprint(_portable(value, root))
+    return marks
+
+
+def refuse_differences(ours: Marks, clients: Marks) -> None:
+    for what, mark in ours.items():
+        if clients.get(what, mark) != mark:
+            raise NoflukeError(
+                f"{what} is not the same as on the client",
+                "give both the same installed code, and the same environment variables apart from secrets",
+            )
+
+
+def _agent_settings(plan: Plan) -> dict[str, Any]:
+    first = plan.cases[0]
+    agent = first.agent
+    if isinstance(agent, Template):
+        with suppress(NoflukeError):  # It needs what a fixture yields.
+            agent = agent.bind(plan.workspace, first.variations[0], VALIDATION_TRIAL)
+    assert agent is not None
+    if isinstance(agent, Template):
+        return {key: value for key, value in agent.fields.items() if key != "python"}
+    return dict(agent.identity())
+
+
+def _portable(value: Any, root: Path | None) -> Any:
+    """Without what is meant to differ from machine to machine."""
+    if isinstance(value, dict):
+        return {key: _portable(item, root) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_portable(item, root) for item in value]
+    if not isinstance(value, str | Path):
+        return value
+    text = str(value).replace(str(root), "") if root else str(value)
+    if "\n" not in text:  # Code and prompts are the same text everywhere, even if a placeholder is in it.
+        for secret in sorted(secret_variables().values(), key=len, reverse=True):
+            text = text.replace(secret, MARK) if len(secret) >= 6 else text
+    return text

@@ -1,0 +1,1 @@
+"""`nofluke ab` and `nofluke.assign`: A/B tests on production traffic."""

@@ -1,0 +1,217 @@
+"""The verdicts of a production experiment."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+from typing import Literal
+
+from nofluke.analysis.percent import p_text, percent
+from nofluke.core.data import count, quoted
+from nofluke.features.ab import stats
+from nofluke.features.ab.design import Design, Metric
+from nofluke.stats.means import Sample
+
+Verdict = Literal["better", "worse", "no_clear_difference", "invalid"]
+
+ALPHA = 0.05  # For all the metrics and arms together.
+_SPLIT_ALPHA = {True: 0.001, False: 0.01}  # For the final look, and for all looks together.
+_GAPS_ALPHA = 0.01  # For calling a metric's missing values uneven, over all pairs and looks.
+# A metric that an arm logs on this share of its events belongs on every event. A rarer one, such as a
+# rating on a conversation's last message, is missing only where a whole unit lacks it.
+_ON_EVERY_EVENT = 0.8
+_SOUNDS_BAD = re.compile(r"cost|latenc|seconds|duration|tokens|escalat|error|fail|churn|complain", re.I)
+
+
+@dataclass
+class Arm:
+    name: str
+    units: int
+    samples: list[Sample]  # For each metric, of the units that have a value.
+    # By metric, the share of each unit's events that have a value.
+    logged: dict[str, Sample] = field(default_factory=dict)
+
+
+@dataclass
+class Units:
+    """A file's events, added up by unit and then by arm."""
+
+    arms: list[Arm]
+    events: int = 0
+    rates: set[str] = field(default_factory=set)  # The metrics whose every event is yes or no.
+    all_or_none: set[str] = field(default_factory=set)  # Those whose every unit is, too.
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # Of each metric's units, and 0.
+    crossed: int = 0  # Units in several arms. No arm counts them.
+    crossed_example: str = ""
+    without_arm: int = 0  # Events.
+
+
+@dataclass
+class Pair:
+    """One arm against the control, on one metric."""
+
+    metric: Metric
+    arm: str
+    before: Sample
+    after: Sample
+    difference: stats.Difference | None  # None if a side has no value.
+    verdict: Verdict
+    more_units: int | None  # In the whole experiment.
+
+
+@dataclass
+class Experiment:
+    design: Design
+    units: Units  # The control is the first arm.
+    shares: list[float]
+
+    @property
+    def alpha(self) -> float:
+        """Bonferroni's share for each pair."""
+        return ALPHA / len(self.design.metrics) / (len(self.units.arms) - 1)
+
+    @property
+    def size(self) -> int:
+        return sum(arm.units for arm in self.units.arms)
+
+    @cached_property
+    def split_p(self) -> float:
+        return stats.split_p([arm.units for arm in self.units.arms], self.shares, final=self.design.final)
+
+    @cached_property
+    def faults(self) -> list[str]:
+        """Why the experiment is invalid."""
+        units, faults = self.units, []
+        if units.crossed:
+            faults.append(
+                f"{count(units.crossed, 'unit')}, such as {quoted(units.crossed_example, 60)}, had events in "
+                f"more than one arm. Assign each unit once, by the id in {self.design.unit}, and export one "
+                "experiment at a time."
+            )
+        if self.split_p < _SPLIT_ALPHA[self.design.final]:
+            seen = ", ".join(f"{arm.name} {percent(arm.units / self.size)}" for arm in units.arms)
+            faults.append(
+                f"The units are split {seen}, where {' / '.join(map(percent, self.shares))} was expected "
+                f"(p = {p_text(max(self.split_p, 1e-300))}). If that is by design, say so with --split. "
+                "If not, look for units that one arm loses or fails to log."
+            )
+        return faults or list(self._unlogged()) or list(self._unevenly_logged())
+
+    def _unlogged(self) -> Iterator[str]:
+        """An arm that never logs a metric would otherwise never be found worse on it."""
+        for index, metric in enumerate(self.design.metrics):
+            sizes = [arm.samples[index].size for arm in self.units.arms]
+            if 0 in sizes and stats.split_p(sizes, self.shares, final=False) < _SPLIT_ALPHA[False]:
+                yield (
+                    f"No unit of {self.units.arms[sizes.index(0)].name} has a value for {metric.name}, but "
+                    f"{sum(sizes):,} others do. Log it in every arm."
+                )
+
+    def _unevenly_logged(self) -> Iterator[str]:
+        """Name each metric that one arm lacks more often than luck explains, if a verdict rests on it."""
+        control, *others = self.units.arms
+        for (index, metric), arm in product(enumerate(self.design.metrics), others):
+            what, shares = _logged_shares(index, metric, control, arm)
+            if not control.units or not arm.units or shares[0].mean == shares[1].mean:
+                continue
+            test = stats.final_means if self.design.final else stats.at_any_look
+            uneven = test(*shares, self.alpha * _GAPS_ALPHA / ALPHA).clear
+            if uneven and self._gaps_could_decide(index, arm, shares[0].mean, shares[1].mean):
+                yield (
+                    f"{metric.name} is missing for {percent(1 - shares[1].mean)} of the {what} in {arm.name} "
+                    f"and {percent(1 - shares[0].mean)} in {control.name}, and those values could change the "
+                    f"result. Log it for all {what}, with a 0 where nothing happened."
+                )
+
+    def _gaps_could_decide(self, index: int, arm: Arm, logged_before: float, logged_after: float) -> bool:
+        """Try the values that one side lacks beyond the other as the lowest seen, and as the highest."""
+        metric = self.design.metrics[index]
+        before, after = self.units.arms[0].samples[index], arm.samples[index]
+        if not before.size or not after.size:
+            return True
+        lacking = 1 - min(logged_before, logged_after) / max(logged_before, logged_after)
+        low, high = (0, 1) if metric.name in self.units.rates else self.units.ranges[metric.name]
+        short = after if logged_after < logged_before else before
+        means = [short.mean + lacking * (extreme - short.mean) for extreme in (low, high)]
+        if metric.summed:  # A missing event adds to its unit's total, and replaces no part of it.
+            means.append(short.mean + lacking * high)
+        filled = [short._replace(mean=mean) for mean in means]
+        tried = [(before, one) if short is after else (one, after) for one in (short, *filled)]
+        return len({_verdict_of(self._difference(metric, *sides), metric) for sides in tried}) > 1
+
+    def _difference(self, metric: Metric, before: Sample, after: Sample) -> stats.Difference | None:
+        fixed = stats.final_rates if metric.name in self.units.all_or_none else stats.final_means
+        test = fixed if self.design.final else stats.at_any_look
+        return test(before, after, self.alpha) if before.size and after.size else None
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        return [self._pair(i, arm) for i in range(len(self.design.metrics)) for arm in self.units.arms[1:]]
+
+    @property
+    def verdict(self) -> Verdict:
+        """Of the whole: a loss anywhere outranks a gain."""
+        order: list[Verdict] = ["invalid", "worse", "better", "no_clear_difference"]
+        return min((pair.verdict for pair in self.pairs), key=order.index)
+
+    def _pair(self, index: int, arm: Arm) -> Pair:
+        design, metric = self.design, self.design.metrics[index]
+        before, after = self.units.arms[0].samples[index], arm.samples[index]
+        found = self._difference(metric, before, after)
+        pair = Pair(metric, arm.name, before, after, found, _verdict_of(found, metric), None)
+        if self.faults:
+            pair.verdict = "invalid"
+        elif found and found.clear:
+            pair.more_units = 0
+        elif found:
+            effect = found.value if design.detect is None else design.detect * before.mean
+            growth = stats.growth_needed(before, after, effect, self.alpha, final=design.final)
+            pair.more_units = None if growth is None else stats.rounded_up((growth - 1) * self.size)
+        return pair
+
+    def warnings(self) -> Iterator[str]:
+        if self.design.unit is None:
+            yield "each row was taken for a unit; if one user can have several rows, pass --unit COL"
+        if self.units.without_arm:
+            yield f"left out {count(self.units.without_arm, 'event')} with no {self.design.arm}"
+        for index, metric in enumerate(self.design.metrics):
+            name = metric.name
+            if not metric.lower_is_better and _SOUNDS_BAD.search(name):
+                yield f"a higher {name} counts as better; if it is not, add --lower-is-better {name}"
+            if any(arm.samples[index].size < arm.units for arm in self.units.arms):
+                lacking = (
+                    f"{arm.units - arm.samples[index].size:,} of {arm.units:,} in {arm.name}"
+                    for arm in self.units.arms
+                )
+                yield f"units with no {name} are left out of it, which may bias it: {', '.join(lacking)}"
+        for pair in self.pairs:
+            interval = pair.difference and pair.difference.interval
+            if pair.verdict == "no_clear_difference" and interval and not interval[0] <= 0 <= interval[1]:
+                yield (
+                    f"the interval of {pair.arm} on {pair.metric.name} leaves out 0, but a second test "
+                    "disagrees, as it does where rare or very large values may mislead"
+                )
+            if pair.verdict == "worse" and self.pairs[0].verdict != "worse":
+                yield f"{pair.arm} is worse on {pair.metric.name}, whatever the first result says"
+
+
+def _verdict_of(found: stats.Difference | None, metric: Metric) -> Verdict:
+    if found is None or not found.clear:
+        return "no_clear_difference"
+    return "better" if (found.value < 0) == metric.lower_is_better else "worse"
+
+
+def _logged_shares(index: int, metric: Metric, *arms: Arm) -> tuple[str, tuple[Sample, Sample]]:
+    """Return whether events or units should each have the metric, and the share that do in two arms."""
+    first, second = (arm.logged.get(metric.name, Sample(arm.units, 1, 0)) for arm in arms)
+    by_unit = [_share_of(arm.samples[index].size, arm.units) for arm in arms]
+    lacks_more = first.mean < by_unit[0].mean - 1e-9 or second.mean < by_unit[1].mean - 1e-9
+    if lacks_more and max(first.mean, second.mean) >= _ON_EVERY_EVENT:
+        return "events", (first, second)
+    return "units", (by_unit[0], by_unit[1])
+
+
+def _share_of(some: int, units: int) -> Sample:
+    share = some / (units or 1)
+    return Sample(units, share, some * (1 - share))

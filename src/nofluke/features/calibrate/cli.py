@@ -1,0 +1,99 @@
+"""The commands that collect labels and test a judge with them."""
+
+import re
+from itertools import zip_longest
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+from typer.core import TyperCommand
+
+from nofluke.cli.app import AsJson, ColumnNames, StoreFile, Verbose, app
+from nofluke.cli.output import EXIT_CODES, output
+
+CheckName = Annotated[str | None, Option("--check", metavar="NAME", help="Only this check.")]
+
+
+@app.command()
+def label(
+    run: Annotated[str | None, Argument(help="A run's id or name. Default: latest.")] = None,
+    check: CheckName = None,
+    count: Annotated[int, Option(metavar="N", min=0, help="How many verdicts of each judge check.")] = 40,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Ask nothing: write the questions and labels to a .csv file."),
+    ] = None,
+    source: Annotated[
+        Path | None, Option("--from", metavar="FILE", help="Ask nothing: read that file's labels back in.")
+    ] = None,
+    columns: ColumnNames = None,
+    as_json: AsJson = False,
+    store: StoreFile = None,
+) -> None:
+    """Label a run's outputs, for `human` checks or to test a judge."""
+    output.begin(as_json=as_json)
+    from nofluke.features.calibrate import keyboard as labelling
+    from nofluke.files.columns import parse_columns
+
+    labelling.label(run, check, count, out, source, store, parse_columns(columns))
+
+
+class _WithBareConfidence(TyperCommand):
+    """Typer has no option whose value may be left out."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        filled = [
+            f"{word}=0.95" if word == "--confidence" and not re.fullmatch(r"-?[\d.,]+%?", following) else word
+            for word, following in zip_longest(args, args[1:], fillvalue="")
+        ]
+        return super().parse_args(ctx, filled)
+
+
+@app.command(cls=_WithBareConfidence)
+def calibrate(
+    labels: Annotated[
+        str, Argument(metavar="FILE|RUN", help="A file with a `human` column, or a run that has labels.")
+    ] = "latest",
+    suite: Annotated[
+        str | None, Option(metavar="FILE", help="Have this suite's judge grade the file's `output` column.")
+    ] = None,
+    check: CheckName = None,
+    columns: ColumnNames = None,
+    min_agreement: Annotated[float, Option(metavar="SHARE", help="The least agreement that passes.")] = 0.8,
+    max_false_pass: Annotated[
+        float, Option(metavar="SHARE", help="The most that the judge may pass of what people failed.")
+    ] = 0.2,
+    confidence: Annotated[
+        float | None, Option(metavar="[SHARE]", help="Hold the bounds to those bars; alone, it means 0.95.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Write a .json record to commit, for `judge.calibration`.")
+    ] = None,
+    as_json: AsJson = False,
+    store: StoreFile = None,
+    verbose: Verbose = False,
+) -> None:
+    """Measure a judge against people's labels. Exits with 1 if it is not good enough."""
+    output.begin(as_json=as_json)
+    from nofluke.analysis.summary import worst
+    from nofluke.core.config import validated
+    from nofluke.features.calibrate import workflow
+    from nofluke.features.calibrate.analysis import Standard
+    from nofluke.features.calibrate.report import calibration_document, calibration_lines
+    from nofluke.files.columns import parse_columns
+    from nofluke.store.store import store_path
+
+    thresholds = {"min_agreement": min_agreement, "max_false_pass": max_false_pass, "confidence": confidence}
+    if out is not None:
+        workflow.earlier_entries(out)
+    found = workflow.calibrate(
+        labels, suite, check, validated(Standard, thresholds), store_path(store), parse_columns(columns)
+    )
+    if out is not None:
+        workflow.save_record(found, out)
+    if as_json:
+        output.document(calibration_document(found))
+    else:
+        output.lines(calibration_lines(found, verbose))
+    raise typer.Exit(EXIT_CODES[worst([one.verdict for one in found])])

@@ -1,0 +1,127 @@
+"""Files of labels: a person's, and perhaps a judge's beside them."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from nofluke.core.data import quoted, text_of
+from nofluke.core.errors import NoflukeError
+from nofluke.core.located import LocatedMap, place_of
+from nofluke.features.calibrate.analysis import FAIL, PASS, Example
+from nofluke.files.columns import Columns, read_columns
+from nofluke.files.text import shown
+from nofluke.files.totals import without_totals
+
+COLUMNS = ("run", "case", "trial", "check", "question", "input", "expected", "tool_calls", "output", "other")
+
+_KNOWN = (*COLUMNS, "id", "judge", "judge_swapped", "reason", "weight")
+_PASSES = "pass passed passes p true t yes y 1 ok good correct accept accepted \u2713 \u2714 \u2705"
+_FAILS = "fail failed fails f false no n 0 bad incorrect wrong reject rejected \u2717 \u2718 \u274c"
+_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[,.]\d{3}")
+_TRUTH = {**dict.fromkeys(_PASSES.split(), PASS), **dict.fromkeys(_FAILS.split(), FAIL)}
+
+
+def label_rows(path: Path, warnings: list[str], columns: Columns | None = None) -> list[LocatedMap]:
+    """The rows that have a label."""
+    rows = list(
+        without_totals(path, read_columns(path, "human", _KNOWN, columns), _has_no_label, warnings.append)
+    )
+    if not any("human" in row for row in rows):
+        fix = "put each label under `human`, or name their column with --columns human=NAME"
+        raise NoflukeError(f"{shown(path)} has no `human` column, or no rows", fix)
+    labelled = [row for row in rows if category(row.get("human"))]
+    if labelled and (blank := len(rows) - len(labelled)):
+        warnings.append(
+            f"{blank:,} of the {len(rows):,} rows of {shown(path)} have no label, and were left out"
+        )
+    if not labelled:
+        raise NoflukeError(
+            f"no row of {shown(path)} has a label yet", "write yes or no in the `human` column"
+        )
+    _refuse_doubtful_weights(labelled)
+    return labelled
+
+
+def _refuse_doubtful_weights(rows: list[LocatedMap]) -> None:
+    """Only the rest of the column tells whether 1,250 is a little over one, and so for 1.250."""
+    weights = [cell(row, "weight").strip() for row in rows]
+    has_commas = any("," in weight and not _MAYBE_THOUSANDS.fullmatch(weight) for weight in weights)
+    for row, weight in zip(rows, weights, strict=True):
+        if _MAYBE_THOUSANDS.fullmatch(weight) and ("." in weight) == has_commas:
+            fix = "write weights with a decimal point and no separators"
+            raise NoflukeError(f"`weight` is {weight!r}, which could be over a thousand", fix, place_of(row))
+
+
+def _has_no_label(row: LocatedMap) -> bool:
+    """Tell whether `human` is empty, or a figure that is no place on a short scale."""
+    return not re.fullmatch(r"\d|10|\D+", category(row.get("human")) or "")
+
+
+def category(cell: Any) -> str | None:
+    """A verdict without its case and spacing. A spreadsheet may have made 1.0 of 1."""
+    typed = unicodedata.normalize("NFKC", "" if cell is None else text_of(cell))
+    text = " ".join(typed.replace("\ufe0f", "").casefold().split())
+    whole, point, fraction = text.replace(",", ".").partition(".")
+    return (whole if point and whole.isdigit() and not fraction.strip("0") else text.rstrip(".")) or None
+
+
+def yes_or_no(row: LocatedMap) -> bool:
+    if (verdict := _TRUTH.get(category(row["human"]) or "")) is None:
+        raise NoflukeError(f"`human` is {quoted(row['human'], 40)}", "write yes or no", place_of(row))
+    return verdict == PASS
+
+
+def cell(row: LocatedMap, column: str) -> str:
+    """Without the apostrophe that our CSV puts before what a spreadsheet would take for a formula."""
+    text = "" if row.get(column) is None else text_of(row[column])
+    return text[1:] if text.startswith("'") and text[1:].lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def weight_of(row: LocatedMap) -> float:
+    try:
+        weight = float(cell(row, "weight").strip().replace(",", ".") or 1)
+    except ValueError:
+        weight = math.nan
+    if not 0 < weight < 1e12:
+        fix = "give the number of outputs that this label stands for, such as 1250 or 1.25, or leave it empty"
+        raise NoflukeError(f"`weight` is {quoted(row['weight'], 40)}", fix, place_of(row))
+    return weight
+
+
+def name_of(row: LocatedMap) -> str:
+    case = cell(row, "case").strip() or cell(row, "id").strip()
+    trial = f", trial {cell(row, 'trial')}" if cell(row, "trial") else ""
+    return case + trial if case else str(place_of(row))
+
+
+def recorded_examples(rows: list[LocatedMap], warnings: list[str]) -> Iterator[Example]:
+    """From a file that has the judge's verdicts too."""
+    human = {category(row["human"]) or "" for row in rows}
+    # 0 and 1 are fail and pass only if there is no 2 beside them.
+    numbered = any(label.isdigit() and label not in _TRUTH for label in human)
+    spellings = {} if numbered or {_TRUTH.get(label) for label in human} == {None} else _TRUTH
+    if spellings and (odd := sorted(human - spellings.keys())):
+        warnings.append(f"the label {odd[0]!r} is neither pass nor fail, and counts as a class of its own")
+
+    def verdict(row: LocatedMap, column: str) -> str | None:
+        said = category(row.get(column))
+        return spellings.get(said or "", said)
+
+    known = {spellings.get(label, label) for label in human} | set(spellings.values())
+    if not any(verdict(row, "judge") in known for row in rows):
+        problem = (
+            f"`judge` is {quoted(rows[0].get('judge'), 40)} where `human` is {quoted(rows[0]['human'], 40)}"
+        )
+        raise NoflukeError(problem, "give both columns the same kind of verdict", place_of(rows[0]))
+    for row in rows:
+        yield Example(
+            name=name_of(row),
+            human=str(verdict(row, "human")),
+            judge=verdict(row, "judge"),
+            reason=cell(row, "reason"),
+            weight=weight_of(row),
+            swapped=verdict(row, "judge_swapped"),
+        )

@@ -1,0 +1,298 @@
+"""Searching for a better system prompt on the tuning cases, then testing it once on the held-out ones."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import count as counting
+from pathlib import Path
+from typing import Any
+
+from nofluke.analysis.summary import Summary
+from nofluke.core.case import Case, conversation_of, variations_of
+from nofluke.core.data import clip, count, digest, to_data
+from nofluke.core.errors import NoflukeError, Ungraded, placed
+from nofluke.core.parts import Template, Workspace
+from nofluke.core.plan import Selection
+from nofluke.core.references import VALIDATION_TRIAL
+from nofluke.core.results import Verdict
+from nofluke.core.secrets import redact, redact_configured
+from nofluke.features.improve.jobs import contest_group
+from nofluke.features.improve.planners import PromptPlanner
+from nofluke.features.improve.proposer import ask_for_prompt, failures_of, prompt_in, proposer_like
+from nofluke.features.improve.report import prompt_diff
+from nofluke.features.improve.search import leader
+from nofluke.features.improve.superiority import ORIGINAL, PROPOSED, gain_could_show
+from nofluke.files.text import shown
+from nofluke.loading.suites import Source, load_suite
+from nofluke.models.model import Model
+from nofluke.processes import recovery
+from nofluke.reports.exports import check_targets, replacing
+from nofluke.reports.result import Result
+from nofluke.runner.budget import judge_costs
+from nofluke.runner.schedule import Job, Watcher
+from nofluke.store.store import Store
+from nofluke.store.trials import grades_of
+from nofluke.workflows.options import Options
+from nofluke.workflows.results import result_of
+from nofluke.workflows.run import Group, execute
+
+
+@dataclass
+class Tried:
+    """A prompt, and how it did on the tuning cases."""
+
+    prompt: str
+    result: Result
+
+    @property
+    def rate(self) -> float:
+        return self.result.summary.rate.value if self.result.summary.rate else 0.0
+
+
+class Search:
+    """Making one reads and checks everything, and calls nothing."""
+
+    def __init__(
+        self, suite: Source, options: Options, *, rounds: int, proposer: Model | None, target: Path | None
+    ) -> None:
+        self.rounds, self._loaded = rounds, load_suite(suite)
+        planner = PromptPlanner(self._loaded, ORIGINAL, None)
+        with placed(self._loaded.place()):
+            if redact_configured(planner.system) != planner.system:
+                problem = "`system` holds a value from the environment, which a new file would give away"
+                raise NoflukeError(problem, "write the prompt out in full")
+            self._held_out = _held_out_ids(planner)
+            self._original, self._options = planner.system, options
+            self.first = self._tuning_job(ORIGINAL, None)
+            if any(planned.case.holdout for planned in self.first.plan.cases):
+                problem = "the `when` of a tuning case names a held-out one, which would sway the search"
+                raise NoflukeError(problem, "hold out both, or neither")
+            self._options = replace(options, seed=self.first.run.seed)
+            self.final = self._final_group(self._original)
+            _refuse_blind_test(self.final[0])
+            self._proposer = proposer or _suite_model(self.first)
+            self._proposer.connect(Workspace(planner.workspace.folder))
+        self._target = _free_target(target, planner)
+        check_targets(options.out, planner.workspace.data_files)
+        self._tried: list[Tried] = []
+        self._log: list[dict[str, Any]] = []
+        self._spent, self._priced = 0.0, True
+        self._proposal_cost = self._trial_cost = 0.0
+        self.latest: Group = []  # The runs that `nofluke show` would print now.
+
+    def _tuning_job(self, side: str, system: str | None) -> Job:
+        sides = [(PromptPlanner(self._loaded, side, system), {"kind": "tuning", "system": system})]
+        return contest_group(sides, Selection(trials=self._options.trials), self._options)[0]
+
+    def _final_group(self, proposed: str) -> Group:
+        sides = [
+            (PromptPlanner(self._loaded, side, system), {"kind": "prompt", "system": system})
+            for side, system in ((ORIGINAL, None), (PROPOSED, proposed))
+        ]
+        selection = Selection(cases=self._held_out, trials=self._options.trials, holdout=True)
+        return contest_group(sides, selection, self._options)
+
+    async def run(self, store: Store, watcher: Watcher, tell: Callable[[dict[str, Any]], None]) -> None:
+        """`tell` hears of each round as it ends."""
+        self._store, self._watcher, self._tell = store, watcher, tell
+        await self._try(0, self._original, self.first)
+        verdict, why = await self._rounds()
+        search: dict[str, Any] = {
+            "original": self._original,
+            "rounds": self._log,
+            "most_rounds": self.rounds,
+            "stopped": why,
+            "max_cost": self._options.max_cost,
+        }
+        if self._best is None or self._best is self._tried[0]:
+            ending = f"no prompt is recommended, as {why or 'no proposal did better on the tuning cases'}"
+            self._keep(search=search, ending=[verdict, ending], cost=self._cost)
+            return
+        self.latest = self._final_group(self._best.prompt)
+        for job in self.latest:
+            job.run.contest = {**(job.run.contest or {}), "search": search}
+        summary = (await self._execute())[-1].summary
+        if summary.finished:
+            self._keep(cost=self._cost)
+        if summary.verdict == "passed":
+            self._keep(files=self._write(self._best.prompt))
+
+    async def _rounds(self) -> tuple[Verdict, str | None]:
+        """Why they ended early, if they did, and the verdict should there be nothing to test."""
+        for number in range(1, self.rounds + 1):
+            best = self._best
+            if best is None or not self.latest[0].run.finished or not self._affords_a_round():
+                return "undecided", "--max-cost leaves too little for another round and the held-out test"
+            if not failures_of(best.result):
+                if best.result.summary.outcomes.ungraded:
+                    return "undecided", "every tuning trial that did not pass is ungraded"
+                return "failed", "no tuning case fails"
+            others = [(one.prompt, one.rate) for one in self._tried if one is not best]
+            try:
+                prompt, cost, said = recovery.recall("proposal") or await self._propose(best, others)
+            except Ungraded as error:
+                return "undecided", redact(f"the proposer gave no answer: {error}")
+            self._charge_proposal(cost)
+            if not prompt or prompt in [one.prompt.strip() for one in self._tried]:
+                why = "a repeat of an earlier prompt" if prompt else "no whole prompt came"
+                self._note(number, None, why, said)
+            else:
+                prompt += "\n" * self._original.endswith("\n")  # What is tested is what the file will hold.
+                await self._try(number, prompt, self._tuning_job(f"round-{number}", prompt), said)
+        if len(self._tried) == 1:
+            return "undecided", "no round gave a new prompt that could be tried in full"
+        if any(one.result.summary.outcomes.ungraded for one in self._tried[1:]):
+            return "undecided", None
+        return "failed", None
+
+    async def _propose(self, best: Tried, others: list[tuple[str, float]]) -> tuple[str, float | None, str]:
+        """Return a new prompt, or nothing if no whole one came, with its cost and the reply as it came."""
+        reply = await ask_for_prompt(self._proposer, best.prompt, best.result, others)
+        return recovery.remember("proposal", (prompt_in(reply), reply.cost, clip(reply.raw_text, 100_000)))
+
+    @property
+    def _best(self) -> Tried | None:
+        return self._tried[leader([one.result.summary for one in self._tried])] if self._tried else None
+
+    async def _try(self, number: int, prompt: str, job: Job, reply: str | None = None) -> None:
+        self.latest = [job]
+        (result,) = await self._execute()
+        summary = result.summary
+        if summary.finished:
+            self._tried.append(Tried(prompt, result))
+        broken = next(
+            (gate_result.reason for gate_result in summary.gate_results if gate_result.verdict == "failed"),
+            None,
+        )
+        self._note(number, summary, broken if summary.finished else "stopped at --max-cost", reply)
+
+    async def _execute(self) -> list[Result]:
+        limit = self._options.max_cost
+        left = None if limit is None else limit - self._spent
+        await execute([self.latest], self._store, replace(self._options, max_cost=left), self._watcher)
+        results = [result_of(self._store, job.run) for job in self.latest]
+        for summary in (result.summary for result in results):
+            judged = [cost for one in grades_of(self._store, summary.run) for cost in judge_costs(one.grades)]
+            spent = summary.known_cost + sum(filter(None, judged))
+            self._spent += spent
+            self._priced &= summary.cost is not None and None not in judged
+            self._trial_cost = max(self._trial_cost, spent / (summary.outcomes.total or 1))
+        return results
+
+    @property
+    def _cost(self) -> float | None:
+        """Of the agent, the judge and the proposer."""
+        return round(self._spent, 12) if self._priced else None
+
+    def _charge_proposal(self, cost: float | None) -> None:
+        if cost is None and self._options.max_cost is not None:
+            fix = "use a model with a listed price, or the suite's own with `price` set; or drop the flag"
+            raise NoflukeError("--max-cost cannot be kept, because the proposer's cost is unknown", fix)
+        self._proposal_cost = cost or 0.0
+        self._spent += self._proposal_cost
+        self._priced &= cost is not None
+
+    def _affords_a_round(self) -> bool:
+        """A search that left nothing for its test would be spent in vain."""
+        if self._options.max_cost is None:
+            return True
+        trials = sum(planned.trials for job in (self.first, *self.final) for planned in job.plan.cases)
+        return self._spent + self._proposal_cost + self._trial_cost * trials <= self._options.max_cost + 1e-9
+
+    def _note(self, number: int, summary: Summary | None, note: str | None, reply: str | None) -> None:
+        entry = {
+            "round": number,
+            "run": summary and summary.run.id,
+            "pass_rate": summary.rate.value if summary and summary.rate else None,
+            "score": summary and summary.score,
+            "note": note,
+            "reply": reply,
+        }
+        self._log.append(entry)
+        self._tell(entry)
+
+    def _keep(self, **facts: Any) -> None:
+        """In the store, from where every report is made."""
+        run = self.latest[-1].run
+        run.contest = {**(run.contest or {}), **facts}
+        self._store.update_run(run)
+
+    def _write(self, prompt: str) -> list[str]:
+        target = self._target if _is_free(self._target) else _numbered(self._target)
+        for path, text in ((target, prompt), (_diff_of(target), prompt_diff(self._original, prompt))):
+            with replacing(path) as file:
+                file.write(text)
+        return [shown(target), shown(_diff_of(target))]
+
+
+def _held_out_ids(planner: PromptPlanner) -> list[str]:
+    held, tuning = ([c for c in planner.cases if bool(c.case.holdout) == side] for side in (True, False))
+    if not held:
+        problem = "no case is held out, so a new prompt could not be tested fairly"
+        raise NoflukeError(problem, "add `holdout: 0.3` to the suite, or `holdout: true` to some cases")
+    if not tuning:
+        raise NoflukeError("every case is held out, so there is none to tune on", "hold out fewer")
+    hidden = {mark for case in held for mark in _asked(case.case, planner)}
+    for case in tuning:
+        if hidden.intersection(_asked(case.case, planner)):
+            problem = f"case {case.id!r} has the input of a held-out case, which the proposer must not see"
+            raise NoflukeError(problem, "hold out both, or remove one", case.place)
+    return [case.id for case in held]
+
+
+def _asked(case: Case, planner: PromptPlanner) -> list[str]:
+    """One mark for each wording. `meta` sets two cases apart only if it can reach the agent."""
+    meta = (
+        case.meta
+        if planner.loaded.suite.fixture or (planner.agent and "meta" in planner.agent.roots)
+        else None
+    )
+    return [
+        digest(to_data([conversation_of(variation), case.files, meta], lenient=True))
+        for variation in variations_of(case)
+    ]
+
+
+def _refuse_blind_test(job: Job) -> None:
+    trials = [planned.trials for planned in job.plan.cases if planned.case.holdout]
+    if not gain_could_show([(each, each) for each in trials]):
+        problem = f"with {count(sum(trials), 'held-out trial')} a side, no prompt could ever prove better"
+        raise NoflukeError(problem, "hold out more cases, or raise --trials")
+
+
+def _suite_model(job: Job) -> Model:
+    """The agent's, or else the judge's."""
+    planned, workspace = job.plan.cases[0], job.plan.workspace
+    for agent in (planned.agent, getattr(workspace.judge, "agent", None)):
+        if isinstance(agent, Template) and issubclass(agent.cls, Model):
+            agent = agent.bind(workspace, planned.variations[0], VALIDATION_TRIAL)
+        if isinstance(agent, Model):
+            return proposer_like(agent)
+    raise NoflukeError("the suite has no model that could propose prompts", "name one with --model")
+
+
+def _free_target(asked: Path | None, planner: PromptPlanner) -> Path:
+    if asked is None:
+        stem = planner.loaded.path.name.partition(".")[0] if planner.loaded.path else "suite"
+        target = planner.workspace.folder / f"{stem}.prompt.md"
+    else:
+        target = asked.absolute()
+        if not _is_free(target):
+            taken = target if os.path.lexists(target) else _diff_of(target)
+            raise NoflukeError(f"{shown(taken)} exists, and is never overwritten", "choose another name")
+    folder = next(parent for parent in target.parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise NoflukeError(f"cannot write {shown(target)}", "pass --to, in a folder that you may write to")
+    return target
+
+
+def _diff_of(target: Path) -> Path:
+    return target.with_name(f"{target.name}.diff")
+
+
+def _is_free(target: Path) -> bool:
+    return not os.path.lexists(target) and not os.path.lexists(_diff_of(target))
+
+
+def _numbered(target: Path) -> Path:
+    return next(filter(_is_free, (target.with_stem(f"{target.stem}-{number}") for number in counting(2))))

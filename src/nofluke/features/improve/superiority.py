@@ -1,0 +1,142 @@
+"""Does a skill, or a proposed prompt, earn its place? Unlike a variant, it must be better to pass.
+
+A run that takes part has a `contest`, whose `kind` is `skill`, `prompt` (a proposal against the
+original, on the held-out cases) or `tuning` (one prompt, on the other cases).
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal
+
+from nofluke.analysis.comparison import Reading, SnapshotComparison
+from nofluke.analysis.gates import GateResult
+from nofluke.analysis.matching import Pair
+from nofluke.analysis.percent import points
+from nofluke.analysis.snapshots import CaseStats, RunSnapshot
+from nofluke.core.data import count
+from nofluke.core.results import RunRecord, Verdict
+from nofluke.stats import decision, repeats
+from nofluke.stats.decision import Change
+from nofluke.stats.means import Sample
+
+WITHOUT, WITH = "without_skill", "with_skill"
+ORIGINAL, PROPOSED = "original", "proposed"
+
+
+class SuperiorityTest(SnapshotComparison):
+    def __init__(self, before: RunSnapshot, after: RunSnapshot, kind: str) -> None:
+        # A `when` can bring a tuning case into the last test, but the proposal was fitted to it.
+        super().__init__(*(_counted(side, only_held_out=kind == "prompt") for side in (before, after)))
+        self._kind = kind
+        self._challenger, self._praise = (
+            ("the skill", "earns its place") if kind == "skill" else ("the proposed prompt", "is better")
+        )
+
+    def _change(self, reading: Reading) -> Change:
+        """A higher score, or one mended case, is no gain if fewer trials pass in all."""
+        change = super()._change(reading)
+        before, after = map(repeats.pass_rate, zip(*self.tables(reading), strict=True))
+        return "no_clear_difference" if change == "better" and after < before else change
+
+    @cached_property
+    def _outcome(self) -> tuple[Change | Literal["undecided"], Verdict, str]:
+        who = self._challenger
+        if not (self.before.finished and self.after.finished and self.pairs):
+            return super()._outcome
+        kind, worst_case = self._change("kind"), self._change("harsh")
+        if kind == "better" and worst_case != "better":
+            doubt = count(self.ungraded, "ungraded trial")
+            return "undecided", "undecided", f"{doubt} could change whether {who} is better"
+        if kind == "better" and (crashes := self._crash_doubt()):
+            fix = "fix those errors, or make the agent answer in place of crashing"
+            return "undecided", "undecided", f"{crashes}, so the gain may not be from {who}; {fix}"
+        if kind == "better":
+            return kind, "passed", f"{who} {self._praise}: {self._grounds(kind)}"
+        if kind == "worse":
+            return kind, "failed", f"{who} makes things worse: {self._grounds(kind)}"
+        if not gain_could_show([(old.outcomes.total, new.outcomes.total) for old, new in self.pairs]):
+            return "undecided", "undecided", f"with so few trials, no gain from {who} could show"
+        if worst_case == "worse":
+            doubt = count(self.ungraded, "ungraded trial")
+            return "undecided", "failed", f"{who} is not better, and {doubt} could hide that it is worse"
+        return kind, "failed", f"{who} is not clearly better: {self._why_not()}"
+
+    def _crash_doubt(self) -> str | None:
+        """Say how often the yardstick crashed, if it mostly did or the gain is gone without the crashes."""
+        errors = sum(old.outcomes.error for old, _ in self.pairs)
+        trials = sum(old.outcomes.total for old, _ in self.pairs)
+        if not errors:
+            return None
+        answered = SuperiorityTest(_answered(self.before), _answered(self.after), self._kind)
+        if 2 * errors <= trials and answered.verdict == "better":
+            return None
+        return f"{errors:,} of {count(trials, 'trial')} of {self.before.label} ended in an error"
+
+    def _why_not(self) -> str:
+        if self.rates == (1, 1):
+            return "every trial passes either way, so these cases cannot show a gain"
+        if self.rates == (0, 0):
+            return "no trial passes either way"
+        assert self.difference is not None
+        value, (low, high), _ = self.difference
+        span = f"{low * 100:+.1f} to {high * 100:+.1f}"
+        return f"the pass rate changed by {points(value, signed=True)} (95% range {span})"
+
+    @property
+    def pass_either_way(self) -> list[Pair]:
+        return [pair for pair in self.pairs if all(c.outcomes.passed == c.outcomes.total for c in pair)]
+
+    @property
+    def fail_either_way(self) -> list[Pair]:
+        return [
+            pair for pair in self.pairs if not any(c.outcomes.passed or c.outcomes.ungraded for c in pair)
+        ]
+
+    @property
+    def warnings(self) -> list[str]:
+        return []  # Those of a comparison are about missing a loss, and here only a gain passes.
+
+
+def _counted(side: RunSnapshot, *, only_held_out: bool) -> RunSnapshot:
+    cases = [case for case in side.cases.values() if case.holdout or not only_held_out]
+    return replace(side, cases={c.id: replace(c, graded=c.graded or _has_part_marks(c)) for c in cases})
+
+
+def _answered(side: RunSnapshot) -> RunSnapshot:
+    """Return a side without the trials that ended in an error."""
+    cases = {}
+    for case in side.cases.values():
+        samples = dict(case.samples)
+        if (scores := samples.pop("score", None)) and (size := scores.size - case.outcomes.error) > 0:
+            mean = scores.size * scores.mean / size  # An error scores 0.
+            squares = scores.squares + scores.size * scores.mean**2 - size * mean**2
+            samples["score"] = Sample(size, mean, max(0.0, squares))
+        cases[case.id] = replace(case, outcomes=replace(case.outcomes, error=0), samples=samples)
+    return replace(side, cases=cases)
+
+
+def _has_part_marks(case: CaseStats) -> bool:
+    """A long checklist may never be met in full, and then only its score can show a gain."""
+    scores = case.samples.get("score")
+    return scores is not None and abs(scores.size * scores.mean - case.outcomes.passed) > 1e-9
+
+
+def gain_could_show(trials: Sequence[tuple[int, int]]) -> bool:
+    """Whether going from no pass to all would count, given each case's trials on the two sides."""
+    return decision.decide([((0, before), (after, after)) for before, after in trials]).change == "better"
+
+
+def is_control(run: RunRecord) -> bool:
+    return run.is_first_variant
+
+
+def contest_rulings(run: RunRecord) -> Iterator[GateResult]:
+    """What the run's part in the contest says of it, beside its comparison and its gates."""
+    assert run.contest is not None
+    if is_control(run):
+        yield GateResult("passed", "this side is only the yardstick, and is held to no gate")
+    elif ending := run.contest.get("ending"):  # The search stopped here, with nothing to test.
+        yield GateResult(*ending)
+    elif run.contest["kind"] == "tuning":
+        yield GateResult("undecided", "a run on the tuning cases only ranks prompts, and decides nothing")

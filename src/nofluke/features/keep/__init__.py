@@ -1,0 +1,1 @@
+"""`nofluke keep`: turn a failed trial into a regression case."""

@@ -1,0 +1,76 @@
+"""What the monitor itself needs of a suite. Each run reads the rest."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nofluke.agents.parse import with_environment
+from nofluke.agents.recorded import RecordedAgent
+from nofluke.core.config import validated
+from nofluke.core.data import digest
+from nofluke.core.errors import NoflukeError, placed
+from nofluke.core.located import like
+from nofluke.core.monitoring import Monitoring, Receiver
+from nofluke.core.secrets import hide, hide_environment, hide_in_command, hide_in_value
+from nofluke.core.suite import Suite
+from nofluke.files.processes import require_program
+from nofluke.files.text import require_file
+from nofluke.files.yaml import read_yaml
+from nofluke.loading.suites import LoadedSuite, load_suite
+from nofluke.models.web import check_url
+
+
+@dataclass
+class Settings:
+    name: str
+    path: Path
+    replayed: bool  # The agent is a recording.
+    monitor: Monitoring
+    alerts: dict[str, Receiver]  # By a digest of how each is written, which may be stored.
+    post: Receiver | None
+
+
+def load_settings(source: str) -> Settings:
+    hide_environment()
+    loaded = _as_far_as_it_loads(source)
+    suite = loaded.suite
+    assert loaded.path is not None
+    alerts = {
+        digest([one.webhook, one.headers, one.command]): _ready(one, loaded.place("alerts", position))
+        for position, one in enumerate(suite.alerts)
+    }
+    post = suite.monitor.post and _ready(suite.monitor.post, loaded.place("monitor", "post"))
+    replayed = isinstance(suite.agent, dict) and RecordedAgent.key in suite.agent
+    return Settings(loaded.name, loaded.path, replayed, suite.monitor, alerts, post)
+
+
+def _as_far_as_it_loads(source: str) -> LoadedSuite:
+    """A mistake elsewhere in the file will fail the round, and that must still be told."""
+    try:
+        return load_suite(source)
+    except NoflukeError:
+        if Path(source).suffix.lower() not in (".yaml", ".yml", ".json"):
+            raise
+        path = require_file(Path(source)).absolute()
+        written = read_yaml(path)
+        if not isinstance(written, dict) or not written.get("alerts"):
+            raise
+    own = {key: written[key] for key in ("name", "alerts", "monitor") if key in written}
+    return LoadedSuite(validated(Suite, like(written, {"agent": None, **own})), path, written)
+
+
+def _ready(receiver: Receiver, place: str | None) -> Receiver:
+    with placed(place):
+        url, headers, command = with_environment(
+            [receiver.webhook, receiver.headers, receiver.command], place
+        )
+        if command:
+            hide_in_command(command, {})
+            require_program(command[0])
+            return replace(receiver, command=command)
+        hide(url)
+        for name, value in headers.items():
+            hide_in_value(name, value)
+        try:
+            return replace(receiver, webhook=check_url(url, "webhook"), headers=headers)
+        except NoflukeError:  # Its message quotes the path, which is the secret.
+            raise NoflukeError("the webhook is not a URL", "write it like https://HOST/PATH") from None

@@ -1,0 +1,180 @@
+"""What a benchmark expects, as checks. A check's weight is the points that it can earn."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+from nofluke.checks.base import Assertion
+from nofluke.checks.code import Python
+from nofluke.core.data import quoted
+from nofluke.core.errors import NoflukeError, placed, suggest
+from nofluke.core.located import LocatedList
+from nofluke.core.parts import Workspace
+from nofluke.features.prompt_spec import sections
+from nofluke.features.prompt_spec.checks import Judged, NotJudged, OwnCall, Quick
+from nofluke.features.prompt_spec.tools import schema_of
+from nofluke.files.code import load_function
+
+_ENTRY_POINTS = "nofluke.evaluators"
+_USES = {"boolean": (), "scale": ("min", "max"), "custom": ("evaluator", "maxSeconds")}
+
+Placed = tuple[Assertion, sections.Section]  # A check, and the section that it was made from.
+
+
+@dataclass
+class Criteria:
+    reader: sections.Reader
+    file: sections.File
+    folder: Path
+    evaluators: Mapping[str, Any]
+    has_judge: bool
+    asks_judge: bool = False
+
+    def __post_init__(self) -> None:
+        self._workspace = Workspace(self.folder)
+
+    def checks_of(self, benchmark: sections.Benchmark, tools: list[dict[str, Any]] | None) -> LocatedList:
+        """`tools` are those that the model is offered, or None if the agent brings its own."""
+        found = list(self._calls(benchmark, tools))
+        for criterion in self.reader.each(sections.Criterion, benchmark, "evaluationCriteria"):
+            with placed(criterion.place()):
+                found.append((self._criterion(criterion), criterion))
+        if benchmark.judge is not None:
+            found += self._judge_block(self.reader.read(sections.Judge, benchmark.written, "judge"))
+        self._admit(found, benchmark)
+        located = LocatedList(check for check, _ in found)
+        located.file = benchmark.written.file
+        located.lines = {index: section.written.line for index, (_, section) in enumerate(found)}
+        return located
+
+    def _admit(self, found: list[Placed], benchmark: sections.Benchmark) -> None:
+        title = f"the benchmark {benchmark.name or benchmark.id!r}"
+        if not found:
+            fix = "add `evaluationCriteria`, `expectedToolCalls` or `judge`"
+            raise NoflukeError(f"{title} checks nothing, so it could never fail", fix, benchmark.place())
+        if all(isinstance(check, Quick) and check.limit is None for check, _ in found):
+            self.reader.warnings.append(f"{title} passes whatever the answer and its time; add `maxSeconds`")
+        keys = set()
+        for check, section in found:
+            if check.name in keys:
+                raise NoflukeError(f"{title} has the key {check.name!r} twice", "rename one", section.place())
+            keys.add(check.name)
+            if isinstance(check, Judged):
+                self.asks_judge = True
+                if not self.has_judge:
+                    fix = 'add `judge: {model: "openai:NAME"}` to the file that --suite names'
+                    raise NoflukeError("this needs a judge, and the agent is no model", fix, section.place())
+
+    def _calls(self, benchmark: sections.Benchmark, tools: list[dict[str, Any]] | None) -> Iterator[Placed]:
+        by_tool: dict[str, list[Any]] = {}
+        for call in self.reader.each(sections.ExpectedCall, benchmark, "expectedToolCalls"):
+            if tools is not None:
+                _refuse_impossible(call, {tool["name"]: tool["parameters"] for tool in tools})
+            if not isinstance(call.expectedArgs, dict | None) and call.expectedArgs != "any":
+                problem = f"expectedArgs should name the arguments, but is {quoted(call.expectedArgs, 60)}"
+                raise NoflukeError(problem, "write {name: value}", call.place("expectedArgs"))
+            same = by_tool.setdefault(call.tool, [])
+            same.append({"tool": _as_text(call.tool), "args": _expected(call.expectedArgs)})
+            name = f"called {call.tool}" + (f" ({len(same)})" if len(same) > 1 else "")
+            yield OwnCall(list(same), name=name), call
+
+    def _criterion(self, criterion: sections.Criterion) -> Assertion:
+        if "type" not in criterion.written:
+            criterion.type = "custom" if criterion.evaluator else "scale" if criterion.max else "boolean"
+        unused = (key for kind, keys in _USES.items() if kind != criterion.type for key in keys)
+        self.reader.ignore(criterion.written, *unused)
+        if criterion.type == "custom":
+            return self._custom(criterion)
+        item = _as_text(": ".join(filter(None, [criterion.key, criterion.description])))
+        if criterion.type == "boolean":
+            return Judged([item], name=criterion.key)
+        if criterion.max is None:
+            raise NoflukeError("this scale has no `max`", "add it, as in `min: 1` and `max: 5`")
+        low = float(criterion.max > 1) if criterion.min is None else criterion.min
+        return self._scale(criterion.key, item, (low, criterion.max), (low + criterion.max) / 2)
+
+    def _scale(self, key: str, item: str, scale: tuple[float, float], threshold: float) -> Assertion:
+        low, high = scale
+        if not 0 <= low < high <= 1e6:
+            fix = "put its lowest score first, and keep both within 0 to 1,000,000"
+            raise NoflukeError(f"a scale cannot run from {low:g} to {high:g}", fix)
+        return Judged(criteria=[item], scale=scale, min=threshold, name=key, weight=high)
+
+    def _custom(self, criterion: sections.Criterion) -> Assertion:
+        if criterion.evaluator is None:
+            raise NoflukeError("this custom criterion has no evaluator", 'add `evaluator: "file.py:name"`')
+        with placed(criterion.place("evaluator")):
+            function = self._evaluator(criterion.evaluator.strip())
+        if function is None:
+            return Quick(criterion.maxSeconds, name=criterion.key)
+        self.reader.ignore(criterion.written, "maxSeconds")
+        return Python(function, name=criterion.key)
+
+    def _evaluator(self, name: str) -> Callable[..., Any] | None:
+        """None for the built-in one."""
+        if name in self.evaluators or ":" in name:
+            return load_function(self.evaluators.get(name, name), self._workspace)
+        installed = self._workspace.once("installed", lambda: entry_points(group=_ENTRY_POINTS))
+        if name in installed.names:
+            return load_function(installed[name].value, self._workspace)
+        if name != Quick.key:
+            known = suggest(name, [*self.evaluators, *installed.names, Quick.key])
+            raise NoflukeError(f"no evaluator is named {name!r}", f'write "file.py:{name}", or {known}')
+        return None
+
+    def _judge_block(self, judge: sections.Judge) -> Iterator[Placed]:
+        schema = schema_of(judge, "evaluationSchema", self.file) or {}
+        expected = sections.Expected()
+        if judge.expected is not None:
+            expected = self.reader.read(sections.Expected, judge.written, "expected")
+        item = _as_text(judge.evaluationPrompt.replace("{result}", "(see the output)"))
+        kind = Judged if expected.passed else NotJudged
+        yield kind([item], name="passed"), judge
+        if expected.score is not None:
+            score = self.reader.read(sections.ExpectedScore, expected.written, "score")
+            with placed(score.place()):
+                check = self._scale("score", item, self._range_of(score, schema), score.min)
+            yield check, score
+
+    def _range_of(self, score: sections.ExpectedScore, schema: dict[str, Any]) -> tuple[float, float]:
+        """The format does not say what a score is out of. Its examples ask for 70 and 80."""
+        properties = schema.get("properties")
+        field = properties.get("score") if isinstance(properties, dict) else None
+        given = field if isinstance(field, dict) else {}
+        low, high = (
+            v if isinstance(v := given.get(k), int | float) else None for k in ("minimum", "maximum")
+        )
+        fix = "give `score` a `minimum` and a `maximum` in the evaluationSchema"
+        if high is None:
+            # Out of 100, a bar of 7 or 0.8 would pass nearly any answer.
+            high = 1 if 0 < score.min <= 1 else 10 if score.min <= 10 else 100
+            if high < 100:
+                self.reader.warnings.append(f"a score of {score.min:g} was taken to be out of {high}; {fix}")
+        if not (low or 0) <= score.min <= high:
+            raise NoflukeError(f"`min` is {score.min:g}, but scores run from {low or 0:g} to {high:g}", fix)
+        return low or 0, high
+
+
+def _refuse_impossible(call: sections.ExpectedCall, offered: Mapping[str, Any]) -> None:
+    if call.tool not in offered:
+        fix = (
+            suggest(call.tool, offered)
+            if offered
+            else "define it under `tools`, and let the benchmark use it"
+        )
+        raise NoflukeError(f"the model is not offered the tool {call.tool!r}", fix, call.place("tool"))
+
+
+def _expected(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _expected(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expected(item) for item in value]
+    return "$any" if value == "any" else _as_text(value) if isinstance(value, str) else value
+
+
+def _as_text(text: str) -> str:
+    """In a check, `$input` would be a reference."""
+    return f"${text}" if text.startswith("$") else text

@@ -1,0 +1,146 @@
+"""`tools`: simulated tools, whose results come from templates and the seed."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from nofluke.agents.shapes import shape_of
+from nofluke.core.data import UNSET, digest, quoted, text_of, to_data
+from nofluke.core.errors import NoflukeError, placed, suggest
+from nofluke.core.live import current
+from nofluke.core.located import place_of
+from nofluke.core.parts import Workspace
+from nofluke.core.references import child_of
+from nofluke.features.prompt_spec import sections
+from nofluke.features.prompt_spec.generators import SLOT, Generator, read_generator
+
+_BY_TYPE = {"number": 1, "integer": 1, "boolean": True, "null": None}
+
+
+@dataclass(frozen=True)
+class SimulatedTool:
+    """Within a trial, the same call always gets the same result."""
+
+    name: str
+    template: Any
+    generators: dict[str, Generator]
+    seed: int | None = None  # The benchmark's.
+
+    def __call__(self, /, **args: Any) -> Any:
+        trial = current()
+        seed = trial.seed if self.seed is None else [self.seed, trial.index]
+
+        def value_of(slot: str) -> Any:
+            root, _, path = slot.strip().partition(".")
+            if root == "generators":
+                return self.generators[path].draw(Random(digest([seed, self.name, args, path])))
+            value: Any = args
+            for step in path.split(".") if path else ():
+                value = child_of(value, step)
+                if value is UNSET:
+                    return None
+            return value
+
+        def filled(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: filled(item) for key, item in value.items()}
+            if isinstance(value, list):
+                return [filled(item) for item in value]
+            if not isinstance(value, str):
+                return value
+            if alone := SLOT.fullmatch(value):  # It keeps its type: YAML makes even a number's slot text.
+                return value_of(alone[1])
+            return SLOT.sub(lambda slot: "" if (got := value_of(slot[1])) is None else text_of(got), value)
+
+        return filled(self.template)
+
+
+def read_tools(reader: sections.Reader, file: sections.File) -> dict[str, dict[str, Any]]:
+    """Each by its name, as a `model` agent takes it."""
+    generators = {name: read_generator(reader, file.written["generators"], name) for name in file.generators}
+    workspace, tools = Workspace(Path()), {}
+    for name in file.tools:
+        tool = reader.read(sections.Tool, file.written["tools"], name)
+        if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
+            fix = "use only ASCII letters, digits, _, . and -"
+            raise NoflukeError(f"a tool cannot be named {name!r}", fix, file.place("tools", name))
+        parameters = {"type": "object", **(schema_of(tool, "inputSchema", file) or {"properties": {}})}
+        with placed(tool.place("inputSchema")):
+            parameters = shape_of(parameters, "`inputSchema`", workspace).schema
+        output = schema_of(tool, "outputSchema", file)
+        generate = None if tool.generate is None else reader.read(sections.Generate, tool.written, "generate")
+        if generate is None or generate.template is UNSET:
+            template, used = _stand_in(output or {"properties": {"ok": {"type": "boolean"}}}, "result"), []
+            reader.warnings.append(
+                f"the tool {name} has no `generate.template`, so it always returns {quoted(template, 80)}"
+            )
+        else:
+            template = generate.template
+            used = list(_generators_in(generate.written, "template", generators, parameters))
+        simulated = SimulatedTool(name, to_data(template), {key: generators[key] for key in used})
+        tools[name] = {
+            "name": name,
+            "description": tool.description,
+            "parameters": parameters,
+            "python": simulated,
+        }
+    return tools
+
+
+def schema_of(section: sections.Section, key: str, file: sections.File) -> dict[str, Any] | None:
+    """One that stands in place, or is named from `schemas`."""
+    schema = getattr(section, key)
+    if isinstance(schema, str):
+        if schema not in file.schemas:
+            raise NoflukeError(
+                f"no schema is named {schema!r}", suggest(schema, file.schemas), section.place(key)
+            )
+        schema = file.schemas[schema]
+    if not isinstance(schema, dict | None):
+        fix = "write a JSON Schema, or the name of one in `schemas`"
+        raise NoflukeError(f"`{key}` is {quoted(schema, 60)}", fix, section.place(key))
+    return schema
+
+
+def _generators_in(
+    container: Any, key: Any, generators: dict[str, Generator], parameters: dict[str, Any]
+) -> Iterator[str]:
+    """Refuses each slot that could never be filled."""
+    value = container[key]
+    if isinstance(value, dict | list):
+        for inner in value if isinstance(value, dict) else range(len(value)):
+            yield from _generators_in(value, inner, generators, parameters)
+    for slot in SLOT.finditer(value) if isinstance(value, str) else ():
+        root, _, path = slot[1].strip().partition(".")
+        argument, arguments = path.partition(".")[0], parameters.get("properties")
+        with placed(place_of(container, [key])):
+            if root == "generators":
+                if path not in generators:
+                    raise NoflukeError(f"no generator is named {path!r}", suggest(path, generators))
+                yield path
+            elif root != "input" or not re.fullmatch(r"[\w.-]*", path):
+                fix = "write {{generators.NAME}} or {{input.ARGUMENT}}"
+                raise NoflukeError(f"a template cannot hold {slot[0]}", fix)
+            elif argument and arguments and argument not in arguments:
+                raise NoflukeError(f"the tool has no argument {argument!r}", suggest(argument, arguments))
+
+
+def _stand_in(schema: Any, name: str) -> Any:
+    """A plain value of the schema's shape."""
+    if not isinstance(schema, dict):
+        return name
+    for key in ("const", "default"):
+        if key in schema:
+            return schema[key]
+    for key in ("examples", "enum"):
+        if isinstance(schema.get(key), list) and schema[key]:
+            return schema[key][0]
+    if isinstance(properties := schema.get("properties"), dict):
+        return {key: _stand_in(inner, key) for key, inner in properties.items()}
+    kind = str(schema.get("type"))
+    if kind == "array":
+        return [_stand_in(schema.get("items"), name)]
+    return {} if kind == "object" else _BY_TYPE.get(kind, f"example {name}")

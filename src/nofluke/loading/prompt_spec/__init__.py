@@ -1,1 +1,0 @@
-"""Prompt Spec files, in both of their dialects, to an ordinary Suite."""

@@ -1,0 +1,125 @@
+"""The JSON form in which the store keeps a run and its cases.
+
+The keys are a released format. Each table below maps a stored key to the field that holds it, so a
+field can be renamed without changing what is stored. A missing key gets the field's default.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from nofluke.core.questions import Question
+from nofluke.core.results import CaseRecord, RunRecord
+from nofluke.core.secrets import may_hold_secret, redact, redact_data
+
+_RUN_KEYS = {
+    "id": "id",
+    "suite": "suite",
+    "started": "started",
+    "name": "name",
+    "finished": "finished",
+    "seed": "seed",
+    "path": "path",
+    "agent_from": "agent_from",
+    "git_commit": "git_commit",
+    "contest": "contest",
+    "regraded_from": "regraded_from",
+    "variant": "variant",
+    "group": "group",
+    "rival": "reference_run",
+    "regraded_group": "regraded_group",
+    "baseline": "baseline",
+    "judge": "judge",
+    "rounds": "rounds",
+    "holdout_look": "holdout_look",
+    "gate": "gate",
+    "selection": "selection",
+    "fingerprints": "fingerprints",
+    "sources": "sources",
+    "warnings": "warnings",
+    "by_check": "by_check",
+}
+_CASE_KEYS = {
+    "id": "id",
+    "trials": "trials",
+    "fixed": "fixed",
+    "skipped": "skipped",
+    "tags": "tags",
+    "kind": "kind",
+    "holdout": "holdout",
+    "description": "description",
+    "wordings": "variations",
+    "expected": "expected",
+    "checks": "checks",
+    "check_fingerprints": "check_fingerprints",
+    "weights": "weights",
+    "opinions": "questions",
+    "baseline_checks": "baseline_checks",
+    "baseline_forms": "baseline_forms",
+    "skipped_checks": "skipped_checks",
+    "baseline": "baseline",
+    "fingerprints": "fingerprints",
+    "quarantine": "quarantine",
+    "origin": "origin",
+    "gate": "gate",
+}
+_QUESTION_KEYS = {
+    "by": "by",
+    "question": "text",
+    "rubric": "rubric",
+    "calls": "calls",
+    "negated": "negated",
+    "rival": "against",
+    "variant": "variant",
+    "nested": "nested",
+    "position": "position",
+    "name": "name",
+}
+
+
+def run_to_json(run: RunRecord) -> str:
+    """Return a run's stored form, with secrets blanked."""
+    stored = _to_stored(run, _RUN_KEYS)
+    stored["warnings"] = redact_data(run.warnings)
+    if reasons := run.gate.get("quarantine"):
+        blanked = {case_id: redact(reason) for case_id, reason in reasons.items()}
+        stored["gate"] = run.gate | {"quarantine": blanked}
+    return json.dumps(stored)
+
+
+def run_from_json(text: str) -> RunRecord:
+    # Runs stored without `by_check` were judged case by case only, and keep that verdict.
+    return RunRecord(**_to_fields({"by_check": False} | json.loads(text), _RUN_KEYS))
+
+
+def case_to_json(case: CaseRecord) -> str:
+    """Return a case's stored form, with secrets blanked."""
+    stored = _to_stored(case, _CASE_KEYS)
+    if not case.questions and not may_hold_secret(text := json.dumps(stored)):
+        return text
+    stored["opinions"] = [
+        _to_stored(question, _QUESTION_KEYS) | {"question": redact(question.text)}
+        for question in case.questions
+    ]
+    if case.baseline:  # Its file may have been saved before one of its secrets was known.
+        stored["baseline"] = _redacted(case.baseline, ("outputs", "failure"))
+    return json.dumps(_redacted(stored, ("description", "wordings", "expected")))
+
+
+def case_from_json(text: str) -> CaseRecord:
+    stored = json.loads(text)
+    stored["opinions"] = [Question(**_to_fields(one, _QUESTION_KEYS)) for one in stored.get("opinions", ())]
+    return CaseRecord(**_to_fields(stored, _CASE_KEYS))
+
+
+def _to_stored(record: object, keys: Mapping[str, str]) -> dict[str, Any]:
+    return {key: getattr(record, field) for key, field in keys.items()}
+
+
+def _to_fields(stored: Mapping[str, Any], keys: Mapping[str, str]) -> dict[str, Any]:
+    return {field: stored[key] for key, field in keys.items() if key in stored}
+
+
+def _redacted(stored: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
+    blanked: dict[str, Any] = redact_data({key: stored[key] for key in keys if key in stored})
+    return stored | blanked

@@ -1,1 +1,0 @@
-"""Running a suite again and again, and telling someone when it goes wrong."""
