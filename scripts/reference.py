@@ -1,9 +1,12 @@
-"""Writes docs/reference/cli.md from the code. Run with `make docs`."""
+"""Write the manual's command reference and list of checks from the code. Run with `make docs`."""
 
 import dataclasses
 import inspect
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
+from typing import NamedTuple
 
 import typer.main
 
@@ -12,53 +15,161 @@ from nofluke.checks.parse import CLASSES
 from nofluke.cli.command import whole_app
 from nofluke.core.config import field_names
 from nofluke.core.data import UNSET
+from nofluke.pytest_plugin import pytest_addoption
 
-PAGE = Path(__file__).parents[1] / "docs/reference/cli.md"
-HEAD = """# Reference
+FOLDER = Path(__file__).parents[1] / "docs/reference"
 
-Every command and check. `make docs` writes this page from the code; [Commands](commands.md) and
-[Checks](../guides/checks.md) explain them.
+COMMANDS_INTRODUCTION = """<!-- `make docs` writes this page from the commands' help texts. -->
+# Commands
+
+This page lists every command and option. `nofluke COMMAND --help` prints the same for one command, and
+`nofluke --install-completion` sets up tab completion in your shell.
+
+```sh
+nofluke run suite.yaml --trials 20 --out report.html
+```
+
+[Working with runs](../guides/runs.md) explains the everyday tasks, and
+[Gates](../concepts/gates.md#verdicts-and-exit-codes) lists the exit codes.
+"""
+
+CHECKS_INTRODUCTION = """<!-- `make docs` writes this page from the checks' fields and docstrings. -->
+# Built-in checks
+
+This page lists every built-in check. [Checks](../guides/checks.md) explains how to choose and combine them.
+In a suite, write a check's key followed by its first field, or by a mapping of its fields:
+
+```yaml
+checks:
+  - contains: refund
+  - called: {tool: lookup_order, times: 1}
+```
+
+Every check also takes `name` and `weight`, and has a negated form such as `not_contains`. In Python, a check
+is a class in `nofluke.checks`, such as `Contains` or `NotContains`. Default values are in brackets.
 """
 
 
-def cell(text: str) -> str:
-    return " ".join(text.split()).replace("|", "\\|")
+class Parameter(NamedTuple):
+    """One argument or option of a command, as the reference shows it."""
+
+    name: str
+    metavar: str
+    meaning: str
+
+    @property
+    def is_option(self) -> bool:
+        return self.name.startswith("-")
+
+    @property
+    def row(self) -> tuple[str, str]:
+        usage = f"{self.name} {self.metavar}".strip()
+        return f"`{usage}`", self.meaning
 
 
-def commands() -> Iterator[str]:
-    for name, command in typer.main.get_command(whole_app()).commands.items():
-        yield from (f"\n### `nofluke {name}`\n", " ".join(command.help.split()))
-        yield from ["\n| Argument | Meaning |\n|---|---|"] * bool(command.params)
-        for one in command.params:
-            if one.param_type_name == "argument":
-                spelt = one.metavar or one.name.upper()
-            else:
-                spelt = ", ".join(one.opts) + ("" if one.is_flag else f" {one.metavar or one.name.upper()}")
-            default = f" Default: `{one.default}`." if one.default not in (None, False, (), []) else ""
-            yield f"| `{cell(spelt)}` | {cell((one.help or '') + default)} |"
+def table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+    lines = [table_row(header), "|---" * len(header) + "|", *map(table_row, rows)]
+    return "\n".join(lines) + "\n"
 
 
-def checks() -> Iterator[str]:
-    yield "Each also has a `not_` form, `name` and `weight`. Those marked * take `at`, `extract`, `of`,"
-    yield "`in_file` and `ignore_case`. The first field is the value under the key.\n"
-    yield "| Key | In Python | Fields | What it does |\n|---|---|---|---|"
-    for key, cls in CLASSES.items():
-        if not cls.negated:
-            own = [
-                field for field in dataclasses.fields(cls) if field.name not in field_names(OutputAssertion)
-            ]
-            fields = ", ".join(f"`{field.name}`{default_of(field)}" for field in own)
-            mark, summary = " *" * issubclass(cls, OutputAssertion), inspect.getdoc(cls).partition("\n\n")[0]
-            yield f"| `{key}`{mark} | `{cls.__name__}` | {fields} | {cell(summary)} |"
+def table_row(cells: tuple[str, ...]) -> str:
+    return "| " + " | ".join(one_line(cell).replace("|", "\\|") for cell in cells) + " |"
 
 
-def default_of(field: dataclasses.Field) -> str:
-    return "" if field.default in (dataclasses.MISSING, UNSET, None) else f" ({str(field.default).lower()})"
+def one_line(text: str) -> str:
+    return " ".join(text.split())
 
 
-def page() -> str:
-    return "\n".join([HEAD, "## Checks\n", *checks(), "\n## Commands", *commands()]) + "\n"
+def parameters_of(command) -> Iterator[Parameter]:
+    for parameter in command.params:
+        metavar = parameter.metavar or parameter.name.upper()
+        meaning = parameter.help or ""
+        if parameter.default not in (None, False, (), []):
+            meaning += f" Default: `{parameter.default}`."
+        if parameter.param_type_name == "argument":
+            yield Parameter(metavar, "", meaning)
+        else:
+            yield Parameter(", ".join(parameter.opts), "" if parameter.is_flag else metavar, meaning)
+
+
+def pytest_options() -> list[Parameter]:
+    """Return the options that the plugin adds to pytest's parser."""
+    options = []
+
+    def add(name, *, metavar, help, **_):
+        options.append(Parameter(name, metavar, help))
+
+    pytest_addoption(SimpleNamespace(getgroup=lambda *_: SimpleNamespace(addoption=add)))
+    return options
+
+
+def shared_options(commands) -> list[Parameter]:
+    """Return, for each option that several commands have, its most common definition."""
+    uses = Counter(parameter for command in commands for parameter in parameters_of(command))
+    shared = {}
+    for parameter, count in uses.most_common():
+        if parameter.is_option and count > 1:
+            shared.setdefault(parameter.name, parameter)
+    return sorted(shared.values())
+
+
+def command_section(name: str, command, shared: list[Parameter]) -> Iterator[str]:
+    parameters = list(parameters_of(command))
+    yield f"## `nofluke {name}`\n"
+    yield one_line(command.help) + "\n"
+    if own := [parameter for parameter in parameters if parameter not in shared]:
+        arguments_first = sorted(own, key=lambda parameter: parameter.is_option)
+        yield table(("Argument", "Meaning"), (parameter.row for parameter in arguments_first))
+    if names := [f"`{parameter.name}`" for parameter in shared if parameter in parameters]:
+        yield f"[Shared options](#shared-options): {', '.join(names)}.\n"
+
+
+def commands_page() -> Iterator[str]:
+    commands = typer.main.get_command(whole_app()).commands
+    shared = shared_options(commands.values())
+    yield COMMANDS_INTRODUCTION
+    yield "## Shared options\n"
+    yield "Each command names the shared options that it takes. Its own table has any that work differently.\n"
+    yield table(("Option", "Meaning"), (parameter.row for parameter in shared))
+    for name, command in commands.items():
+        yield from command_section(name, command, shared)
+    yield "## pytest options\n"
+    yield "The [pytest plugin](../guides/pytest.md) adds these options to `pytest`.\n"
+    yield table(("Option", "Meaning"), (parameter.row for parameter in pytest_options()))
+
+
+def check_table(checks: dict[str, type]) -> str:
+    common = field_names(OutputAssertion)
+    rows = []
+    for key, check in checks.items():
+        fields = [field_with_default(one) for one in dataclasses.fields(check) if one.name not in common]
+        summary = inspect.getdoc(check).partition("\n\n")[0]
+        rows.append((f"`{key}`", f"`{check.__name__}`", ", ".join(fields), summary))
+    return table(("Key", "In Python", "Fields", "What it does"), rows)
+
+
+def field_with_default(field: dataclasses.Field) -> str:
+    if field.default in (dataclasses.MISSING, UNSET, None):
+        return f"`{field.name}`"
+    return f"`{field.name}` ({str(field.default).lower()})"
+
+
+def checks_page() -> Iterator[str]:
+    checks = {key: check for key, check in sorted(CLASSES.items()) if not check.negated}
+    of_output = {key: check for key, check in checks.items() if issubclass(check, OutputAssertion)}
+    yield CHECKS_INTRODUCTION
+    yield "## Checks of the output\n"
+    yield "These also take `at`, `extract`, `of` and `in_file` to choose what they read, and `ignore_case`.\n"
+    yield check_table(of_output)
+    yield "## Other checks\n"
+    yield check_table({key: check for key, check in checks.items() if key not in of_output})
+
+
+def pages() -> dict[Path, str]:
+    """Return the text of each generated page."""
+    return {FOLDER / "cli.md": "\n".join(commands_page()), FOLDER / "checks.md": "\n".join(checks_page())}
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")

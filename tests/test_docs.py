@@ -83,9 +83,9 @@ def test_the_tutorial_catches_the_case_that_it_breaks(project):
 
 
 def test_the_reference_is_what_the_code_says():
-    page = runpy.run_path(ROOT / "scripts/reference.py")["page"]()
+    pages = runpy.run_path(ROOT / "scripts/reference.py")["pages"]()
 
-    assert (ROOT / "docs/reference/cli.md").read_text() == page, "run `make docs`"
+    assert {path: path.read_text() for path in pages} == pages, "run `make docs`"
 
 
 def anchors_of(page):
