@@ -84,7 +84,7 @@ def test_a_broken_regression_case_fails_the_run_whatever_the_overall_rate(projec
 def test_a_near_miss_does_not_print_as_the_bar_and_is_put_down_to_luck(project):
     result = run(project, "p" * 2374 + "f" * 126, gate={"pass_rate": 0.95})
 
-    assert result.reason == "The pass rate is 94.96%, below the bar of 95%."
+    assert result.reason == "The pass rate is 94.96%, below the threshold of 95%."
     assert "luck" in result.to_dict()["warnings"][0]
     assert "Pass rate  94.96%" in project.cli("show").out
 

@@ -51,7 +51,7 @@ def test_a_bar_whose_cases_were_all_skipped_by_when_is_undecided(project, login,
     run = project.run(nofluke.Suite(agent=lambda said: said, checks=[RIGHT], cases=cases, gate=gate))
 
     assert run.verdict == verdict
-    assert ("tag safety has a bar, but `when` skipped" in run.reason) == (verdict == "undecided")
+    assert ("tag safety has a threshold, but `when` skipped" in run.reason) == (verdict == "undecided")
 
 
 @pytest.mark.parametrize(("trials", "verdict"), [(1, "passed"), (3, "undecided"), (10, "failed")])

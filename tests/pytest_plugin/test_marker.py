@@ -29,7 +29,7 @@ def test_it_is_one_test_with_its_rate_and_pytests_own_message(session):
     assert done.code == 1
     assert "{'decision': 'deny'} != {'decision': 'approve'}" in done.out
     assert "FAILED test_it.py::test_a - 14 of 20 trials passed: AssertionError: assert" in done.out
-    assert "FAILED  The pass rate is 70%, below the bar of 90%." in done.out
+    assert "FAILED  The pass rate is 70%, below the threshold of 90%." in done.out
     assert "5 failed, such as trial 15, shown above: test_it.py:8: assert" in done.out
     assert "1 error, such as trial 1: KeyError: 'order' (test_it.py:7)" in done.out
     assert [line for line in done.out.splitlines() if line.startswith("said in")] == ["said in trial 15"]

@@ -24,7 +24,7 @@ def bench(monkeypatch):
 
 @pytest.mark.parametrize("first", LOOKS)
 def test_the_overall_looks_add_up_to_the_overall_share(first):
-    bars = [Rounds(first, now, Method.SEQUENTIAL).overall_bar(ALPHA) for now in LOOKS if now >= first]
+    bars = [Rounds(first, now, Method.SEQUENTIAL).overall_threshold(ALPHA) for now in LOOKS if now >= first]
 
     assert sum(bars) == pytest.approx(ALPHA * OVERALL_SHARE)
 

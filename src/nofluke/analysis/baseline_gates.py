@@ -70,7 +70,7 @@ def drift_results(drift: Drift, comparison: SnapshotComparison) -> Iterator[Gate
             )
             continue
         shift = comparison.shifts[figure]
-        rise = f"by {percent(shift.after / shift.before - 1, [allowed])}" if shift.before else "from nothing"
+        rise = f"by {percent(shift.after / shift.before - 1, [allowed])}" if shift.before else "from zero"
         against_limit = means.shift([(old.scaled(1 + allowed), new) for old, new in samples])
         over = against_limit.after > against_limit.before * (1 + 1e-5)
         if not over or shift.after - shift.before < _SMALLEST_RISE.get(figure, 0):
@@ -79,5 +79,5 @@ def drift_results(drift: Drift, comparison: SnapshotComparison) -> Iterator[Gate
             yield GateResult("failed", f"{what} is up {rise}, more than the {percent(allowed)} allowed")
         else:
             yield GateResult(
-                "passed", f"{what} is up {rise}, but luck could explain all beyond {percent(allowed)}"
+                "passed", f"{what} is up {rise}, but luck could explain the part over {percent(allowed)}"
             )

@@ -304,7 +304,9 @@ class SnapshotComparison:
             grounds.append(self._check_grounds())
         if self.pairwise and self.pairwise.change == change:
             named = (
-                f", above all in {', '.join(self.pairwise.regressed[:3])}" if self.pairwise.regressed else ""
+                f", most clearly in {', '.join(self.pairwise.regressed[:3])}"
+                if self.pairwise.regressed
+                else ""
             )
             grounds.append(f"pairwise, {self.pairwise.tally} (p = {p_text(self.pairwise.p)}){named}")
         if not grounds and (score := self.shifts.get("score")):
@@ -389,7 +391,7 @@ class SnapshotComparison:
             return warnings
         if not self._one_broken_case_would_show():
             warnings.append(
-                "with so few trials, one wholly broken case would not show; use 10 or more on each side"
+                "with so few trials, one wholly broken case would not show; use 10 or more trials per case"
             )
         return warnings
 

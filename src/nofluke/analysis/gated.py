@@ -65,7 +65,7 @@ class GatedComparison(SnapshotComparison):
         name = "a check of " * bool(check) + "a held-out case" if case.holdout else f"{check}case {case.id}"
         return (
             f"{name} always passed in {self.before.label} and never does now, but there are too few "
-            "trials to rule out luck; use 10 or more on each side"
+            "trials to rule out luck; use 10 or more trials per case"
         )
 
 
@@ -100,8 +100,8 @@ class RunComparison(GatedComparison):
         if compared < _FEWEST_COMPARED * len(asked):
             return (
                 f"only {compared:,} of the {count(len(asked), 'case')} of {label} could be compared; "
-                "run the same cases on both sides, or regrade the older run"
+                "use the same cases in both runs, or regrade the older run"
             )
         if is_other_judge(self.before.judge, self.after.judge):
-            return f"another judge graded {label}, so a change may be hidden or made up; regrade that run"
+            return f"another judge graded {label}, which could hide a change or fake one; regrade that run"
         return super()._doubt()

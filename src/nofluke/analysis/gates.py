@@ -37,7 +37,7 @@ class Rule:
 class GateResult:
     verdict: Verdict
     reason: str  # A clause.
-    within_luck: bool = False  # The bar was missed, but by no more than chance explains.
+    within_luck: bool = False  # The threshold was missed, but by no more than chance explains.
     short: frozenset[str] = frozenset()  # The ids of its cases that did not pass every trial.
 
 
@@ -90,7 +90,11 @@ def _rules(gate: Gate, ran: Ran, covered: set[str] | None) -> Iterator[Rule]:
     whole = [(tally.case, tally.outcomes) for tally in _counted(ran, True)]
     yield Rule("", "every", 1, [(case, outcomes) for case, outcomes in whole if case.kind == "regression"])
     if not gate.has_threshold:
-        why = "no bar in `gate` covers it" if covered is None else "it is new or edited since the baseline"
+        why = (
+            "no threshold in `gate` covers it"
+            if covered is None
+            else "it is new or edited since the baseline"
+        )
         bare = [
             (case, outcomes)
             for case, outcomes in whole
@@ -115,7 +119,7 @@ def _mean_results(gate: Gate, ran: Ran) -> Iterator[GateResult]:
             _judge_mean(name, mean, trials, threshold.mean, gate.confidence) for mean in (least, most)
         )
         if gate_result.verdict != best.verdict:
-            outcome = f"the mean of check {name} reaches its bar of {threshold.mean:g}"
+            outcome = f"the mean of check {name} reaches its threshold of {threshold.mean:g}"
             gate_result = GateResult("undecided", f"ungraded trials could change whether {outcome}")
         yield replace(
             gate_result, short=frozenset(key for key, of in cases.items() if of.mean < threshold.mean)
@@ -126,13 +130,18 @@ def _judge_mean(
     name: str, mean: float, trials: float, threshold: float, confidence: float | None
 ) -> GateResult:
     mean = min(1.0, round(mean, 9))  # A sum of floats must not miss a bar that each value meets.
-    fact, the_bar = f"the mean of check {name} is {mean_text(mean, threshold)}", f"the bar of {threshold:g}"
+    fact, the_bar = (
+        f"the mean of check {name} is {mean_text(mean, threshold)}",
+        f"the threshold of {threshold:g}",
+    )
     if confidence is not None and 0 < threshold < 1:
         # No values from 0 to 1 vary more than passes and failures do, so their interval is wide enough.
         low, high = intervals.binomial(mean, trials, confidence)
         fact += f" ({mean_text(low, threshold)} to {mean_text(high, threshold)} at {percent(confidence)} confidence)"
         if low < threshold <= high:
-            return GateResult("undecided", f"{fact}, so more trials are needed to place it against {the_bar}")
+            return GateResult(
+                "undecided", f"{fact}, so more trials are needed to tell whether it meets {the_bar}"
+            )
     if mean >= threshold:
         return GateResult("passed", f"{fact}, which meets {the_bar}")
     return GateResult("failed", f"{fact}, below {the_bar}")
@@ -166,7 +175,7 @@ def _rule_on(rule: Rule) -> GateResult:
         return worst
     best = judge(rule, [(case.passed + case.ungraded, case.total) for _, case in rule.cases])
     if best.verdict != worst.verdict:
-        outcome = f"{_label(rule)} reaches its bar of {percent(rule.threshold)}"
+        outcome = f"{_label(rule)} reaches its threshold of {percent(rule.threshold)}"
         if rule.measure == "every":
             outcome = f"every {_noun(rule)} passes every trial"
         return GateResult("undecided", f"{count(ungraded, 'ungraded trial')} could change whether {outcome}")
@@ -198,18 +207,18 @@ def _judge_threshold(rule: Rule, counts: Counts) -> GateResult:
     value = estimate(counts, rule.k)
     fact, threshold = (
         f"{_label(rule)} is {percent(value, [rule.threshold])}",
-        f"the bar of {percent(rule.threshold)}",
+        f"the threshold of {percent(rule.threshold)}",
     )
     low, high = intervals.at_k(counts, rule.k, float(value), rule.confidence or 0.95)
     if rule.confidence is not None and 0 < rule.threshold < 1:
         span = f"{percent(low, [rule.threshold])} to {percent(high, [rule.threshold])}"
         span += f" at {percent(rule.confidence)} confidence"
         if low >= rule.threshold:
-            return GateResult("passed", f"{fact} ({span}), clear of {threshold}")
+            return GateResult("passed", f"{fact} ({span}), above {threshold}")
         if high < rule.threshold:
             return GateResult("failed", f"{fact} ({span}), below {threshold}")
         return GateResult(
-            "undecided", f"{fact} ({span}), so more trials are needed to place it against {threshold}"
+            "undecided", f"{fact} ({span}), so more trials are needed to tell whether it meets {threshold}"
         )
     if value >= Fraction(str(rule.threshold)):
         return GateResult("passed", f"{fact}, which meets {threshold}")

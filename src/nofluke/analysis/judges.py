@@ -104,8 +104,8 @@ class Judges:
             # Against a baseline or a variant, the comparison says this.
             bias = position_bias([one for one in said if not one.question.against])
             if bias and bias.is_blind:
-                why = f"in check {name}, the judge goes by the order of a pair and not by what it says"
-                yield GateResult("undecided", f"{why}, so no loss could show; use another judge")
+                why = f"in check {name}, the judge picks from a pair by position and not by content"
+                yield GateResult("undecided", f"{why}, so it cannot detect a loss; use another judge")
 
     @cached_property
     def bias(self) -> PositionBias | None:

@@ -32,7 +32,7 @@ class Matching:
         if edited and not by_check:
             return f"{edited} edited"
         if not old.outcomes.total or not (new.outcomes.total or new.skipped_trials):
-            return "not run on both sides"
+            return "no trials in one of the runs"
         shared = shared_checks(old, new) if by_check else []
         if edited and not shared:
             return f"{edited} edited"

@@ -75,7 +75,7 @@ def _doubt(said: Sequence[Rating], among: int) -> str:
     if _loses(_win_loss_counts(said, "lost"), among)[0]:
         return "pairwise judgements that gave no answer could change whether this is worse"
     if (bias := position_bias(said)) and bias.is_blind:
-        return "the judge goes by the order of a pair and not by what it says, so no loss could show"
+        return "the judge picks from a pair by position and not by content, so it cannot detect a loss"
     outcomes = Counter(one.outcome for one in said)
     all_lost = _win_loss_counts([one._replace(outcome="lost") for one in said], "lost")
     if outcomes["lost"] > outcomes["won"] and not _loses(all_lost, among)[0]:

@@ -13,8 +13,10 @@ def skipped_case_results(gate: Gate, tallies: Sequence[Tally]) -> Iterator[GateR
     unchosen = idle_gates(gate, tallies)
     for name in idle_gates(gate, [tally for tally in tallies if not tally.case.skipped]):
         if name not in unchosen:
-            fix = "fix the cases that they wait for, or remove the bar"
-            yield GateResult("undecided", f"the {name} has a bar, but `when` skipped all its cases; {fix}")
+            fix = "fix the cases that they wait for, or remove the threshold"
+            yield GateResult(
+                "undecided", f"the {name} has a threshold, but `when` skipped all its cases; {fix}"
+            )
 
 
 def skipped_check_results(run: RunRecord, gate: Gate, ran: Sequence[Tally]) -> Iterator[GateResult]:
@@ -24,10 +26,12 @@ def skipped_check_results(run: RunRecord, gate: Gate, ran: Sequence[Tally]) -> I
         return  # It is what the other variants' pairwise checks compare with.
     for name in gate.checks:
         if any(name in tally.case.skipped_checks for tally in ran):
-            yield GateResult("undecided", f"the check {name} has a bar, but had no output to compare with")
+            yield GateResult(
+                "undecided", f"the check {name} has a threshold, but had no output to compare with"
+            )
     skipping = [tally for tally in ran if tally.case.skipped_checks]
     if unchecked := [t.case for t in skipping if len(t.case.skipped_checks) == len(t.case.checks)]:
-        why = "for want of a saved output" + " (held-out ones have none)" * unchecked[0].holdout
+        why = "because there is no saved output" + " (held-out ones have none)" * unchecked[0].holdout
         yield GateResult("undecided", f"every check of {count(len(unchecked), 'case')} was skipped {why}")
     elif not run.contest:  # There both sides skip the same checks, and only the gain is judged.
         passing = [tally.case for tally in skipping if tally.outcomes.passed]

@@ -277,7 +277,7 @@ class Summary:
         missed = [gate_result for gate_result in self.gate_results if gate_result.verdict == "failed"]
         if missed and all(gate_result.within_luck for gate_result in missed):
             warnings.append(
-                "the bar was missed by no more than luck explains. A fixed bar near the agent's true rate "
+                "the threshold was missed by no more than luck explains. A fixed threshold near the agent's true rate "
                 "does that often; gate on a baseline instead (`gate.baseline`, `nofluke accept`)"
             )
         for comparison in filter(None, (self.against_baseline, self.against_first)):
@@ -286,7 +286,7 @@ class Summary:
         broken = [t.case.id for t in self.visible if t.case.id in uncovered and state_of(t) == "broken"]
         if broken and self.verdict == "passed" and not self.run.by_check:
             warnings.append(
-                f"case {broken[0]} is new or edited and never passed, which the gate's bars allow"
+                f"case {broken[0]} is new or edited and never passed, which the gate's thresholds allow"
             )
         for tally in filter(has_recovered, self.quarantined):
             passes = f"{tally.outcomes.passed} of {count(tally.outcomes.total, 'trial')} passed"

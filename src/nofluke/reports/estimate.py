@@ -35,7 +35,7 @@ class Estimate:
         parts += [
             "cost unknown"
             if self.cost is None
-            else f"about {dollars(self.cost)}, going by run {self.priced_by}"
+            else f"about {dollars(self.cost)}, based on run {self.priced_by}"
         ]
         if self.judge_calls:
             price = "cost unknown" if self.judge_cost is None else f"about {dollars(self.judge_cost)}"

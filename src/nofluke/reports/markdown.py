@@ -34,7 +34,7 @@ def runs_markdown(results: Sequence[Result]) -> Iterator[str]:
 def comparison_markdown(comparison: SnapshotComparison) -> Iterator[str]:
     title = f"{comparison.after.label} against {comparison.before.label}"
     yield from _heading("##", comparison.verdict, title, sentence(comparison.reason))
-    yield from _table(["Figure", "Value"], _change_figures(comparison))
+    yield from _table(["Metric", "Value"], _change_figures(comparison))
     yield from _checks(comparison_check_rows(comparison))
     yield from _changes(comparison)
     yield from _warnings(comparison.warnings)
@@ -87,7 +87,7 @@ def _run(result: Result, level: str) -> Iterator[str]:
         )
         yield ""
     yield from _table(
-        ["Figure", "Value"], [*_figures(summary), *(_change_figures(compared) if compared else ())]
+        ["Metric", "Value"], [*_figures(summary), *(_change_figures(compared) if compared else ())]
     )
     yield from _checks(run_check_rows(summary))
     yield from _changes(compared) if compared else ()
@@ -193,7 +193,7 @@ def _changes(comparison: SnapshotComparison) -> Iterator[str]:
         for change in document["changes"]
         if change["change"] in telling
     ]
-    yield from _short_table(["Case", "Change", "Before", "After", "A failure on the worse side"], rows)
+    yield from _short_table(["Case", "Change", "Before", "After", "A failure in the worse run"], rows)
     fallen = [
         [
             *(_code(change[key], 80) for key in ("id", "check")),

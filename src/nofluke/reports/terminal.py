@@ -218,7 +218,7 @@ def _cases(summary: Summary, verbose: bool) -> Iterator[Text]:
                 yield cut(f"{passes:>{indent}}  {tally.case.variations[index]!r}")
         elif tally.by_variation:
             yield cut(
-                f"{'':<{state_width + 2}}by wording: "
+                f"{'':<{state_width + 2}}by variation: "
                 + "  ".join(f"{of.passed}/{of.total}" for _, of in sorted(tally.by_variation.items()))
             )
     if rest := [state_of(tally) for tally in listed[len(shown) :]]:

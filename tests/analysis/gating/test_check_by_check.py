@@ -124,7 +124,12 @@ def test_a_check_that_stopped_passing_with_too_few_trials_is_undecided(team):
     ("shares", "bar", "verdict", "said"),
     [
         ({"value": 0.7}, {"mean": 0.7}, "passed", ""),
-        ({"value": 0.699}, {"mean": 0.7}, "failed", "The mean of check value is 0.699, below the bar of 0.7"),
+        (
+            {"value": 0.699},
+            {"mean": 0.7},
+            "failed",
+            "The mean of check value is 0.699, below the threshold of 0.7",
+        ),
         ({"value": 0.9, "alive": 0.5}, {"mean": 0.7}, "failed", "The mean of check value is 0.45"),
         ({"value": 0.5}, {"mean": 0.7, "pass_rate": 1}, "failed", "The mean of check value is 0.50"),
         ({"value": "none"}, {"mean": 0.7}, "undecided", "Ungraded trials could change whether the mean"),

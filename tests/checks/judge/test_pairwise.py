@@ -90,14 +90,14 @@ def test_a_judge_that_goes_only_by_order_cannot_vouch_for_an_agent(project):
 
     run = project.run(suite(judge, BASELINE, -9, trials=5), seed=2)
 
-    assert (run.verdict, run.reason[:29]) == ("undecided", "The judge goes by the order o")
+    assert (run.verdict, run.reason[:39]) == ("undecided", "The judge picks from a pair by position")
 
 
 def test_a_judge_that_goes_only_by_order_cannot_vouch_against_a_fixed_text_either(project):
     run = project.run(suite(judges.judge(lambda *_: "A"), {"judge": {"pairwise": "99"}}, gate={}, trials=5))
 
     assert (run.verdict, run.pass_rate) == ("undecided", 1)
-    assert "the judge goes by the order of a pair" in run.reason
+    assert "the judge picks from a pair by position" in run.reason
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_one_case_that_always_loses_is_caught_among_many(project):
 
     run = project.run(suite(judges.judge(higher), BASELINE, -9, cases=20), seed=2)
 
-    assert (run.verdict, run.reason[-16:]) == ("failed", "above all in c0.")
+    assert (run.verdict, run.reason[-19:]) == ("failed", "most clearly in c0.")
 
 
 def test_losses_that_are_too_few_to_show_or_unanswered_are_no_pass(project):

@@ -221,7 +221,7 @@ def test_the_side_without_the_skill_is_held_to_no_gate_but_the_other_is(project)
 
     assert (met["verdict"], met["skill"]["fail_either_way"]) == ("passed", ["eval-2"])
     assert [run["verdict"] for run in missed["runs"]] == ["passed", "failed"]
-    assert missed["reason"] == "The pass rate is 50%, below the bar of 90%."
+    assert missed["reason"] == "The pass rate is 50%, below the threshold of 90%."
 
 
 def test_a_gain_shows_in_the_score_of_a_checklist_that_is_never_met_in_full(project):
