@@ -31,6 +31,11 @@ nofluke run suite.yaml --trials 20 --out report.html
 
 [Working with runs](../guides/runs.md) explains the everyday tasks, and
 [Gates](../concepts/gates.md#verdicts-and-exit-codes) lists the exit codes.
+
+## Shared options
+
+Several commands take these options. Each command's section names the ones that it takes. If a command gives
+one of them a different meaning, the option is in that command's own table.
 """
 
 CHECKS_INTRODUCTION = """<!-- `make docs` writes this page from the checks' fields and docstrings. -->
@@ -128,8 +133,6 @@ def commands_page() -> Iterator[str]:
     commands = typer.main.get_command(whole_app()).commands
     shared = shared_options(commands.values())
     yield COMMANDS_INTRODUCTION
-    yield "## Shared options\n"
-    yield "Each command names the shared options that it takes. Its own table has any that work differently.\n"
     yield table(("Option", "Meaning"), (parameter.row for parameter in shared))
     for name, command in commands.items():
         yield from command_section(name, command, shared)
