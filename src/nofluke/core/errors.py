@@ -70,5 +70,17 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {message}" if message else type(error).__name__
 
 
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """Yield an exception and every one that led to it, including the members of exception groups."""
+    waiting, seen = [error], set()
+    while waiting:
+        if id(error := waiting.pop()) not in seen:
+            seen.add(id(error))
+            yield error
+            waiting += filter(None, [error.__cause__, error.__context__])
+            if isinstance(error, BaseExceptionGroup):
+                waiting += error.exceptions
+
+
 def missing_extra(purpose: str, extra: str) -> NoflukeError:
     return NoflukeError(f"{purpose} needs the {extra} extra", f"pip install 'nofluke[{extra}]'")

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from nofluke.core.errors import Ungraded
+from nofluke.core.errors import Ungraded, causes
 from nofluke.core.protocols import TrialContext
 from nofluke.core.waiting import NOTICE_AFTER_SECONDS, off_the_clock, say_waiting
 
@@ -41,16 +41,11 @@ def make_room_for(concurrency: int) -> int:
     return max(1, min(concurrency, (soft - _RESERVED) // _NEEDED_BY_A_TRIAL))
 
 
-def shortage_behind(error: BaseException | None) -> OSError | None:
-    """Find the error, among this one and those that led to it, that says the machine ran short."""
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        if isinstance(error, OSError) and error.errno in SHORTAGES:
-            return error
-        error = (
-            error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__ or error.__context__
-        )
+def shortage_behind(error: BaseException) -> OSError | None:
+    """Return the error, among this one and its causes, that says the machine ran out of something."""
+    for cause in causes(error):
+        if isinstance(cause, OSError) and cause.errno in SHORTAGES:
+            return cause
     return None
 
 

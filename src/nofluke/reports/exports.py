@@ -5,12 +5,13 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
 from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.core.errors import NoflukeError
+from nofluke.files.atomic import atomic_write
 from nofluke.files.text import shown
 from nofluke.reports.comparisons import comparison_document
 from nofluke.reports.documents import FORMAT, runs_document, trial_document
@@ -58,7 +59,7 @@ def _is_baseline(path: Path) -> bool:
 
 def export(results: Sequence[Result], targets: Sequence[Path]) -> None:
     for target in targets:
-        with replacing(target) as file:
+        with atomic_write(target) as file:
             _WRITERS[target.suffix.lower()](results, file)
 
 
@@ -67,25 +68,8 @@ def export_comparison(
 ) -> None:
     """`sides` are the run before and the run after. Only HTML needs them, for their traces."""
     for target in targets:
-        with replacing(target) as file:
+        with atomic_write(target) as file:
             file.write(_COMPARISON_FORMS[target.suffix.lower()](comparison, sides))
-
-
-@contextmanager
-def replacing(target: Path) -> Iterator[TextIO]:
-    """A write that fails leaves the old file whole."""
-    partial = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            yield file
-        partial.replace(target)
-    except OSError as error:
-        fix = "choose another place; the run is safe in the store"
-        raise NoflukeError(f"cannot write {shown(target)}: {error.strerror}", fix) from None
-    finally:
-        with suppress(OSError):
-            partial.unlink()
 
 
 def _trial_documents(results: Sequence[Result]) -> Iterator[dict[str, Any]]:

@@ -2,9 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Iterator
 
-from nofluke.core.errors import NoflukeError, describe
+from nofluke.core.errors import NoflukeError, causes, describe
 from nofluke.core.trace import Trace
 from nofluke.processes.activity import current_activity
 
@@ -26,7 +25,7 @@ _OTHER_LOOP = "a client that is bound to one thread's event loop was used on ano
 def note_error(error: BaseException, *, on_one_of_many_threads: bool) -> None:
     """Mark the current trial if `error`, or one that led to it, comes from being on the wrong thread."""
     activity = current_activity.get()
-    for said in map(describe, _chain(error)) if activity else ():
+    for said in map(describe, causes(error)) if activity else ():
         if _WRONG_THREAD.search(said) or (on_one_of_many_threads and _SHARED_LOOP.search(said)):
             assert activity is not None
             activity.thread_fault = said
@@ -53,13 +52,3 @@ def refusal(fault: str, case_id: str, *, ran_alone: bool) -> NoflukeError:
     else:
         fix = "set `concurrency: 1`, or `isolate: true` on the agent, which gives each trial a process"
     return NoflukeError(f"{problem}: {fault}", fix)
-
-
-def _chain(error: BaseException) -> Iterator[BaseException]:
-    waiting, seen = [error], set()
-    while waiting:
-        if id(one := waiting.pop()) not in seen:
-            seen.add(id(one))
-            yield one
-            waiting += filter(None, [one.__cause__, one.__context__])
-            waiting += one.exceptions if isinstance(one, BaseExceptionGroup) else ()

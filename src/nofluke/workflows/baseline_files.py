@@ -14,9 +14,9 @@ from nofluke.analysis.check_stats import patterns_fit
 from nofluke.analysis.snapshots import CaseStats, masked, stats_to_data
 from nofluke.core.errors import NoflukeError
 from nofluke.core.fingerprints import current, of_all
+from nofluke.files.atomic import atomic_write
 from nofluke.files.text import read_text, shown
 from nofluke.loading.baselines import FORMAT, BaselineFile, Entry, read_baseline_file
-from nofluke.reports.exports import replacing
 
 
 def key_of(figures: CaseStats) -> str:
@@ -54,7 +54,7 @@ def write_baseline(old: BaselineFile, suite: str, entries: Iterable[Entry]) -> b
     ]
     text = ending.join([*lines, f",{ending}".join(blocks), "  ]", "}", ""])
     if text != old.text:
-        with replacing(old.path.resolve()) as file:
+        with atomic_write(old.path) as file:
             file.write(text)
     return text != old.text
 

@@ -9,10 +9,10 @@ from nofluke.core.results import RunRecord
 from nofluke.core.trace import trace_to_data
 from nofluke.features.calibrate.label_files import COLUMNS, category, cell, label_rows, yes_or_no
 from nofluke.features.calibrate.labelling import LabelKey, Labelling, label_weights
+from nofluke.files.atomic import atomic_write
 from nofluke.files.columns import Columns
 from nofluke.files.rows import read_rows
 from nofluke.files.text import shown
-from nofluke.reports.exports import replacing
 from nofluke.reports.text import spreadsheet_cell
 from nofluke.store.store import Store
 
@@ -23,7 +23,7 @@ def export_questions(labelling: Labelling, keys: list[LabelKey], target: Path) -
     _refuse_to_lose_labels(labelling, target)
     # The weights follow from the judge's verdicts, so only rows that are already labelled show one.
     weights = label_weights(labelling.store, labelling.run)
-    with replacing(target) as file:
+    with atomic_write(target) as file:
         file.write("\ufeff")  # Or Excel would not read it as UTF-8.
         table = csv.writer(file)
         table.writerow([*COLUMNS, "human", "weight"])

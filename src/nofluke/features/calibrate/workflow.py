@@ -12,10 +12,10 @@ from nofluke.features.calibrate.label_files import label_rows, recorded_examples
 from nofluke.features.calibrate.labelling import label_weights
 from nofluke.features.calibrate.rejudge import judge_rows
 from nofluke.features.calibrate.report import entry_of
+from nofluke.files.atomic import atomic_write
 from nofluke.files.columns import Columns
 from nofluke.files.text import format_of, shown
 from nofluke.loading.calibrations import FORMAT, read_entries
-from nofluke.reports.exports import replacing
 from nofluke.store.labels import labels_of
 from nofluke.store.store import Store
 from nofluke.store.trials import one_trial
@@ -136,5 +136,5 @@ def save_record(calibrations: list[Calibration], target: Path) -> None:
         one for one in earlier_entries(target) if one.get("check") not in [None, *(e["check"] for e in new)]
     ]
     document = {"format": FORMAT, "checks": sorted([*kept, *new], key=lambda entry: str(entry["check"]))}
-    with replacing(target) as file:
+    with atomic_write(target) as file:
         file.write(json.dumps(document, indent=2, ensure_ascii=False) + "\n")

@@ -16,10 +16,10 @@ from nofluke.features.improve.benchmark_json import benchmark_document
 from nofluke.features.improve.optimize import Search
 from nofluke.features.improve.report import round_line
 from nofluke.features.improve.skill_test import prepare_skill
+from nofluke.files.atomic import atomic_write
 from nofluke.files.text import shown
 from nofluke.models.model import Model
 from nofluke.reports.documents import FORMAT, joined
-from nofluke.reports.exports import replacing
 from nofluke.reports.text import plain, warning_line
 from nofluke.runner.loop import run_to_end
 from nofluke.store.store import Store, store_path
@@ -48,7 +48,7 @@ def skill(
     with Store(options.store, create=True) as store:
         code = run_and_report([group], store, options, verbose)
         for target in targets:
-            with replacing(target) as file:
+            with atomic_write(target) as file:
                 document = benchmark_document([result_of(store, job.run) for job in group], str(path))
                 file.write(json.dumps(document, indent=2) + "\n")
     return code

@@ -22,11 +22,12 @@ from nofluke.features.improve.proposer import ask_for_prompt, failures_of, promp
 from nofluke.features.improve.report import prompt_diff
 from nofluke.features.improve.search import leader
 from nofluke.features.improve.superiority import ORIGINAL, PROPOSED, gain_could_show
+from nofluke.files.atomic import atomic_write
 from nofluke.files.text import shown
 from nofluke.loading.suites import Source, load_suite
 from nofluke.models.model import Model
 from nofluke.processes import recovery
-from nofluke.reports.exports import check_targets, replacing
+from nofluke.reports.exports import check_targets
 from nofluke.reports.result import Result
 from nofluke.runner.budget import judge_costs
 from nofluke.runner.schedule import Job, Watcher
@@ -220,7 +221,7 @@ class Search:
     def _write(self, prompt: str) -> list[str]:
         target = self._target if _is_free(self._target) else _numbered(self._target)
         for path, text in ((target, prompt), (_diff_of(target), prompt_diff(self._original, prompt))):
-            with replacing(path) as file:
+            with atomic_write(path) as file:
                 file.write(text)
         return [shown(target), shown(_diff_of(target))]
 

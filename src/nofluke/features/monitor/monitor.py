@@ -21,7 +21,7 @@ from nofluke.features.monitor.report import Round, alert_document, round_documen
 from nofluke.features.monitor.schedule import Cron, Every
 from nofluke.features.monitor.settings import Settings, load_settings
 from nofluke.features.monitor.state import memory_of, put_memory
-from nofluke.reports.exports import replacing
+from nofluke.files.atomic import atomic_write
 from nofluke.store.store import Store
 from nofluke.workflows.prune import drop_runs
 from nofluke.workflows.records import relative_path
@@ -172,7 +172,7 @@ class Monitor:
 
     def _write_metrics(self) -> None:
         if self._last and (name := self._settings.monitor.prometheus):
-            with self._carrying_on(), replacing(self._settings.path.parent / name) as file:
+            with self._carrying_on(), atomic_write(self._settings.path.parent / name) as file:
                 file.write(prometheus_text(self._last, len(self._outbox)))
 
     def _post(self, done: Round) -> None:

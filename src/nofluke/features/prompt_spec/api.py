@@ -10,9 +10,10 @@ from nofluke.core.config import validated
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.features.prompt_spec.conditions import Names
 from nofluke.features.prompt_spec.report import points_document
+from nofluke.files.atomic import atomic_write
 from nofluke.files.text import shown
 from nofluke.loading.suites import load_spec
-from nofluke.reports.exports import check_targets, replacing
+from nofluke.reports.exports import check_targets
 from nofluke.reports.result import Result
 from nofluke.runner.loop import run_to_end
 from nofluke.runner.schedule import Watcher
@@ -33,7 +34,7 @@ class SpecRun:
         """They are also written to the results file, if one was asked for."""
         document = points_document(result, self.group[0].plan, details=details)
         if self.target is not None:
-            with replacing(self.target) as file:
+            with atomic_write(self.target) as file:
                 file.write(json.dumps(document, indent=2) + "\n")
         return document
 
