@@ -11,7 +11,7 @@ import pytest
 from servers import DROP, HANG, Answer, claude, completion, failure, stream
 
 from nofluke import Case, Suite
-from nofluke.agents.sdk_errors import as_ungraded
+from nofluke.agents.sdks.errors import as_ungraded
 
 pytest_plugins = ["servers"]
 

@@ -6,7 +6,7 @@ import pytest
 from servers import Answer, completion, failure
 
 from nofluke import Case, Suite
-from nofluke.models.complaints import Complaint
+from nofluke.models.http.error_body import ErrorBody
 
 pytest_plugins = ["servers"]
 
@@ -117,4 +117,4 @@ def test_a_delay_in_the_body_is_waited_for(project, serve):
     ],
 )
 def test_each_way_of_writing_a_delay_is_read(error, seconds):
-    assert Complaint({"error": error}).delay() == pytest.approx(seconds)
+    assert ErrorBody({"error": error}).delay() == pytest.approx(seconds)

@@ -3,7 +3,7 @@ import pytest
 from genai_prices.data_snapshot import get_snapshot
 from servers import LOOKUP, completion
 
-from nofluke.models.prices import Usage, listed_cost
+from nofluke.traces.prices import TokenCounts, listed_cost
 
 pytest_plugins = ["servers"]
 
@@ -51,7 +51,7 @@ def test_reasoning_that_shows_only_in_the_total_is_counted(project, serve):
 
 
 def test_a_known_seller_of_openais_protocol_has_its_own_prices():
-    usage = Usage(1000, 100)  # The URLs are looked up in the bundled list, not contacted.
+    usage = TokenCounts(1000, 100)  # The URLs are looked up in the bundled list, not contacted.
 
     assert listed_cost(usage, "deepseek-chat", "openai", "https://api.deepseek.com/v1/chat/completions") > 0
     assert listed_cost(usage, "deepseek-chat", "openai", "http://127.0.0.1/v1/chat/completions") is None
@@ -61,7 +61,9 @@ def test_a_known_seller_of_openais_protocol_has_its_own_prices():
     "counts", [(900, 70, 0, 0, 0), (400_000, 9000, 150_000, 30_000, 0), (90, 7, 5, 30, 20)]
 )
 def test_every_model_of_fixed_price_costs_what_the_list_itself_works_out(counts):
-    theirs = genai_prices.Usage(**{name: n for name, n in zip(Usage.__slots__, counts, strict=True) if n})
+    theirs = genai_prices.Usage(
+        **{name: n for name, n in zip(TokenCounts.__slots__, counts, strict=True) if n}
+    )
     priced = 0
     for seller in get_snapshot().providers:
         # A price that follows the clock could change between the two readings.
@@ -70,6 +72,6 @@ def test_every_model_of_fixed_price_costs_what_the_list_itself_works_out(counts)
                 cost = float(genai_prices.calc_price(theirs, model.id, provider_id=seller.id).total_price)
             except (LookupError, ValueError):
                 cost = None
-            assert listed_cost(Usage(*counts), model.id, seller.id, "") == pytest.approx(cost), model.id
+            assert listed_cost(TokenCounts(*counts), model.id, seller.id, "") == pytest.approx(cost), model.id
             priced += bool(cost)
     assert priced > 100

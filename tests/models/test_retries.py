@@ -6,7 +6,7 @@ import pytest
 from servers import DROP, LOOKUP, completion, failure
 
 from nofluke import Case, Suite
-from nofluke.models import retry
+from nofluke.models.http import retry
 
 pytest_plugins = ["servers"]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import aiohttp
 
-from nofluke.agents.agentbase_events import Transcript
+from nofluke.agents.agentbase_events import EventReader
 from nofluke.core.case import Case, conversation_of
 from nofluke.core.config import Config, Name
 from nofluke.core.data import json_in, to_data
@@ -15,12 +15,12 @@ from nofluke.core.errors import NoflukeError, Ungraded, describe
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Agent, TrialContext
 from nofluke.files.prompts import prompt_text
-from nofluke.models.credentials import read_key
-from nofluke.models.events import events_of
-from nofluke.models.failures import Provider
-from nofluke.models.retry import Retrying
-from nofluke.models.stalls import listener
-from nofluke.models.web import LOST, Endpoint, body_of, check_url
+from nofluke.models.http.credentials import read_key
+from nofluke.models.http.endpoint import CONNECTION_ERRORS, Endpoint, body_of, check_url
+from nofluke.models.http.events import events_of
+from nofluke.models.http.failures import Provider
+from nofluke.models.http.retry import Retrying
+from nofluke.models.http.stalls import listener
 from nofluke.traces.openai_chat import text_of_message
 
 _AGENTBASE = "https://api.agentbase.sh/"
@@ -28,7 +28,7 @@ _RESERVED = ("message", "mode", "system", "version", "background", "streaming_to
 
 
 @dataclass(kw_only=True)
-class Hosted(Config):
+class AgentbaseOptions(Config):
     """Which agent runs. What is left out is the service's to choose."""
 
     mode: str | None = None
@@ -46,7 +46,7 @@ class AgentbaseAgent(Retrying, Agent):
 
     key = main = "agentbase"
     remote, in_process = True, False
-    agentbase: Hosted
+    agentbase: AgentbaseOptions
     base_url: Name | None = None
     api_key: str | None = field(default=None, repr=False)
     settings: dict[str, Any] = field(default_factory=dict)
@@ -88,7 +88,7 @@ class AgentbaseAgent(Retrying, Agent):
             query = {"session": context.memory["session"]}
         message = text_of_message(conversation_of(context.case)[-1])
         body = json.dumps({"message": message, **self._body}).encode()
-        transcript = Transcript(context.trace)
+        transcript = EventReader(context.trace)
 
         async def send() -> None:
             with self._provider.connecting():
@@ -103,7 +103,7 @@ class AgentbaseAgent(Retrying, Agent):
         if context.memory is not None and not context.memory:
             context.memory["session"] = transcript.session
 
-    async def _follow(self, response: aiohttp.ClientResponse, transcript: Transcript) -> None:
+    async def _follow(self, response: aiohttp.ClientResponse, transcript: EventReader) -> None:
         """The agent has begun and may have acted, so nothing is tried again from here on."""
         cause = ""
         listener().forbid_retry()
@@ -114,7 +114,7 @@ class AgentbaseAgent(Retrying, Agent):
                 async for event in events_of(response):
                     listener().hand_over()
                     transcript.add(json_in(event.data, fences=False))
-        except LOST as error:
+        except CONNECTION_ERRORS as error:
             cause = f": {describe(error)}"
         if not transcript.is_over:
             raise Ungraded(f"the reply from {self._endpoint.host} ended before the agent had finished{cause}")

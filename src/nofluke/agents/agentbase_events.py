@@ -5,12 +5,12 @@ from typing import Any
 
 from nofluke.core.data import structured, text_of, to_data
 from nofluke.core.trace import ToolCall, Trace
-from nofluke.models.complaints import message_of
+from nofluke.models.http.error_body import message_of
 from nofluke.traces.calls import BadTranscript, set_args, set_result
 from nofluke.traces.reported import read_metric
 
 
-class Transcript:
+class EventReader:
     """Fills in the trace event by event, so that a timeout loses none of it."""
 
     def __init__(self, trace: Trace) -> None:

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from nofluke.agents.reply_fields import ReplyFields
-from nofluke.agents.streams import json_lines_of, read_stream
+from nofluke.agents.replies.fields import ReplyFields
+from nofluke.agents.replies.streams import json_lines_of, read_stream
 from nofluke.core.case import input_of
 from nofluke.core.config import Name, given
 from nofluke.core.data import UNSET, json_in, quoted, text_of, to_data
@@ -24,9 +24,14 @@ from nofluke.files.descriptors import wait_out_shortage
 from nofluke.files.folders import contents_hash
 from nofluke.files.processes import Exited, require_program, run_command
 from nofluke.traces.calls import BadTranscript
-from nofluke.traces.claude_code import counts_earlier_turns, is_claude_event, read_claude_stream, session_id
-from nofluke.traces.codex import read_codex_stream
 from nofluke.traces.documents import api_failure
+from nofluke.traces.formats.claude_code import (
+    counts_earlier_turns,
+    is_claude_event,
+    read_claude_stream,
+    session_id,
+)
+from nofluke.traces.formats.codex import read_codex_stream
 
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl", ".php", ".jar")
 _CODING_AGENTS = {  # How to read each one's events, and how to make it print them.

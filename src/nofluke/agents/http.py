@@ -7,7 +7,7 @@ from typing import Any
 import aiohttp
 
 from nofluke.agents.http_replies import read_reply
-from nofluke.agents.reply_fields import ReplyFields
+from nofluke.agents.replies.fields import ReplyFields
 from nofluke.core.case import Case, conversation_of, input_of
 from nofluke.core.config import Name
 from nofluke.core.data import UNSET, to_data
@@ -17,10 +17,10 @@ from nofluke.core.protocols import Agent, TrialContext
 from nofluke.core.references import Reference, leaves
 from nofluke.core.secrets import is_secret_name
 from nofluke.files.descriptors import shortage_behind
-from nofluke.models.complaints import message_of
-from nofluke.models.credentials import read_headers
-from nofluke.models.retry import Retrying, retry_after
-from nofluke.models.web import LOST, Endpoint, body_of, check_url
+from nofluke.models.http.credentials import read_headers
+from nofluke.models.http.endpoint import CONNECTION_ERRORS, Endpoint, body_of, check_url
+from nofluke.models.http.error_body import message_of
+from nofluke.models.http.retry import Retrying, retry_after
 
 
 @dataclass(kw_only=True)
@@ -81,7 +81,7 @@ class HttpAgent(Retrying, Agent):
                 if response.status >= 300:
                     raise self._failure(response, await body_of(response))
                 await read_reply(response, self._fields, context)
-        except LOST as error:
+        except CONNECTION_ERRORS as error:
             if isinstance(error, aiohttp.ClientConnectorError) and (shortage := shortage_behind(error)):
                 raise shortage from None  # Nothing was sent, so it is safe to wait and try again.
             raise AgentError(f"no whole reply from {self._endpoint.host}: {describe(error)}") from None

@@ -4,13 +4,13 @@ from contextlib import suppress
 
 import aiohttp
 
-from nofluke.agents.reply_fields import ReplyFields
-from nofluke.agents.streams import json_lines_of, raise_reported_error, read_stream
+from nofluke.agents.replies.fields import ReplyFields
+from nofluke.agents.replies.streams import json_lines_of, raise_reported_error, read_stream
 from nofluke.core.data import UNSET, json_in, quoted, to_data
 from nofluke.core.errors import AgentError
 from nofluke.core.protocols import TrialContext
-from nofluke.models.events import Event, events_of
-from nofluke.models.web import body_of
+from nofluke.models.http.endpoint import body_of
+from nofluke.models.http.events import StreamEvent, events_of
 
 _JSON_LINES = ("ndjson", "jsonl", "jsonlines", "json-lines", "json-seq", "stream+json")
 
@@ -36,7 +36,7 @@ def _has_json_lines(text: str) -> bool:
 
 
 async def _read_events(response: aiohttp.ClientResponse, fields: ReplyFields, context: TrialContext) -> None:
-    events: list[Event] = []
+    events: list[StreamEvent] = []
     try:
         async for event in events_of(response):
             raise_reported_error(event)

@@ -14,7 +14,7 @@ from nofluke.core.parts import Template, Workspace
 from nofluke.core.protocols import Agent, TrialContext
 from nofluke.core.questions import JudgeReply
 from nofluke.core.timing import answer_in_time
-from nofluke.models.chat import RAISE_THE_CAP
+from nofluke.models.chat import RAISE_TOKEN_CAP
 from nofluke.processes.guard import folder_prefix
 
 FLAW = "flaw_of_reply"  # The key in a trace's `meta` under which a judge says why its reply is not whole.
@@ -49,7 +49,7 @@ class SuiteJudge:
                 raise
         trace = own.trace
         text = "" if trace.output is None else text_of(trace.output)
-        cut_off = f"it was cut off at the token cap; in the suite's `judge`, {RAISE_THE_CAP}"
+        cut_off = f"it was cut off at the token cap; in the suite's `judge`, {RAISE_TOKEN_CAP}"
         flaw = cut_off if trace.is_cut_off else trace.meta.get(FLAW)
         return JudgeReply(text, flaw, trace.model, trace.cost, trace.tokens)
 

@@ -10,7 +10,7 @@ from nofluke.core.protocols import Agent, TrialContext
 from nofluke.files.prompts import prompt_text
 from nofluke.models.chat import Reply, Request
 from nofluke.models.endings import Ending
-from nofluke.models.failures import NoAccess
+from nofluke.models.http.failures import AccessDenied
 from nofluke.models.model import Model
 
 
@@ -46,7 +46,7 @@ class JudgeModel(Model, Agent):
         if self._has_schemas:
             try:
                 return await self.ask(Request(messages, schema=context.case.meta["schema"]), context)
-            except NoAccess:
+            except AccessDenied:
                 raise
             except (AgentError, NoflukeError):  # A router answers 404 if none of its hosts takes a schema.
                 pass  # If the schema was not the trouble, the same error comes again.

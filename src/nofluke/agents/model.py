@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from nofluke.agents.mcp_servers import McpServer, tools_of
 from nofluke.agents.prompts import fill
 from nofluke.agents.shapes import shape_of
-from nofluke.agents.tools import Tool, Usable, by_name, carry_out
+from nofluke.agents.tools.functions import LoadedTool, Tool, by_name, run_calls
+from nofluke.agents.tools.mcp_servers import McpServer, tools_of
 from nofluke.core.case import Case, Message, chat_in, conversation_of
 from nofluke.core.config import NUMERIC
 from nofluke.core.data import UNSET, count, json_in, quoted, to_data
@@ -17,7 +17,7 @@ from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Agent, TrialContext
 from nofluke.core.trace import Trace
 from nofluke.files.prompts import prompt_text, refuse_unreadable_placeholders
-from nofluke.models.chat import RAISE_THE_CAP, Reply, Request
+from nofluke.models.chat import RAISE_TOKEN_CAP, Reply, Request
 from nofluke.models.endings import Ending
 from nofluke.models.model import Model
 
@@ -88,7 +88,7 @@ class ModelAgent(Model, Agent):
         self._take_answer(reply, context)
 
     async def _steps(
-        self, history: list[Message | Reply], tools: dict[str, Usable], context: TrialContext
+        self, history: list[Message | Reply], tools: dict[str, LoadedTool], context: TrialContext
     ) -> Reply:
         system = [] if self._system is None else [{"role": "system", "content": self._system}]
         offers = [tool.offer for tool in tools.values()]
@@ -103,7 +103,7 @@ class ModelAgent(Model, Agent):
             if not reply.calls:
                 return reply
             if step < self.max_steps:  # The model would never see the results of the last step's calls.
-                await carry_out(reply.calls, tools, context)
+                await run_calls(reply.calls, tools, context)
         raise AgentError(
             f"ran out of steps: the model was still calling tools after {count(self.max_steps, 'step')}"
         )
@@ -112,10 +112,10 @@ class ModelAgent(Model, Agent):
         context.trace.output = text = reply.text
         if reply.ending is Ending.CUT_OFF:
             if not text.strip() or self._shape:
-                raise AgentError(f"the model ran out of tokens before it answered; {RAISE_THE_CAP}")
+                raise AgentError(f"the model ran out of tokens before it answered; {RAISE_TOKEN_CAP}")
             context.trace.mark_cut_off()
             context.workspace.warn(
-                f"some replies were cut off at the token cap, and were graded as they stood; {RAISE_THE_CAP}"
+                f"some replies were cut off at the token cap, and were graded as they stood; {RAISE_TOKEN_CAP}"
             )
         if not (text.strip() or context.trace.tool_calls) and (reply.needs_text or text != reply.raw_text):
             raise AgentError("the model gave no answer: its reply has no content, or only reasoning")

@@ -8,11 +8,12 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
-from nofluke.agents import otel, sdk_waits
-from nofluke.agents.own_code import can_reach_tools, where_raised
+from nofluke.agents.isolation.pool import WorkerJob, WorkerPool, address_of, pickled
 from nofluke.agents.pricing import add_cost, price
-from nofluke.agents.sdk_errors import as_ungraded
-from nofluke.agents.workers import WorkerJob, Workers, address_of, packed
+from nofluke.agents.sdks import otel
+from nofluke.agents.sdks import waits as sdk_waits
+from nofluke.agents.sdks.errors import as_ungraded
+from nofluke.agents.user_code import can_reach_tools, where_raised
 from nofluke.core import live
 from nofluke.core.case import Case, input_of
 from nofluke.core.config import Name, given
@@ -25,9 +26,9 @@ from nofluke.core.trace import Trace
 from nofluke.files.code import load_function, require_arguments, source_of
 from nofluke.files.prompts import prompt_text
 from nofluke.traces.calls import BadTranscript
-from nofluke.traces.frameworks import read_framework_result
-from nofluke.traces.merging import merged
+from nofluke.traces.merging import merge_calls
 from nofluke.traces.reported import calls_at, read_returned
+from nofluke.traces.results import read_framework_result
 
 _FROM_SPANS = (
     "steps",
@@ -60,8 +61,8 @@ class PythonAgent(Agent):
             compile_path(self.tool_calls_at)
         if self.isolate:
             address = address_of(self.python)
-            self._workers = workspace.once(("workers", address), lambda: Workers(address, workspace))
-            packed(self._fresh_params(), "`params`")
+            self._workers = workspace.once(("workers", address), lambda: WorkerPool(address, workspace))
+            pickled(self._fresh_params(), "`params`")
             return
         otel.listen()
         self._has_tools = workspace.once(
@@ -71,7 +72,7 @@ class PythonAgent(Agent):
     def admit(self, case: Case) -> None:
         super().admit(case)
         if self.isolate and case.turns is None:
-            packed(_argument(case), f"the input of case {case.id!r}")
+            pickled(_argument(case), f"the input of case {case.id!r}")
 
     def identity(self) -> Any:
         return {**given(self), "python": source_of(self._function, whole_file=True)}
@@ -171,7 +172,9 @@ class PythonAgent(Agent):
             )
         elif log.calls or self._has_tools or trace.tool_calls is not None or spanned.tool_calls is not None:
             told = [live.TimedCall(call) for call in trace.tool_calls or []]
-            trace.tool_calls = [timed.call for timed in merged(merged(told, span_calls), list(log.calls))]
+            trace.tool_calls = [
+                timed.call for timed in merge_calls(merge_calls(told, span_calls), list(log.calls))
+            ]
 
 
 def _argument(case: Case) -> Any:

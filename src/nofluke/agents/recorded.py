@@ -25,10 +25,10 @@ from nofluke.files.totals import without_totals
 from nofluke.traces.calls import BadTranscript
 from nofluke.traces.documents import api_failure, load_trace_file, read_document
 from nofluke.traces.messages import read_messages
-from nofluke.traces.reported import FIGURES, read_calls, read_metric
+from nofluke.traces.reported import METRICS, read_calls, read_metric
 
 _ANSWERS = ("output", "messages", "trace")
-_KNOWN = (*_ANSWERS, *FIGURES, "tool_calls", "error", "model", "input", "expected", "tags")
+_KNOWN = (*_ANSWERS, *METRICS, "tool_calls", "error", "model", "input", "expected", "tags")
 _NO_ERROR = ("", "false", "no", "0", "0.0", "null", "none", "nan", "n/a")
 
 
@@ -149,7 +149,7 @@ class Recording:
             trace.output = data["output"]
         if "tool_calls" in filled:
             trace.tool_calls = read_calls(cell_data(data["tool_calls"]))
-        for name in FIGURES.keys() & filled:
+        for name in METRICS.keys() & filled:
             setattr(trace, name, read_metric(name, data[name]))
         if "model" in filled and isinstance(data["model"], str):
             trace.model = data["model"]

@@ -18,7 +18,7 @@ from nofluke.files.columns import Columns, read_columns
 from nofluke.files.text import shown
 from nofluke.files.totals import without_totals
 from nofluke.traces.calls import BadTranscript
-from nofluke.traces.reported import FIGURES, read_metric
+from nofluke.traces.reported import METRICS, read_metric
 
 _TRUTH = {
     **dict.fromkeys(["true", "1", "1.0", "yes", "y", "pass", "passed"], True),
@@ -40,7 +40,7 @@ _KNOWN = (
         "variant",
         "top_up",
     ),
-    *FIGURES,
+    *METRICS,
 )
 _NEEDED = "each row needs a `case`, and `passed` as true or false; --columns KEY=COLUMN names other columns"
 _RECORDED_FAILURE = "recorded as not passed"
@@ -109,7 +109,7 @@ def _survey(path: Path, rows: Iterator[LocatedMap], warnings: list[str]) -> bool
             raise NoflukeError(f"case {case_id!r} has a row of counts, and another row", fix, place_of(row))
         if counts:
             counted.add(case_id)
-            unused |= {name for name in ("score", *FIGURES) if _word(row.get(name)) not in _EMPTY}
+            unused |= {name for name in ("score", *METRICS) if _word(row.get(name)) not in _EMPTY}
         scores.add(row, is_counts=bool(counts))
         trials[case_id] += counts[0] if counts else 1
         total += counts[0] if counts else 1
@@ -227,7 +227,7 @@ def _trial(row: LocatedMap, position: int, index: int, scored: bool) -> TrialRec
         raise NoflukeError(f"`passed` is {quoted(row['passed'], 40)}", fix, place_of(row))
     status: Status = "passed" if passed else _NOT_PASSED.get(_word(row.get("status")), "failed")
     trace = Trace(output=to_data(row.get("output")))
-    for name in FIGURES.keys() & row.keys():
+    for name in METRICS.keys() & row.keys():
         try:
             setattr(trace, name, read_metric(name, row[name]))
         except BadTranscript as error:

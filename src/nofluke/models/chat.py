@@ -11,14 +11,14 @@ from nofluke.core.data import clip, quoted, text_of
 from nofluke.core.protocols import TrialContext
 from nofluke.core.trace import ToolCall
 from nofluke.models.endings import Ending
-from nofluke.models.prices import Usage
+from nofluke.traces.prices import TokenCounts
 from nofluke.traces.reasoning import without_reasoning
 
-RAISE_THE_CAP = "raise `max_tokens` or `max_completion_tokens` in `settings`"
+RAISE_TOKEN_CAP = "raise `max_tokens` or `max_completion_tokens` in `settings`"
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class ToolSchema:
     """A tool as the model is told of it."""
 
     name: str
@@ -35,7 +35,7 @@ class Reply:
     ending: Ending
     finish_reason: str  # In the provider's words.
     model: str
-    usage: Usage | None
+    usage: TokenCounts | None
     native: Any  # As the provider wants it back, signed reasoning included.
     # It has reasoning in a field of its own, or no content at all, so an empty text would be no answer.
     needs_text: bool = False
@@ -63,7 +63,7 @@ class Reply:
 @dataclass(frozen=True, slots=True)
 class Request:
     messages: Sequence[Message | Reply]  # A Message is in OpenAI's format.
-    tools: Sequence[Offer] = ()
+    tools: Sequence[ToolSchema] = ()
     schema: dict[str, Any] | None = None  # The JSON Schema that the answer is to follow.
 
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 import httpx2
 
-from nofluke.models.stalls import listener
+from nofluke.models.http.stalls import listener
 
 _KEEP_ALIVE = re.compile(rb"(\s|event: ping\r?\ndata: .*\n)*+")
 

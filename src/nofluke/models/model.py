@@ -12,10 +12,10 @@ from nofluke.core.errors import NoflukeError, missing_extra
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import TrialContext
 from nofluke.models.chat import Chat, Reply, Request
-from nofluke.models.credentials import read_headers
-from nofluke.models.prices import Price, Usage, listed_cost
-from nofluke.models.retry import Retrying
+from nofluke.models.http.credentials import read_headers
+from nofluke.models.http.retry import Retrying
 from nofluke.models.tool_names import ToolNames
+from nofluke.traces.prices import Price, TokenCounts, listed_cost
 
 _RESERVED = ("model", "messages", "input", "tools", "stream", "background", "n", "max_retries")
 
@@ -49,11 +49,11 @@ class Model(Retrying):
         key_of_chat = ("chat", self.model, self.base_url, self.api_key, *headers.items(), *self._settings)
         self._chat = workspace.once(key_of_chat, lambda: self._open(name, headers, workspace))
         if self.price is None:
-            workspace.once("price list", lambda: listed_cost(Usage(1, 1), name, self._provider, ""))
+            workspace.once("price list", lambda: listed_cost(TokenCounts(1, 1), name, self._provider, ""))
 
     def _open(self, name: str, headers: dict[str, str], workspace: Workspace) -> Chat:
         if self._provider == "openai":
-            from nofluke.models.openai import OpenAIChat
+            from nofluke.models.openai.client import OpenAIChat
 
             return OpenAIChat(name, self.base_url, self.api_key, headers)
         try:

@@ -26,16 +26,16 @@ from nofluke.core.trace import ToolCall
 from nofluke.core.waiting import off_the_clock
 from nofluke.files.descriptors import shortage_behind
 from nofluke.models.chat import Reply, Request, result_text
-from nofluke.models.credentials import read_key
 from nofluke.models.endings import Ending, ending_of
-from nofluke.models.failures import NoAccess, Provider
+from nofluke.models.http.credentials import read_key
+from nofluke.models.http.endpoint import check_url
+from nofluke.models.http.failures import AccessDenied, Provider
+from nofluke.models.http.retry import RateLimited
 from nofluke.models.httpx_replies import listen_to
-from nofluke.models.prices import Usage
-from nofluke.models.retry import Limited
 from nofluke.models.tool_names import GOOGLES_NAME, USUAL_NAME
-from nofluke.models.web import check_url
 from nofluke.traces.calls import BadTranscript, set_args
 from nofluke.traces.openai_chat import calls_of_message, text_of_message
+from nofluke.traces.prices import TokenCounts
 
 _IN_THE_EXTRA = ("anthropic", "google", "bedrock")
 # From botocore and google-auth, by name, since either may be absent.
@@ -129,22 +129,22 @@ class ProviderChat:
         if isinstance(error, raised.ModelHTTPError):
             said = provider.answer(error.status_code, error.body)
             failure = provider.failure(error.status_code, error.headers or {}, error.body, sent)
-            if isinstance(failure, Limited) and error.status_code in (402, 403):
+            if isinstance(failure, RateLimited) and error.status_code in (402, 403):
                 return failure  # pydantic-ai would go by the status, and stop the run.
         # pydantic-ai knows each provider's own codes, so its categories come before the status.
         if isinstance(error, raised.ModelQuotaExceededError):
             return provider.spent(said)
         if isinstance(error, raised.ModelAuthenticationError):
-            return failure if isinstance(failure, NoAccess) else provider.rejected(said)
+            return failure if isinstance(failure, AccessDenied) else provider.rejected(said)
         if isinstance(error, raised.ModelNotFoundError):
             return NoflukeError(said, provider.if_not_found)
         if type(error.__cause__ or error).__name__ in _NO_CREDENTIALS:
             fix = "give `api_key`, or log in as the provider's own tools do"
-            return NoAccess(f"there are no usable credentials for {said}", fix)
+            return AccessDenied(f"there are no usable credentials for {said}", fix)
         if isinstance(error, raised.ModelRateLimitError | raised.ModelUnavailableError) and not isinstance(
             failure, TryAgain | Ungraded
         ):
-            return Limited(said, error.retry_after)
+            return RateLimited(said, error.retry_after)
         if failure is not None:
             return failure
         if isinstance(error, raised.UserError):
@@ -262,7 +262,7 @@ def _reply(response: parts.ModelResponse, name: str, if_no_reason: str) -> Reply
         set_args(calls[-1], part.args)
     counted, usage = response.usage, None
     if counted.input_tokens:  # pydantic-ai gives 0 for what was not reported.
-        usage = Usage(
+        usage = TokenCounts(
             counted.input_tokens,
             counted.output_tokens,
             counted.cache_read_tokens,

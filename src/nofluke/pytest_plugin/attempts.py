@@ -12,7 +12,7 @@ from unittest import SkipTest
 
 import pytest
 
-from nofluke.agents.own_code import can_reach_tools
+from nofluke.agents.user_code import can_reach_tools
 from nofluke.core import limits, live
 from nofluke.pytest_plugin import TIMEOUT
 from nofluke.pytest_plugin.loops import OneLoop, as_sync_test

@@ -4,7 +4,7 @@ import traceback
 
 import pytest
 
-from nofluke.agents.own_code import where_raised
+from nofluke.agents.user_code import where_raised
 from nofluke.core.data import clip
 from nofluke.core.errors import NoflukeError, Ungraded, describe
 from nofluke.core.results import Status, TrialRecord

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nofluke.agents import otel
+from nofluke.agents.sdks import otel
 from nofluke.core.case import KIND_TRIALS
 from nofluke.core.data import digest
 from nofluke.core.errors import NoflukeError

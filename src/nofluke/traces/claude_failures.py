@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from nofluke.core.data import clip, text_of
-from nofluke.traces.claude_code import is_claude_event
+from nofluke.traces.formats.claude_code import is_claude_event
 
 _LOG_IN = "log in to Claude Code, or set ANTHROPIC_API_KEY"
 _ADD_CREDIT = "add credit"

@@ -8,15 +8,15 @@ from nofluke.core.data import UNSET, json_in, quoted, to_data
 from nofluke.core.trace import Trace
 from nofluke.files.json import read_json, read_json_lines
 from nofluke.files.text import read_lines
-from nofluke.traces.atif import is_trajectory, read_trajectory
 from nofluke.traces.calls import BadTranscript
-from nofluke.traces.claude_code import is_claude_event, read_claude_stream
 from nofluke.traces.claude_failures import ApiFailure, claude_api_failure
-from nofluke.traces.codex import codex_api_failure, is_codex_event, read_codex_stream
-from nofluke.traces.langfuse import is_langfuse_export, read_langfuse_export
+from nofluke.traces.formats.atif import is_trajectory, read_trajectory
+from nofluke.traces.formats.claude_code import is_claude_event, read_claude_stream
+from nofluke.traces.formats.codex import codex_api_failure, is_codex_event, read_codex_stream
+from nofluke.traces.formats.langfuse import is_langfuse_export, read_langfuse_export
+from nofluke.traces.formats.otlp import is_export, read_exports
 from nofluke.traces.messages import FORMATS, is_message, read_messages
 from nofluke.traces.metrics import Pricer
-from nofluke.traces.otlp import is_export, read_exports
 
 _LISTS = ("messages", "contents", "events")  # The last two are a Gemini request's and an ADK session's.
 

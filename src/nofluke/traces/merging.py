@@ -7,7 +7,7 @@ from nofluke.core.trace import ToolCall
 from nofluke.traces.calls import NOT_RECORDED
 
 
-def merged(told: list[TimedCall], seen: list[TimedCall]) -> list[TimedCall]:
+def merge_calls(told: list[TimedCall], seen: list[TimedCall]) -> list[TimedCall]:
     """`seen` is the account from closer to the tools, so it is believed where the two differ."""
     if not told or not seen:
         return told or seen

@@ -6,16 +6,16 @@ from typing import Any
 
 from nofluke.core.data import quoted, text_of
 from nofluke.core.trace import Trace
-from nofluke.traces.anthropic import add_blocks, is_tool_block
-from nofluke.traces.bedrock import as_anthropic_message, is_converse_response
 from nofluke.traces.calls import BadTranscript, object_at
-from nofluke.traces.gemini import add_gemini, is_gemini, with_chunks_joined
-from nofluke.traces.langchain import as_chat_message
-from nofluke.traces.metrics import Pricer, spend_of
+from nofluke.traces.formats.bedrock import as_anthropic_message, is_converse_response
+from nofluke.traces.formats.chat import add_blocks, is_tool_block
+from nofluke.traces.formats.gemini import add_gemini, is_gemini, with_chunks_joined
+from nofluke.traces.formats.langchain import as_chat_message
+from nofluke.traces.formats.openai_responses import add_item, is_item
+from nofluke.traces.formats.pydantic_ai import add_parts
+from nofluke.traces.metrics import Pricer, read_usage
 from nofluke.traces.openai_chat import calls_of_message, text_of_message
-from nofluke.traces.openai_responses import add_item, is_item
-from nofluke.traces.parts import add_parts
-from nofluke.traces.transcript import Answer, Transcript
+from nofluke.traces.transcript import ToolResult, Transcript
 
 FORMATS = "OpenAI Chat or Responses, Anthropic, Gemini, Bedrock, LangChain or pydantic-ai"
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
@@ -78,7 +78,7 @@ def add_message(transcript: Transcript, item: Any) -> None:
 
 
 def _add_response(transcript: Transcript, response: dict[str, Any]) -> None:
-    transcript.step(spend_of(response.get("usage"), response.get("model")))
+    transcript.step(read_usage(response.get("usage"), response.get("model")))
     for item in response["output"]:
         add_message(transcript, item)
     transcript.replying = False
@@ -101,14 +101,14 @@ def _add_chat(transcript: Transcript, message: dict[str, Any]) -> None:
     if role in ("tool", "function"):
         failed = bool(message.get("is_error")) or None
         result = text_of_message(message)
-        transcript.answer(Answer(message.get("tool_call_id"), result, message.get("name"), failed))
+        transcript.answer(ToolResult(message.get("tool_call_id"), result, message.get("name"), failed))
         return
     blocks = content if isinstance(content, list) else []
     _refuse_unread_calls(message, blocks)
     # An item of the Responses API goes on with the step that its neighbours began.
     goes_on = transcript.replying and message.get("type") == "message" and "usage" not in message
     if role == "assistant" and not goes_on:
-        transcript.step(spend_of(message.get("usage"), message.get("model")))
+        transcript.step(read_usage(message.get("usage"), message.get("model")))
     if any(map(is_tool_block, blocks)):
         add_blocks(transcript, role, blocks)
     else:

@@ -10,7 +10,7 @@ from nofluke.core.data import quoted
 from nofluke.core.trace import Trace
 from nofluke.traces.calls import BadTranscript
 
-FIGURES: dict[str, type[int | float]] = {
+METRICS: dict[str, type[int | float]] = {
     "steps": int,
     "seconds": float,
     "cost": float,
@@ -28,7 +28,7 @@ def read_metric(name: str, written: Any) -> Any:
         number = math.nan
     if not 0 <= number < 1e12:
         raise BadTranscript(f"{name} should be a number from 0 up, but is {quoted(written, 60)}")
-    return FIGURES.get(name, int)(number)
+    return METRICS.get(name, int)(number)
 
 
 def metric_or_none(name: str, *candidates: Any) -> Any:
@@ -41,7 +41,7 @@ def metric_or_none(name: str, *candidates: Any) -> Any:
 
 
 @dataclass
-class Spend:
+class CallUsage:
     """What one model call used. None is unknown."""
 
     model: str | None = None
@@ -53,12 +53,14 @@ class Spend:
     cost: float | None = None
 
 
-Pricer = Callable[[Spend], float | None]
+Pricer = Callable[[CallUsage], float | None]
 
 
-def spend_of(usage: Any, model: Any = None, provider: Any = None) -> Spend:
+def read_usage(usage: Any, model: Any = None, provider: Any = None) -> CallUsage:
     """From a `usage` object of OpenAI, Anthropic, LangChain or pydantic-ai."""
-    spend = Spend(model if isinstance(model, str) else None, provider if isinstance(provider, str) else None)
+    spend = CallUsage(
+        model if isinstance(model, str) else None, provider if isinstance(provider, str) else None
+    )
     if not isinstance(usage, dict):
         return spend
     for key in ("prompt_tokens_details", "input_tokens_details", "input_token_details"):
@@ -81,7 +83,7 @@ def spend_of(usage: Any, model: Any = None, provider: Any = None) -> Spend:
     return spend
 
 
-def add_up(trace: Trace, spends: list[Spend], price: Pricer | None = None) -> None:
+def add_totals(trace: Trace, spends: list[CallUsage], price: Pricer | None = None) -> None:
     """A total is known only if every call's share is."""
     if not spends:
         return

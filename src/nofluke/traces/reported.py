@@ -8,9 +8,9 @@ from nofluke.core.paths import find, may_match_several
 from nofluke.core.trace import ToolCall, Trace
 from nofluke.traces.calls import BadTranscript, read_call
 from nofluke.traces.messages import is_message, read_messages
-from nofluke.traces.metrics import FIGURES, Pricer, read_metric
+from nofluke.traces.metrics import METRICS, Pricer, read_metric
 
-__all__ = ["FIGURES", "calls_at", "read_calls", "read_metric", "read_returned"]
+__all__ = ["METRICS", "calls_at", "read_calls", "read_metric", "read_returned"]
 
 
 def read_calls(written: Any, *, asked: Sequence[str] = ()) -> list[ToolCall]:
@@ -54,7 +54,7 @@ def read_returned(returned: Trace, asked: Sequence[str] = (), price: Pricer | No
         trace.output = to_data(returned.output)
     if data["tool_calls"] is not None:
         trace.tool_calls = read_calls(data["tool_calls"], asked=asked)
-    for name in (*FIGURES, "cache_read_tokens", "cache_write_tokens"):
+    for name in (*METRICS, "cache_read_tokens", "cache_write_tokens"):
         if data[name] is not None:
             setattr(trace, name, read_metric(name, data[name]))
     trace.error = str(returned.error) if returned.error else trace.error

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 from nofluke.core.data import text_of
 from nofluke.core.trace import ToolCall, Trace
 from nofluke.traces.calls import set_result
-from nofluke.traces.metrics import Pricer, Spend, add_up
+from nofluke.traces.metrics import CallUsage, Pricer, add_totals
 
 _TOKEN_CAPS = ("length", "max_tokens", "max_output_tokens")
 
 
-class Answer(NamedTuple):
+class ToolResult(NamedTuple):
     """A tool's result. `failed` is the format's own flag; without one, the result has to tell."""
 
     call_id: Any
@@ -45,15 +45,15 @@ class Transcript:
     def _begin(self) -> None:
         self.calls: list[ToolCall] = []
         self.trace = Trace(output="", tool_calls=self.calls, steps=0)
-        self.strays: list[Answer] = []  # Results of calls that the transcript does not show.
+        self.strays: list[ToolResult] = []  # Results of calls that the transcript does not show.
         self.replying = False  # Whether the model had the last word.
         self.unfinished: str | None = None  # Why the model's last reply is no answer.
         self._step_began = 0  # At which of the messages.
-        self._spends: list[Spend] = []
+        self._spends: list[CallUsage] = []
         self._unanswered: list[ToolCall] = []  # The newest step's first, since ids are sometimes used again.
         self._of_this_step = 0
 
-    def step(self, spend: Spend) -> None:
+    def step(self, spend: CallUsage) -> None:
         """A model call begins."""
         self._spends.append(spend)
         self.trace.steps, self._of_this_step, self.replying = len(self._spends), 0, True
@@ -83,7 +83,7 @@ class Transcript:
         self._unanswered.insert(self._of_this_step, call)
         self._of_this_step += 1
 
-    def answer(self, answer: Answer) -> None:
+    def answer(self, answer: ToolResult) -> None:
         self.replying = False
         for index, call in enumerate(self._unanswered):
             if answer.fits(call):
@@ -94,7 +94,7 @@ class Transcript:
             self.strays.append(answer)
 
     def finished(self, price: Pricer | None) -> Trace:
-        add_up(self.trace, self._spends, price)
+        add_totals(self.trace, self._spends, price)
         self.trace.error = self.trace.error or self.unfinished
         if self.strays:  # Some calls were cut out, so the list is not all of them.
             self.trace.tool_calls = None

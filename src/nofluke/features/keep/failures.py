@@ -25,10 +25,10 @@ from nofluke.loading.suites import LoadedSuite, Source, load_suite
 from nofluke.loading.variants import agent_of
 from nofluke.reports.result import Result
 from nofluke.traces.answer import RAW_OUTPUT
-from nofluke.traces.reported import FIGURES
+from nofluke.traces.reported import METRICS
 
 # A recorded row's fields that tell of that one answer, or that have a key of their own in a case.
-_NOT_META = (*FIGURES, "tool_calls", "error", "model", "input", "expected", "tags", RAW_OUTPUT)
+_NOT_META = (*METRICS, "tool_calls", "error", "model", "input", "expected", "tags", RAW_OUTPUT)
 
 
 @dataclass

@@ -11,7 +11,7 @@ from typing import Any
 from nofluke.core.monitoring import Receiver
 from nofluke.core.parts import Workspace
 from nofluke.features.monitor.processes import finish
-from nofluke.models.web import LOST, Endpoint
+from nofluke.models.http.endpoint import CONNECTION_ERRORS, Endpoint
 from nofluke.runner.loop import run_to_end
 
 _WEBHOOK_SECONDS = 10
@@ -70,5 +70,5 @@ async def _post(body: bytes, endpoint: Endpoint, workspace: Workspace) -> str | 
             endpoint.post(body, workspace) as reply,
         ):
             return None if 200 <= reply.status < 300 else f"answered {reply.status}"
-    except (*LOST, ValueError) as error:  # Their messages may quote the URL.
+    except (*CONNECTION_ERRORS, ValueError) as error:  # Their messages may quote the URL.
         return f"could not be reached ({type(error).__name__})"

@@ -16,7 +16,7 @@ from nofluke.files.processes import require_program
 from nofluke.files.text import require_file
 from nofluke.files.yaml import read_yaml
 from nofluke.loading.suites import LoadedSuite, load_suite
-from nofluke.models.web import check_url
+from nofluke.models.http.endpoint import check_url
 
 
 @dataclass

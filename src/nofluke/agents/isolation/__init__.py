@@ -1,0 +1,1 @@
+"""Running a Python agent in worker processes, for `isolate: true`."""

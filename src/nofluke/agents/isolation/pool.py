@@ -1,0 +1,164 @@
+"""The worker processes of an isolated Python agent, as the run sees them. worker.py is the other side."""
+
+import asyncio
+import os
+import pickle
+import sys
+from contextlib import suppress
+from functools import reduce
+from importlib.machinery import PathFinder
+from pathlib import Path
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from nofluke.agents.sdks.waits import note_wait
+from nofluke.core import limits
+from nofluke.core.data import NotData, to_data
+from nofluke.core.errors import AgentError, NoflukeError, Ungraded, describe
+from nofluke.core.parts import Workspace
+from nofluke.core.protocols import TrialContext
+from nofluke.core.secrets import learn_secrets
+from nofluke.core.trace import ToolCall
+from nofluke.processes.child import Child
+from nofluke.processes.guard import OWNER
+from nofluke.processes.launch import launch
+from nofluke.processes.platform import require_posix, suite_folders
+from nofluke.processes.watchdog import Death
+
+IMPORTING = "NOFLUKE_WORKER_IMPORTING"  # Set while a worker imports the agent.
+PLAIN_FIXTURE = "have the fixture yield a path or a URL that the agent opens, or leave out `isolate`"
+_EXIT_SECONDS = 2.0  # For a worker's own exit handlers, at the end of the run.
+
+
+class WorkerJob(NamedTuple):
+    argument: Any
+    is_conversation: bool
+    params: dict[str, Any]
+    tool_calls_at: str | None
+
+
+def address_of(target: Any) -> str:
+    """How another process can find the agent's function."""
+    require_posix("`isolate`")
+    if IMPORTING in os.environ:
+        fix = 'put the call of nofluke.run under `if __name__ == "__main__":`'
+        raise NoflukeError("importing the agent's file in a worker starts another run", fix)
+    if isinstance(target, str):
+        return target
+    name = getattr(target, "__qualname__", None) or f"a {type(target).__name__}"
+    module = sys.modules.get(getattr(target, "__module__", ""))
+    file = getattr(module, "__file__", None) or ""
+    found = reduce(lambda parent, step: getattr(parent, step, None), name.split("."), module)
+    if module is None or found != target or not Path(file).is_file():
+        fix = 'define it at the top level of a file, or name it as "file.py:name"; pass settings as `params`'
+        raise NoflukeError(f"`isolate` needs a function that another process can import, not {name}", fix)
+    importable = module.__name__ != "__main__" and PathFinder.find_spec(module.__name__.partition(".")[0])
+    return f"{module.__name__ if importable else Path(file).resolve()}:{name}"
+
+
+def pickled(value: Any, what: str) -> bytes:
+    try:
+        return pickle.dumps(value)
+    except Exception as error:
+        fix = "pass plain data and make the object inside the agent, or leave out `isolate`"
+        raise NoflukeError(f"{what} cannot be sent to an isolated agent: {describe(error)}", fix) from None
+
+
+class WorkerPool:
+    """As many as there are trials in flight. Each takes one trial at a time, and is used again."""
+
+    def __init__(self, address: str, workspace: Workspace) -> None:
+        self._address, self._workspace = address, workspace
+        self._idle: list[Child] = []
+        self._all: list[Child] = []
+
+    async def answer(self, job: WorkerJob, context: TrialContext) -> None:
+        try:
+            to_data(context.trial.fixture)
+        except NotData as error:
+            problem = f"the fixture yielded {error}, which cannot be shared with an isolated agent"
+            raise NoflukeError(problem, PLAIN_FIXTURE) from None
+        request = pickled((job, context.trial, context.timeout), "the trial")
+        # One worker has every turn of a conversation, as the agent may keep it in memory.
+        memory = {} if context.memory is None else context.memory
+        worker = memory.pop("worker", None) or await self._take(context)
+        try:
+            failure = await _ask(worker, request, context)
+        except BaseException:
+            await self._end(worker, 0)
+            raise
+        more_turns = len(context.case.messages or ()) < 2 * len(context.case.turns or ()) - 1
+        if more_turns and failure is None and context.trace.error is None:
+            memory["worker"] = worker
+        else:
+            self._idle.append(worker)
+        if failure is not None:
+            raise failure
+
+    async def _take(self, context: TrialContext) -> Child:
+        while self._idle:
+            if (worker := self._idle.pop()).is_alive:
+                return worker
+            await self._end(worker, 0)
+        began = perf_counter()
+        context.waited += limits.FIXTURE_SECONDS  # In advance, or the trial's clock could run out meanwhile.
+        try:
+            async with asyncio.timeout(limits.FIXTURE_SECONDS):
+                return await self._start()
+        except (Death, TimeoutError) as error:
+            how = f"its process {error}" if isinstance(error, Death) else "it took too long"
+            problem = f"a worker could not import {self._address}: {how}"
+            raise NoflukeError(problem, "make the file safe to import in several processes at once") from None
+        except OSError as error:
+            raise Ungraded(f"a worker process could not be started: {describe(error)}") from None
+        finally:
+            context.waited += perf_counter() - began - limits.FIXTURE_SECONDS
+
+    async def _start(self) -> Child:
+        worker = await Child.of(launch("nofluke.agents.isolation.worker:serve"))
+        if not self._all:
+            self._workspace.cleanup.push_async_callback(self._close)
+        self._all.append(worker)
+        worker.send((self._address, self._workspace.folder.resolve(), suite_folders))
+        if (refusal := await _receive(worker)) is not None:
+            raise NoflukeError(f"in a worker process, {refusal[0]}", refusal[1])
+        return worker
+
+    async def _end(self, worker: Child, patience: float) -> None:
+        await worker.end(patience)
+        with suppress(ValueError):
+            self._all.remove(worker)
+
+    async def _close(self) -> None:
+        idle, self._idle = self._idle, []
+        await asyncio.gather(
+            *(self._end(one, _EXIT_SECONDS if one in idle else 0) for one in list(self._all))
+        )
+
+
+async def _ask(worker: Child, request: bytes, context: TrialContext) -> Exception | None:
+    """Have a worker answer. Return how the agent failed, if it did and the worker can be used again."""
+    environment = {name: value for name, value in os.environ.items() if name != OWNER}
+    worker.send((request, environment, context.trial.folder or Path.cwd()))
+    calls: dict[int, ToolCall] = {}
+    try:
+        while (message := await _receive(worker))[0] != "done":
+            if message[0] == "call":  # Kept in case the worker never finishes.
+                calls[message[1]] = message[2]
+                context.trace.tool_calls = list(calls.values())
+            elif message[1] == context.trial.id:  # Not a last word on the worker's previous trial.
+                note_wait(context, message[2])
+    except Death as death:
+        raise AgentError(f"the agent's process {death}") from None
+    _, context.trace, waited, warnings, failure = message
+    context.waited += waited
+    context.outage = None
+    for warning in warnings:
+        context.workspace.warn(warning)
+    return failure  # type: ignore[no-any-return]
+
+
+async def _receive(worker: Child) -> Any:
+    secrets, message = await worker.receive()
+    learn_secrets(secrets)
+    return message

@@ -1,0 +1,1 @@
+"""Reading the reply of a command or an HTTP service, whether it comes whole or as a stream."""

@@ -1,0 +1,1 @@
+"""Observing the provider SDKs and the instrumentation that a Python agent uses, without importing them."""

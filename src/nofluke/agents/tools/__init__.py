@@ -1,0 +1,1 @@
+"""The tools of a `model` agent: canned results, Python functions and MCP servers."""

@@ -1,0 +1,157 @@
+"""A server with OpenAI's protocols, and the choice between Responses and Chat Completions."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+from urllib.parse import urlsplit, urlunsplit
+
+from nofluke.core.case import Message
+from nofluke.core.data import quoted, structured
+from nofluke.core.errors import AgentError, NoflukeError, TryAgain, Ungraded
+from nofluke.core.protocols import TrialContext
+from nofluke.models.chat import Reply, Request
+from nofluke.models.endings import Ending
+from nofluke.models.http.credentials import read_key
+from nofluke.models.http.endpoint import Endpoint, body_of, check_url
+from nofluke.models.http.error_body import ErrorBody, message_of
+from nofluke.models.http.failures import AccessDenied, Provider, status_within
+from nofluke.models.http.retry import RequestAdjusted
+from nofluke.models.http.stalls import listener
+from nofluke.models.openai.completions import completion_request, read_completion, reasoning_fields
+from nofluke.models.openai.responses import beyond_responses, read_response, response_request
+from nofluke.models.openai.strict_mode import fits_strict_mode
+from nofluke.models.tool_names import USUAL_NAME
+from nofluke.traces.calls import BadTranscript
+
+_OPENAI = "https://api.openai.com/v1"
+_CHAT, _RESPONSES = "/chat/completions", "/responses"
+_REFUSALS = (400, 401, 403, 404, 405, 410, 422)
+# How a server says that it does not serve this request through an API.
+_WRONG_API = {
+    _CHAT: r"/responses\b|responses (api|endpoint)|not a chat model|chatCompletion operation does not work"
+    r"|not (supported|accessible|available) (in|on|via|with) (the )?\S*chat.completions",
+    _RESPONSES: r"api\.responses\.write|not (supported|accessible|available) (in|on|via|with) (the )?\S*"
+    r"responses|(use|only supported in) (the )?\S*chat.completions",
+}
+
+
+class OpenAIChat:
+    """Asks through Responses at OpenAI's own address and through Chat Completions elsewhere.
+
+    If the server refuses that API, or a field that the user did not ask for, the run goes on without it.
+    """
+
+    tool_name = USUAL_NAME
+
+    def __init__(self, name: str, base_url: str | None, api_key: str | None, headers: dict[str, str]) -> None:
+        source = "base_url" if base_url else "OPENAI_BASE_URL"
+        parts = urlsplit(check_url(base_url or os.environ.get("OPENAI_BASE_URL") or _OPENAI, source))
+        path = parts.path.rstrip("/")
+        root = path.removesuffix(_CHAT).removesuffix(_RESPONSES)
+        key = read_key(api_key, "OPENAI_API_KEY")
+        headers = {"Authorization": f"Bearer {key}", **headers} if key else headers
+        self._endpoints = {
+            api: Endpoint(urlunsplit(parts._replace(path=root + api)), headers) for api in _WRONG_API
+        }
+        self._at_openai = f".{parts.hostname}".endswith(".api.openai.com")
+        self._prefers_responses = path.endswith(_RESPONSES) or (self._at_openai and not path.endswith(_CHAT))
+        self._refused: dict[str, str] = {}  # APIs and fields, with what the server said of each.
+        # The address of Chat Completions stands for both, so that the choice changes no fingerprint.
+        self._name, self.host, self.url = name, self._endpoints[_CHAT].host, self._endpoints[_CHAT].public
+        fix = f"check the model's name ({name}), and base_url, which usually ends in /v1"
+        self._provider = Provider(self.host, key, "OPENAI_API_KEY", fix)
+
+    def admit(self, messages: Sequence[Message]) -> None:
+        """They are in OpenAI's own format, so the server is the one to judge them."""
+
+    async def send(self, request: Request, settings: dict[str, Any], context: TrialContext) -> Reply:
+        if self._at_openai and "authorization" not in self._endpoints[_CHAT].headers:
+            raise AccessDenied(
+                "there is no API key for OpenAI", "set OPENAI_API_KEY, or name another server with `base_url`"
+            )
+        settings = settings | settings.get("extra_body", {})
+        settings.pop("extra_body", None)
+        api, known = self._api_for(request, settings), set(self._refused)
+        sent = json.dumps({"model": self._name} | self._body(api, request, settings))
+        with self._provider.connecting():
+            async with self._endpoints[api].post(sent.encode(), context.workspace) as response:
+                data = structured(await body_of(response, listener().heard))
+        status = status_within(data) if response.status == 200 and _is_error(data) else response.status
+        if status == 200:
+            return self._reply(api, data)
+        said = self._provider.answer(status, data)
+        refused = _refused_in(ErrorBody(data, sent), api, request) if status in _REFUSALS else ()
+        if news := [one for one in refused if one not in known]:
+            self._refused |= dict.fromkeys(news, said)
+            raise RequestAdjusted(said)
+        if api == _RESPONSES and status in (404, 405) and _CHAT in known:
+            self._refused[api] = said
+            raise self._no_api(None)
+        raise self._provider.failure(status, response.headers, data, sent)
+
+    def _api_for(self, request: Request, settings: dict[str, Any]) -> str:
+        chat_works = _CHAT not in self._refused
+        if chat_works and not self._prefers_responses:
+            return _CHAT
+        obstacle = beyond_responses(request, settings)
+        if obstacle is None and _RESPONSES not in self._refused:
+            return _RESPONSES
+        if chat_works and not any(_came_from_responses(item) for item in request.messages):
+            return _CHAT
+        raise self._no_api(obstacle)
+
+    def _no_api(self, obstacle: str | None) -> NoflukeError:
+        said = "; ".join(f"at {api}, {self._refused[api]}" for api in _WRONG_API if api in self._refused)
+        if obstacle is None:
+            return NoflukeError(f"neither API takes the request: {said}", self._provider.if_not_found)
+        problem = f"{self._name} needs the Responses API here, which does not take {obstacle}"
+        return NoflukeError(f"{problem}; {said}" if said else problem, "remove that, or use another model")
+
+    def _body(self, api: str, request: Request, settings: dict[str, Any]) -> dict[str, Any]:
+        schema = None
+        if request.schema is not None:
+            is_strict = fits_strict_mode(request.schema, at_openai=self._at_openai)
+            schema = {"name": "output", "schema": request.schema, "strict": is_strict}
+        if api == _CHAT:
+            return completion_request(request, schema, settings, self._refused)
+        try:
+            return response_request(request, schema, settings, with_reasoning="include" not in self._refused)
+        except BadTranscript as error:
+            raise AgentError(f"cannot send the case's messages: {error}") from None
+
+    def _reply(self, api: str, data: Any) -> Reply:
+        read, kind = (read_completion, "a chat completion") if api == _CHAT else (read_response, "a response")
+        try:
+            reply = read(data, self._name)
+        except (LookupError, TypeError, AttributeError, BadTranscript):
+            failure = self._provider.failure(400, {}, data) if isinstance(data, dict) else None
+            if isinstance(failure, NoflukeError):  # Some report even a bad key with a 200.
+                raise failure from None
+            raise Ungraded(f"{self.host} did not answer with {kind}: {quoted(data)}") from None
+        if reply.ending is Ending.OUTAGE:
+            cause = message_of(data["choices"][0].get("error")) if api == _CHAT else ""
+            raise TryAgain(f"{self.host} broke off its reply: {cause or reply.finish_reason}")
+        return reply
+
+
+def _is_error(data: Any) -> bool:
+    if not isinstance(data, dict) or data.get("choices"):
+        return False
+    return bool(data.get("error")) or data.get("object") == "error"
+
+
+def _came_from_responses(item: Message | Reply) -> bool:
+    return isinstance(item, Reply) and isinstance(item.native, list)
+
+
+def _refused_in(complaint: ErrorBody, api: str, request: Request) -> Iterator[str]:
+    """Yield the API or the fields that a server has turned down, among those that were our own choice."""
+    if api == _RESPONSES and (
+        complaint.says("encrypted content is not supp") or complaint.objects_to("include")
+    ):
+        yield "include"
+    elif complaint.says(_WRONG_API[api]) or complaint.has_code("unsupported_api_for_model"):
+        yield api
+    elif api == _CHAT:
+        yield from filter(complaint.objects_to, reasoning_fields(request))

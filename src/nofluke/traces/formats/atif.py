@@ -1,0 +1,95 @@
+"""A trajectory in the Agent Trajectory Interchange Format (ATIF), as Harbor writes it, to a Trace."""
+
+from typing import Any
+
+from nofluke.core.data import quoted, text_of
+from nofluke.core.trace import Trace
+from nofluke.traces.calls import BadTranscript, object_at, objects_at, read_call
+from nofluke.traces.formats.chat import plain_result
+from nofluke.traces.metrics import CallUsage, Pricer, metric_or_none, read_usage
+from nofluke.traces.openai_chat import text_of_message
+from nofluke.traces.transcript import ToolResult, Transcript
+
+_ROLES = {"system": "system", "user": "user", "agent": "assistant"}
+_TOTALS = {
+    "input_tokens": "total_prompt_tokens",
+    "output_tokens": "total_completion_tokens",
+    "cache_read_tokens": "total_cached_tokens",
+    "cost": "total_cost_usd",
+}
+
+
+def is_trajectory(document: Any) -> bool:
+    if not isinstance(document, dict) or "messages" in document:
+        return False
+    return text_of(document.get("schema_version")).startswith("ATIF") or {"agent", "steps"} <= document.keys()
+
+
+def read_trajectory(trajectory: dict[str, Any], price: Pricer | None) -> Trace:
+    """A subagent's tool calls are part of the trace. Its messages and steps are not."""
+    if not (version := text_of(trajectory.get("schema_version") or "ATIF-v1.")).startswith("ATIF-v1."):
+        raise BadTranscript(f"this is {quoted(version, 40)}, and only ATIF-v1 is known")
+    if rest := trajectory.get("continued_trajectory_ref"):
+        raise BadTranscript(
+            f"this ATIF trajectory goes on in {quoted(rest, 60)}, so it lacks the final answer"
+        )
+    if not (steps := objects_at(trajectory, "steps")):
+        raise BadTranscript("this ATIF trajectory has no steps")
+    subagents = {
+        text_of(one.get("trajectory_id") or f"#{number}"): read_trajectory(one, price)
+        for number, one in enumerate(objects_at(trajectory, "subagent_trajectories"))
+    }
+    transcript, model = Transcript(), object_at(trajectory, "agent").get("model_name")
+    embedded, model_calls, has_all_calls = set(subagents), 0, True
+    call_ids: set[str | None] = set()
+    for step in steps:
+        if (role := _ROLES.get(text_of(step.get("source")))) is None:
+            raise BadTranscript(f"a step's `source` should be system, user or agent: {quoted(step, 60)}")
+        count = metric_or_none("steps", step.get("llm_call_count"), 1)
+        if role == "assistant" and count and not step.get("is_copied_context"):
+            transcript.step(_spend(object_at(step, "metrics"), step.get("model_name") or model))
+            model_calls += count
+        transcript.say(role, text_of_message({"content": step.get("message")}))
+        results = objects_at(object_at(step, "observation"), "results")
+        _add_calls(transcript, step, results, call_ids)
+        for reference in (one for result in results for one in objects_at(result, "subagent_trajectory_ref")):
+            has_all_calls &= (id := text_of(reference.get("trajectory_id"))) in embedded
+            has_all_calls &= _add_subagent(transcript, subagents.pop(id, None))
+    for subagent in subagents.values():
+        has_all_calls &= _add_subagent(transcript, subagent)
+    trace = transcript.finished(price)
+    trace.steps, trace.tool_calls = model_calls, trace.tool_calls if has_all_calls else None
+    for ours, theirs in _TOTALS.items():
+        if (total := metric_or_none(ours, object_at(trajectory, "final_metrics").get(theirs))) is not None:
+            setattr(trace, ours, total)
+    return trace
+
+
+def _add_calls(
+    transcript: Transcript, step: dict[str, Any], results: list[dict[str, Any]], seen: set[str | None]
+) -> None:
+    calls = [
+        read_call({**call, "name": call.get("function_name"), "id": call.get("tool_call_id")})
+        for call in objects_at(step, "tool_calls")
+    ]
+    by_id = {text_of(result["source_call_id"]): result for result in results if result.get("source_call_id")}
+    in_order = not by_id and len(results) == len(calls)
+    for index, call in enumerate(calls):
+        if result := results[index] if in_order else by_id.get(call.id or ""):
+            ToolResult(call.id, plain_result(result.get("content"))).give_to(call)
+        if not (step.get("is_copied_context") and call.id in seen):
+            transcript.call(call)
+            seen.add(call.id)
+
+
+def _add_subagent(transcript: Transcript, subagent: Trace | None) -> bool:
+    """Add a subagent's calls, and tell whether they are known."""
+    for call in (subagent.tool_calls or []) if subagent else []:
+        transcript.call(call)
+    return subagent is None or subagent.tool_calls is not None
+
+
+def _spend(metrics: dict[str, Any], model: Any) -> CallUsage:
+    spend = read_usage(metrics, model)
+    spend.cost = metric_or_none("cost", metrics.get("cost_usd"))
+    return spend

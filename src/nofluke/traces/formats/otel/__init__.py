@@ -1,0 +1,1 @@
+"""Reading OpenTelemetry spans, whether they come from an exported file or from a running agent."""
