@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import typer.main
 
-from nofluke.checks.base import OutputAssertion
+from nofluke.checks.base import OutputCheck
 from nofluke.checks.parse import CLASSES
 from nofluke.cli.command import whole_app
 from nofluke.core.config import field_names
@@ -142,7 +142,7 @@ def commands_page() -> Iterator[str]:
 
 
 def check_table(checks: dict[str, type]) -> str:
-    common = field_names(OutputAssertion)
+    common = field_names(OutputCheck)
     rows = []
     for key, check in checks.items():
         fields = [field_with_default(one) for one in dataclasses.fields(check) if one.name not in common]
@@ -159,7 +159,7 @@ def field_with_default(field: dataclasses.Field) -> str:
 
 def checks_page() -> Iterator[str]:
     checks = {key: check for key, check in sorted(CLASSES.items()) if not check.negated}
-    of_output = {key: check for key, check in checks.items() if issubclass(check, OutputAssertion)}
+    of_output = {key: check for key, check in checks.items() if issubclass(check, OutputCheck)}
     yield CHECKS_INTRODUCTION
     yield "## Checks of the output\n"
     yield "These also take `at`, `extract`, `of` and `in_file` to choose what they read, and `ignore_case`.\n"

@@ -5,7 +5,7 @@ from nofluke.checks.budget import MaxCost, MaxSeconds, MaxSteps, MaxTokens
 from nofluke.checks.code import CheckContext, Python
 from nofluke.checks.folder import Command, FileExists
 from nofluke.checks.human import Human
-from nofluke.checks.judge import Judge
+from nofluke.checks.judge.check import Judge
 from nofluke.checks.logic import AllOf, AnyOf
 from nofluke.checks.number import Number
 from nofluke.checks.similarity import Similar

@@ -7,16 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar
 
-from nofluke.checks import patterns
 from nofluke.checks.embedded import Unclear, find_in_output
 from nofluke.checks.typography import plain
-from nofluke.core import limits
+from nofluke.core import limits, regexes
 from nofluke.core.config import Name
 from nofluke.core.data import quoted, text_of
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
 from nofluke.core.paths import compile_path, may_match_several
-from nofluke.core.protocols import Check, Needs, TrialContext
+from nofluke.core.protocols import Grader, Needs, TrialContext
 from nofluke.core.references import leaves
 from nofluke.core.score import Score
 from nofluke.files.folders import inner_path
@@ -29,7 +28,7 @@ class Missing(Exception):
 
 
 @dataclass(kw_only=True)
-class Assertion(Check):
+class Check(Grader):
     """A check that a statement holds, or with `not_`, that it does not."""
 
     negated: ClassVar[bool] = False
@@ -49,7 +48,7 @@ class Assertion(Check):
     @abstractmethod
     async def test(self, context: TrialContext) -> AssertionResult: ...
 
-    async def grade(self, context: TrialContext) -> Score:
+    async def evaluate(self, context: TrialContext) -> Score:
         try:
             score = await self.score(context)
         except Missing as missing:
@@ -65,7 +64,7 @@ class Assertion(Check):
         return Score(passed=passed, value=float(passed), reason=reason)
 
 
-C = TypeVar("C", bound=Assertion)
+C = TypeVar("C", bound=Check)
 
 
 def negated(cls: type[C]) -> type[C]:
@@ -92,7 +91,7 @@ class Subject:
 
 
 @dataclass(kw_only=True)
-class OutputAssertion(Assertion):
+class OutputCheck(Check):
     """A claim about the output, or about what `of`, `in_file`, `at` and `extract` pick."""
 
     at: Name | None = None
@@ -109,7 +108,7 @@ class OutputAssertion(Assertion):
         if self.at is not None:
             compile_path(self.at)
         if self.extract is not None:
-            patterns.compiled(self.extract, self.ignore_case)
+            regexes.compiled(self.extract, self.ignore_case)
         if self.of == "state" and not workspace.saves_state:
             raise NoflukeError(
                 "this check has `of: state`, but no state is saved", 'add `state: "file.py:fn"` to the suite'
@@ -139,14 +138,14 @@ class OutputAssertion(Assertion):
 
     async def _extracted(self, subject: Subject, pattern: str) -> Subject:
         whole, *inner = subject.texts()
-        compiled, texts = patterns.compiled(pattern, self.ignore_case), [*reversed(inner), whole]
-        match = await patterns.last_match(compiled, texts)
-        text = patterns.extracted(match) if match else None
+        compiled, texts = regexes.compiled(pattern, self.ignore_case), [*reversed(inner), whole]
+        match = await regexes.last_match(compiled, texts)
+        text = regexes.extracted(match) if match else None
         # Typography may have hidden the last match. If it did not, the text is kept as it was written.
         if (as_read := list(map(plain, texts))) != texts:
-            match = await patterns.last_match(compiled, as_read)
-            if match and (text is None or plain(text) != patterns.extracted(match)):
-                text = patterns.extracted(match)
+            match = await regexes.last_match(compiled, as_read)
+            if match and (text is None or plain(text) != regexes.extracted(match)):
+                text = regexes.extracted(match)
         if text is None:
             raise Missing(f"nothing in {subject.label} matches /{pattern}/: it is {quoted(subject.value)}")
         return Subject(f"the text extracted from {subject.label}", text)

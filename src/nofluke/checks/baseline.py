@@ -4,26 +4,25 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from nofluke.checks import patterns
 from nofluke.checks.embedded import Unclear, find_in_output
-from nofluke.core import limits
+from nofluke.core import limits, regexes
 from nofluke.core.data import text_of
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.parts import Template
-from nofluke.core.protocols import Check, TrialContext
+from nofluke.core.protocols import Grader, TrialContext
 from nofluke.core.references import Reference
 from nofluke.core.score import Score
 from nofluke.core.secrets import MARK, redact_configured, redact_data
 
 
 @dataclass(kw_only=True)
-class BestMatch(Check):
+class BestMatch(Grader):
     key = main = "$baseline"
-    template: Template[Check]
+    template: Template[Grader]
     outputs: list[Any] = field(default_factory=list)
     duels: bool = False  # It is a pairwise judge.
 
-    async def grade(self, context: TrialContext) -> Score:
+    async def evaluate(self, context: TrialContext) -> Score:
         if not self.outputs:
             return Score(passed=True, value=1.0, reason="skipped: there is no output to compare with")
         if MARK not in str(self.outputs):
@@ -52,14 +51,14 @@ class BestMatch(Check):
     async def _best(self, context: TrialContext) -> Score:
         if self.duels:  # The best match would be the weakest rival, so the trials take them in turn.
             turn = context.trial.index % len(self.outputs)
-            score = await self._bound(self.outputs[turn], context).grade(context)
+            score = await self._bound(self.outputs[turn], context).evaluate(context)
             for record in context.judgements:
                 record["saved_output"] = turn
             return score
         negated, scores = getattr(self.template.cls, "negated", False), []
         for saved in self.outputs:
             check = self._bound(saved, context)
-            scores.append(await check.grade(context))
+            scores.append(await check.evaluate(context))
             if (
                 check.questions() and scores[-1].passed != negated
             ):  # Settled, and each further one is paid for.
@@ -67,7 +66,7 @@ class BestMatch(Check):
         # Negated, it must match none of them.
         return (min if negated else max)(scores, key=lambda score: (score.passed, score.value))
 
-    def _bound(self, saved: Any, context: TrialContext) -> Check:
+    def _bound(self, saved: Any, context: TrialContext) -> Grader:
         try:
             return self.template.bind(context.workspace, context.case, context.trial, saved)
         except NoflukeError as error:
@@ -94,10 +93,10 @@ def narrowing_baseline(fields: dict[str, Any]) -> dict[str, Any]:
         except Unclear:
             found = []
         if found and extract is not None:
-            pattern = patterns.compiled(str(extract), bool(fields.get("ignore_case")))
+            pattern = regexes.compiled(str(extract), bool(fields.get("ignore_case")))
             with suppress(TimeoutError):
                 last = list(pattern.finditer(text_of(found[-1]), timeout=limits.REGEX_SECONDS))[-1:]
-                found = [patterns.extracted(match) for match in last]
+                found = [regexes.extracted(match) for match in last]
         if not found:
             raise NoflukeError("the saved output lacks what the check picks", "run `nofluke accept --all`")
         return found[0] if len(found) == 1 else found

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from nofluke.checks.base import Assertion, AssertionResult
+from nofluke.checks.base import AssertionResult, Check
 from nofluke.core.config import Amount
 from nofluke.core.errors import Ungraded
 from nofluke.core.protocols import TrialContext
 
 
 @dataclass
-class Budget(Assertion):
+class Budget(Check):
     main = "limit"
     figure: ClassVar[str]  # Of the trace.
     unit: ClassVar[str]

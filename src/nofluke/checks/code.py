@@ -7,7 +7,7 @@ from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from nofluke.checks.base import AssertionResult, OutputAssertion
+from nofluke.checks.base import AssertionResult, OutputCheck
 from nofluke.core.case import Case
 from nofluke.core.config import Share, given
 from nofluke.core.data import clip, quoted, to_data
@@ -33,7 +33,7 @@ class CheckContext:
 
 
 @dataclass
-class Python(OutputAssertion):
+class Python(OutputCheck):
     """Calls a function, sync or async, with a CheckContext.
 
     It returns a bool, a number in 0..1 (which passes from `min` up) or a Score, or raises AssertionError.

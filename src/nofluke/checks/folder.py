@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from nofluke.checks.base import Assertion, AssertionResult, Missing
+from nofluke.checks.base import AssertionResult, Check, Missing
 from nofluke.core.case import input_of
 from nofluke.core.config import NUMERIC, Name, given
 from nofluke.core.data import UNSET, clip, to_data
@@ -23,7 +23,7 @@ from nofluke.files.processes import Exited, require_program, run_command
 
 
 @dataclass
-class FileExists(Assertion):
+class FileExists(Check):
     """Passes if the trial's folder has this file or folder. `*` and `**` match as in a shell."""
 
     key = "file_exists"
@@ -51,7 +51,7 @@ class FileExists(Assertion):
 
 
 @dataclass
-class Command(Assertion):
+class Command(Check):
     """Passes if this command exits with 0 in the trial's folder. It gets the case and trace as JSON on stdin.
 
     `files` are copied in first, after the agent has ended, over whatever it left in their place.

@@ -3,8 +3,8 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from nofluke.checks.base import AssertionResult, OutputAssertion
-from nofluke.checks.judgement import keep_question, new_record
+from nofluke.checks.base import AssertionResult, OutputCheck
+from nofluke.checks.judge.judgement import keep_question, new_record
 from nofluke.core.config import Name
 from nofluke.core.errors import Ungraded
 from nofluke.core.parts import fingerprint
@@ -13,7 +13,7 @@ from nofluke.core.questions import Question
 
 
 @dataclass
-class Human(OutputAssertion):
+class Human(OutputCheck):
     """Ungraded until a person answers the question with `nofluke label`. Yes is a pass."""
 
     key = "human"

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from nofluke.checks.base import Assertion, AssertionResult, Missing
+from nofluke.checks.base import AssertionResult, Check, Missing
 from nofluke.core.case import Case
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
@@ -16,7 +16,7 @@ from nofluke.core.questions import Question
 
 
 @dataclass
-class Group(Assertion):
+class Group(Check):
     main = "checks"
     settled_by: ClassVar[bool]  # One inner result of this kind decides the whole.
     checks: Annotated[list[Any], Field(min_length=1)]

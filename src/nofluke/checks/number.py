@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
 from typing import Any
 
-from nofluke.checks.base import AssertionResult, Missing, OutputAssertion
+from nofluke.checks.base import AssertionResult, Missing, OutputCheck
 from nofluke.checks.numerals import ARITHMETIC, last_number
 from nofluke.core.data import UNSET, clip, quoted, text_of
 from nofluke.core.errors import NoflukeError
@@ -14,7 +14,7 @@ from nofluke.core.protocols import TrialContext
 
 
 @dataclass
-class Number(OutputAssertion):
+class Number(OutputCheck):
     """Passes if the number is `equals`, give or take `tolerance`, and within `min` and `max`.
 
     `relative_tolerance` is a share of `equals`. In prose, the last number counts, and the check fails

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from nofluke import checks
-from nofluke.checks.base import Assertion, OutputAssertion
+from nofluke.checks.base import Check, OutputCheck
 from nofluke.checks.baseline import narrowing_baseline
 from nofluke.checks.logic import Group
 from nofluke.core.config import field_names, given, refuse_unknown_keys
@@ -12,17 +12,17 @@ from nofluke.core.data import quoted, to_data
 from nofluke.core.errors import NoflukeError, placed, suggest
 from nofluke.core.located import Located, like, place_of, rekeyed
 from nofluke.core.parts import Template
-from nofluke.core.protocols import Check
+from nofluke.core.protocols import Grader
 from nofluke.core.references import Reference, with_references
 
-CLASSES: dict[str, type[Assertion]] = {
-    cls.key: cls for cls in (getattr(checks, name) for name in checks.__all__) if issubclass(cls, Assertion)
+CLASSES: dict[str, type[Check]] = {
+    cls.key: cls for cls in (getattr(checks, name) for name in checks.__all__) if issubclass(cls, Check)
 }
-_MODIFIERS = field_names(OutputAssertion)
+_MODIFIERS = field_names(OutputCheck)
 _LITERAL = ("name", "at", "extract")  # `$.items` is a path here, not a reference.
 
 
-def parse_check(written: Any, place: str | None, inherited: Mapping[str, Any] = {}) -> Template[Check]:
+def parse_check(written: Any, place: str | None, inherited: Mapping[str, Any] = {}) -> Template[Grader]:
     place = place_of(written) or place
     with placed(place):
         cls, fields = _class_and_fields(written)
@@ -49,7 +49,7 @@ def parse_check(written: Any, place: str | None, inherited: Mapping[str, Any] = 
         return Template(cls, fields, place)
 
 
-def written_form(template: Template[Check]) -> dict[str, Any]:
+def written_form(template: Template[Grader]) -> dict[str, Any]:
     """JSON data that `parse_check` reads as the same check, unless it holds a function."""
 
     def plain(value: Any) -> Any:
@@ -68,10 +68,10 @@ def written_form(template: Template[Check]) -> dict[str, Any]:
     return {cls.key: data} if getattr(cls, "spreads", False) else {cls.key: data.pop(cls.main), **data}
 
 
-def _class_and_fields(written: Any) -> tuple[type[Assertion], dict[str, Any]]:
-    if isinstance(written, Assertion):
+def _class_and_fields(written: Any) -> tuple[type[Check], dict[str, Any]]:
+    if isinstance(written, Check):
         return type(written), given(written)
-    if isinstance(written, type) and issubclass(written, Assertion):
+    if isinstance(written, type) and issubclass(written, Check):
         raise NoflukeError(f"{written.__name__} is a class, not a check", f"write {written.__name__}(...)")
     if callable(written):
         return checks.Python, {"function": written}
@@ -99,13 +99,13 @@ def _class_and_fields(written: Any) -> tuple[type[Assertion], dict[str, Any]]:
     return cls, fields
 
 
-def _with_plugins() -> dict[str, type[Assertion]]:
+def _with_plugins() -> dict[str, type[Check]]:
     from nofluke.checks.plugin import plugin_checks
 
     return plugin_checks() | CLASSES
 
 
-def _key_of(written: dict[str, Any], classes: dict[str, type[Assertion]]) -> str:
+def _key_of(written: dict[str, Any], classes: dict[str, type[Check]]) -> str:
     keys = [key for key in written if key in classes]
     if len(keys) > 1:
         problem = f"one check has both `{keys[0]}` and `{keys[1]}`"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from nofluke.checks.base import Assertion, negated
+from nofluke.checks.base import Check, negated
 from nofluke.checks.code import Python
 from nofluke.core.config import given
 from nofluke.core.parts import Workspace
@@ -29,8 +29,8 @@ class _PluginCheck(Python):
 
 
 @cache
-def plugin_checks() -> dict[str, type[Assertion]]:
-    classes: list[type[Assertion]] = [
+def plugin_checks() -> dict[str, type[Check]]:
+    classes: list[type[Check]] = [
         type("PluginCheck", (_PluginCheck,), {"key": name}) for name in plugins("checks")
     ]
     return {cls.key: cls for plain in classes for cls in (plain, negated(plain))}

@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 from unicodedata import normalize
 
-from nofluke.checks import patterns
-from nofluke.checks.base import AssertionResult, OutputAssertion
+from nofluke.checks.base import AssertionResult, OutputCheck
+from nofluke.core import regexes
 from nofluke.core.config import Name, Share
 from nofluke.core.data import json_in, quoted, text_of
 from nofluke.core.errors import NoflukeError
@@ -22,7 +22,7 @@ _TOKEN = rf"(?V1)([[{_UNSPACED}]&&[\p{{L}}\p{{M}}]]+)|({_WORD})"
 
 
 @dataclass
-class Similar(OutputAssertion):
+class Similar(OutputCheck):
     """Passes if the text is at least `min` like `to`, by shared keywords or by embeddings."""
 
     key = "similar"
@@ -84,7 +84,7 @@ class Similar(OutputAssertion):
 def keywords(text: str) -> set[str]:
     """Words, numbers and emoji. A script that has no spaces gives its pairs of characters."""
     found: set[str] = set()
-    for run, word in patterns.compiled(_TOKEN).findall(normalize("NFKC", text).casefold()):
+    for run, word in regexes.compiled(_TOKEN).findall(normalize("NFKC", text).casefold()):
         found.update([word] if word else (run[start : start + 2] for start in range(max(1, len(run) - 1))))
     return found
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
-from nofluke.checks import patterns
-from nofluke.checks.base import AssertionResult, Missing, OutputAssertion, Subject
+from nofluke.checks.base import AssertionResult, Missing, OutputCheck, Subject
 from nofluke.checks.embedded import Unclear, json_among_words, the_only
 from nofluke.checks.equality import difference
 from nofluke.checks.text import FROM_CELL, expected_data
+from nofluke.core import regexes
 from nofluke.core.config import given
 from nofluke.core.data import UNSET, clip, json_in, quoted, structured
 from nofluke.core.errors import NoflukeError, Ungraded
@@ -18,7 +18,7 @@ from nofluke.core.protocols import TrialContext
 
 
 @dataclass
-class IsJson(OutputAssertion):
+class IsJson(OutputCheck):
     """Passes if the value is JSON: data, or text that parses, bare or as one code block with no prose."""
 
     key = "is_json"
@@ -36,7 +36,7 @@ class IsJson(OutputAssertion):
 
 
 @dataclass
-class Matches(OutputAssertion):
+class Matches(OutputCheck):
     """Passes if the value includes these fields, at any depth. Lists must have the same length and order."""
 
     key = "matches"
@@ -73,7 +73,7 @@ class Matches(OutputAssertion):
 
 
 @dataclass
-class Schema(OutputAssertion):
+class Schema(OutputCheck):
     """Passes if the value fits a JSON Schema, given inline or as a JSON or YAML file."""
 
     key = "schema"
@@ -81,7 +81,7 @@ class Schema(OutputAssertion):
     schema: Any
 
     def prepare(self, workspace: Workspace) -> None:
-        from nofluke.checks.schemas import Validator
+        from nofluke.files.json_schema import Validator
 
         super().prepare(workspace)
         source = structured(self.schema)
@@ -95,7 +95,7 @@ class Schema(OutputAssertion):
     async def test(self, context: TrialContext) -> AssertionResult:
         subject = await self.subject(context)
         value = self._instance(subject)
-        error = await patterns.time_limited(partial(self._validator.worst_error, value), context.timeout)
+        error = await regexes.time_limited(partial(self._validator.worst_error, value), context.timeout)
         if error is None and self._validator.unchecked:
             raise Ungraded(self._validator.unchecked[0])
         if error is None:

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, WrapValidator
 
-from nofluke.checks import patterns
-from nofluke.checks.base import AssertionResult, OutputAssertion, Subject
+from nofluke.checks.base import AssertionResult, OutputCheck, Subject
 from nofluke.checks.equality import difference, folded
 from nofluke.checks.typography import is_about_typography, plain, plain_pattern
+from nofluke.core import regexes
 from nofluke.core.cells import ListCell, cell_data, texts_in
 from nofluke.core.config import LISTED, Count
 from nofluke.core.data import count, quoted, text_of, to_data
@@ -38,7 +38,7 @@ def expected_data(value: Any) -> Any:
 
 
 @dataclass
-class Equals(OutputAssertion):
+class Equals(OutputCheck):
     """Passes if the value is this one. Outer white space and Unicode normal form do not count."""
 
     key = "equals"
@@ -62,7 +62,7 @@ class Equals(OutputAssertion):
 
 
 @dataclass
-class OneOf(OutputAssertion):
+class OneOf(OutputCheck):
     """Passes if the value equals one of these."""
 
     key = "one_of"
@@ -88,7 +88,7 @@ class OneOf(OutputAssertion):
 
 
 @dataclass
-class Contains(OutputAssertion):
+class Contains(OutputCheck):
     """Passes if this text, or every text of a list, is found. Negated, none may be found."""
 
     key = "contains"
@@ -141,7 +141,7 @@ class ContainsAny(Contains):
 
 
 @dataclass
-class Regex(OutputAssertion):
+class Regex(OutputCheck):
     """Passes if the pattern matches somewhere."""
 
     key = "regex"
@@ -151,8 +151,8 @@ class Regex(OutputAssertion):
     def prepare(self, workspace: Workspace) -> None:
         super().prepare(workspace)
         written = folded(self.pattern, False)
-        self._pattern = patterns.compiled(written, self.ignore_case)
-        self._plain = patterns.compiled(plain_pattern(written), self.ignore_case)
+        self._pattern = regexes.compiled(written, self.ignore_case)
+        self._plain = regexes.compiled(plain_pattern(written), self.ignore_case)
         self._is_literal = is_about_typography(self._plain.pattern)
 
     async def test(self, context: TrialContext) -> AssertionResult:
@@ -165,14 +165,14 @@ class Regex(OutputAssertion):
             searches = searches[:1] if self._is_literal else searches[1:]
         match = None
         for pattern, texts in searches:
-            match = match or await patterns.first_match(pattern, texts)
+            match = match or await regexes.first_match(pattern, texts)
         if match:
             return True, f"{subject.label} has {quoted(match[0])}, matching /{self.pattern}/"
         return False, f"{subject.label} does not match /{self.pattern}/: it is {quoted(subject.value)}"
 
 
 @dataclass
-class MinLength(OutputAssertion):
+class MinLength(OutputCheck):
     """Passes if text has at least this many characters, or a list this many items."""
 
     key = "min_length"
@@ -189,7 +189,7 @@ class MinLength(OutputAssertion):
 
 
 @dataclass
-class MaxLength(OutputAssertion):
+class MaxLength(OutputCheck):
     """Passes if text has at most this many characters, or a list this many items."""
 
     key = "max_length"

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from nofluke.checks.base import Assertion, AssertionResult, Missing
+from nofluke.checks.base import AssertionResult, Check, Missing
 from nofluke.checks.equality import difference
 from nofluke.checks.text import FROM_CELL, expected_data
 from nofluke.core.cells import cell_data, texts_in
@@ -67,7 +67,7 @@ class Times(Config):
 
 
 @dataclass(kw_only=True)
-class ToolAssertion(Assertion):
+class ToolCheck(Check):
     ignore_case: bool = False  # In arguments.
 
     def made(self, context: TrialContext, wanted: Iterable[ExpectedCall] = ()) -> list[ToolCall]:
@@ -125,7 +125,7 @@ def _listing(calls: list[ToolCall]) -> str:
 
 
 @dataclass
-class Called(ToolAssertion):
+class Called(ToolCheck):
     """Passes if the tool was called, with at least these `args`, and `times` times if given.
 
     With a list, every tool must have been called; negated, none of them.
@@ -169,7 +169,7 @@ class Called(ToolAssertion):
 
 
 @dataclass
-class CalledInOrder(ToolAssertion):
+class CalledInOrder(ToolCheck):
     """Passes if these calls were made in this order. Others may come between them."""
 
     key = "called_in_order"
@@ -189,7 +189,7 @@ class CalledInOrder(ToolAssertion):
 
 
 @dataclass
-class CalledBefore(ToolAssertion):
+class CalledBefore(ToolCheck):
     """Passes if every call of `then` has an earlier call of `first`, so also if `then` is never called."""
 
     key = "called_before"
@@ -212,7 +212,7 @@ class CalledBefore(ToolAssertion):
 
 
 @dataclass
-class Calls(ToolAssertion):
+class Calls(ToolCheck):
     """Passes if the calls are the expected ones, with equal arguments where those are given.
 
     `match` is `exact` (the same order), `unordered`, or `includes` (other calls are fine).
@@ -279,7 +279,7 @@ def pair_up(fits: list[list[int]]) -> dict[int, int]:
 
 
 @dataclass
-class NoToolErrors(ToolAssertion):
+class NoToolErrors(ToolCheck):
     """Passes if no tool call failed or had unreadable arguments."""
 
     key = "no_tool_errors"

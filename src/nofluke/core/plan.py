@@ -8,7 +8,7 @@ from typing import Any, Literal
 from nofluke.core.case import Case
 from nofluke.core.conditions import Condition
 from nofluke.core.parts import Template, Workspace
-from nofluke.core.protocols import Agent, Check, Needs
+from nofluke.core.protocols import Agent, Grader, Needs
 from nofluke.core.questions import Question
 from nofluke.core.suite import Suite
 
@@ -29,7 +29,7 @@ class PlannedCheck:
     name: str
     weight: float
     fingerprint: str
-    check: Check | Template[Check]  # A template if it differs from trial to trial.
+    check: Grader | Template[Grader]  # A template if it differs from trial to trial.
     needs: Needs
     against_baseline: bool = False
     skipped: bool = False  # It is against a baseline or a variant that has no output for this case.

@@ -83,12 +83,12 @@ class Needs(Flag):
 
 
 @dataclass(kw_only=True)
-class Check(Part, ABC):
+class Grader(Part, ABC):
     name: Name | None = None
     weight: Amount = 1
 
     @abstractmethod
-    async def grade(self, context: TrialContext) -> Score:
+    async def evaluate(self, context: TrialContext) -> Score:
         """A score with `passed`, `value` and `reason` all set. Raise Ungraded if there is no telling."""
 
     def default_name(self) -> str:

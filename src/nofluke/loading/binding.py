@@ -10,7 +10,7 @@ from nofluke.core.data import quoted
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.parts import P, Template, Workspace, content_fingerprint, fingerprint
 from nofluke.core.plan import PlannedCheck
-from nofluke.core.protocols import Agent, Check, Needs
+from nofluke.core.protocols import Agent, Grader, Needs
 from nofluke.core.references import STAND_IN, VALIDATION_TRIAL
 
 
@@ -20,7 +20,7 @@ def names_the_folder(template: Template[P]) -> bool:
     )
 
 
-def _needs(template: Template[Check], samples: list[Check]) -> Needs:
+def _needs(template: Template[Grader], samples: list[Grader]) -> Needs:
     # With no sample to ask, a folder is the safe guess.
     needs = samples[0].needs() if samples else Needs.FOLDER if template.roots != {"meta"} else Needs.NOTHING
     if any(reference.needs_fixture for reference in template.references):
@@ -38,14 +38,14 @@ class Binder:
     expects_outputs: bool = True  # False if checks against `$baseline` are to be measured afterwards.
     _constant: dict[int, Any] = field(default_factory=dict)  # What is the same for every case, by template.
 
-    def check(self, template: Template[Check], variations: list[Case]) -> PlannedCheck:
+    def check(self, template: Template[Grader], variations: list[Case]) -> PlannedCheck:
         planned = self._check(template, variations)
-        for case in variations if planned.questions and isinstance(planned.check, Check) else ():
+        for case in variations if planned.questions and isinstance(planned.check, Grader) else ():
             with placed(template.place):
                 planned.check.admit(case)  # type: ignore[union-attr]
         return planned
 
-    def _check(self, template: Template[Check], variations: list[Case]) -> PlannedCheck:
+    def _check(self, template: Template[Grader], variations: list[Case]) -> PlannedCheck:
         if id(template) in self._constant:
             return self._constant[id(template)][1]  # type: ignore[no-any-return]
         per_trial = self._is_per_trial(template, variations)
@@ -76,7 +76,7 @@ class Binder:
         return planned
 
     def _without_reference(
-        self, planned: PlannedCheck, template: Template[Check], reference_variant: str
+        self, planned: PlannedCheck, template: Template[Grader], reference_variant: str
     ) -> PlannedCheck:
         if self.reference_variant is not None:
             problem = f"`pairwise` is against the variant {reference_variant!r}, but {self.reference_variant!r} is the first"
@@ -88,7 +88,7 @@ class Binder:
         return replace(planned, weight=0.0, check=BestMatch(template=template), skipped=True)
 
     def check_against_baseline(
-        self, template: Template[Check], case: Case, outputs: list[Any]
+        self, template: Template[Grader], case: Case, outputs: list[Any]
     ) -> PlannedCheck:
         usable, sample, unfit = [], None, None
         for saved in outputs:

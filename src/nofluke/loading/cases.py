@@ -16,7 +16,7 @@ from nofluke.core.data import UNSET, digest, quoted, text_of, to_data
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.located import place_of
 from nofluke.core.parts import Template, Workspace
-from nofluke.core.protocols import Check
+from nofluke.core.protocols import Grader
 from nofluke.core.secrets import redact_configured
 from nofluke.loading.case_files import CaseFile, read_cases
 from nofluke.loading.suites import LoadedSuite
@@ -26,7 +26,7 @@ from nofluke.loading.suites import LoadedSuite
 class LoadedCase:
     id: str
     case: Case
-    checks: list[Template[Check]]  # The suite's, then its own.
+    checks: list[Template[Grader]]  # The suite's, then its own.
     place: str | None
 
 
@@ -66,7 +66,7 @@ def load_cases(loaded: LoadedSuite, workspace: Workspace, recording: Recording |
 
 def _entries(
     loaded: LoadedSuite, workspace: Workspace, recording: Recording | None
-) -> Iterator[tuple[Any, list[Template[Check]], str | None]]:
+) -> Iterator[tuple[Any, list[Template[Grader]], str | None]]:
     if recording and not loaded.suite.cases:
         for case_id, recorded in recording.cases.items():
             if recorded.disagrees_at:

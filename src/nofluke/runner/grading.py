@@ -48,7 +48,7 @@ async def _grade_one(planned: PlannedCheck, context: TrialContext) -> CheckResul
                 check = check.bind(context.workspace, context.case, context.trial)
             except NoflukeError as error:  # A value that only this trial could supply is absent or unfit.
                 raise Ungraded(error.problem) from None
-        score = await check.grade(context)
+        score = await check.evaluate(context)
     except Ungraded as error:
         return CheckResult(planned.name, None, None, clip(str(error) or "the check gave no answer", 2000))
     except RecursionError:

@@ -24,7 +24,7 @@ from nofluke.core.outcome import outcome_of
 from nofluke.core.parts import Template, Workspace
 from nofluke.core.patterns import count_grades
 from nofluke.core.plan import Plan, PlannedCase, PlannedCheck
-from nofluke.core.protocols import Check, Needs, TrialContext
+from nofluke.core.protocols import Grader, Needs, TrialContext
 from nofluke.core.results import CaseRecord, Graded, StatusCounts, Tally, TrialRecord
 from nofluke.core.score import CheckResult
 from nofluke.loading.binding import Binder
@@ -38,7 +38,7 @@ from nofluke.workflows.results import judge_of
 
 GONE = Needs.FOLDER | Needs.FIXTURE  # What a check cannot have once its trial is over.
 _CHECK_SECONDS = 120
-_NO_OUTPUTS = BestMatch(template=Template(Check, {}, None))  # type: ignore[type-abstract]
+_NO_OUTPUTS = BestMatch(template=Template(Grader, {}, None))  # type: ignore[type-abstract]
 
 
 def count_by_check(figures: CaseStats, case: CaseRecord, trials: Iterable[TrialRecord]) -> None:

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nofluke import Case, Suite
-from nofluke.checks.judge_prompts import Rubric
-from nofluke.checks.judge_replies import Unreadable, read_reply
+from nofluke.checks.judge.prompts import Rubric
+from nofluke.checks.judge.replies import Unreadable, read_reply
 
 ONE = {"checklist": ["is polite"]}
 TWO = {"checklist": ["is polite", "No promise is made"]}

@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nofluke.checks.judge import Judge, rubric_of
+from nofluke.checks.judge.check import Judge, rubric_of
 from nofluke.core.case import Case, variations_of
 from nofluke.core.cells import cell_data
 from nofluke.core.data import UNSET, structured, to_data
 from nofluke.core.errors import NoflukeError, placed, suggest
 from nofluke.core.located import LocatedMap, place_of
 from nofluke.core.parts import Template, fingerprint
-from nofluke.core.protocols import Check
+from nofluke.core.protocols import Grader
 from nofluke.core.references import VALIDATION_TRIAL, leaves
 from nofluke.core.trace import Trace
 from nofluke.features.calibrate.analysis import FAIL, PASS, Example
@@ -38,7 +38,7 @@ class JudgeChecks:
         self._workspace = planner.workspace
         self._cases = {case.id: variations_of(case.case)[0] for case in planner.cases}
         self._by_case = {case.id: _named(case.checks) for case in planner.cases}
-        self.by_name: dict[str, dict[str, Template[Check]]] = {}  # Each with its distinct forms.
+        self.by_name: dict[str, dict[str, Template[Grader]]] = {}  # Each with its distinct forms.
         for named in self._by_case.values():
             for name, template in named.items():
                 self.by_name.setdefault(name, {})[fingerprint(template)] = template
@@ -76,7 +76,7 @@ class JudgeChecks:
         example = Example(name=name_of(row), human=human, judge=None, weight=weight_of(row))
         return LabelledOutput(name, case, trace, judge, example)
 
-    def _shared(self, name: str) -> Template[Check]:
+    def _shared(self, name: str) -> Template[Grader]:
         if name not in self.by_name:
             raise NoflukeError(f"the suite has no judge check {name!r}", suggest(name, self.by_name))
         if len(self.by_name[name]) > 1:
@@ -84,7 +84,7 @@ class JudgeChecks:
             raise NoflukeError(problem, "put the id of one in a `case` column")
         return next(iter(self.by_name[name].values()))
 
-    def _other(self, template: Template[Check], case: Case, row: LocatedMap) -> Any:
+    def _other(self, template: Template[Grader], case: Case, row: LocatedMap) -> Any:
         """What stands in for the baseline's or the variant's output."""
         if "other" in row:
             return cell(row, "other")
@@ -95,7 +95,7 @@ class JudgeChecks:
                 return None
         raise NoflukeError("this row has no output to compare with", "put it in a column named `other`")
 
-    def _bound(self, template: Template[Check], case: Case, other: Any) -> Judge:
+    def _bound(self, template: Template[Grader], case: Case, other: Any) -> Judge:
         """The file holds what the check looks at, not the whole output that `at` would pick it from."""
         fields = dict(template.fields)
         for key, value in template.fields.items():
@@ -110,17 +110,17 @@ class JudgeChecks:
         return judge
 
 
-def _name(template: Template[Check]) -> str:
+def _name(template: Template[Grader]) -> str:
     return str(template.fields.get("name") or template.cls.key)
 
 
-def _named(templates: list[Template[Check]]) -> dict[str, Template[Check]]:
-    def within(template: Template[Check]) -> Iterator[Template[Check]]:
+def _named(templates: list[Template[Grader]]) -> dict[str, Template[Grader]]:
+    def within(template: Template[Grader]) -> Iterator[Template[Grader]]:
         yield from [template] if issubclass(template.cls, Judge) else ()
         for inner in leaves(template.fields):
             yield from within(inner) if isinstance(inner, Template) else ()
 
-    named: dict[str, Template[Check]] = {}
+    named: dict[str, Template[Grader]] = {}
     for template in templates:
         for judge in within(template):
             taken = sum(name.partition("#")[0] == _name(template) for name in named)

@@ -75,7 +75,7 @@ async def _ask_all(outputs: list[LabelledOutput], planner: Planner) -> list[Grad
                 activity = Activity((0, index, 0), context)
                 activity.begin(0, suite.timeout)
                 try:
-                    score = await output.judge.grade(context)
+                    score = await output.judge.evaluate(context)
                     output.example.judge, output.example.reason = PASS if score.passed else FAIL, score.reason
                 except Ungraded as error:
                     output.example.reason = str(error)

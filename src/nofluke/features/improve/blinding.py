@@ -5,13 +5,13 @@ from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nofluke.checks.judge import Judge
+from nofluke.checks.judge.check import Judge
 from nofluke.core.case import Case, Message
 from nofluke.core.data import text_of
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.parts import Template
 from nofluke.core.plan import PlannedCheck
-from nofluke.core.protocols import Check, TrialContext
+from nofluke.core.protocols import Grader, TrialContext
 from nofluke.core.score import Score
 from nofluke.core.trace import ToolCall, Trace
 
@@ -27,20 +27,20 @@ def blinded(planned: PlannedCheck, marks: Collection[str], *, shows_work: bool) 
 
 
 @dataclass(kw_only=True)
-class _Blind(Check):
+class _Blind(Grader):
     key = main = "judge"
     check: Any
     marks: Collection[str]
     shows_work: bool
 
-    async def grade(self, context: TrialContext) -> Score:
+    async def evaluate(self, context: TrialContext) -> Score:
         judge, trace = self._judge(context), context.trace
         context.trace = view = self._view(trace, context)
         if self.shows_work:
             view.tool_calls = [*(view.tool_calls or []), *self._written(trace)]
             judge.tool_calls = bool(view.tool_calls)
         try:
-            return await judge.grade(context)
+            return await judge.evaluate(context)
         finally:
             context.trace = trace
 

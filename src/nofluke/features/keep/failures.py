@@ -6,7 +6,7 @@ from typing import Any
 
 from nofluke.agents.recorded import RecordedAgent
 from nofluke.checks import Judge, Python
-from nofluke.checks.base import OutputAssertion
+from nofluke.checks.base import OutputCheck
 from nofluke.core.case import Case, input_of, variations_of
 from nofluke.core.data import UNSET, text_of
 from nofluke.core.errors import NoflukeError
@@ -14,7 +14,7 @@ from nofluke.core.fingerprints import differs
 from nofluke.core.gate import Gate
 from nofluke.core.parts import Template
 from nofluke.core.plan import PlannedCase, Selection
-from nofluke.core.protocols import Check
+from nofluke.core.protocols import Grader
 from nofluke.core.results import CaseRecord, RunRecord, TrialRecord
 from nofluke.core.secrets import MARK
 from nofluke.core.trace import Trace
@@ -39,7 +39,7 @@ class Failure:
     agent: Any  # As written. None if it was a recording.
     planner: Planner
     forms: list[Case]  # The case, in the ways that it could be asked, best first.
-    checks: list[Template[Check]]
+    checks: list[Template[Grader]]
     warnings: list[str]
 
 
@@ -125,7 +125,7 @@ def _case_in(planner: Planner, record: CaseRecord, run: RunRecord) -> LoadedCase
     return loaded
 
 
-def _row_meta(trace: Trace, checks: list[Template[Check]]) -> dict[str, Any]:
+def _row_meta(trace: Trace, checks: list[Template[Grader]]) -> dict[str, Any]:
     paths = [one.path for check in checks for one in check.references if one.root == "meta"]
     used = {path[0].casefold() for path in paths if path}
     return {key: value for key, value in trace.meta.items() if key not in _NOT_META or key.casefold() in used}
@@ -133,7 +133,7 @@ def _row_meta(trace: Trace, checks: list[Template[Check]]) -> dict[str, Any]:
 
 def _portable_checks(
     loaded: LoadedCase, planned: PlannedCase, record: CaseRecord, trial: TrialRecord
-) -> tuple[list[Template[Check]], list[str]]:
+) -> tuple[list[Template[Grader]], list[str]]:
     """A check against a baseline or a variant would be skipped elsewhere, and so would always pass."""
     pairs = list(zip(loaded.checks, planned.checks, strict=True))
     relative = [check for _, check in pairs if check.skipped]
@@ -201,6 +201,6 @@ def _up_to_last_question(trace: Trace) -> list[dict[str, Any]]:
     return said[:-1] if said and said[-1]["role"] == "assistant" else said
 
 
-def _sees_only_the_output(check: Template[Check]) -> bool:
-    reads_output = issubclass(check.cls, OutputAssertion) and check.fields.get("of", "output") == "output"
+def _sees_only_the_output(check: Template[Grader]) -> bool:
+    reads_output = issubclass(check.cls, OutputCheck) and check.fields.get("of", "output") == "output"
     return reads_output and not issubclass(check.cls, Python | Judge)

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from nofluke.checks import Command, Judge, Python, Schema, Similar
-from nofluke.checks.base import OutputAssertion
+from nofluke.checks.base import OutputCheck
 from nofluke.checks.parse import CLASSES
 from nofluke.checks.plugin import plugin_checks
 from nofluke.core.case import Case
@@ -20,7 +20,7 @@ from nofluke.core.parts import Template, Workspace
 from nofluke.core.references import VALIDATION_TRIAL, Reference
 from nofluke.files.folders import copies_of
 
-_BESIDE = field_names(OutputAssertion)  # These stand beside a check's key, not under it.
+_BESIDE = field_names(OutputCheck)  # These stand beside a check's key, not under it.
 _LITERAL = ("name", "at", "extract")
 _PATH_FIELDS = {Python: "function", Schema: "schema", Command: "files", Judge: "prompt", Similar: "model"}
 _AGENTS_DATA = ("params", "settings", "body", "headers", "parameters", "returns")

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from nofluke.checks.base import Assertion, AssertionResult, negated
-from nofluke.checks.judge import Judge
-from nofluke.checks.tools import ExpectedCall, ToolAssertion, pair_up
+from nofluke.checks.base import AssertionResult, Check, negated
+from nofluke.checks.judge.check import Judge
+from nofluke.checks.tools import ExpectedCall, ToolCheck, pair_up
 from nofluke.core.errors import Ungraded
 from nofluke.core.protocols import TrialContext
 from nofluke.core.score import Score
@@ -17,7 +17,7 @@ USUAL_SECONDS = 5.0
 
 
 @dataclass
-class OwnCall(ToolAssertion):
+class OwnCall(ToolCheck):
     """Passes if the last of these expected calls can have an actual call that the others do not need."""
 
     key = "expectedToolCalls"
@@ -44,10 +44,10 @@ class Judged(Judge):
 
     always: bool = True  # A trial that has failed still earns its other points.
 
-    async def grade(self, context: TrialContext) -> Score:
+    async def evaluate(self, context: TrialContext) -> Score:
         seeing = copy(self)
         seeing.tool_calls = context.trace.tool_calls is not None
-        score = await Judge.grade(seeing, context)
+        score = await Judge.evaluate(seeing, context)
         if self.scale is not None and score.value is not None:
             low, high = self.scale
             score.value = (low + score.value * (high - low)) / high
@@ -58,7 +58,7 @@ NotJudged = negated(Judged)
 
 
 @dataclass
-class Quick(Assertion):
+class Quick(Check):
     """Earns the whole point in time, and half in twice the time. Only a limit that is given can fail."""
 
     key = "timeEvaluator"

@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-from nofluke.checks.base import Assertion
+from nofluke.checks.base import Check
 from nofluke.checks.code import Python
 from nofluke.core.data import quoted
 from nofluke.core.errors import NoflukeError, placed, suggest
@@ -20,7 +20,7 @@ from nofluke.files.code import load_function
 _ENTRY_POINTS = "nofluke.evaluators"
 _USES = {"boolean": (), "scale": ("min", "max"), "custom": ("evaluator", "maxSeconds")}
 
-Placed = tuple[Assertion, sections.Section]  # A check, and the section that it was made from.
+Placed = tuple[Check, sections.Section]  # A check, and the section that it was made from.
 
 
 @dataclass
@@ -80,7 +80,7 @@ class Criteria:
             name = f"called {call.tool}" + (f" ({len(same)})" if len(same) > 1 else "")
             yield OwnCall(list(same), name=name), call
 
-    def _criterion(self, criterion: sections.Criterion) -> Assertion:
+    def _criterion(self, criterion: sections.Criterion) -> Check:
         if "type" not in criterion.written:
             criterion.type = "custom" if criterion.evaluator else "scale" if criterion.max else "boolean"
         unused = (key for kind, keys in _USES.items() if kind != criterion.type for key in keys)
@@ -95,14 +95,14 @@ class Criteria:
         low = float(criterion.max > 1) if criterion.min is None else criterion.min
         return self._scale(criterion.key, item, (low, criterion.max), (low + criterion.max) / 2)
 
-    def _scale(self, key: str, item: str, scale: tuple[float, float], threshold: float) -> Assertion:
+    def _scale(self, key: str, item: str, scale: tuple[float, float], threshold: float) -> Check:
         low, high = scale
         if not 0 <= low < high <= 1e6:
             fix = "put its lowest score first, and keep both within 0 to 1,000,000"
             raise NoflukeError(f"a scale cannot run from {low:g} to {high:g}", fix)
         return Judged(criteria=[item], scale=scale, min=threshold, name=key, weight=high)
 
-    def _custom(self, criterion: sections.Criterion) -> Assertion:
+    def _custom(self, criterion: sections.Criterion) -> Check:
         if criterion.evaluator is None:
             raise NoflukeError("this custom criterion has no evaluator", 'add `evaluator: "file.py:name"`')
         with placed(criterion.place("evaluator")):

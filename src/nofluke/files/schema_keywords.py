@@ -9,8 +9,7 @@ from typing import Any
 
 from jsonschema import ValidationError
 
-from nofluke.checks import patterns
-from nofluke.core import limits
+from nofluke.core import limits, regexes
 
 Keyword = Callable[[Any, Any, Any, Any], Any]
 
@@ -48,7 +47,7 @@ def _timed(keyword: Keyword) -> Keyword:
 def _matches(pattern: str, text: str) -> bool:
     """Python's own `re` has no time limit, and lets no other thread run."""
     seconds = min(max(deadline.get() - monotonic(), 0.001), limits.REGEX_SECONDS)
-    return not pattern or bool(patterns.compiled(pattern).search(text, timeout=seconds, concurrent=True))
+    return not pattern or bool(regexes.compiled(pattern).search(text, timeout=seconds, concurrent=True))
 
 
 def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterator[ValidationError]:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Annotated, Any, Literal
 
-from nofluke.checks.base import AssertionResult, OutputAssertion, Subject
-from nofluke.checks.judge_pairs import judge_pair
-from nofluke.checks.judge_prompts import (
+from nofluke.checks.base import AssertionResult, OutputCheck, Subject
+from nofluke.checks.judge.judgement import Judgement, keep_question
+from nofluke.checks.judge.pairs import judge_pair
+from nofluke.checks.judge.prompts import (
     VERSION,
     Form,
     Rubric,
@@ -16,7 +17,6 @@ from nofluke.checks.judge_prompts import (
     check_slots,
     material_of,
 )
-from nofluke.checks.judgement import Judgement, keep_question
 from nofluke.core.case import Case, input_of
 from nofluke.core.config import NUMERIC, STRUCTURED
 from nofluke.core.data import UNSET, clip, quoted, text_of
@@ -35,7 +35,7 @@ _Number = Annotated[float, NUMERIC]
 
 
 @dataclass
-class Judge(OutputAssertion):
+class Judge(OutputCheck):
     """Asks the suite's judge, in one of four forms: `checklist`, `criteria`, `reference` or `pairwise`."""
 
     key = "judge"

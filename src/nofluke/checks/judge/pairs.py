@@ -1,7 +1,7 @@
 """One output against another, put to the judge in both orders."""
 
-from nofluke.checks.judge_prompts import material_of
-from nofluke.checks.judgement import Judgement
+from nofluke.checks.judge.judgement import Judgement
+from nofluke.checks.judge.prompts import material_of
 from nofluke.core.data import clip, digest, quoted
 from nofluke.core.protocols import TrialContext
 from nofluke.core.trace import Trace

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from nofluke.checks.judge_prompts import Material, Rubric, asked_again, output_fields, prompt_for
-from nofluke.checks.judge_replies import Unreadable, Verdicts, read_reply
+from nofluke.checks.judge.prompts import Material, Rubric, asked_again, output_fields, prompt_for
+from nofluke.checks.judge.replies import Unreadable, Verdicts, read_reply
 from nofluke.core.data import clip, quoted, to_data
 from nofluke.core.errors import NoflukeError, Ungraded
-from nofluke.core.protocols import Check, TrialContext
+from nofluke.core.protocols import Grader, TrialContext
 from nofluke.core.questions import JudgeReply
 from nofluke.core.references import Reference, leaves
 
@@ -23,7 +23,7 @@ def new_record(rubric: str, subject: Any, context: TrialContext) -> dict[str, An
     return record
 
 
-def keep_question(record: dict[str, Any], check: Check) -> None:
+def keep_question(record: dict[str, Any], check: Grader) -> None:
     """A case keeps one question for a person to label by, but a reference may differ from trial to trial."""
     if any(isinstance(leaf, Reference) and leaf.root != "expected" for leaf in leaves(dict(check.written))):
         record["question"] = check.questions()[0].text

@@ -16,12 +16,12 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
-from nofluke.checks import patterns
-from nofluke.checks.schema_keywords import deadline, keywords_over
+from nofluke.core import regexes
 from nofluke.core.data import digest, quoted, to_data
 from nofluke.core.errors import NoflukeError
 from nofluke.core.parts import Workspace
 from nofluke.files.rows import read_document
+from nofluke.files.schema_keywords import deadline, keywords_over
 
 _OLD_DRAFTS = "http://json-schema.org/draft-"
 _OTHER_KEYWORDS = {"definitions", "dependencies", "description", "then", "else", "minContains", "maxContains"}
@@ -95,7 +95,7 @@ class Validator:
                     f"a schema has {word!r}, which checks nothing; did you mean {close[0]}?"
                 )
         if schema.get("pattern"):
-            patterns.compiled(schema["pattern"])
+            regexes.compiled(schema["pattern"])
         for pattern in filter(None, schema.get("patternProperties", ())):
             try:
                 re.compile(pattern)  # The library's `unevaluatedProperties` matches them with this.

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from nofluke.checks.judge_lines import Answer, answers_in_lines, value_of
-from nofluke.checks.judge_prompts import CLOSING, OPENING, Rubric
+from nofluke.checks.judge.lines import Answer, answers_in_lines, value_of
+from nofluke.checks.judge.prompts import CLOSING, OPENING, Rubric
 from nofluke.core.data import text_of
 from nofluke.traces.reasoning import without_reasoning
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from nofluke.checks.judge_prompts import Rubric
+from nofluke.checks.judge.prompts import Rubric
 
 _TRUTH = {
     **dict.fromkeys(["pass", "passed", "passes", "yes", "true"], True),
