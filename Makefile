@@ -6,7 +6,7 @@ UV := .venv-frameworks/uv/bin/uv
 LOOPBACK_ONLY := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh
 BENCHES := bench $(addprefix bench-,ab checks cluster compare coverage judges monitor no-effect pytest real report scale soak stats)
 
-.PHONY: demo test lint test-frameworks test-live test-newest docs promises $(BENCHES)
+.PHONY: demo test lint test-frameworks test-live test-newest docs site promises $(BENCHES)
 
 demo: .venv/installed
 	$(BIN)/nofluke run examples/refunds/suite.yaml --seed 1
@@ -32,6 +32,9 @@ test-newest:
 
 docs: .venv/installed-dev
 	$(BIN)/python scripts/reference.py
+
+site: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
 
 promises: .venv/installed-dev
 	$(BIN)/python tests/promises/surface.py

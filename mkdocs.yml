@@ -1,0 +1,72 @@
+site_name: nofluke
+site_description: Test AI agents many times over, and tell a real change from luck.
+
+theme:
+  name: material
+  font: false # Web fonts would be fetched from a third party.
+  features: [content.code.copy, navigation.footer, navigation.sections]
+  palette:
+    - {media: "(prefers-color-scheme: light)", scheme: default}
+    - {media: "(prefers-color-scheme: dark)", scheme: slate}
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+strict: true
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Start:
+      - Overview: index.md
+      - install.md
+      - tutorial.md
+      - glossary.md
+  - Writing tests:
+      - guides/suites.md
+      - guides/checks.md
+      - guides/judges.md
+      - guides/calibration.md
+      - guides/python.md
+      - guides/pytest.md
+  - Connecting an agent:
+      - guides/agents.md
+      - guides/models.md
+      - guides/http.md
+      - guides/traces.md
+      - guides/isolation.md
+  - Catching regressions:
+      - guides/baselines.md
+      - guides/comparing.md
+      - guides/trials.md
+      - guides/ci.md
+      - guides/reports.md
+      - guides/viewer.md
+  - Prompts and skills:
+      - guides/optimize.md
+      - guides/skills.md
+      - guides/prompt-spec.md
+  - In production:
+      - guides/monitor.md
+      - guides/ab.md
+      - guides/keep.md
+  - Scaling and extending:
+      - guides/dask.md
+      - guides/plugins.md
+  - Concepts:
+      - concepts/gates.md
+      - concepts/statistics.md
+      - concepts/faults.md
+      - concepts/secrets.md
+      - concepts/architecture.md
+  - Reference:
+      - reference/commands.md
+      - reference/cli.md
+      - reference/json.md
+      - reference/limits.md
+      - reference/performance.md
