@@ -67,6 +67,11 @@ nav:
   - Reference:
       - reference/commands.md
       - reference/cli.md
+      - reference/suite.md
+      - reference/matching.md
+      - reference/data-files.md
+      - reference/trace-formats.md
+      - reference/providers.md
       - reference/json.md
       - reference/limits.md
       - reference/performance.md
