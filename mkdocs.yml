@@ -2,16 +2,12 @@ site_name: nofluke
 site_description: Test AI agents many times over, and tell a real change from luck.
 
 theme:
-  name: material
-  font: false # Web fonts would be fetched from a third party.
-  features: [content.code.copy, navigation.footer, navigation.sections]
-  palette:
-    - {media: "(prefers-color-scheme: light)", scheme: default}
-    - {media: "(prefers-color-scheme: dark)", scheme: slate}
+  name: readthedocs
+  highlightjs: false # It would be fetched from a third party. Pygments highlights the code instead.
+  navigation_depth: 2
 
 markdown_extensions:
-  - pymdownx.highlight
-  - pymdownx.superfences
+  - codehilite: {noclasses: true, guess_lang: false}
   - toc: {permalink: true}
 
 strict: true
@@ -45,6 +41,8 @@ nav:
       - guides/comparing.md
       - guides/trials.md
       - guides/ci.md
+  - Results:
+      - guides/runs.md
       - guides/reports.md
       - guides/viewer.md
   - Prompts and skills:
@@ -61,17 +59,20 @@ nav:
   - Concepts:
       - concepts/gates.md
       - concepts/statistics.md
+      - concepts/sequential.md
+      - concepts/error-rates.md
       - concepts/faults.md
       - concepts/secrets.md
       - concepts/architecture.md
   - Reference:
-      - reference/commands.md
       - reference/cli.md
       - reference/suite.md
+      - reference/checks.md
       - reference/matching.md
       - reference/data-files.md
       - reference/trace-formats.md
       - reference/providers.md
       - reference/json.md
+      - reference/environment.md
       - reference/limits.md
       - reference/performance.md
