@@ -49,6 +49,7 @@ def without_ids_and_times(text):
     return " ".join(RUN_ID_OR_TIME.sub("", text).split())
 
 
+@pytest.mark.slow
 def test_the_readmes_baseline_passes_the_same_agent_and_fails_a_worse_one(project):
     save_files_of("README.md", project)
     run, accept, run_worse = commands_of("README.md")
@@ -61,6 +62,7 @@ def test_the_readmes_baseline_passes_the_same_agent_and_fails_a_worse_one(projec
     assert run_as_shown(project, run_worse) == 1
 
 
+@pytest.mark.slow
 def test_the_tutorial_catches_the_case_that_it_breaks(project):
     save_files_of("docs/tutorial.md", project)
     run, accept, run_unchanged, run_broken, accept_edits = commands_of("docs/tutorial.md")
@@ -81,6 +83,7 @@ def test_the_tutorial_catches_the_case_that_it_breaks(project):
     assert run_as_shown(project, accept_edits) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "codes"), [("suites", [0]), ("baselines", [0, 0]), ("comparing", [0, 1, 1, 1, 0])]
 )
