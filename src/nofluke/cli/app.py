@@ -8,7 +8,7 @@ from typer import Option
 
 app = typer.Typer(
     help="Test an AI agent many times over, and tell a real change from luck.",
-    epilog="Exit codes: 0 passed, 1 failed, 2 bad usage, 3 undecided, 4 a fault in nofluke, 130 interrupted.",
+    epilog="Exit codes: 0 passed, 1 failed, 2 bad usage, 3 undecided, 4 a bug in nofluke, 130 interrupted.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

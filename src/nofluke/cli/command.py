@@ -1,4 +1,4 @@
-"""Carrying out a command, in the supervisor's child: its exit code, and what an error looks like."""
+"""Runs a command in the supervisor's child process, and turns its result or error into an exit code."""
 
 import gc
 import logging
@@ -23,7 +23,7 @@ from nofluke.processes.signals import stop_signals
 if TYPE_CHECKING:
     from nofluke.processes.link import Link
 
-# The modules that add to `app`, in the order of `--help`.
+# The table of commands: the modules that add to `app`, in the order of `--help`.
 _COMMANDS = (
     "nofluke.cli.commands",
     "nofluke.viewer.cli",
@@ -45,23 +45,24 @@ def serve(link: "Link") -> None:
     stop_signals.append(STOP)
     with suppress(Retired):
         link.send(exit_code())
-        gc.freeze()  # Or Python goes over every module and case once more on its way out.
+        gc.freeze()  # Skips a slow, useless garbage collection at exit.
         link.receive()  # The supervisor hangs up, and so knows that this exit is an orderly one.
 
 
 def whole_app() -> Typer:
+    """Return the Typer application with every command added."""
     for module in _COMMANDS:
         import_module(module)
     return app
 
 
 def exit_code() -> int:
-    """Carry out the command in `sys.argv`."""
+    """Run the command in `sys.argv`, and return its exit code."""
     interruption = _Interruption()
     log = logging.getLogger("nofluke")
     log.addHandler(_ToStderr())
     log.propagate = False  # The agent's own logging would print each line again.
-    # Modules and cases live to the end, and collecting after every 700 objects keeps going over them.
+    # Modules and cases live until exit, so the default of a collection every 700 objects wastes time.
     gc.set_threshold(20_000)
     try:
         interruption.listen()
@@ -71,11 +72,11 @@ def exit_code() -> int:
     except Terminated as stop:
         return 128 + stop.number
     except NoflukeError as error:
-        output.error(str(error))
+        output.error(error.problem, error.fix, error.place)
         return 2
     except Exception as error:
         print(redact(traceback.format_exc()), file=sys.stderr)
-        output.error(redact(f"this is a fault in nofluke, not in your suite or agent: {describe(error)}"))
+        output.error(f"this is a bug in nofluke, not in your suite or agent: {describe(error)}")
         return 4
     finally:
         interruption.is_over = True
@@ -83,7 +84,7 @@ def exit_code() -> int:
 
 
 def _code_of(stop: SystemExit) -> int:
-    """Typer ends every command with `sys.exit`, but so may a signal handler that the user's code set."""
+    """Return the exit code for a `sys.exit`. Only Typer's is trusted, since user code may call it too."""
     *_, (frame, line) = traceback.walk_tb(stop.__traceback__)
     if frame.f_globals.get("__name__", "").partition(".")[0] in ("typer", "click"):
         return stop.code if isinstance(stop.code, int) else 0
@@ -92,7 +93,7 @@ def _code_of(stop: SystemExit) -> int:
 
 
 class _ToStderr(logging.Handler):
-    """Prints what the library has to say during a run, such as that it is waiting for a provider."""
+    """Prints the library's log messages, such as that it is waiting for a provider."""
 
     def emit(self, record: logging.LogRecord) -> None:
         from nofluke.reports.text import visible
@@ -102,7 +103,7 @@ class _ToStderr(logging.Handler):
 
 
 class _Interruption:
-    """Turns the first signal into Terminated. Later ones are the supervisor's to act on."""
+    """A signal handler that raises Terminated once. The supervisor acts on later signals."""
 
     is_over = False
 
@@ -120,7 +121,7 @@ class _Interruption:
         """Ignore a signal while a run winds down. An exception would count against the agent."""
 
     def _repeat_if_lost(self, lost: "sys.UnraisableHookArgs") -> None:
-        """Python drops an exception that a signal raises in a finalizer, and a monitor would run on."""
+        """Send the signal again if Python dropped its exception, as it does inside a finalizer."""
         if isinstance(lost.exc_value, Terminated):
             self.is_over = False
             threading.Timer(0.01, os.kill, [os.getpid(), lost.exc_value.number]).start()

@@ -18,7 +18,7 @@ def main() -> NoReturn:
         from nofluke.cli.output import no_verdict
 
         code = no_verdict(f"nofluke cannot start its process: {error}", "check the system's limits")
-    gc.freeze()  # Or Python goes over every module once more on its way out.
+    gc.freeze()  # Skips a slow, useless garbage collection at exit.
     sys.exit(code)
 
 

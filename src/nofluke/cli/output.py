@@ -1,4 +1,4 @@
-"""Standard output, kept for nofluke's own results."""
+"""What a command prints, and its exit codes. Standard output holds only nofluke's own results."""
 
 import json
 import os
@@ -13,20 +13,22 @@ STOP = getattr(signal, "SIGUSR2", signal.SIGTERM)
 
 
 class Terminated(BaseException):
-    """SIGINT or SIGTERM. Not a KeyboardInterrupt, which typer would turn into an exit of its own."""
+    """Raised on SIGINT or SIGTERM. Typer would turn a KeyboardInterrupt into an exit of its own."""
 
     def __init__(self, number: int) -> None:
         self.number = number
 
 
 class Output:
+    """The command's standard output, as text or as one JSON document."""
+
     def __init__(self) -> None:
         self.as_json = False
         self._stream: TextIO | None = None
         self._printed = False
 
     def begin(self, *, as_json: bool) -> None:
-        """From here on, what the user's code prints goes to stderr, even from a child process or from C."""
+        """Reserve stdout. From now on the user's code prints to stderr, even from C or a subprocess."""
         self.as_json = as_json
         sys.stdout.flush()
         self._stream = os.fdopen(
@@ -40,30 +42,32 @@ class Output:
         self._write(json.dumps(document, indent=2) + "\n")
 
     def lines(self, lines: Iterable[Any]) -> None:
+        """Print Rich texts and tables."""
         from rich.console import Console
 
         console = Console(file=self._stream, markup=False, emoji=False, highlight=False)
-        width = console.width if console.is_terminal else max(console.width, 160)  # A log has no edge.
+        width = console.width if console.is_terminal else max(console.width, 160)  # Logs can be wide.
         for line in lines:
-            console.width = (
-                1000 if hasattr(line, "columns") else width
-            )  # A table with cut cells helps nobody.
-            cut = getattr(line, "no_wrap", False)
+            is_table, is_cut = hasattr(line, "columns"), getattr(line, "no_wrap", False)
+            console.width = 1000 if is_table else width  # A table's cells are never cut short.
             with console.capture() as rendered:
-                console.print(
-                    line,
-                    no_wrap=cut,
-                    overflow="ellipsis" if cut else None,
-                    soft_wrap=not cut and not hasattr(line, "columns"),
-                )
+                if is_cut:
+                    console.print(line, no_wrap=True, overflow="ellipsis")
+                else:
+                    console.print(line, no_wrap=False, soft_wrap=not is_table)
             self._write("".join(f"{text.rstrip(' ')}\n" for text in rendered.get().split("\n")[:-1]))
 
-    def error(self, message: str) -> None:
+    def error(self, problem: str, fix: str | None = None, place: str | None = None) -> None:
+        """Print an error to stderr and, under `--json`, as the command's one document."""
+        from nofluke.core.errors import NoflukeError  # The supervisor imports this module, and is kept light.
+        from nofluke.core.secrets import redact
         from nofluke.reports.text import visible
 
-        print(f"error: {visible(message, keep=chr(10))}", file=sys.stderr)
+        message = str(NoflukeError(problem, fix, place))
+        print("error:", visible(message, keep="\n"), file=sys.stderr)
         if self.as_json and not self._printed:
-            self.document({"format": 1, "error": message})
+            parts = {"problem": str(NoflukeError(problem, place=place)), "fix": fix and redact(fix)}
+            self.document({"format": 1, "error": message, **parts})
 
     def _write(self, text: str) -> None:
         stream = self._stream or sys.stdout
@@ -78,7 +82,7 @@ output = Output()
 
 
 def no_verdict(problem: str, fix: str) -> int:
-    """Say, in the supervisor, that its child left the command unfinished. Return the exit code for that."""
+    """Report that the supervisor's child did not finish the command, and return the exit code for that."""
     output.as_json = "--json" in sys.argv
-    output.error(f"{problem}, so there is no verdict\n  fix: {fix}")
+    output.error(f"{problem}, so there is no verdict", fix)
     return EXIT_CODES["undecided"]

@@ -15,7 +15,7 @@ from nofluke.runner.schedule import Watcher
 
 
 class ProgressBar(Watcher):
-    """Drawn only on a terminal. If verbose, each trial also gets a line."""
+    """Draws a progress bar if stderr is a terminal. If verbose, it also prints a line for each trial."""
 
     def __init__(self, *, verbose: bool) -> None:
         self._console = Console(stderr=True, markup=False, emoji=False, highlight=False)
@@ -27,10 +27,8 @@ class ProgressBar(Watcher):
 
     def started(self, suite: str, done: int, total: int) -> None:
         if self._console.is_terminal:
-            name, trouble = (
-                TextColumn("{task.description}", markup=False),
-                TextColumn("{task.fields[trouble]}", "yellow"),
-            )
+            name = TextColumn("{task.description}", markup=False)
+            trouble = TextColumn("{task.fields[trouble]}", "yellow")
             columns = name, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), trouble
             self._bar = Progress(*columns, console=self._console, transient=True)
             self._task = self._bar.add_task(visible(suite), completed=done, total=total, trouble="")

@@ -1,4 +1,4 @@
-"""Trials on a Dask cluster. The client schedules and stores them; a child of each worker runs them."""
+"""Runs trials on a Dask cluster. The client schedules and stores them, and each worker's child runs them."""
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # Dask's scheduler imports this package, and does nothing els
 def on_cluster(
     address: str, jobs: Sequence["Job"], store: Path, concurrency: int
 ) -> AbstractAsyncContextManager["MakeTrials"]:
+    """Connect to the cluster, and yield the factory that the scheduler uses to run trials there."""
     require_posix("--dask")
     if find_spec("distributed") is None:
         raise missing_extra("--dask", "dask")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from nofluke.analysis.snapshots import RunSnapshot
 from nofluke.checks.baseline import BestMatch
 from nofluke.cluster.files import Files, Packer, own_code, secret_in, under
-from nofluke.cluster.fingerprints import Marks, marks_of, refuse_differences
+from nofluke.cluster.fingerprints import PartFingerprints, part_fingerprints, refuse_differences
 from nofluke.core.errors import NoflukeError, describe
 from nofluke.core.fingerprints import Fingerprints
 from nofluke.core.plan import Plan, Selection
@@ -41,7 +41,7 @@ class _Recipe:
     selection: Selection
     baseline: _SavedOutputs | None
     fixed: list[int | None]
-    marks: Marks
+    fingerprints: PartFingerprints
 
 
 @dataclass
@@ -77,7 +77,7 @@ class RunBundle:
             planner = Planner(source, recipe.run.variant)
             planner.reference_variant = self.recipes[0].run.variant if plans else None
             plan = planner.plan(recipe.selection, recipe.baseline)
-            refuse_differences(marks_of(plan, root), recipe.marks)
+            refuse_differences(part_fingerprints(plan, root), recipe.fingerprints)
             for planned, fixed in zip(plan.cases, recipe.fixed, strict=True):
                 planned.fixed = fixed
             plan.workspace.warnings.clear()  # The client has given those of loading.
@@ -100,7 +100,7 @@ def bundle_for(jobs: Sequence["Job"], store: Path, *, in_place: bool) -> tuple[R
             job.plan.selection,
             _saved_outputs(job.plan),
             [planned.fixed for planned in job.plan.cases],
-            marks_of(job.plan),
+            part_fingerprints(job.plan),
         )
         for job in jobs
     ]

@@ -1,4 +1,4 @@
-"""Sending trials to the workers. The runner still decides which and how many, and stores what comes back."""
+"""Sends trials to Dask's workers. The local scheduler still picks them, and stores the results."""
 
 import asyncio
 import pickle
@@ -17,7 +17,7 @@ from distributed import Client, Future, KilledWorker, SchedulerPlugin, WorkerPlu
 from nofluke.cluster.bundle import bundle_for
 from nofluke.cluster.connection import LOCAL, client_of, scheduler_lost, wait_for_workers, watch
 from nofluke.cluster.files import Files
-from nofluke.cluster.messages import GRACE_SECONDS, Fault, Order, Refused, Reply
+from nofluke.cluster.messages import GRACE_SECONDS, InternalError, Refused, Reply, TrialRequest
 from nofluke.cluster.plugins import OnScheduler, OnWorker, run_trial
 from nofluke.core.errors import NoflukeError, Ungraded, describe
 from nofluke.core.plan import Plan
@@ -51,11 +51,13 @@ async def connected(
 
 
 class _Cluster:
+    """One run's connection to a Dask cluster."""
+
     def __init__(self, client: Client, address: str) -> None:
         self.name = f"nofluke-{secrets.token_hex(8)}"
         self._client, self._address = client, address
         self._numbers = count()
-        self._unsent: dict[tuple[str, int], Order] = {}
+        self._unsent: dict[tuple[str, int], TrialRequest] = {}
         self._sent: dict[tuple[str, int], Future[Reply | None]] = {}
         self._watching = asyncio.create_task(watch(client, address))
 
@@ -72,14 +74,17 @@ class _Cluster:
                 raise NoflukeError(f"Dask's {where} cannot take the run: {describe(error)}", fix) from None
 
     async def uninstall(self) -> None:
-        """Waits for the workers' fixtures to tear down. Should this fail, the scheduler sees to it."""
+        """Remove the run's plugin, and wait for fixtures to tear down. If this fails, Dask's scheduler does
+        it.
+        """
         if self._watching.cancel() and self._client.status == "running":
             with suppress(Exception):
                 await asyncio.wait_for(self._client.unregister_worker_plugin(self.name), GRACE_SECONDS + 3)
 
-    async def ask(self, order: Order) -> Reply:
+    async def ask(self, request: TrialRequest) -> Reply:
+        """Have a worker run a trial. If that worker is closing, try another."""
         while not self._watching.done():
-            future = await self._submit(order)
+            future = await self._submit(request)
             waiting: asyncio.Future[Reply | None] = asyncio.ensure_future(future)
             try:
                 either: list[asyncio.Future[Any]] = [waiting, self._watching]
@@ -94,15 +99,15 @@ class _Cluster:
             await asyncio.sleep(0.1)
         raise self._watching.result()
 
-    async def _submit(self, order: Order) -> "Future[Reply | None]":
-        """Orders that come together go as one graph, which halves the work of client and scheduler."""
-        self._unsent[key := (self.name, next(self._numbers))] = order
+    async def _submit(self, request: TrialRequest) -> "Future[Reply | None]":
+        """Submit a task. Requests that arrive together go as one graph, which halves Dask's overhead."""
+        self._unsent[key := (self.name, next(self._numbers))] = request
         await asyncio.sleep(0)
         if key in self._unsent:
-            keys, orders = list(self._unsent), list(self._unsent.values())
+            keys, requests = list(self._unsent), list(self._unsent.values())
             self._unsent.clear()
             if self._client.status == "running":
-                futures = self._client.map(run_trial, [self.name] * len(keys), orders, key=keys)
+                futures = self._client.map(run_trial, [self.name] * len(keys), requests, key=keys)
                 self._sent.update(zip(keys, futures, strict=True))
         if key not in self._sent:
             raise scheduler_lost(self._address)
@@ -116,22 +121,27 @@ class _RemoteTrials:
     record: RunRecord
 
     async def run(self, position: int, index: int, executor: SyncExecutor, charges: Charges) -> TrialRecord:
-        order = Order((run_number(self.record), position, index), await self._rival(position, index), charges)
+        request = TrialRequest(
+            (run_number(self.record), position, index), await self._reference_trace(position, index), charges
+        )
         try:
-            reply = await self.cluster.ask(order)
+            reply = await self.cluster.ask(request)
         except KilledWorker as killed:
             reason = f"its Dask worker died: so did all {killed.allowed_failures + 1} that tried it"
             return await Trials(self.plan, self.record).run(position, index, executor, {AGENT: reason})
         if isinstance(reply, Refused):
             raise NoflukeError(f"on a Dask worker, {reply.problem}", reply.fix, reply.place)
-        if isinstance(reply, Fault):
+        if isinstance(reply, InternalError):
             raise RuntimeError(f"on a Dask worker:\n{reply.traceback}")
         for warning in reply.warnings:
             self.plan.workspace.warn(warning)
-        return reply.record(order)
+        return reply.record(request)
 
-    async def _rival(self, position: int, index: int) -> Trace | str | None:
-        """Awaited here: on a worker it would hold a thread, which the first variant's trial may need."""
+    async def _reference_trace(self, position: int, index: int) -> Trace | str | None:
+        """Return the first variant's trace for a pairwise check, or the reason why it has none.
+
+        The client waits for it, because a waiting worker would hold a thread that the first variant may need.
+        """
         planned, find = self.plan.cases[position], self.plan.workspace.reference_trace
         if find and planned.needs_first_variant:
             try:

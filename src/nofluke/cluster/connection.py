@@ -1,4 +1,4 @@
-"""Reaching a cluster, or starting one, and noticing when it can no longer do the work."""
+"""Connects to a Dask cluster or starts a local one, and notices when it stops working."""
 
 import asyncio
 import logging
@@ -20,7 +20,7 @@ _BUSY_SECONDS = 30.0  # A scheduler that is only busy answers within this.
 
 
 def patience() -> float:
-    """How long a scheduler may be silent, or without workers. It is Dask's own setting."""
+    """Return how long a scheduler may be silent or without workers. This is Dask's own connect timeout."""
     return float(parse_timedelta(dask.config.get("distributed.comm.timeouts.connect")))
 
 
@@ -42,7 +42,7 @@ async def client_of(address: str, concurrency: int) -> AsyncIterator[Client]:
 
 
 def _local_cluster(concurrency: int) -> LocalCluster:
-    """Its workers only hand trials to their child processes, so they can live in this one."""
+    """Start a cluster in this process. Its workers only pass trials on to their child processes."""
     workers = min(CPU_COUNT, concurrency)
     return LocalCluster(
         host="127.0.0.1",
@@ -82,7 +82,7 @@ async def wait_for_workers(client: Client, address: str) -> None:
 
 
 async def watch(client: Client, address: str) -> NoflukeError:
-    """Returns when there is no point in waiting for a trial. Dask itself would wait for ever."""
+    """Return an error once the cluster has no scheduler or no workers. Dask itself would wait for ever."""
     try:
         while True:
             await asyncio.sleep(_POLL_SECONDS)

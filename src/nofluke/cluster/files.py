@@ -1,4 +1,4 @@
-"""The files that go to the workers. There each has its own absolute path, under a temporary root."""
+"""Packs a suite's files for Dask's workers, which unpack them at the same paths below a temporary root."""
 
 import os
 import site
@@ -18,7 +18,7 @@ _MOST_BYTES, _MOST_FILES = 100 * limits.MB, 20_000  # The scheduler and every wo
 _ENV_FILES = (".env", ".env.*", "*.env", ".envrc")
 _CLUTTER = ("__pycache__", ".nofluke")
 _TOOLING = (".git", ".venv", "node_modules")
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+_VIRTUALENV_FILES = ("pyvenv.cfg", "conda-meta")
 
 
 @dataclass
@@ -39,6 +39,7 @@ class Files:
 
 
 def under(root: Path, path: Path) -> Path:
+    """Return where a worker keeps the client's absolute `path`."""
     return root.joinpath(*path.parts[1:])
 
 
@@ -47,7 +48,7 @@ def secret_variables() -> dict[str, str]:
 
 
 def secret_in(content: bytes) -> str | None:
-    """What to call the secret that `content` holds, if it is one that can be recognised."""
+    """Return a description of a secret in `content`, or None if none is recognised."""
     if b"PRIVATE KEY-----\n" in content or b"PRIVATE KEY-----\r\n" in content:
         return "a private key"
     for name, value in os.environ.items():
@@ -58,13 +59,17 @@ def secret_in(content: bytes) -> str | None:
 
 
 class Packer:
+    """Collects the files to send. It leaves out secrets, virtual environments and the store."""
+
     def __init__(self, store: Path) -> None:
         self.files = Files(folders={Path.cwd()})
         self.warnings: list[str] = []
         self._store, self._bytes = store.resolve(), 0
 
     def add(self, path: Path, *, named: bool) -> None:
-        """What the suite names goes with its hidden files, and cannot do without one that stays behind."""
+        """Add a file or folder. If the suite `named` it, hidden files go too, and leaving one out is an
+        error.
+        """
         path = Path(os.path.normpath(path.absolute()))
         holders = [parent for parent in path.parents if not Path.cwd().is_relative_to(parent)]
         if named and any(map(_never_sent, holders)):
@@ -132,13 +137,13 @@ def _needed(path: Path, why: str) -> NoflukeError:
 def _never_sent(path: Path) -> bool:
     if path.name in _TOOLING or any(fnmatch(path.name, pattern) for pattern in _ENV_FILES):
         return True
-    return any(os.path.exists(path / mark) for mark in _ENVIRONMENT_MARKS)
+    return any(os.path.exists(path / name) for name in _VIRTUALENV_FILES)
 
 
 def own_code(projects: Iterable[Path]) -> Iterator[tuple[Path, Path]]:
-    """What has been imported from these folders and is not installed, each with the folder that is searched.
+    """Yield the imported code in these folders that is not installed, each with its folder on `sys.path`.
 
-    A package goes whole, and a module with the modules beside it: either may import more later.
+    A package goes whole, and a module with the modules beside it, since either may import more later.
     """
     paths = sysconfig.get_paths()
     installed = [paths["stdlib"], paths["scripts"], *site.getsitepackages(), site.getusersitepackages()]

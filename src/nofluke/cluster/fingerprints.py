@@ -1,4 +1,4 @@
-"""Telling whether a worker loaded the suite that the client did. Its results are stored as the client's."""
+"""Checks that a worker loaded the same suite as the client, since its results are stored as the client's."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -12,12 +12,12 @@ from nofluke.core.plan import Plan
 from nofluke.core.references import VALIDATION_TRIAL
 from nofluke.core.secrets import MARK
 
-Marks = dict[str, str]  # By the words for what each stands for.
+PartFingerprints = dict[str, str]  # By a description of the part, for the error message.
 
 
-def marks_of(plan: Plan, root: Path | None = None) -> Marks:
-    """`root` is where a worker has the client's files."""
-    marks = {
+def part_fingerprints(plan: Plan, root: Path | None = None) -> PartFingerprints:
+    """Return a fingerprint of each part of a plan. On a worker, `root` holds the client's files."""
+    fingerprints = {
         "the list of cases": digest([planned.id for planned in plan.cases]),
         "the input of a case": digest([planned.fingerprints.get("input") for planned in plan.cases]),
         "an expected value": digest([planned.fingerprints["expected value"] for planned in plan.cases]),
@@ -25,18 +25,18 @@ def marks_of(plan: Plan, root: Path | None = None) -> Marks:
         "the judge": digest(plan.workspace.judge and plan.workspace.judge.record["name"]),
     }
     if plan.path is not None:  # The functions of a Suite may have come without their source.
-        marks["a check"] = digest([planned.fingerprints["checks"] for planned in plan.cases])
-        marks |= {f"the {hook}": plan.fingerprints[hook] for hook in ("fixture", "state")}
+        fingerprints["a check"] = digest([planned.fingerprints["checks"] for planned in plan.cases])
+        fingerprints |= {f"the {hook}": plan.fingerprints[hook] for hook in ("fixture", "state")}
     for setting, value in _agent_settings(plan).items():
         if setting != "python" or "\n" in value:  # Likewise: then it is just a name.
             what = "code" if setting == "python" else f"`{setting}`"
-            marks[f"the agent's {what}"] = fingerprint(_portable(value, root))
-    return marks
+            fingerprints[f"the agent's {what}"] = fingerprint(_portable(value, root))
+    return fingerprints
 
 
-def refuse_differences(ours: Marks, clients: Marks) -> None:
-    for what, mark in ours.items():
-        if clients.get(what, mark) != mark:
+def refuse_differences(ours: PartFingerprints, clients: PartFingerprints) -> None:
+    for what, value in ours.items():
+        if clients.get(what, value) != value:
             raise NoflukeError(
                 f"{what} is not the same as on the client",
                 "give both the same installed code, and the same environment variables apart from secrets",
@@ -56,7 +56,7 @@ def _agent_settings(plan: Plan) -> dict[str, Any]:
 
 
 def _portable(value: Any, root: Path | None) -> Any:
-    """Without what is meant to differ from machine to machine."""
+    """Return a setting without what may differ between machines: the root folder and secrets."""
     if isinstance(value, dict):
         return {key: _portable(item, root) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -1,4 +1,4 @@
-"""A run's trial processes, as the Dask worker sees them. process.py is the other side."""
+"""Manages a run's trial processes on one Dask worker. process.py is their side."""
 
 import asyncio
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from nofluke.cluster.files import Files
-from nofluke.cluster.messages import GRACE_SECONDS, Order, Pace, Refused, Reply
+from nofluke.cluster.messages import GRACE_SECONDS, RateLimitRequest, Refused, Reply, TrialRequest
 from nofluke.core import limits
 from nofluke.core.errors import describe
 from nofluke.processes.board import AGENT, Entry, TrialKey
@@ -16,14 +16,14 @@ from nofluke.processes.child import Child
 from nofluke.processes.launch import launch
 from nofluke.processes.watchdog import Death
 
-WaitTurn = Callable[[Pace], Awaitable[None]]
+WaitTurn = Callable[[RateLimitRequest], Awaitable[None]]
 
 _STDERR = 2  # What the agent prints goes there: under `--dask local`, standard output is the report's.
 _RETRIED_AT_ONCE = 4
 
 
 class Host:
-    """One process runs all of this worker's trials. It starts with the first, and again after a crash."""
+    """Runs all of a worker's trials in one child process, which it starts on demand and after a crash."""
 
     def __init__(self, bundle: bytes, files: Files, scratch: str, wait_turn: WaitTurn) -> None:
         self._bundle, self._files, self._scratch, self._wait_turn = bundle, files, scratch, wait_turn
@@ -33,33 +33,33 @@ class Host:
         self._starting, self._retrying = asyncio.Lock(), asyncio.Semaphore(_RETRIED_AT_ONCE)
         self._closed = False
 
-    async def run(self, order: Order) -> Reply | None:
-        """None if the worker is closing, so that the trial has to go to another."""
-        step: Order | Reply = order
+    async def run(self, request: TrialRequest) -> Reply | None:
+        """Run a trial. Return None if this worker is closing, so that the trial goes to another."""
+        step: TrialRequest | Reply = request
         try:
-            while isinstance(step, Order) and not self._closed:
+            while isinstance(step, TrialRequest) and not self._closed:
                 step = await self._attempt(step)
         except OSError as error:
             step = Refused(f"the suite could not be started: {describe(error)}", "check its disk and limits")
-        return None if self._closed or isinstance(step, Order) else step
+        return None if self._closed or isinstance(step, TrialRequest) else step
 
-    async def _attempt(self, order: Order) -> Order | Reply:
-        """Return the reply or, if the process died under the trial, the order to give to the next."""
+    async def _attempt(self, request: TrialRequest) -> TrialRequest | Reply:
+        """Return the reply or, if the process died during the trial, the request for the next process."""
         async with self._starting:
             if self._closed:
-                return order
+                return request
             if self._root is None:
                 await asyncio.to_thread(self._unpack)
-            if self._shared is None or not self._shared.takes_orders:
+            if self._shared is None or not self._shared.takes_requests:
                 self._shared = await self._start()
             shared = self._shared
-        reply = await shared.ask(order)
+        reply = await shared.ask(request)
         if not isinstance(reply, Death):
-            if shared is not self._shared and not shared.orders:
+            if shared is not self._shared and not shared.requests:
                 await shared.end()
             return reply
-        shared.inquiry = shared.inquiry or asyncio.create_task(self._inquire(shared.orders, reply))
-        return (await shared.inquiry).get(order.key, order)
+        shared.blaming = shared.blaming or asyncio.create_task(self._assign_blame(shared.requests, reply))
+        return (await shared.blaming).get(request.key, request)
 
     async def close(self) -> None:
         self._closed = True
@@ -84,55 +84,60 @@ class Host:
             await process.end()
         return process
 
-    async def _inquire(self, orders: dict[TrialKey, Order], death: Death) -> dict[TrialKey, Order | Reply]:
+    async def _assign_blame(
+        self, requests: dict[TrialKey, TrialRequest], death: Death
+    ) -> dict[TrialKey, TrialRequest | Reply]:
         """Find which trial to charge with a death, by the rule of `recovery.Blame`."""
         await asyncio.sleep(0.5)  # When a machine shuts down, this worker is next, and no agent is to blame.
         likeliest, *others = (suspect.key for suspect in death.suspects)
-        others = [key for key in others if key in orders]
+        others = [key for key in others if key in requests]
         found = dict(
-            zip(others, await asyncio.gather(*(self._alone(orders[key]) for key in others)), strict=True)
+            zip(others, await asyncio.gather(*(self._alone(requests[key]) for key in others)), strict=True)
         )
-        if likeliest in orders and not any(isinstance(step, Order) for step in found.values()):
-            found[likeliest] = orders[likeliest].charged_with(death)
+        if likeliest in requests and not any(isinstance(step, TrialRequest) for step in found.values()):
+            found[likeliest] = requests[likeliest].charged_with(death)
         return found
 
-    async def _alone(self, order: Order) -> Order | Reply:
+    async def _alone(self, request: TrialRequest) -> TrialRequest | Reply:
+        """Run one suspect in a process of its own, and charge it if that process dies too."""
         async with self._retrying:
             if self._closed:
-                return order
+                return request
             process = await self._start()
-            reply = await process.ask(order)
+            reply = await process.ask(request)
             await process.end()
-            return order.charged_with(reply) if isinstance(reply, Death) else reply
+            return request.charged_with(reply) if isinstance(reply, Death) else reply
 
 
 class _Process:
+    """One trial process, and the requests that it has not answered yet."""
+
     def __init__(self, child: Child, wait_turn: WaitTurn) -> None:
-        self.inquiry: asyncio.Task[dict[TrialKey, Order | Reply]] | None = None
+        self.blaming: asyncio.Task[dict[TrialKey, TrialRequest | Reply]] | None = None
         self._child, self._wait_turn = child, wait_turn
         self._loaded = False
         self._refusal: Refused | None = None
-        self._asked: dict[int, tuple[Order, asyncio.Future[Reply | Death]]] = {}
+        self._asked: dict[int, tuple[TrialRequest, asyncio.Future[Reply | Death]]] = {}
         self._numbers = count()
         self._pacing: set[asyncio.Task[None]] = set()
         self._listening = asyncio.create_task(self._listen())
 
     @property
-    def takes_orders(self) -> bool:
-        """One that refused the suite does, since it answers every order with its refusal."""
+    def takes_requests(self) -> bool:
+        """Tell whether it can take a request. One that refused the suite can, and repeats its refusal."""
         return bool(self._refusal) or (self._child.is_alive and not self._child.watchdog.spinning)
 
     @property
-    def orders(self) -> dict[TrialKey, Order]:
-        """Those that it has not answered."""
-        return {order.key: order for order, _ in self._asked.values()}
+    def requests(self) -> dict[TrialKey, TrialRequest]:
+        """Return the requests that it has not answered."""
+        return {request.key: request for request, _ in self._asked.values()}
 
-    async def ask(self, order: Order) -> Reply | Death:
+    async def ask(self, request: TrialRequest) -> Reply | Death:
         if self._refusal:
             return self._refusal
         number, reply = next(self._numbers), asyncio.get_running_loop().create_future()
-        self._asked[number] = order, reply
-        self._child.send((number, order))
+        self._asked[number] = request, reply
+        self._child.send((number, request))
         return await reply  # type: ignore[no-any-return]
 
     async def end(self) -> None:
@@ -154,18 +159,18 @@ class _Process:
         for task in self._pacing:
             task.cancel()
         ending = await self._child.ended
-        # It died between trials. One must pay all the same, or the same could happen for ever.
-        ending.suspects = ending.suspects or [Entry(0, key, AGENT, 0, 0, 0, False) for key in self.orders]
+        # If it died between trials, one is still charged, or it could be restarted for ever.
+        ending.suspects = ending.suspects or [Entry(0, key, AGENT, 0, 0, 0, False) for key in self.requests]
         for _, reply in self._asked.values():
             reply.set_result(self._refusal or ending)
 
-    def _take(self, number: int, message: Pace | Reply) -> None:
-        if isinstance(message, Pace):
+    def _take(self, number: int, message: RateLimitRequest | Reply) -> None:
+        if isinstance(message, RateLimitRequest):
             self._pacing.add(task := asyncio.create_task(self._give_turn(number, message)))
             task.add_done_callback(self._pacing.discard)
         else:
             self._asked.pop(number)[1].set_result(message)
 
-    async def _give_turn(self, number: int, pace: Pace) -> None:
+    async def _give_turn(self, number: int, pace: RateLimitRequest) -> None:
         await self._wait_turn(pace)
         self._child.send((number, None))

@@ -1,4 +1,4 @@
-"""What passes between the client and a trial process. Whatever comes back has been redacted."""
+"""The messages between the client and a trial process. Replies have their secrets blanked."""
 
 import json
 from typing import NamedTuple
@@ -15,16 +15,20 @@ from nofluke.processes.watchdog import Death
 GRACE_SECONDS = 12.0  # For fixtures to tear down, once a trial process is told to leave.
 
 
-class Order(NamedTuple):
+class TrialRequest(NamedTuple):
+    """A request to run one trial."""
+
     key: TrialKey
-    rival: Trace | str | None  # The first variant's answer, or why it has none that can be told.
+    reference_trace: Trace | str | None  # The first variant's trace, or the reason why it has none.
     charges: Charges
 
-    def charged_with(self, death: Death) -> "Order":
+    def charged_with(self, death: Death) -> "TrialRequest":
         return self._replace(charges={**self.charges, death.suspects[0].step: death.reason()})
 
 
 class Finished(NamedTuple):
+    """A finished trial."""
+
     status: Status
     rest: str  # JSON, so that the client needs none of the agent's classes.
     warnings: list[str]
@@ -34,14 +38,14 @@ class Finished(NamedTuple):
         rest = [trial.variation, trial.score, trial.reason, trial.grades, trace_to_data(trial.trace)]
         return cls(trial.status, redacted_json(rest), [redact(warning) for warning in warnings])
 
-    def record(self, order: Order) -> TrialRecord:
+    def record(self, request: TrialRequest) -> TrialRecord:
         variation, score, reason, grades, trace = json.loads(self.rest)
         outcome = self.status, score, reason, [CheckResult(*grade) for grade in grades]
-        return TrialRecord(order.key[1], order.key[2], variation, *outcome, trace_from_data(trace))
+        return TrialRecord(request.key[1], request.key[2], variation, *outcome, trace_from_data(trace))
 
 
 class Refused(NamedTuple):
-    """The run cannot go on."""
+    """A NoflukeError from a worker. It stops the run."""
 
     problem: str
     fix: str | None
@@ -52,17 +56,17 @@ class Refused(NamedTuple):
         return cls(redact(error.problem), error.fix and redact(error.fix), error.place)
 
 
-class Fault(NamedTuple):
-    """A bug of ours."""
+class InternalError(NamedTuple):
+    """A bug in nofluke, raised on a worker."""
 
     traceback: str
 
 
-class Pace(NamedTuple):
-    """Asks for the turn of one request."""
+class RateLimitRequest(NamedTuple):
+    """A request for permission to make one model call under `requests_per_minute`."""
 
     limit: str
     seconds: float  # Between two requests.
 
 
-Reply = Finished | Refused | Fault
+Reply = Finished | Refused | InternalError

@@ -1,4 +1,4 @@
-"""What a run installs on the scheduler and on every worker, for as long as its client is connected."""
+"""The Dask plugins that a run installs on the scheduler and the workers while its client is connected."""
 
 import asyncio
 import time
@@ -8,11 +8,11 @@ from distributed import Scheduler, SchedulerPlugin, Worker, WorkerPlugin, get_wo
 
 from nofluke.cluster.files import Files
 from nofluke.cluster.host import Host
-from nofluke.cluster.messages import Order, Pace, Reply
+from nofluke.cluster.messages import RateLimitRequest, Reply, TrialRequest
 
 
 class OnScheduler(SchedulerPlugin):
-    """Keeps the one clock for `requests_per_minute`, and clears up after a client that was killed."""
+    """Enforces `requests_per_minute` across workers, and cleans up after a client that was killed."""
 
     def __init__(self, name: str, client: str) -> None:
         self.name, self._client = name, client
@@ -22,7 +22,7 @@ class OnScheduler(SchedulerPlugin):
         scheduler.handlers[self.name] = self._reserve
 
     def _reserve(self, limit: str, seconds: float) -> float:
-        """How long the caller has to wait."""
+        """Reserve the next free slot of a rate limit, and return the seconds until then."""
         now = time.monotonic()
         turn = max(now, self._next_turn.get(limit, now))
         self._next_turn[limit] = turn + seconds
@@ -40,13 +40,13 @@ class OnScheduler(SchedulerPlugin):
 
 
 class OnWorker(WorkerPlugin):
-    """The scheduler also hands it to each worker that joins later."""
+    """Gives a worker its Host. Dask also installs it on workers that join later."""
 
     def __init__(self, name: str, bundle: bytes, files: Files) -> None:
         self.name, self._bundle, self._files = name, bundle, files
 
     def setup(self, worker: Worker) -> None:
-        async def wait_turn(pace: Pace) -> None:
+        async def wait_turn(pace: RateLimitRequest) -> None:
             while True:
                 try:
                     return await asyncio.sleep(await getattr(worker.scheduler, self.name)(**pace._asdict()))
@@ -61,9 +61,9 @@ class OnWorker(WorkerPlugin):
         await self.host.close()
 
 
-def run_trial(name: str, order: Order) -> Reply | None:
-    """The task. It holds one of the worker's threads, which is how Dask shares out the work."""
+def run_trial(name: str, request: TrialRequest) -> Reply | None:
+    """Run one trial as a Dask task. It holds one of the worker's threads, so Dask shares out the work."""
     plugin = get_worker().plugins.get(name)
     if not isinstance(plugin, OnWorker):
         return None
-    return asyncio.run_coroutine_threadsafe(plugin.host.run(order), plugin.loop).result()
+    return asyncio.run_coroutine_threadsafe(plugin.host.run(request), plugin.loop).result()

@@ -1,6 +1,6 @@
-"""A trial process: it loads one run's suite beside a Dask worker, and runs the trials that it is handed.
+"""A trial process. It loads one run's suite beside a Dask worker, and runs the trials that it is sent.
 
-The worker itself outlives the run. Loaded there, an edited module would stay as it was in an earlier run.
+The worker does not load the suite itself, because it outlives the run and would keep stale modules.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ from itertools import count
 from pathlib import Path
 
 from nofluke.cluster.bundle import RunBundle
-from nofluke.cluster.messages import Fault, Finished, Order, Pace, Refused, Reply
+from nofluke.cluster.messages import Finished, InternalError, RateLimitRequest, Refused, Reply, TrialRequest
 from nofluke.core import limits
 from nofluke.core.data import digest
 from nofluke.core.errors import NoflukeError, Ungraded
@@ -28,7 +28,7 @@ from nofluke.runner.stalls import StallWatch
 from nofluke.runner.sync_executor import SyncExecutor
 from nofluke.runner.trials import Trials, run_number
 
-_order: ContextVar[Order] = ContextVar("nofluke_order")
+_request: ContextVar[TrialRequest] = ContextVar("nofluke_order")
 
 
 def serve(link: Link) -> None:
@@ -62,7 +62,7 @@ class _Server:
         async with AsyncExitStack() as stack:
             self._stalls = stack.enter_context(StallWatch(self._timeout))
             for workspace in self._workspaces.values():
-                workspace.reference_trace, workspace.pace = _rival, self._pace
+                workspace.reference_trace, workspace.pace = _reference_trace, self._pace
                 await stack.enter_async_context(workspace.cleanup)
             await self._hung_up.wait()
             for task in self._running:
@@ -75,39 +75,39 @@ class _Server:
                 loop.call_soon_threadsafe(self._take, *self._link.receive())
         loop.call_soon_threadsafe(self._hung_up.set)
 
-    def _take(self, number: int, order: Order | None) -> None:
-        if order is None:
+    def _take(self, number: int, request: TrialRequest | None) -> None:
+        if request is None:
             self._turns.pop(number).set()
         else:
-            self._running.add(task := asyncio.create_task(self._answer(number, order)))
+            self._running.add(task := asyncio.create_task(self._answer(number, request)))
             task.add_done_callback(self._running.discard)
             self._crowded |= len(self._running) > 1
 
-    async def _answer(self, number: int, order: Order) -> None:
-        _order.set(order)
+    async def _answer(self, number: int, request: TrialRequest) -> None:
+        _request.set(request)
         executor = self._executors.pop() if self._executors else SyncExecutor()
         executor.alone = not self._crowded
-        run, position, index = order.key
+        run, position, index = request.key
         reply: Reply
         try:
-            record = await self._trials[run].run(position, index, executor, order.charges)
+            record = await self._trials[run].run(position, index, executor, request.charges)
             stalled = self._stalls.warnings() if self._crowded else []
             reply = Finished.of(record, [*self._workspaces[run].warnings, *stalled])
         except NoflukeError as error:
             reply = Refused.of(error)
         except Exception:
-            reply = Fault(redact(traceback.format_exc()))
+            reply = InternalError(redact(traceback.format_exc()))
         self._executors.append(executor)
         self._link.send((number, reply))
 
     async def _pace(self, server: str, per_minute: float) -> None:
         number = next(self._numbers)
         turn = self._turns[number] = asyncio.Event()
-        self._link.send((number, Pace(digest([server, per_minute]), 60 / per_minute)))
+        self._link.send((number, RateLimitRequest(digest([server, per_minute]), 60 / per_minute)))
         await turn.wait()
 
 
-async def _rival(case_id: str, index: int) -> Trace | None:
-    if isinstance(rival := _order.get().rival, str):
-        raise Ungraded(rival)
-    return rival
+async def _reference_trace(case_id: str, index: int) -> Trace | None:
+    if isinstance(reference_trace := _request.get().reference_trace, str):
+        raise Ungraded(reference_trace)
+    return reference_trace

@@ -1,4 +1,4 @@
-"""JSON data: getting it from Python values and from text, and turning it back into text."""
+"""Converts between Python values, JSON data and text."""
 
 import dataclasses
 import hashlib
@@ -14,7 +14,7 @@ from nofluke.core.secrets import redact
 
 
 class Unset(Enum):
-    """Marks a value that was not given, where None is a value like any other."""
+    """The type of UNSET, which means "not given" where None is a valid value."""
 
     UNSET = "unset"
 
@@ -41,11 +41,11 @@ class Written(float):
 
 
 class NotData(ValueError):
-    """A Python value with no JSON form."""
+    """Raised for a Python value that has no JSON form."""
 
 
 def to_data(value: Any, *, lenient: bool = False, depth: int = 0) -> Any:
-    """A fresh copy of `value` as JSON data. If lenient, what has no JSON form becomes its type's name."""
+    """Return a copy of `value` as JSON data. If lenient, a value with no JSON form becomes a note."""
     if value is None or type(value) in (str, bool):
         return value
     if depth > limits.NESTING:
@@ -53,17 +53,14 @@ def to_data(value: Any, *, lenient: bool = False, depth: int = 0) -> Any:
     if isinstance(value, Enum):
         return to_data(value.value, lenient=lenient, depth=depth + 1)
     if isinstance(value, str):
-        return "".join(value)
+        return "".join(value)  # A plain str, even for a subclass.
     if isinstance(value, int):
         return int(value) if value.bit_length() < 14_000 else _refuse("an enormous integer", lenient)
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else json.dumps(value)
     if isinstance(value, Mapping):
         return {
-            key if type(key) is str else text_of(to_data(key, lenient=True)): to_data(
-                item, lenient=lenient, depth=depth + 1
-            )
-            for key, item in value.items()
+            _key_text(key): to_data(item, lenient=lenient, depth=depth + 1) for key, item in value.items()
         }
     if isinstance(value, list | tuple):
         return [to_data(item, lenient=lenient, depth=depth + 1) for item in value]
@@ -74,7 +71,12 @@ def to_data(value: Any, *, lenient: bool = False, depth: int = 0) -> Any:
     return to_data(plainer, lenient=lenient, depth=depth + 1)
 
 
+def _key_text(key: Any) -> str:
+    return key if type(key) is str else text_of(to_data(key, lenient=True))
+
+
 def _unwrap(value: Any) -> Any:
+    """Return the plain form of a dataclass, a Pydantic model, a NumPy array or the like."""
     if isinstance(value, Iterator):
         raise TypeError  # Reading it would use it up, and it may never end.
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
@@ -98,7 +100,7 @@ _readable_json = json.JSONEncoder(ensure_ascii=False, default=repr).encode
 
 
 def text_of(value: Any) -> str:
-    """Text as it is; any other value as JSON."""
+    """Return a string unchanged, and any other value as JSON."""
     if isinstance(value, str):
         return value
     if isinstance(value, Written):
@@ -107,16 +109,18 @@ def text_of(value: Any) -> str:
 
 
 def clip(text: str, width: int) -> str:
-    text = redact(text)  # First: half of a secret would no longer be recognised.
+    """Blank the secrets in `text`, and cut it to `width` characters."""
+    text = redact(text)  # Before cutting, since half of a secret would not be recognised.
     return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def quoted(value: Any, width: int = 120) -> str:
-    """A value as it appears in a reason."""
+    """Return a value as it is quoted in a message: short, and without secrets."""
     return repr(clip(value, width)) if isinstance(value, str) else clip(text_of(value), width)
 
 
 def count(number: int, noun: str) -> str:
+    """Return a number and its noun, such as "1 case" or "1,200 cases"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -124,7 +128,7 @@ _sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
 def digest(data: Any) -> str:
-    """A short hash that is the same in every process and release."""
+    """Return a short hash of JSON data. It is the same in every process and release."""
     return hashlib.sha256(_sorted_json(data).encode()).hexdigest()[:16]
 
 
@@ -137,7 +141,7 @@ _FENCE = re.compile(r"```[ \t]*(?:json\w*)?", re.I)
 
 
 def parse_json(text: str) -> Any:
-    """Strict JSON, or ValueError."""
+    """Parse strict JSON, or raise ValueError."""
     try:
         if not is_too_deep(value := _strict.decode(text), text):
             return value
@@ -147,7 +151,7 @@ def parse_json(text: str) -> Any:
 
 
 def is_too_deep(value: Any, text: str) -> bool:
-    """`value` was parsed from `text`."""
+    """Tell whether `value`, which was parsed from `text`, is nested deeper than the limit."""
     if text.count("[") + text.count("{") <= limits.NESTING:
         return False
     level = [value]
@@ -164,7 +168,7 @@ def is_too_deep(value: Any, text: str) -> bool:
 
 
 def json_in(text: str, *, fences: bool = True) -> Any:
-    """The JSON that `text` holds, bare or in a code fence (the last that parses), or UNSET."""
+    """Return the JSON in `text`, bare or in the last code fence that parses, or UNSET if there is none."""
     pieces = _FENCE.split(text) if fences else []
     widest = []
     if len(pieces) > 3:  # The JSON may itself quote a fence.
@@ -179,6 +183,8 @@ def json_in(text: str, *, fences: bool = True) -> Any:
 
 
 def structured(value: Any) -> Any:
-    """The object or list that text holds, as a CSV cell may. Any other value is returned as it is."""
-    may_hold = isinstance(value, str) and ("{" in value or "[" in value)
-    return parsed if may_hold and isinstance(parsed := json_in(value), dict | list) else value
+    """Parse a string that holds a JSON object or list. Return any other value unchanged."""
+    if isinstance(value, str) and ("{" in value or "[" in value):
+        parsed = json_in(value)
+        return parsed if isinstance(parsed, dict | list) else value
+    return value

@@ -1,4 +1,4 @@
-"""Who is to blame: the user's set-up, the agent, or neither."""
+"""The exceptions that say who is to blame: the user's setup, the agent, or neither."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ from nofluke.core.secrets import redact
 
 
 class NoflukeError(Exception):
-    """Bad usage, a bad suite or bad credentials: something that the user can fix."""
+    """A problem that the user can fix, such as a bad suite or API key. The command exits with 2."""
 
     def __init__(self, problem: str, fix: str | None = None, place: str | None = None) -> None:
         super().__init__(problem)
@@ -23,15 +23,15 @@ class NoflukeError(Exception):
 
 
 class Ungraded(Exception):
-    """Raise from an agent or a check when something that is not the agent gave no answer."""
+    """Raise this from an agent or a check when a trial cannot be graded, through no fault of the agent."""
 
 
 class AgentError(Exception):
-    """The agent failed in a way that we can describe. The message is the trial's reason."""
+    """The agent failed. The trial's status is `error`, and the message is its reason."""
 
 
 class TryAgain(Exception):
-    """A failure that says nothing about the agent, and may pass."""
+    """A temporary failure, such as a rate limit. `after` is how many seconds to wait, if that is known."""
 
     def __init__(self, reason: str, after: float | None = None) -> None:
         super().__init__(reason)
@@ -40,7 +40,7 @@ class TryAgain(Exception):
 
 @contextmanager
 def placed(place: str | None) -> Iterator[None]:
-    """Give `place` to an error that does not know a closer one."""
+    """Add `place` (a `file:line`) to any NoflukeError from the block that has none yet."""
     try:
         yield
     except NoflukeError as error:
@@ -48,11 +48,13 @@ def placed(place: str | None) -> Iterator[None]:
         raise
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    """The fix for a name that does not exist."""
+def suggest(word: str, known: Iterable[str], otherwise: str | None = None) -> str:
+    """Return the fix for an unknown name: the closest known one, or else `otherwise` or a list of them."""
     by_fold = {name.casefold(): name for name in known}
     if close := get_close_matches(word.casefold(), by_fold, n=1):
         return f"did you mean {by_fold[close[0]]}?"
+    if otherwise:
+        return otherwise
     names = sorted(by_fold.values())
     if not names:
         return "there are none to choose from, so remove it"
@@ -60,7 +62,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """An exception in the words of a traceback's last line."""
+    """Return an exception's type and message, as on the last line of a traceback."""
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]
     try:
@@ -83,4 +85,5 @@ def causes(error: BaseException) -> Iterator[BaseException]:
 
 
 def missing_extra(purpose: str, extra: str) -> NoflukeError:
+    """Return the error that tells the user which optional dependency to install."""
     return NoflukeError(f"{purpose} needs the {extra} extra", f"pip install 'nofluke[{extra}]'")

@@ -1,4 +1,4 @@
-"""Mappings and lists that remember where in a file they came from."""
+"""Dicts and lists that remember their file and lines, so that an error can name the place."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,7 +8,7 @@ class Located:
     file: str = ""
     line: int = 0
     lines: Mapping[Any, int] = {}  # By key or index.
-    typed: Mapping[Any, str] = {}  # The spelling of each `true`, `null` and the like.
+    typed: Mapping[Any, str] = {}  # How values such as `True` and `~` were spelt, by key or index.
 
 
 class LocatedMap(Located, dict[str, Any]):
@@ -20,7 +20,7 @@ class LocatedList(Located, list[Any]):
 
 
 def place_of(container: Any, path: Iterable[Any] = ()) -> str | None:
-    """`file:line` of the deepest value on `path` whose place is known."""
+    """Return `file:line` of the deepest value on `path` whose place is known."""
     place = None
     key: Any
     for key in (*path, None):
@@ -35,7 +35,7 @@ def place_of(container: Any, path: Iterable[Any] = ()) -> str | None:
 
 
 def like(source: Any, content: Any) -> Any:
-    """`content`, a new dict or list, placed where `source` is."""
+    """Return `content`, a new dict or list, with the file and lines of `source`."""
     if not isinstance(source, Located):
         return content
     copy = LocatedMap(content) if isinstance(content, dict) else LocatedList(content)
@@ -44,7 +44,7 @@ def like(source: Any, content: Any) -> Any:
 
 
 def rekeyed(source: Mapping[str, Any], names: Mapping[str, str]) -> Any:
-    """`source` with some keys renamed, each keeping its place."""
+    """Return a copy of `source` with some keys renamed. Each key keeps its line."""
     copy = like(source, {names.get(key, key): value for key, value in source.items()})
     if isinstance(source, Located):
         copy.lines = {names.get(key, key): line for key, line in source.lines.items()}

@@ -1,4 +1,4 @@
-"""Dotted paths and JSONPath into an agent's output."""
+"""Finds values in an agent's output by a dotted path or by JSONPath."""
 
 import re
 from functools import lru_cache
@@ -9,7 +9,7 @@ from nofluke.core.errors import NoflukeError
 
 
 def find(path: str, value: Any) -> list[Any]:
-    """Every value at `path`. Text that holds JSON is parsed on the way."""
+    """Return every value at `path`. A string that holds JSON is parsed on the way."""
     query = compile_path(path)
     if query is not None:
         value = structured(value)
@@ -30,13 +30,14 @@ def may_match_several(path: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def compile_path(path: str) -> Any:
-    """The JSONPath query, or None for a plain dotted path."""
+    """Return the compiled JSONPath query, or None for a plain dotted path."""
     if not re.search(r"^\$|[\[*]", path):
         return None
     import jsonpath
 
+    root = {"$": "", "[": "$"}.get(path[0], "$.")  # Users may leave it out.
     try:
-        return jsonpath.compile(path if path.startswith("$") else f"${'' if path[0] == '[' else '.'}{path}")
+        return jsonpath.compile(root + path)
     except jsonpath.JSONPathError as error:
         fix = "write a dotted path such as order.id, or JSONPath such as $.items[*].sku"
         raise NoflukeError(f"cannot read the path {path!r}: {error.message}", fix) from None

@@ -1,4 +1,4 @@
-"""Calling an agent against the clock."""
+"""Times an agent's answer, and enforces its timeout."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -8,11 +8,14 @@ from nofluke.core.errors import AgentError, Ungraded
 from nofluke.core.protocols import TrialContext
 
 _GRACE_SECONDS = 2.0  # For a cancelled agent to clean up.
-_RECHECK_SECONDS = 0.05  # Between looks at a clock that stands still after its time is up.
+_RECHECK_SECONDS = 0.05  # How often to look again while the clock is stopped for a provider.
 
 
 async def answer_in_time(answer: Callable[[TrialContext], Awaitable[None]], context: TrialContext) -> None:
-    """Raise AgentError if the agent's time runs out, or Ungraded if `context.outage` excuses that."""
+    """Await `answer`, and record in the trace how long it took.
+
+    Raise AgentError if it times out, or Ungraded if it times out during a provider's outage.
+    """
     started = ended = 0.0
 
     async def timed() -> None:

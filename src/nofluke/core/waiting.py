@@ -1,4 +1,4 @@
-"""Waits that are not the agent's: keeping them off its clock, and telling the user about them."""
+"""Handles waits that do not count as the agent's time, such as for a rate limit."""
 
 import logging
 import math
@@ -30,7 +30,7 @@ def off_the_clock(context: TrialContext) -> Iterator[None]:
 
 
 def say_waiting(on: str, why: str) -> None:
-    """Log that the run is waiting. Each cause gets a line now and then, however many trials wait on it."""
+    """Log that the run is waiting `on` something, at most once every 30 seconds for each cause."""
     now = time.monotonic()
     if now - _last_notice.get(on, -math.inf) >= NOTICE_EVERY_SECONDS:
         _last_notice[on] = now

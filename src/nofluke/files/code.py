@@ -1,4 +1,4 @@
-"""`file.py:name` and `package.module:name` to the object that they name."""
+"""Loads the user's functions and modules from names such as `file.py:name` and `package.module:name`."""
 
 import importlib
 import inspect
@@ -21,6 +21,7 @@ from nofluke.files.text import require_file, shown
 
 
 def load_function(target: Any, workspace: Workspace) -> Callable[..., Any]:
+    """Return the function that `target` names, or `target` itself if it is callable."""
     function: Callable[..., Any] = target if callable(target) else _named_function(target, workspace)
     with suppress(TypeError, OSError):  # It has no source.
         code_files(workspace).add(Path(inspect.getfile(_definition_of(function))))
@@ -54,6 +55,7 @@ def _named_function(target: Any, workspace: Workspace) -> Callable[..., Any]:
 
 
 def load_module(where: str, folder: Path) -> ModuleType:
+    """Import a `.py` file or a dotted module name, relative to `folder`."""
     path = require_file(folder / where).resolve() if where.endswith(".py") else None
     try:
         importlib.invalidate_caches()
@@ -109,7 +111,7 @@ def _notice_edits(files: list[Path], folder: Path, text: str = "") -> None:
 
 
 def source_of(function: Any, *, whole_file: bool) -> str:
-    """The code behind a function, to notice that it has changed. Its name, where there is no source."""
+    """Return a function's source, for detecting edits, or its name if it has no source."""
     function = _definition_of(function)
     try:
         if whole_file:
@@ -125,7 +127,7 @@ def _definition_of(function: Any) -> Any:
 
 
 def require_arguments(function: Callable[..., Any], rule: str, positional: int, /, *keywords: str) -> None:
-    """Refuse now a function that every trial would fail to call."""
+    """Raise NoflukeError if the function cannot be called with these arguments. `rule` is the fix to show."""
     try:
         signature = inspect.signature(function, follow_wrapped=False)
     except (TypeError, ValueError):  # Some built-ins do not say.

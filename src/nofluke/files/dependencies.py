@@ -1,7 +1,7 @@
-"""What a user's function depends on: its own code, and the constants and helpers that it reaches.
+"""Fingerprints a user's function: its own code, and the constants and helpers that it uses.
 
 A module's names are followed through its source, so a counter that has moved or a path that differs between
-machines changes nothing. What has no source of its own, such as a closure's variables, counts by its value.
+machines changes nothing. What has no source, such as a closure's variables, counts by its value.
 """
 
 import ast
@@ -56,6 +56,8 @@ class _Source(NamedTuple):
 
 
 class _Walk:
+    """One traversal from a function to all that it uses. `parts` collects the data that is hashed."""
+
     def __init__(self, start: Any) -> None:
         self.parts: list[Any] = []
         self.words: set[str] = set()
@@ -71,6 +73,7 @@ class _Walk:
         self._home = home and (home.parent if home.stem == "__init__" else home)
 
     def finish(self) -> None:
+        """Follow everything that is queued, including each class member that the code so far mentions."""
         while True:
             while self._waiting:
                 self._waiting.popleft()()
@@ -175,6 +178,7 @@ class _Walk:
         return ["class", cls.__name__, *([name, self._named(name, member)] for name, member in members)]
 
     def _instance(self, value: Any) -> Any:
+        """Describe an object by its class and its attributes, except those that its methods change."""
         kind = self.value(type(value))
         if kind == ["library"]:
             return kind
@@ -182,11 +186,12 @@ class _Walk:
         if dataclasses.is_dataclass(value):
             fields |= {one.name: getattr(value, one.name, None) for one in dataclasses.fields(value)}
         state: set[str] = set()
-        for member in (member for cls in type(value).__mro__ for member in vars(cls).items()):
-            if isinstance(method := inspect.unwrap(member[1]) if callable(member[1]) else None, FunctionType):
-                state |= self._state_around(method)
-            elif hasattr(member[1], "attrname"):  # A cached property, which is there only once it is used.
-                state.add(member[0])
+        for cls in type(value).__mro__:
+            for name, member in vars(cls).items():
+                if callable(member) and isinstance(method := inspect.unwrap(member), FunctionType):
+                    state |= self._state_around(method)
+                elif hasattr(member, "attrname"):  # A cached property, which is there only once it is used.
+                    state.add(name)
         return [kind, *([name, self._named(name, fields[name])] for name in sorted(fields.keys() - state))]
 
     def _state_around(self, method: FunctionType) -> set[str]:
@@ -210,6 +215,7 @@ class _Walk:
         return _Source(path, self._modules[path], values)
 
     def _follow(self, source: _Source, node: ast.AST, local: Iterable[str] = ()) -> None:
+        """Queue every outside name that `node` uses."""
         self.words |= syntax.words_in(node)
         for name, attributes in syntax.uses(node, dict.fromkeys(local)):
             step = self._name if isinstance(name, str) else self._import
@@ -221,6 +227,7 @@ class _Walk:
         return is_new
 
     def _name(self, source: _Source, name: str, attributes: tuple[str, ...]) -> None:
+        """Add the statements that define a module-level name."""
         if not self._is_new(source.path, name, attributes):
             return
         self.words.update(attributes)
@@ -250,6 +257,7 @@ class _Walk:
         return bool(words & _READS_A_FILE)
 
     def _add(self, source: _Source, statement: ast.stmt) -> None:
+        """Add a top-level statement. A plain class's methods wait until something mentions them."""
         # The agent may be a method of the same class. A base class may call any method, so then all count.
         if isinstance(statement, ast.ClassDef) and not statement.bases:
             members, statement = statement.body, copy(statement)
@@ -259,6 +267,7 @@ class _Walk:
         self._follow(source, statement)
 
     def _import(self, source: _Source, imported: Imported, attributes: tuple[str, ...]) -> None:
+        """Follow an import into the user's own module. A library counts only by its name."""
         path, names = self._file_of(source, imported), (*imported.path, *attributes)
         while path and names and path.name == "__init__.py" and (inner := _module_at(path.parent / names[0])):
             if self._source(path, {}).module.bindings.get(names[0]) and self._is_new(path, "own", names):
@@ -307,12 +316,12 @@ def _is_path_in_project(value: Any) -> bool:
 def _module_at(stem: Path) -> Path | None:
     """Return the file of the module or package at `stem`. A package need not have its __init__.py."""
     package, module = stem / "__init__.py", stem.with_name(f"{stem.name}.py")
-    return (
-        package if package.is_file() else module if module.is_file() else package if stem.is_dir() else None
-    )
+    if module.is_file() and not package.is_file():
+        return module
+    return package if stem.is_dir() else None
 
 
 def _always_counts(member: ast.stmt) -> bool:
-    """Python calls a class's special methods, and a dataclass reads its fields, with no mention of them."""
+    """Tell whether a class member is used without being mentioned, like a special method or a field."""
     names = syntax.names_bound_by(member)
     return isinstance(member, ast.AnnAssign) or not names or any(name.startswith("__") for name in names)

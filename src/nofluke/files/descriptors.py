@@ -1,4 +1,4 @@
-"""Running short of file descriptors, processes or memory, which is no fault of the agent."""
+"""Handles a shortage of file descriptors, processes or memory, which is not the agent's fault."""
 
 import asyncio
 import errno

@@ -1,4 +1,4 @@
-"""The `.env` file beside a suite. The command reads it, and the library never does."""
+"""Reads the `.env` file beside a suite. Only the command does so, never the library."""
 
 import logging
 import os
@@ -13,7 +13,7 @@ from nofluke.files.text import read_text, shown
 
 @dataclass
 class EnvFile:
-    """Holds the variables of one suite's file in this process's environment, below the real ones."""
+    """Adds one suite's `.env` variables to this process's environment. Real variables take precedence."""
 
     is_enabled: bool = False
     _source: tuple[Path, str] | None = None

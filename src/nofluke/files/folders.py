@@ -1,4 +1,4 @@
-"""A trial's working folder: copying files into it, and seeing what changed."""
+"""Copies a case's `files` into a trial's folder, and lists what the agent changed there."""
 
 import hashlib
 import os
@@ -26,10 +26,12 @@ _NOISE = {".git", "__pycache__", "node_modules", ".venv", ".pytest_cache", ".nof
 
 
 def copies_of(written: Any, workspace: Workspace) -> Copies:
-    """A list copies as `cp -r` does, so `repo/.` means what is in `repo`. A mapping is {target: source}."""
+    """Read a `files` setting: a {target: source} mapping, or a list that is copied like `cp -r`."""
     written = [written] if isinstance(written, str | os.PathLike) else written or []
-    pairs = list(written.items()) if isinstance(written, dict) else None
-    if isinstance(written, list):
+    pairs = None
+    if isinstance(written, dict):
+        pairs = list(written.items())
+    elif isinstance(written, list):
         pairs = [(os.path.basename(str(source).rstrip("/")), source) for source in written]  # noqa: PTH119
     if pairs is None or not all(isinstance(source, str | os.PathLike) and str(source) for _, source in pairs):
         raise NoflukeError(
@@ -49,6 +51,7 @@ def copies_of(written: Any, workspace: Workspace) -> Copies:
 
 
 def inner_path(written: str) -> str:
+    """Return a normalised relative path, and refuse one that leads out of the trial's folder."""
     path = PurePosixPath(written)
     if path.is_absolute() or ".." in path.parts or "\0" in written:
         raise NoflukeError(
@@ -79,7 +82,7 @@ def contents_hash(copies: Copies, workspace: Workspace) -> dict[str, str]:
 
 
 def _digests(path: Path) -> tuple[bytes, bytes]:
-    """Hash a file as it is, and with LF for CRLF. As for git, one with a zero byte is not text."""
+    """Hash a file twice: as it is, and with LF for CRLF. As in git, a file with a zero byte is not text."""
     as_stored, as_text, is_text = hashlib.sha256(), hashlib.sha256(), True
     with path.open("rb") as file:
         while block := file.read(limits.MB):
@@ -92,7 +95,7 @@ def _digests(path: Path) -> tuple[bytes, bytes]:
 
 
 def copy_in(copies: Copies, folder: Path) -> None:
-    """Whatever the agent left in the way is replaced, so a link of its making leads no write elsewhere."""
+    """Copy files into `folder`. What is in the way is replaced, so a symlink cannot redirect a write."""
     for target, source in copies.items():
         path = folder
         for part in PurePosixPath(target).parts[:-1]:
@@ -128,12 +131,13 @@ def _make_folder(path: Path) -> None:
 
 
 def snapshot(folder: Path) -> Snapshot:
+    """Return the size and times of each file under `folder`."""
     stats = ((name, path.lstat()) for name, path in _files_under(folder))
     return {name: (info.st_size, info.st_mtime_ns, info.st_ctime_ns) for name, info in stats}
 
 
 def changes(before: Snapshot, folder: Path) -> dict[str, Any]:
-    """For the trace: each file that was added, changed or removed, with the text of the small ones."""
+    """Return each file that was added, changed or removed since `before`, with the text of the small ones."""
     after, room = snapshot(folder), _ALL_TEXT_BYTES
     names = sorted(name for name in before.keys() | after.keys() if before.get(name) != after.get(name))
     listed: dict[str, Any] = {}

@@ -22,7 +22,7 @@ _python_import = builtins.__import__
 
 
 def search_first(*folders: Path) -> None:
-    """Let code import its neighbours, and not another suite's neighbours of the same name."""
+    """Put `folders` first on `sys.path`, so that a suite's code imports the modules beside it."""
     for folder in folders:
         if folder not in _folders:
             _folders.append(folder)
@@ -63,6 +63,7 @@ def own_name(name: str, folder: Path) -> str:
 
 
 def alias_of(name: str, file: Path) -> str:
+    """Return the unique name under which a module that shadows a library is imported."""
     return f"{name}_{hashlib.sha256(bytes(file)).hexdigest()[:8]}"
 
 
@@ -72,6 +73,7 @@ def file_of(module: ModuleType | None) -> Path | None:
 
 
 def _forget_clashes(own: Path) -> None:
+    """Unload another suite's modules that have the same name as a module in the folder `own`."""
     clashes = {entry.name.removesuffix(".py") for entry in own.iterdir()} & sys.modules.keys()
     for name in clashes - {"__main__"}:
         file = file_of(sys.modules[name])
@@ -82,6 +84,7 @@ def _forget_clashes(own: Path) -> None:
 
 
 def _note_shadows(folder: Path) -> None:
+    """Record the modules in `folder` that have a library's name, and install the import hooks for them."""
     for entry in folder.iterdir():
         name = entry.name.removesuffix(".py")
         if entry.suffix == ".py":
@@ -109,6 +112,7 @@ def _is_part_of_python(name: str) -> bool:
 def _import(
     name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] = (), level: int = 0
 ) -> ModuleType:
+    """Replace `__import__`, so that the user's code gets its own module where a library has the same name."""
     if not level and (homes := _shadows.get(name.partition(".")[0])):
         importer = Path((globals or {}).get("__file__") or __file__)
         # A json.py that imports json wants the library.

@@ -1,4 +1,4 @@
-"""Running a command, with no shell, so that nothing it starts outlives it."""
+"""Runs a command without a shell, and kills whatever it leaves running."""
 
 import asyncio
 import os
@@ -21,6 +21,8 @@ _STDERR_BYTES = 64_000  # Only its end is kept.
 
 @dataclass
 class Exited:
+    """A finished command."""
+
     code: int
     stdout: str
     stderr: str
@@ -28,7 +30,7 @@ class Exited:
 
     @property
     def how(self) -> str:
-        """How it ended, with its last words."""
+        """Describe how the command ended, with the last lines that it printed."""
         if self.flooded:
             return f"printed over the limit of {limits.TRACE_CHARS // limits.MB} MB"
         ending = f"exited with {self.code}" if self.code >= 0 else f"was killed by signal {-self.code}"
@@ -37,7 +39,7 @@ class Exited:
 
 
 def require_program(name: str, path: str | None = None) -> None:
-    """A name with a slash may be one of the trial's files, so only the run can tell."""
+    """Refuse a program that is not on PATH. One with a slash may be a trial's file, so it is not checked."""
     require_posix("running a command")
     if "/" not in name and not shutil.which(name, path=path):
         fix = "give the program and each argument as items of a list; there is no shell to split them"
@@ -53,16 +55,13 @@ async def run_command(
     env: Mapping[str, str] = {},
     printed: Callable[[bytes], None] | None = None,
 ) -> Exited:
-    """In the trial's folder. Raises OSError if it cannot start. Cancelling this kills the process group."""
+    """Run a command in the trial's folder, or raise OSError if it cannot start. Cancelling kills it."""
     assert trial.folder is not None
-    about = {
-        "NOFLUKE_TRIAL_ID": trial.id,
-        "NOFLUKE_TRIAL_INDEX": trial.index,
-        "NOFLUKE_TRIAL_SEED": trial.seed,
-    }
     whole_env = {
         **os.environ,
-        **{name: str(value) for name, value in about.items()},
+        "NOFLUKE_TRIAL_ID": trial.id,
+        "NOFLUKE_TRIAL_INDEX": str(trial.index),
+        "NOFLUKE_TRIAL_SEED": str(trial.seed),
         "PWD": str(trial.folder),
         OWNER: owner_id(),
         **env,
@@ -95,7 +94,7 @@ async def _start(child: "_Child", argv: Sequence[str], folder: Path, env: Mappin
 
 
 class _Child(asyncio.SubprocessProtocol):
-    """Lower than asyncio's streams, which cannot tell of an exit while a grandchild holds the pipes."""
+    """Collects a command's output. asyncio's streams miss its exit while a grandchild holds the pipes."""
 
     def __init__(self, stdin: bytes, printed: Callable[[bytes], None] | None) -> None:
         self._stdin, self._printed = stdin, printed
@@ -117,7 +116,7 @@ class _Child(asyncio.SubprocessProtocol):
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
             self.stderr += data
-            if len(self.stderr) > _STDERR_BYTES:  # The dots let half of a secret be known for what it is.
+            if len(self.stderr) > _STDERR_BYTES:  # The dots tell `redact` to look for half of a secret.
                 self.stderr[:-_STDERR_BYTES] = b"..."
         elif len(self.stdout) + len(data) <= limits.TRACE_CHARS:
             self.stdout += data

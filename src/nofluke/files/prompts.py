@@ -1,4 +1,4 @@
-"""Prompts: a setting that is text or `{file: PATH}`, and the placeholders in it."""
+"""Reads a prompt setting, which is text or `{file: PATH}`, and checks its placeholders."""
 
 import re
 from typing import Any
@@ -13,7 +13,7 @@ _MEANT_AS_ONE = re.compile(r"\{\{\s*\$?(?:input|output|expected|meta)\b[^{}]*\}\
 
 
 def refuse_unreadable_placeholders(prompt: str) -> None:
-    """Refuse the likes of `{{input[0]}}`, which would otherwise be sent as they stand."""
+    """Refuse a placeholder such as `{{input[0]}}`, which would otherwise be sent unfilled."""
     for written in _MEANT_AS_ONE.findall(prompt):
         if not PLACEHOLDER.fullmatch(written):
             fix = "write only names and positions, with dots between them, such as {{input.items.0}}"
@@ -21,6 +21,7 @@ def refuse_unreadable_placeholders(prompt: str) -> None:
 
 
 def prompt_text(written: Any, setting: str, workspace: Workspace) -> str | None:
+    """Return the text of a prompt setting, reading its file if it names one."""
     if written is None or isinstance(written, str):
         return written
     if not isinstance(written, dict) or list(written) != ["file"]:

@@ -24,19 +24,8 @@ LIBRARIES = (
     site.getusersitepackages(),
 )
 CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl", ".php")
-_PROMPTS = (
-    ".txt",
-    ".md",
-    ".prompt",
-    ".prompty",
-    ".j2",
-    ".jinja",
-    ".jinja2",
-    ".yaml",
-    ".yml",
-    ".toml",
-    ".json",
-)
+_TEMPLATES = (".prompt", ".prompty", ".j2", ".jinja", ".jinja2")
+_PROMPTS = (*_TEMPLATES, ".txt", ".md", ".yaml", ".yml", ".toml", ".json")
 _IMPORT = re.compile(r"\b(?:import\w*|from|require\w*|source|include\w*|use)\b[^\n(]*(?:\([^()]*\))?")
 _WORD = re.compile(r"[\w-]+")
 _PATH = re.compile(r"[\w./-]+")
@@ -79,6 +68,7 @@ def hash_of(path: Path) -> str | None:
 def _named_in(
     text: str, folders: list[Path], listing: Callable[[Path], list[tuple[str, bool]]]
 ) -> Iterator[Path]:
+    """Yield the code and prompt files in `folders` that `text` imports or mentions."""
     imported = {word for line in _IMPORT.findall(text) for word in _WORD.findall(line)}
     paths = set(_PATH.findall(text))
     yield from (Path(path) for path in paths if path.startswith("/") and path.endswith(CODE))
@@ -92,7 +82,8 @@ def _named_in(
                 if name in imported or name in named:
                     waiting.append((folder / name, name in imported))
             elif name in named:
-                yield from [folder / name] if suffix in CODE + _PROMPTS else ()
+                if suffix in CODE + _PROMPTS:
+                    yield folder / name
             elif suffix in CODE and (stem in imported or (is_package and stem in _PACKAGE_FILES)):
                 yield folder / name
 

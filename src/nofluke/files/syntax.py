@@ -1,4 +1,4 @@
-"""Reading Python source: what each statement binds and uses, and its form without comments or layout."""
+"""Analyses Python source: what each statement binds and uses, and its form without comments or layout."""
 
 import ast
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""What a trial is doing now, kept on the board of its process."""
+"""Writes what each trial is doing to the board, where the parent process can read it."""
 
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -21,17 +21,17 @@ from nofluke.processes.board import (
 if TYPE_CHECKING:
     from nofluke.core.protocols import TrialContext
 
-_LONGEST_LIMIT = 1e9  # Seconds. A cell cannot hold any `timeout`.
+_LONGEST_LIMIT = 1e9  # Seconds. A longer `timeout` would overflow its cell.
 
 
 class Activity:
-    """One trial in flight. It is current from its making, and on the board from its first step."""
+    """One running trial's row on the board. Creating it makes it the `current_activity`."""
 
     __slots__ = ("_context", "row", "thread_fault")
 
     def __init__(self, key: TrialKey, context: "TrialContext") -> None:
         self._context = context
-        self.thread_fault: str | None = None  # Set when its code proves not to be safe for threads.
+        self.thread_error: str | None = None  # Set when its code proves not to be safe for threads.
         self.row = row = board.take_row()
         cells, start = board.cells, row * WIDTH
         cells[start], cells[start + 1], cells[start + 2] = key
@@ -42,7 +42,7 @@ class Activity:
 
     def begin(self, step: int, seconds: float) -> None:
         """Start a step that may take `seconds`."""
-        if not self.row:  # Code that outlives its trial.
+        if not self.row:  # The trial has ended, but its code is still running.
             return
         cells, start = board.cells, self.row * WIDTH
         cells[start + STEP] = step
@@ -50,12 +50,12 @@ class Activity:
         cells[start + SINCE] = monotonic_ns()
 
     def on_thread(self, thread: int) -> None:
-        """Say which thread is in a sync call for the trial, or 0 for none."""
+        """Record which thread is running sync code for the trial, or 0 for none."""
         if self.row:
             board.cells[self.row * WIDTH + THREAD] = thread
 
     def abandon_thread(self) -> Callable[[], None]:
-        """Give the trial's thread a row of its own, and return the function that frees that row."""
+        """Give the thread of a timed-out trial its own row, and return the function that frees that row."""
         if not self.row:
             return lambda: None
         row = board.take_row()
@@ -76,7 +76,7 @@ _in_flight: set[Activity] = set()
 
 
 def hold_up_trials(seconds: float, but: Activity | None = None) -> None:
-    """Give the trials in flight `seconds` more before they time out, since they were kept from running."""
+    """Extend the timeout of each running trial by `seconds`, because something else blocked it."""
     for activity in list(_in_flight):
         if activity is not but:
             activity._context.held_up += seconds

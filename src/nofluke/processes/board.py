@@ -23,6 +23,8 @@ STEP, LIMIT, THREAD, SINCE, ABANDONED = range(3, 8)  # The cells of `Entry` that
 
 
 class Header(NamedTuple):
+    """The board's first row, which describes the whole process."""
+
     thread_beat: int  # Goes up while any Python thread can run.
     loop_beat: int  # Goes up while the event loop turns.
     running: int  # The row of the trial whose code the event loop is in, 0 if unknown, or SCHEDULER.
@@ -45,7 +47,7 @@ class Entry(NamedTuple):
 
 
 class Board:
-    """The child's side. Until it is shared, it is memory that nobody reads."""
+    """The child's view of the board. Until `share` is called, it is private memory."""
 
     def __init__(self) -> None:
         self.cells = memoryview(mmap.mmap(-1, _SIZE, access=mmap.ACCESS_COPY)).cast("q")
@@ -74,7 +76,7 @@ board = Board()
 
 
 class BoardReader:
-    """The parent's side. It makes the file that the child maps."""
+    """The parent's view of the board. It creates the file that the child maps."""
 
     def __init__(self) -> None:
         if hasattr(os, "memfd_create"):  # Needs no disk, which may be full or read-only.
@@ -98,6 +100,7 @@ class BoardReader:
         ]
 
     def retire(self) -> None:
+        """Ask the child to start no more trials, so that a new process can take over."""
         os.pwrite(self.file, struct.pack("q", 1), RETIRING * struct.calcsize("q"))
 
     def close(self) -> None:

@@ -1,6 +1,6 @@
-"""A child process that runs the user's code, as its parent sees it. link.py is the child's side.
+"""The parent's handle on a child process that runs the user's code. link.py is the child's side.
 
-The command's supervisor, `isolate` and Dask's workers all have one of these.
+The command's supervisor, `isolate` and Dask's workers all use it.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ from nofluke.processes.watchdog import Death, Watchdog, suspects_on
 
 
 class Child:
-    """However it or its parent ends, its processes and its temporary folders go with it."""
+    """A running child process. However it or its parent ends, its subprocesses and folders are removed."""
 
     watchdog: Watchdog  # Only if it is watched.
 
@@ -30,7 +30,7 @@ class Child:
         self._stuck: Death | None = None
         if self._board:
             self.watchdog = Watchdog(self._process.pid, self._board)
-        self.ended = asyncio.create_task(self._follow())  # Done once the process has gone, and all it left.
+        self.ended = asyncio.create_task(self._follow())  # Done once it has ended and been cleaned up.
 
     @classmethod
     async def of(cls, launched: Launched) -> Self:
@@ -66,7 +66,9 @@ class Child:
         self.signal(signal.SIGKILL, group=True)
 
     async def end(self, patience: float) -> None:
-        """Hang up, which tells the child to leave, and kill it if it has not after `patience` seconds."""
+        """Close the link, which tells the child to exit. Kill it if it is still there after `patience`
+        seconds.
+        """
         self._leaving = self.is_alive or self._leaving
         self._writer.transport.abort()
         try:
@@ -76,6 +78,7 @@ class Child:
         await asyncio.shield(self.ended)
 
     async def _follow(self) -> Death:
+        """Wait for the process to end, clean up after it, and return how it ended."""
         watching = asyncio.create_task(self._kill_when_stuck()) if self._board else None
         try:
             code = await self._exit_code()
@@ -94,7 +97,7 @@ class Child:
         return death
 
     async def _exit_code(self) -> int:
-        """Wait on a thread of its own. One from a pool would hold up the parent's exit."""
+        """Wait for the exit on a daemon thread. A thread from a pool would delay the parent's own exit."""
         loop, exited = asyncio.get_running_loop(), asyncio.Event()
 
         def wait() -> None:

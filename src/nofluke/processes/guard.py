@@ -42,7 +42,7 @@ class Guard:
         _guards.add(self)
 
     def watch_group(self, leader: int | None) -> None:
-        """Name the process group that has the owner id, if there is one. Call this once, first."""
+        """Tell the guard which process group to kill, if any. Call this once, before any other method."""
         self._say(f"{leader or ''}\n")
 
     def dismiss(self) -> None:
@@ -84,12 +84,13 @@ def folder_prefix(owner: str | None = None) -> str:
 
 
 def rely_on_parents_guard() -> None:
+    """Use the owner id that the parent gave this process, instead of starting a guard of its own."""
     global _own_id
     _own_id = os.environ[OWNER]
 
 
 def _let_go_in_fork() -> None:
-    """A fork that kept the pipes open would hide its parent's death from the guards."""
+    """Close the guards' pipes in a fork, or the guards would not notice the parent's death."""
     for guard in _guards:
         guard._close_pipe()
 

@@ -1,4 +1,4 @@
-"""Starting a child process. This needs no event loop, so a child can start while its parent imports one."""
+"""Starts a child process. It imports no asyncio, so the child can start while its parent is importing."""
 
 import os
 import socket
@@ -22,10 +22,10 @@ class Launched(NamedTuple):
 def launch(
     function: str, *, watched: bool = False, stdout: int | None = None, pass_fds: Sequence[int] = ()
 ) -> Launched:
-    """Start a Python that calls `module:function` with its Link. Raises OSError if that cannot be done.
+    """Start a Python process that calls `module:function` with its Link, or raise OSError.
 
-    It leads a session of its own, so it hears of no Ctrl-C and yet can read the terminal. A `watched` child
-    has a board, and is killed when one of its trials holds it up for too long.
+    The child leads its own session, so Ctrl-C does not reach it but it can still read the terminal. A
+    `watched` child has a board, and is killed when one of its trials blocks it for too long.
     """
     with ExitStack() as undo:
         guard = Guard()

@@ -24,6 +24,7 @@ BEAT_SECONDS = 0.1
 
 
 def framed(message: Any) -> bytes:
+    """Return a message as it is sent: its length, then its pickle."""
     data = pickle.dumps(message)
     return LENGTH.pack(len(data)) + data
 
@@ -83,6 +84,7 @@ def start(function: str, descriptor: str, board_file: str | None = None) -> None
 
 
 def _beat() -> None:
+    """Show the parent, ten times a second, that Python threads can still run."""
     while True:
         began = time.monotonic()
         time.sleep(BEAT_SECONDS)

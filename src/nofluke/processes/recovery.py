@@ -1,7 +1,7 @@
-"""What lets a new process take a command over from one that died or got stuck.
+"""Lets a new process take over a command from one that died or got stuck.
 
-The new process starts the command again from the top. Finished trials are in the store, so it only needs
-to be told the choices that the last one made, and which trials are to blame.
+The new process runs the command again from the start, and finds the finished trials in the store. It is told
+which trials are to blame, and which choices the last process made (such as the run's id).
 """
 
 from collections import defaultdict
@@ -19,10 +19,10 @@ Charges = dict[int, str]  # The steps of a trial that must not run again, each w
 
 @dataclass
 class Blame:
-    """Which trials pay for the deaths so far. Each death costs one trial, so that none can go unnoticed.
+    """Decides which trial is charged with each death of a process. Each death is charged to one trial.
 
-    If a death has several suspects, all but the likeliest run again one at a time. One that ends its
-    process again is charged. If none does, the likeliest is.
+    If several trials were running, all but the likeliest run again one at a time. One that kills its process
+    again is charged. If none does, the likeliest is.
     """
 
     charged: dict[TrialKey, Charges] = field(default_factory=dict)
@@ -59,7 +59,7 @@ class Handover:
 
 
 class Retired(BaseException):
-    """Ends a process that was asked to make way for a new one, once its trials in flight have finished."""
+    """Ends a process that was asked to make way for a new one, once its running trials have finished."""
 
 
 handover = Handover()

@@ -1,4 +1,4 @@
-"""Holding back a signal until the work in hand has been stopped in good order."""
+"""Delays Ctrl-C and SIGTERM until the current work has stopped cleanly."""
 
 import signal
 import threading
@@ -11,9 +11,9 @@ stop_signals: list[int] = [signal.SIGINT, signal.SIGTERM]  # The command adds it
 
 @contextmanager
 def signals_deferred(stop: Callable[[], object]) -> Iterator[None]:
-    """Call `stop` at the first signal, and let that signal have its usual effect on leaving.
+    """Call `stop` at the first signal, and deliver that signal to its usual handler when the block ends.
 
-    A further signal goes to its handler at once, or to the handler's `again` if it has one.
+    A further signal goes to its handler at once, or to the handler's `again` method if it has one.
     """
     handlers: dict[int, Any] = {}
     if threading.current_thread() is threading.main_thread():

@@ -1,4 +1,4 @@
-"""What a guard runs: kill an owner's processes, then remove its temporary folders."""
+"""The cleanup that a guard runs: it kills an owner's processes and removes its temporary folders."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""Noticing from outside that a child process is stuck, and finding which trial made it stick or die."""
+"""Watches a child process from outside, and finds which trial blocked it or killed it."""
 
 import asyncio
 import signal
@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from nofluke.processes.board import AGENT, FIXTURE, SCHEDULER, BoardReader, Entry
 
 POLL_SECONDS = 0.25
-# Beyond a step's own limit. The child may be on the point of timing the step out itself.
+# Added to a step's own limit, so that the child can time the step out itself first.
 _MARGIN_SECONDS = 2.0
-# An import is paid for once in a process. Were it cut short, every new process would be too.
+# A slow import gets this much extra. If it were killed, every new process would be killed too.
 _IMPORT_SECONDS = 30.0
 _BUSY_SHARE = 0.05  # Of a core. A thread that waits for the interpreter's lock uses far less.
 _SPINNING_SECONDS = 1.0  # Of CPU, used by a thread since its trial timed out.
@@ -57,7 +57,7 @@ def suspects_on(board: BoardReader) -> list[Entry]:
 
 
 class Watchdog:
-    """Counts time in polls, not by the clock, so that Ctrl-Z or a laptop's sleep counts for nothing."""
+    """Polls a child's board. It counts time in polls, so that Ctrl-Z or a laptop's sleep is not counted."""
 
     def __init__(self, pid: int, board: BoardReader) -> None:
         self._pid, self._board = pid, board
@@ -89,11 +89,12 @@ class Watchdog:
                     return Death(None, suspects)
 
     def _count_beats(self, entries: list[Entry]) -> None:
+        """Update how long all threads, and the event loop, have made no progress."""
         before, self._header = self._header, self._board.header()
         in_a_trial = self._header.running != SCHEDULER and any(not entry.abandoned for entry in entries)
         threads_ran = self._header.thread_beat != before.thread_beat
         loop_turned = self._header.loop_beat != before.loop_beat or not in_a_trial
-        if self._header.debugging != before.debugging:  # Time at the prompt is nobody's.
+        if self._header.debugging != before.debugging:  # Time at a debugger's prompt does not count.
             loop_turned = True
         self._threads_stuck = 0 if threads_ran else self._threads_stuck + POLL_SECONDS
         self._loop_stuck = 0 if loop_turned else self._loop_stuck + POLL_SECONDS
@@ -114,6 +115,7 @@ class Watchdog:
         return known if len(known) == 1 else suspects_on(self._board) or entries[:1]
 
     def _look_for_spinning(self, abandoned: list[Entry]) -> None:
+        """Ask for a new process if the thread of a timed-out trial keeps using the CPU."""
         if not abandoned or self.spinning:
             return
         used = self._cpu_by_thread()
@@ -124,7 +126,7 @@ class Watchdog:
                 self._board.retire()
 
     def _cpu_by_thread(self) -> dict[int, float]:
-        """Only on Linux are the ids those that the threads know themselves by."""
+        """Return each thread's CPU seconds. The ids match Python's native thread ids only on Linux."""
         import psutil
 
         with suppress(psutil.Error):

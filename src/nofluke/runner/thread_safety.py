@@ -28,10 +28,10 @@ def note_error(error: BaseException, *, on_one_of_many_threads: bool) -> None:
     for said in map(describe, causes(error)) if activity else ():
         if _WRONG_THREAD.search(said) or (on_one_of_many_threads and _SHARED_LOOP.search(said)):
             assert activity is not None
-            activity.thread_fault = said
+            activity.thread_error = said
 
 
-def fault_in_tools(trace: Trace) -> str | None:
+def thread_error_in_tools(trace: Trace) -> str | None:
     """Return such an error from a tool. A framework hands those to the model, and does not raise them."""
     errors = (str(call.error) for call in trace.tool_calls or () if call.error)
     return next(filter(_WRONG_THREAD.search, errors), None)
@@ -41,7 +41,7 @@ def refuse_other_loop(loop: asyncio.AbstractEventLoop) -> None:
     """Raise, as asyncio does in debug mode, if code on another running loop is using `loop`."""
     activity = current_activity.get()
     if activity is not None and asyncio._get_running_loop() not in (None, loop):
-        activity.thread_fault = _OTHER_LOOP
+        activity.thread_error = _OTHER_LOOP
         raise RuntimeError(_OTHER_LOOP)
 
 

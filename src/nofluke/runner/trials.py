@@ -24,7 +24,7 @@ from nofluke.runner.fixtures import fixture_around, save_state
 from nofluke.runner.folders import folder_around, noting_changes
 from nofluke.runner.grading import grade
 from nofluke.runner.sync_executor import SyncExecutor
-from nofluke.runner.thread_safety import fault_in_tools, refusal
+from nofluke.runner.thread_safety import refusal, thread_error_in_tools
 from nofluke.store.answers import Key, PendingTrial
 
 _BITS = 2**64 - 1
@@ -72,7 +72,7 @@ class Trials:
                 outcome = "error", 0.0, context.trace.error, []
         finally:
             activity.end()
-        fault = activity.thread_fault or (outcome[0] != "passed" and fault_in_tools(context.trace))
+        fault = activity.thread_error or (outcome[0] != "passed" and thread_error_in_tools(context.trace))
         if not fault:
             return TrialRecord(position, index, variation, *outcome, context.trace)
         if self.answers:

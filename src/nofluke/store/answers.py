@@ -1,4 +1,4 @@
-"""Answers whose checks were still running, so that a resumed run need not pay for them again."""
+"""Trials whose agent has answered but whose checks have not finished. A resumed run only grades them."""
 
 import json
 from typing import NamedTuple
@@ -16,14 +16,17 @@ DROP = "DELETE FROM answer WHERE run = ? AND position = ? AND trial = ?"
 
 
 class PendingTrial(NamedTuple):
+    """The trace of a trial that is being graded, and the check results so far."""
+
     trace: Trace
-    grades: dict[int, CheckResult]  # Those that are done, by position.
+    grades: dict[int, CheckResult]  # By the check's position in the case.
 
     def columns(self) -> tuple[str, str]:
         return redacted_json(list(self.grades.items())), redacted_json(trace_to_data(self.trace))
 
 
 def answers_of(store: Store, run: RunRecord) -> dict[Key, PendingTrial]:
+    """Return the run's pending trials."""
     rows = store.query(
         "SELECT position, trial, grades, trace FROM answer WHERE run = ?", store.number_of(run)
     )

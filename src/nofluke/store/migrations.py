@@ -1,4 +1,4 @@
-"""The store's schema. Append to the list; never edit an entry that was released."""
+"""The store's schema, as a list of migrations. Append to it, and never edit a released entry."""
 
 import sqlite3
 
@@ -64,6 +64,7 @@ MIGRATIONS = (  # One statement each: executescript() would commit midway.
 
 
 def migrate(db: sqlite3.Connection) -> None:
+    """Apply the migrations that the database lacks, all or none."""
     if _version(db) == len(MIGRATIONS):
         return  # Without a write, so that a read-only store opens.
     with db:
@@ -74,6 +75,7 @@ def migrate(db: sqlite3.Connection) -> None:
 
 
 def _version(db: sqlite3.Connection) -> int:
+    """Return how many migrations have been applied. Refuse a foreign database or a newer store."""
     owner, version, tables = db.execute(
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
         " FROM pragma_application_id, pragma_user_version"

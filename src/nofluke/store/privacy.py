@@ -1,4 +1,4 @@
-"""Keeping the store's files readable by their owner only."""
+"""Keeps the store's files readable only by their owner."""
 
 import glob
 import os
@@ -16,7 +16,7 @@ def create_private(path: Path) -> None:
 
 
 def make_private(store: Path) -> None:
-    """Take away what others may do with a store and the files beside it, where we own them."""
+    """Remove group and other permissions from the store and the files beside it, if we own them."""
     if not hasattr(os, "geteuid"):
         return
     store = store.resolve()

@@ -1,4 +1,4 @@
-"""Opening the store, and the runs in it."""
+"""The run store: one SQLite database that holds every run, its cases and its trials."""
 
 import os
 import sqlite3
@@ -30,11 +30,12 @@ _FIXES = {
 
 
 def store_path(given: str | os.PathLike[str] | None) -> Path:
+    """Return the store's file: the given one, or $NOFLUKE_STORE, or the default."""
     return Path(given or os.environ.get("NOFLUKE_STORE") or DEFAULT_PATH).expanduser().absolute()
 
 
 class Store:
-    """With no path, a private store that is gone once it is closed."""
+    """An open run store. With no path it is temporary, and gone once it is closed."""
 
     def __init__(self, path: Path | None, *, create: bool = False) -> None:
         self.path = path
@@ -53,16 +54,16 @@ class Store:
             if path and create:
                 create_private(path)
             try:
-                self._open(path, create, as_it_is=path is not None and _is_read_only(path))
+                self._open(path, create, read_only=path is not None and _is_read_only(path))
             except sqlite3.OperationalError as error:
                 if create or _code_of(error) not in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN):
                     raise
-                self._open(path, create, as_it_is=True)  # The disk may be full.
+                self._open(path, create, read_only=True)  # The disk may be full.
 
-    def _open(self, path: Path | None, create: bool, *, as_it_is: bool) -> None:
-        """Even a reader makes files beside a database, unless it may take it that nobody is writing."""
-        frozen = path and as_it_is and not _has_log(path)
-        name = f"{path.absolute().as_uri()}{'?immutable=1' if frozen else ''}" if path else ""
+    def _open(self, path: Path | None, create: bool, *, read_only: bool) -> None:
+        """Connect and migrate. With `read_only`, try to create no file beside the database."""
+        immutable = path and read_only and not _has_log(path)
+        name = f"{path.absolute().as_uri()}{'?immutable=1' if immutable else ''}" if path else ""
         self._db = sqlite3.connect(
             name, timeout=_LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
@@ -77,7 +78,7 @@ class Store:
             raise
 
     def _make_private(self) -> None:
-        """Called only once the file is known to be a store, so that no other file's mode is changed."""
+        """Restrict the files' permissions. Call this only once the file is known to be a store."""
         if self.path and not self._is_private and not _is_read_only(self.path):
             make_private(self.path)
         self._is_private = True
@@ -102,16 +103,18 @@ class Store:
 
     @contextmanager
     def explained(self) -> Iterator[None]:
+        """Turn a SQLite or file error into a NoflukeError that names the store and a fix."""
         with placed(shown(self.path) if self.path else None):
             try:
                 yield
             except (sqlite3.ProgrammingError, sqlite3.IntegrityError):
-                raise  # Our own fault.
+                raise  # A bug in nofluke.
             except (sqlite3.DatabaseError, OSError) as error:
                 fix = _FIXES.get(_code_of(error), _ANY_FIX)
                 raise NoflukeError(f"cannot use the store: {error}", f"{fix}; or pass --store") from None
 
     def query(self, sql: str, *values: Any) -> Iterator[Any]:
+        """Yield the rows of a query, without holding them all in memory."""
         with self.explained():
             with self._lock:
                 cursor = self._db.execute(sql, values)
@@ -124,6 +127,7 @@ class Store:
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
+        """Yield the connection inside a write transaction, which is committed if the block succeeds."""
         with self.explained(), self._lock, self._db:
             self._make_private()
             self._db.execute("BEGIN IMMEDIATE")
@@ -137,23 +141,24 @@ class Store:
             _put_cases(db, number, enumerate(cases))
 
     def update_run(self, run: RunRecord, cases: Iterable[tuple[int, CaseRecord]] = ()) -> None:
-        """Together with any cases that are added or replaced, by position."""
+        """Save changes to a run, and add or replace the given cases by position."""
         number = self.number_of(run)
         with self.writing() as db:
             db.execute("UPDATE run SET record = ? WHERE number = ?", (run_to_json(run), number))
             _put_cases(db, number, cases)
 
     def number_of(self, run: RunRecord) -> int:
+        """Return the row number by which the other tables refer to the run."""
         for (number,) in list(self.query("SELECT number FROM run WHERE id = ?", run.id)):
             return int(number)
         raise NoflukeError(f"run {run.id} has been removed from the store", "start a new run")
 
     def runs(self) -> list[RunRecord]:
-        """Newest first."""
+        """Return every run, newest first."""
         return [run_from_json(text) for (text,) in self.query("SELECT record FROM run ORDER BY number DESC")]
 
     def find_run(self, wanted: str) -> RunRecord:
-        """By id, by name or variant (the newest that has it), or `latest`."""
+        """Return the newest run that has this id, name or variant, or the newest of all for `latest`."""
         runs = self.runs()
         for run in runs:
             if wanted in (run.id, run.name, run.variant, "latest"):
@@ -161,17 +166,17 @@ class Store:
                 chosen = run.id if wanted == run.id else recovery.chosen(f"run {wanted}", run.id)
                 return run if chosen == run.id else self.find_run(chosen)
         known = [label for run in runs[:200] for label in (run.id, run.name) if label]
-        fix = suggest(wanted, known)
         raise NoflukeError(
-            f"there is no run {wanted!r}", fix if "did you" in fix else "`nofluke history` lists them"
+            f"there is no run {wanted!r}", suggest(wanted, known, "`nofluke history` lists them")
         )
 
     def planned_trials(self, run: RunRecord) -> list[int]:
-        """Of each case."""
+        """Return the number of planned trials for each case."""
         sql = "SELECT json_extract(record, '$.trials') FROM run_case WHERE run = ? ORDER BY position"
         return [trials for (trials,) in self.query(sql, self.number_of(run))]
 
     def cases(self, run: RunRecord) -> list[CaseRecord]:
+        """Return the run's cases, in order."""
         rows = self.query("SELECT record FROM run_case WHERE run = ? ORDER BY position", self.number_of(run))
         cases = [case_from_json(text) for (text,) in rows]
         for case in cases:
