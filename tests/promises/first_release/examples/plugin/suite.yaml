@@ -1,0 +1,7 @@
+# Needs this folder installed: pip install examples/plugin
+agent: {parrot: {times: 2}}
+checks:
+  - max_words: $expected
+  - not_max_words: 1
+cases:
+  - {input: Hello there, expected: 4}

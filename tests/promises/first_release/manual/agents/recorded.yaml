@@ -1,0 +1,2 @@
+agent: {recorded: answers.jsonl}
+checks: [{number: $expected}]

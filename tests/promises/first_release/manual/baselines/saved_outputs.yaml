@@ -1,0 +1,3 @@
+checks:
+  - {equals: $baseline, at: decision}
+  - {similar: {to: $baseline, min: 0.7}, at: customer_message}

@@ -1,0 +1,2 @@
+- similar: $expected                                  # by keywords, from 0.8
+- similar: {to: $baseline, by: embedding, min: 0.7}

@@ -1,0 +1,1 @@
+agent: {python: "bot.py:answer", isolate: true}

@@ -1,0 +1,2 @@
+checks:
+  - human: Would you send this to a customer?

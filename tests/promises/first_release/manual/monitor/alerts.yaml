@@ -1,0 +1,5 @@
+alerts:
+  - webhook: ${SLACK_WEBHOOK}
+  - webhook: https://ops.example.com/nofluke
+    headers: {Authorization: "Bearer ${OPS_TOKEN}"}
+  - command: [python, page.py]

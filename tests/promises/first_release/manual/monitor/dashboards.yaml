@@ -1,0 +1,3 @@
+monitor:
+  prometheus: /var/lib/node_exporter/textfile/refunds.prom
+  post: {webhook: "${DASHBOARD_URL}"}

@@ -1,0 +1,2 @@
+agent: {recorded: runs.jsonl}
+checks: [{called: lookup_order}]
