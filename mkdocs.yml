@@ -5,6 +5,7 @@ theme:
   name: readthedocs
   highlightjs: false # It would be fetched from a third party. Pygments highlights the code instead.
   navigation_depth: 2
+extra_css: [site.css]
 
 markdown_extensions:
   - codehilite: {noclasses: true, guess_lang: false}
@@ -65,9 +66,9 @@ nav:
       - concepts/secrets.md
       - concepts/architecture.md
   - Reference:
-      - reference/cli.md
+      - Commands: reference/cli.md
       - reference/suite.md
-      - reference/checks.md
+      - Built-in checks: reference/checks.md
       - reference/matching.md
       - reference/data-files.md
       - reference/trace-formats.md
