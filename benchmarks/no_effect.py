@@ -14,9 +14,10 @@ import numpy as np
 
 from nofluke.analysis.snapshots import snapshot_of
 from nofluke.analysis.summary import Summary
-from nofluke.core.results import CaseRecord, RunRecord, StatusCounts, Sums, Tallies, Tally
+from nofluke.core.results import CaseRecord, RunKind, RunRecord, StatusCounts, Sums, Tallies, Tally
 from nofluke.features.improve.search import leader
 from nofluke.features.improve.superiority import SuperiorityTest
+from nofluke.loading.run_kinds import handler_for
 
 LIMIT = 0.05
 ROUNDS = 5
@@ -66,13 +67,13 @@ class Scenario(NamedTuple):
 
 
 def _run(name: str, kind: str) -> RunRecord:
-    return RunRecord(id=name, suite="simulated", finished=True, contest={"kind": kind})
+    return RunRecord(id=name, suite="simulated", finished=True, kind=RunKind(kind))
 
 
 def _wins(before: Tallies, after: Tallies, kind: str) -> bool:
     old, new = _run("before", kind), _run("after", kind)
     contest = SuperiorityTest(snapshot_of(old, before), snapshot_of(new, after), kind)
-    return Summary(new, after, [], against_first=contest).verdict == "passed"
+    return Summary(new, after, [], against_first=contest, rules=handler_for(new)).verdict == "passed"
 
 
 def skill(rng: Rng, scenario: Scenario) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from nofluke.analysis.gates import GateResult, idle_gates
+from nofluke.analysis.run_rules import RunRules
 from nofluke.core.data import count
 from nofluke.core.gate import Gate
 from nofluke.core.results import CaseRecord, RunRecord, Tally
@@ -19,8 +20,9 @@ def skipped_case_results(gate: Gate, tallies: Sequence[Tally]) -> Iterator[GateR
             )
 
 
-def skipped_check_results(run: RunRecord, gate: Gate, ran: Sequence[Tally]) -> Iterator[GateResult]:
+def skipped_check_results(rules: RunRules, gate: Gate, ran: Sequence[Tally]) -> Iterator[GateResult]:
     """Leave the run undecided where a check had no output to compare with, and so passed unseen."""
+    run = rules.run
     questions = (question for tally in ran for question in tally.case.questions)
     if run.is_first_variant and any(one.against == "variant" for one in questions):
         return  # It is what the other variants' pairwise checks compare with.
@@ -33,7 +35,7 @@ def skipped_check_results(run: RunRecord, gate: Gate, ran: Sequence[Tally]) -> I
     if unchecked := [t.case for t in skipping if len(t.case.skipped_checks) == len(t.case.checks)]:
         why = "because there is no saved output" + " (held-out ones have none)" * unchecked[0].holdout
         yield GateResult("undecided", f"every check of {count(len(unchecked), 'case')} was skipped {why}")
-    elif not run.contest:  # There both sides skip the same checks, and only the gain is judged.
+    elif not rules.own_variants:  # Its control skips the same checks, and only the gain is judged.
         passing = [tally.case for tally in skipping if tally.outcomes.passed]
         reasons = dict.fromkeys(reason for case in passing for reason in _needless_skips(run, case))
         yield from (GateResult("undecided", reason) for reason in reasons)

@@ -13,12 +13,12 @@ from nofluke.analysis.gates import GateResult, gate_results, idle_gates
 from nofluke.analysis.judges import Corrected, Judges
 from nofluke.analysis.new_cases import new_case_results, new_check_results
 from nofluke.analysis.percent import sentence
+from nofluke.analysis.run_rules import RunRules
 from nofluke.analysis.skipped import skipped_case_results, skipped_check_results
 from nofluke.core.config import given, validated
 from nofluke.core.data import count
 from nofluke.core.gate import Gate
 from nofluke.core.results import STATUSES, RunRecord, Status, StatusCounts, Tallies, Tally, Verdict
-from nofluke.features.improve.superiority import contest_rulings, is_control
 from nofluke.stats import differences, intervals, repeats
 from nofluke.stats.repeats import Counts
 
@@ -97,6 +97,7 @@ class Summary:
         against_baseline: GatedComparison | None = None,
         against_first: SnapshotComparison | None = None,
         judges: Judges | None = None,
+        rules: RunRules | None = None,
     ) -> None:
         """`seconds` is sorted. `against_first` is a variant's comparison with the first variant."""
         self.run = run
@@ -108,6 +109,7 @@ class Summary:
         self.rated = [tally for tally in self._gated.fixed if tally.outcomes.total]
         self.against_baseline, self.against_first = against_baseline, against_first
         self.judges = judges
+        self.rules = rules or RunRules(run)
         self.gate = validated(Gate, run.gate)
         self.planned = sum(tally.case.trials for tally in self.tallies if not tally.case.skipped)
         self.outcomes = StatusCounts(
@@ -206,9 +208,9 @@ class Summary:
 
     def _gate_results(self) -> Iterator[GateResult]:
         covered: set[str] | None = None
-        if self.run.contest:
-            yield from contest_rulings(self.run)
-            if is_control(self.run):
+        yield from self.rules.gate_results()
+        if self.rules.own_variants:
+            if self.run.is_first_variant:
                 return
             covered = {tally.case.id for tally in self.tallies}
         if self.tallies and not self._gated.whole:
@@ -227,7 +229,7 @@ class Summary:
         yield from gate_results(self.gate, self._gated, covered)
         yield from self.judges.gate_results() if self.judges else ()
         yield from skipped_case_results(self.gate, self._gated.whole)
-        yield from skipped_check_results(self.run, self.gate, self.rated)
+        yield from skipped_check_results(self.rules, self.gate, self.rated)
 
     def _baseline_results(self, baseline: GatedComparison) -> Iterator[GateResult]:
         run, matching = self.run, baseline.matching

@@ -23,19 +23,20 @@ from nofluke.processes.signals import stop_signals
 if TYPE_CHECKING:
     from nofluke.processes.link import Link
 
-# The table of commands: the modules that add to `app`, in the order of `--help`.
-_COMMANDS = (
-    "nofluke.cli.commands",
-    "nofluke.viewer.cli",
-    "nofluke.features.calibrate.cli",
-    "nofluke.features.prompt_spec.cli",
-    "nofluke.features.improve.cli",
-    "nofluke.features.monitor.cli",
-    "nofluke.cli.prune",
-    "nofluke.features.ab.cli",
-    "nofluke.features.keep.cli",
-    "nofluke.cli.schema",
-)
+# The table of commands: each module that adds to `app`, and its commands, in the order of `--help`.
+_COMMANDS = {
+    "nofluke.features.init.cli": ("init",),
+    "nofluke.cli.commands": ("run", "accept", "show", "history", "compare", "baseline", "regrade"),
+    "nofluke.viewer.cli": ("view",),
+    "nofluke.features.calibrate.cli": ("label", "calibrate"),
+    "nofluke.features.prompt_spec.cli": ("test",),
+    "nofluke.features.improve.cli": ("skill", "optimize"),
+    "nofluke.features.monitor.cli": ("monitor",),
+    "nofluke.cli.prune": ("prune",),
+    "nofluke.features.ab.cli": ("ab",),
+    "nofluke.features.keep.cli": ("keep",),
+    "nofluke.cli.schema": ("schema",),
+}
 
 
 def serve(link: "Link") -> None:
@@ -56,6 +57,15 @@ def whole_app() -> Typer:
     return app
 
 
+def _app_for(arguments: list[str]) -> Typer:
+    """Import only the command that was asked for, or all of them for `--help` or an unknown name."""
+    for module, names in _COMMANDS.items():
+        if arguments and arguments[0] in names:
+            import_module(module)
+            return app
+    return whole_app()
+
+
 def exit_code() -> int:
     """Run the command in `sys.argv`, and return its exit code."""
     interruption = _Interruption()
@@ -66,7 +76,7 @@ def exit_code() -> int:
     gc.set_threshold(20_000)
     try:
         interruption.listen()
-        whole_app()(prog_name="nofluke")
+        _app_for(sys.argv[1:])(prog_name="nofluke")
     except SystemExit as stop:
         return _code_of(stop)
     except Terminated as stop:

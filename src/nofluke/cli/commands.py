@@ -11,33 +11,6 @@ from nofluke.cli.output import output
 
 
 @app.command()
-def init(
-    folder: Annotated[Path, Argument(help="Where to write it.")] = Path(),
-    github: Annotated[
-        bool, Option("--github", help="Also write a GitHub Actions workflow that gates on a baseline.")
-    ] = False,
-) -> None:
-    """Write a small suite, with a simulated agent, that runs offline."""
-    from shlex import quote
-
-    from nofluke.files.text import shown
-    from nofluke.workflows.init import SUITE, names_baseline, write_starter
-
-    written, workflow = write_starter(folder, github=github)
-    *first, last = map(shown, sorted(written, key=lambda path: path.name != SUITE))
-    print(f"Wrote {' and '.join(filter(None, [', '.join(first), last]))}. Next:\n")
-    suite = quote(str(folder / SUITE))
-    print(f"  nofluke run {suite}")
-    if workflow:
-        named = "" if names_baseline(folder / SUITE) else f" --baseline {quote(str(workflow.baseline))}"
-        print(f"  nofluke accept {suite}{named}\n\nThen commit it all.")
-    else:
-        print(f"\nTo gate on a baseline, follow the last lines of {suite}, and run `nofluke accept {suite}`.")
-    if workflow and not workflow.knows_source:
-        print("On GitHub, set the variable NOFLUKE_SOURCE to where nofluke is; the workflow says how.")
-
-
-@app.command()
 def run(
     suites: Annotated[
         list[str] | None, Argument(metavar="SUITE...", help="YAML files, or Python files that hold a Suite.")

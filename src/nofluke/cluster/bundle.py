@@ -18,7 +18,8 @@ from nofluke.core.fingerprints import Fingerprints
 from nofluke.core.plan import Plan, Selection
 from nofluke.core.results import RunRecord
 from nofluke.loading.planning import Planner
-from nofluke.loading.suites import Source, load_spec
+from nofluke.loading.run_kinds import handler_for
+from nofluke.loading.suites import Source
 from nofluke.loading.targets import Baseline
 
 if TYPE_CHECKING:  # It would slow the start of every trial process.
@@ -51,7 +52,6 @@ class RunBundle:
     working_folder: Path
     search_path: list[Path]
     suite: Path | bytes  # Its file, or a pickled Suite.
-    agent_from: Path | None
     recipes: list[_Recipe]
 
     def open(self, root: Path) -> dict[str, tuple[Plan, RunRecord]]:
@@ -68,10 +68,10 @@ class RunBundle:
         source: Source
         if isinstance(self.suite, bytes):
             source = _unpickled(self.suite)
-        elif self.agent_from:
-            source = load_spec(here(self.suite), here(self.agent_from))
         else:
-            source = here(self.suite)
+            run = self.recipes[0].run
+            kind_path = here(Path(run.kind.path)) if run.kind and run.kind.path else None
+            source = handler_for(run).suite(here(self.suite), kind_path)
         plans: dict[str, tuple[Plan, RunRecord]] = {}
         for recipe in self.recipes:
             planner = Planner(source, recipe.run.variant)
@@ -87,8 +87,10 @@ class RunBundle:
 
 def bundle_for(jobs: Sequence["Job"], store: Path, *, in_place: bool) -> tuple[RunBundle, Files]:
     first = jobs[0].plan
-    if jobs[0].run.contest:
-        raise NoflukeError("a run of `skill` or `optimize` cannot go to a cluster", "leave out --dask")
+    if handler_for(jobs[0].run).own_variants:
+        raise NoflukeError(
+            "a run whose variants are not in its suite cannot go to a cluster", "leave out --dask"
+        )
     suite = Path(os.path.normpath(first.path)) if first.path else _pickled(first)
     files, search_path = Files(), [Path(folder).absolute() for folder in sys.path]
     if not in_place:
@@ -96,7 +98,13 @@ def bundle_for(jobs: Sequence["Job"], store: Path, *, in_place: bool) -> tuple[R
         search_path = [*(folder for folder in search_path if folder in files.folders), *homes]
     recipes = [
         _Recipe(
-            RunRecord(id=job.run.id, suite=job.run.suite, seed=job.run.seed, variant=job.run.variant),
+            RunRecord(
+                id=job.run.id,
+                suite=job.run.suite,
+                seed=job.run.seed,
+                variant=job.run.variant,
+                kind=job.plan.kind,
+            ),
             job.plan.selection,
             _saved_outputs(job.plan),
             [planned.fixed for planned in job.plan.cases],
@@ -105,9 +113,7 @@ def bundle_for(jobs: Sequence["Job"], store: Path, *, in_place: bool) -> tuple[R
         for job in jobs
     ]
     search_path = list(dict.fromkeys(search_path))
-    bundle = RunBundle(
-        version("nofluke"), in_place, Path.cwd(), search_path, suite, first.agent_from, recipes
-    )
+    bundle = RunBundle(version("nofluke"), in_place, Path.cwd(), search_path, suite, recipes)
     return bundle, files
 
 

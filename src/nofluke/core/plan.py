@@ -10,6 +10,7 @@ from nofluke.core.conditions import Condition
 from nofluke.core.parts import Template, Workspace
 from nofluke.core.protocols import Agent, Grader, Needs
 from nofluke.core.questions import Question
+from nofluke.core.results import RunKind
 from nofluke.core.suite import Suite
 
 
@@ -78,6 +79,6 @@ class Plan:
     fixture: Callable[..., Any] | None
     state: Callable[..., Any] | None
     fingerprints: dict[str, str]  # Of the settings that all cases share.
-    agent_from: Path | None = None
+    kind: RunKind | None = None
     baseline: dict[str, Any] | None = None
     rounds: list[int] | None = None

@@ -78,6 +78,15 @@ class CaseRecord:
         return [question.position for question in self.questions if question.against]
 
 
+@dataclass
+class RunKind:
+    """Marks a run that a feature made, and that needs the feature to be read or planned again."""
+
+    name: str  # A key of RUN_KINDS, in loading/run_kinds.py.
+    path: str | None = None  # What it was made from besides the suite. In a RunRecord, relative to the store.
+    details: dict[str, Any] = field(default_factory=dict)  # JSON that only the feature reads.
+
+
 @dataclass(kw_only=True)
 class RunRecord:
     id: str
@@ -87,11 +96,8 @@ class RunRecord:
     finished: bool = False
     seed: int = 0
     path: str | None = None  # Of the suite file, relative to the store.
-    agent_from: str | None = None  # Likewise, of the suite that lends a Prompt Spec its agent.
     git_commit: str | None = None
-    contest: dict[str, Any] | None = (
-        None  # Set by `skill` and `optimize`; see features/improve/superiority.py.
-    )
+    kind: RunKind | None = None  # None for an ordinary run.
     regraded_from: str | None = None  # The run that called the agent.
     variant: str | None = None
     group: list[str] = field(default_factory=list)  # The runs of the variants that ran together, in order.

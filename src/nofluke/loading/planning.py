@@ -35,7 +35,7 @@ class Planner:
         self.loaded: LoadedSuite = load_suite(source)
         suite, path = self.loaded.suite, self.loaded.path
         self.workspace = Workspace(self.loaded.folder, saves_state=suite.state is not None)
-        self.workspace.data_files.extend(file for file in (path, self.loaded.agent_from) if file)
+        self.workspace.data_files.extend(file for file in (path, self.loaded.base) if file)
         self.workspace.warnings.extend(self.loaded.warnings)
         self.variant, self.with_agent = variant, with_agent
         self.reference_variant: str | None = None  # The first variant, if this is one of the later ones.
@@ -92,7 +92,7 @@ class Planner:
             variant=self.variant,
             suite=suite,
             path=loaded.path,
-            agent_from=loaded.agent_from,
+            kind=loaded.kind,
             workspace=self.workspace,
             selection=selection,
             cases=cases,
@@ -189,8 +189,7 @@ class Planner:
             marks = {
                 "input": self._input_fingerprint(variations, copies),
                 "expected value": content_fingerprint(loaded.case.expected),
-                # A Prompt Spec's `meta` carries the agent's tools. An edit stops a resume, but no comparison.
-                "tools" if self.loaded.is_spec else "meta": content_fingerprint(loaded.case.meta),
+                self.loaded.meta_fingerprint: content_fingerprint(loaded.case.meta),
             }
         return variations, copies, named(marks)
 

@@ -7,7 +7,6 @@ from typing import Any
 from nofluke.analysis.summary import Rate, Summary, has_recovered, rate_of, state_of, worst
 from nofluke.core.results import StatusCounts, Tally, TrialRecord
 from nofluke.core.trace import trace_to_data
-from nofluke.features.improve.report import contest_keys
 from nofluke.reports.checks import run_checks_document
 from nofluke.reports.comparisons import comparison_document
 from nofluke.reports.judges import judge_keys
@@ -17,7 +16,10 @@ FORMAT = 1
 
 
 def runs_document(summaries: Sequence[Summary]) -> dict[str, Any]:
-    return joined([run_document(summary) for summary in summaries]) | contest_keys(summaries)
+    document = joined([run_document(summary) for summary in summaries])
+    if joint := summaries[-1].rules.joint_report(summaries):
+        document |= {"verdict": summaries[-1].verdict, "reason": summaries[-1].reason, **joint.json_keys}
+    return document
 
 
 def joined(documents: list[dict[str, Any]]) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from rich.text import Text
 from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.summary import Summary, worst
 from nofluke.core.results import RunRecord, Verdict
-from nofluke.features.improve.report import is_whole_contest
 from nofluke.reports.comparisons import UNITS, comparison_figures
 from nofluke.reports.judges import judge_lines
 
@@ -18,7 +17,7 @@ def title_of(run: RunRecord) -> str:
 
 def overall(summaries: Sequence[Summary]) -> tuple[Verdict, str]:
     """The verdict that sets the exit code, and its reason."""
-    if len(summaries) == 1 or is_whole_contest(summaries):
+    if len(summaries) == 1 or summaries[-1].rules.joint_report(summaries):
         return summaries[-1].verdict, summaries[-1].reason
     verdict = worst([summary.verdict for summary in summaries])
     deciding = [summary for summary in summaries if summary.verdict == verdict]

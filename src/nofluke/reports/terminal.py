@@ -10,7 +10,6 @@ from nofluke.analysis.percent import percent, points
 from nofluke.analysis.summary import HeldOut, Summary, counts_of, has_recovered, state_of, worst
 from nofluke.core.data import count, text_of
 from nofluke.core.results import STATUSES, Tally, TrialRecord
-from nofluke.features.improve.report import contest_lines, is_whole_contest
 from nofluke.reports.checks import check_lines, fallen_checks, run_check_rows
 from nofluke.reports.comparisons import changed_cases, comparison_figures, variants_table
 from nofluke.reports.judges import judge_lines
@@ -25,10 +24,11 @@ URGENCY = ("broken", "flaky", "ungraded", "skipped", "unfinished", "passed")
 
 def run_lines(results: Sequence[Result], *, verbose: bool = False) -> Iterator[RenderableType]:
     """Each run's summary. Variants get a table, and their own summaries only if verbose."""
-    if is_whole_contest(summaries := [result.summary for result in results]):
+    summaries = [result.summary for result in results]
+    if joint := summaries[-1].rules.joint_report(summaries):
         for result in results if verbose else ():
             yield from (*_summary_lines(result, verbose), "")
-        yield from contest_lines(summaries, verbose)
+        yield from joint.lines(verbose)
         return
     groups: dict[str, list[Result]] = {}
     for result in results:

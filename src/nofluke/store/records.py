@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from nofluke.core.questions import Question
-from nofluke.core.results import CaseRecord, RunRecord
+from nofluke.core.results import CaseRecord, RunKind, RunRecord
 from nofluke.core.secrets import may_hold_secret, redact, redact_data
 
 _RUN_KEYS = {
@@ -20,9 +20,7 @@ _RUN_KEYS = {
     "finished": "finished",
     "seed": "seed",
     "path": "path",
-    "agent_from": "agent_from",
     "git_commit": "git_commit",
-    "contest": "contest",
     "regraded_from": "regraded_from",
     "variant": "variant",
     "group": "group",
@@ -79,7 +77,7 @@ _QUESTION_KEYS = {
 
 def run_to_json(run: RunRecord) -> str:
     """Return a run's stored form, with secrets blanked."""
-    stored = _to_stored(run, _RUN_KEYS)
+    stored = _to_stored(run, _RUN_KEYS) | _kind_to_stored(run.kind)
     stored["warnings"] = redact_data(run.warnings)
     if reasons := run.gate.get("quarantine"):
         blanked = {case_id: redact(reason) for case_id, reason in reasons.items()}
@@ -89,7 +87,25 @@ def run_to_json(run: RunRecord) -> str:
 
 def run_from_json(text: str) -> RunRecord:
     # Runs stored without `by_check` were judged case by case only, and keep that verdict.
-    return RunRecord(**_to_fields({"by_check": False} | json.loads(text), _RUN_KEYS))
+    stored = {"by_check": False} | json.loads(text)
+    return RunRecord(**_to_fields(stored, _RUN_KEYS), kind=_kind_from_stored(stored))
+
+
+def _kind_to_stored(kind: RunKind | None) -> dict[str, Any]:
+    """Return the two keys that hold a run's kind. One kind has a key of its own in the released format."""
+    if kind is None:
+        return {"agent_from": None, "contest": None}
+    if kind.name == "prompt_spec":
+        return {"agent_from": kind.path, "contest": None}
+    return {"agent_from": None, "contest": {"kind": kind.name, "path": kind.path, **kind.details}}
+
+
+def _kind_from_stored(stored: Mapping[str, Any]) -> RunKind | None:
+    if details := dict(stored.get("contest") or {}):
+        return RunKind(details.pop("kind"), details.pop("path", None), details)
+    if stored.get("agent_from"):
+        return RunKind("prompt_spec", stored["agent_from"])
+    return None
 
 
 def case_to_json(case: CaseRecord) -> str:

@@ -8,6 +8,7 @@ from nofluke.core.fingerprints import current, differs
 from nofluke.core.plan import Plan, Selection
 from nofluke.core.results import CaseRecord, RunRecord
 from nofluke.loading.planning import Planner
+from nofluke.loading.run_kinds import handler_for
 from nofluke.processes import recovery
 from nofluke.runner.sources import edited_files
 from nofluke.store.store import Store
@@ -71,7 +72,7 @@ def _changes(run: RunRecord, before: list[CaseRecord], plan: Plan) -> Iterator[s
     yield from (f"case {case_id} was added" for case_id in new if case_id not in old)
     for case_id in (case_id for case_id in old if case_id in new):
         was, now = replace(old[case_id], trials=old[case_id].fixed or old[case_id].trials), new[case_id]
-        if "tools" in now.fingerprints and "meta" in was.fingerprints:  # A Prompt Spec's run of 0.1.0.
+        if "tools" in now.fingerprints and "meta" in was.fingerprints:  # As 0.1.0 named it.
             was.fingerprints = {name.replace("meta", "tools"): one for name, one in was.fingerprints.items()}
         then, today = current(was.fingerprints), current(now.fingerprints)
         parts = sorted(then.keys() ^ today.keys())
@@ -96,7 +97,8 @@ def failed_selection(planner: Planner, selection: Selection, store: Store) -> Se
     """
     assert store.path is not None
     name, path = planner.loaded.name, relative_path(planner.loaded.path, store.path)
-    runs = [run for run in store.runs() if (run.suite, run.path) == (name, path) and not run.contest]
+    runs = [run for run in store.runs() if (run.suite, run.path) == (name, path)]
+    runs = [run for run in runs if not handler_for(run).own_variants]
     last = next((run for run in runs if run.variant == planner.variant), runs[0] if runs else None)
     if last is None:
         raise NoflukeError(f"--failed needs an earlier run of {name}", "run it once without --failed")

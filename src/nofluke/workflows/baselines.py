@@ -54,7 +54,7 @@ def baseline_for(
 
 def accept_command(planner: Planner, store: Path, *flags: str) -> str | None:
     """Return the command that updates a suite's baseline, or None if no one file holds the suite."""
-    if planner.loaded.path is None or planner.loaded.agent_from:
+    if planner.loaded.path is None or planner.loaded.base:
         return None
     variant = ["--variant", planner.variant] if planner.variant else []
     return shlex.join(["nofluke", "accept", shown(planner.loaded.path), *flags, *variant, *store_flag(store)])

@@ -3,7 +3,7 @@
 import os
 import secrets
 import subprocess
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,13 +16,17 @@ from nofluke.core.plan import Plan, PlannedCase
 from nofluke.core.results import CaseRecord, RunRecord
 from nofluke.core.secrets import redact_data
 from nofluke.loading.judges import questions_of
-from nofluke.loading.suites import Source, load_spec
+from nofluke.loading.run_kinds import handler_for
+from nofluke.loading.suites import Source
 
 
 def new_run(plan: Plan, store: Path, seed: int | None, name: str | None) -> RunRecord:
     if name == "latest":
         raise NoflukeError("`latest` always means the newest run", "choose another name")
     seed = next(one for one in (seed, plan.suite.seed, secrets.randbits(31)) if one is not None)
+    kind = plan.kind
+    if kind and kind.path:
+        kind = replace(kind, path=relative_path(Path(kind.path), store))
     return RunRecord(
         id=secrets.token_hex(5),
         suite=plan.name,
@@ -30,7 +34,7 @@ def new_run(plan: Plan, store: Path, seed: int | None, name: str | None) -> RunR
         name=name,
         seed=seed,
         path=relative_path(plan.path, store),
-        agent_from=relative_path(plan.agent_from, store),
+        kind=kind,
         git_commit=git_commit(plan.workspace.folder),
         variant=plan.variant,
         baseline=plan.baseline,
@@ -85,8 +89,8 @@ def suite_file_of(run: RunRecord, store: Path, how_else: str) -> Source:
         raise NoflukeError(f"run {run.id} is a pytest session", "run pytest again")
     if run.path is None:
         raise NoflukeError(f"run {run.id} did not come from a suite file", how_else)
-    path = from_store(run.path, store)
-    return load_spec(path, from_store(run.agent_from, store)) if run.agent_from else path
+    kind_path = from_store(run.kind.path, store) if run.kind and run.kind.path else None
+    return handler_for(run).suite(from_store(run.path, store), kind_path)
 
 
 def from_store(relative: str, store: Path) -> Path:

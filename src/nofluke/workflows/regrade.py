@@ -8,9 +8,9 @@ from nofluke.core.errors import NoflukeError
 from nofluke.core.fingerprints import differs, match_cases, same_question
 from nofluke.core.plan import Plan, PlannedCase, Selection
 from nofluke.core.results import CaseRecord, RunRecord
-from nofluke.features.improve.planners import planner_for
 from nofluke.loading.counts import refuse_too_few_trials, warn_of_thin_evidence
 from nofluke.loading.planning import Planner
+from nofluke.loading.run_kinds import handler_for
 from nofluke.loading.suites import Source
 from nofluke.loading.targets import Baseline
 from nofluke.reports.exports import check_targets
@@ -73,10 +73,9 @@ def _planned(
 ) -> Job:
     """Plan one run's regrade. `original` called the agent, and `rival` is the first variant's name."""
     assert store.path is not None
-    planner = planner_for(source, original, store.path, with_agent=False)
-    planner.reference_variant = (
-        None if original.contest else rival
-    )  # Pairwise checks have no say in a contest.
+    handler = handler_for(original)
+    planner = handler.planner(source, store.path, with_agent=False)
+    planner.reference_variant = None if handler.own_variants else rival
     baseline = baseline_again(planner, earlier.baseline, options)
     records = store.cases(earlier)
     plan = planner.plan(_selection_today(planner, earlier, records, baseline), baseline)
@@ -109,7 +108,9 @@ def _planned(
         plan.workspace.warn(f"{cases}, such as {unanswered[0]}, had no stored answer and stayed ungraded")
     run = new_run(plan, store.path, earlier.seed, options.name)
     run.regraded_from, run.git_commit = original.id, earlier.git_commit
-    run.regraded_group, run.contest = original.group, original.contest if original.group else None
+    run.regraded_group = original.group
+    if handler.own_variants and original.group:
+        run.kind = original.kind
     return Job(plan, run)
 
 

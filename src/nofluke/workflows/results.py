@@ -16,11 +16,11 @@ from nofluke.analysis.summary import Summary
 from nofluke.core.data import clip, text_of
 from nofluke.core.errors import NoflukeError
 from nofluke.core.results import CaseRecord, RunRecord, Sums, Tallies, Tally
-from nofluke.features.improve.superiority import SuperiorityTest
 from nofluke.files.columns import Columns
 from nofluke.files.text import format_of
 from nofluke.loading.baselines import read_baseline
 from nofluke.loading.outcomes import read_outcomes
+from nofluke.loading.run_kinds import handler_for
 from nofluke.reports.result import Result
 from nofluke.stats.means import Sample
 from nofluke.store.labels import labels_of
@@ -68,10 +68,11 @@ def result_of(store: Store, run: RunRecord) -> Result:
 
     against_baseline = against(baseline, "baseline", run.variants_run)
     against_first: SnapshotComparison | None = against(first, "variant", run.variants_run - 1)
-    if run.contest and first and side:
-        against_first = SuperiorityTest(first, side, run.contest["kind"])
+    rules = handler_for(run)
+    if first and side:
+        against_first = rules.compare(first, side) or against_first
     return Result(
-        Summary(run, tallies, seconds_of(store, run), against_baseline, against_first, judges), store
+        Summary(run, tallies, seconds_of(store, run), against_baseline, against_first, judges, rules), store
     )
 
 

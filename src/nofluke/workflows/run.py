@@ -5,10 +5,10 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 
 from nofluke.core.errors import NoflukeError
 from nofluke.core.plan import Selection
-from nofluke.features.improve.planners import planner_for
 from nofluke.files.descriptors import make_room_for
 from nofluke.files.env_file import env_file
 from nofluke.loading.planning import Planner, refuse_unknown_selection
+from nofluke.loading.run_kinds import handler_for
 from nofluke.loading.suites import Source
 from nofluke.processes import recovery
 from nofluke.reports.exports import check_targets
@@ -97,7 +97,7 @@ def _resumed(sources: Sequence[Source], options: Options) -> Group:
             )
         jobs: Group = []
         for run in runs:
-            planner = planner_for(source, run, options.store)
+            planner = handler_for(run).planner(source, options.store)
             planner.reference_variant = runs[0].variant if jobs else None
             jobs.append(Job(resumed_plan(planner, run, store, options), run, stored=True))
         return jobs

@@ -10,10 +10,10 @@ from nofluke.core.data import count
 from nofluke.core.errors import NoflukeError
 from nofluke.core.plan import Plan
 from nofluke.core.results import RunRecord
-from nofluke.features.improve.planners import planner_for
 from nofluke.files.columns import Columns
 from nofluke.files.text import shown
 from nofluke.loading.baselines import BaselineFile, Entry, read_baseline_file
+from nofluke.loading.run_kinds import handler_for
 from nofluke.reports.result import Result
 from nofluke.workflows.baseline_files import file_to_update, holds_baseline, key_of, write_baseline
 from nofluke.workflows.baselines import plan_of_checks
@@ -108,7 +108,9 @@ def _entries_to_keep(old: BaselineFile, result: Result, crashed: set[str]) -> di
 
 def _suite_of(run: RunRecord, store: Path) -> Plan | None:
     with suppress(NoflukeError):  # The checks that need it are then left out, with a warning.
-        return plan_of_checks(planner_for(suite_file_of(run, store, ""), run, store, with_agent=False))
+        return plan_of_checks(
+            handler_for(run).planner(suite_file_of(run, store, ""), store, with_agent=False)
+        )
     return None
 
 

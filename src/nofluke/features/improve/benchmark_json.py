@@ -6,6 +6,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from nofluke.core.results import TrialRecord
+from nofluke.features.improve.report import details_of
 from nofluke.reports.result import Result
 
 _DECIMALS = {"pass_rate": 2, "time_seconds": 1, "tokens": 0}  # Of each figure's delta.
@@ -14,8 +15,7 @@ _DECIMALS = {"pass_rate": 2, "time_seconds": 1, "tokens": 0}  # Of each figure's
 def benchmark_document(results: Sequence[Result], skill_path: str) -> dict[str, Any]:
     """`results` are without the skill, then with it. Held-out cases are left out."""
     last = results[-1].summary
-    assert last.run.contest is not None
-    own = last.run.contest["evals"]
+    own = details_of(last.run)["evals"]
     spare = count(1 + max((number for number in own.values() if isinstance(number, int)), default=0))
     ids = {t.case.id: own[t.case.id] if t.case.id in own else next(spare) for t in last.visible}
     runs: list[dict[str, Any]] = []
@@ -34,7 +34,7 @@ def benchmark_document(results: Sequence[Result], skill_path: str) -> dict[str, 
     sizes = {tally.outcomes.total for result in results for tally in result.summary.visible}
     return {
         "metadata": {
-            "skill_name": last.run.contest["name"],
+            "skill_name": details_of(last.run)["name"],
             "skill_path": skill_path,
             "executor_model": ", ".join(sorted(filter(None, agents))) or None,
             "analyzer_model": ", ".join(sorted(filter(None, judges))) or None,

@@ -1,9 +1,9 @@
 """The jobs of a contest."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from nofluke.core.plan import Selection
+from nofluke.core.results import RunKind
 from nofluke.loading.planning import Planner
 from nofluke.runner.schedule import Job
 from nofluke.workflows.baselines import baseline_for
@@ -12,16 +12,14 @@ from nofluke.workflows.records import new_run
 from nofluke.workflows.run import Group
 
 
-def contest_group(
-    sides: Sequence[tuple[Planner, dict[str, Any]]], selection: Selection, options: Options
-) -> Group:
+def contest_group(sides: Sequence[tuple[Planner, RunKind]], selection: Selection, options: Options) -> Group:
     """Each side is a draft, and the `contest` that its run keeps. The first is the yardstick."""
     baseline = baseline_for(sides[0][0], None, options.store)
     jobs: Group = []
     for planner, contest in sides:
         plan = planner.plan(selection, baseline)
         run = new_run(plan, options.store, jobs[0].run.seed if jobs else options.seed, options.name)
-        run.contest = contest
+        run.kind = contest
         jobs.append(Job(plan, run))
     for job in jobs if len(jobs) > 1 else ():
         job.run.group = [other.run.id for other in jobs]

@@ -14,12 +14,12 @@ from nofluke.core.errors import NoflukeError, Ungraded, placed
 from nofluke.core.parts import Template, Workspace
 from nofluke.core.plan import Selection
 from nofluke.core.references import VALIDATION_TRIAL
-from nofluke.core.results import Verdict
+from nofluke.core.results import RunKind, Verdict
 from nofluke.core.secrets import redact, redact_configured
 from nofluke.features.improve.jobs import contest_group
 from nofluke.features.improve.planners import PromptPlanner
 from nofluke.features.improve.proposer import ask_for_prompt, failures_of, prompt_in, proposer_like
-from nofluke.features.improve.report import prompt_diff
+from nofluke.features.improve.report import details_of, prompt_diff
 from nofluke.features.improve.search import leader
 from nofluke.features.improve.superiority import ORIGINAL, PROPOSED, gain_could_show
 from nofluke.files.atomic import atomic_write
@@ -82,12 +82,12 @@ class Search:
         self.latest: Group = []  # The runs that `nofluke show` would print now.
 
     def _tuning_job(self, side: str, system: str | None) -> Job:
-        sides = [(PromptPlanner(self._loaded, side, system), {"kind": "tuning", "system": system})]
+        sides = [(PromptPlanner(self._loaded, side, system), RunKind("tuning", details={"system": system}))]
         return contest_group(sides, Selection(trials=self._options.trials), self._options)[0]
 
     def _final_group(self, proposed: str) -> Group:
         sides = [
-            (PromptPlanner(self._loaded, side, system), {"kind": "prompt", "system": system})
+            (PromptPlanner(self._loaded, side, system), RunKind("prompt", details={"system": system}))
             for side, system in ((ORIGINAL, None), (PROPOSED, proposed))
         ]
         selection = Selection(cases=self._held_out, trials=self._options.trials, holdout=True)
@@ -111,7 +111,7 @@ class Search:
             return
         self.latest = self._final_group(self._best.prompt)
         for job in self.latest:
-            job.run.contest = {**(job.run.contest or {}), "search": search}
+            details_of(job.run)["search"] = search
         summary = (await self._execute())[-1].summary
         if summary.finished:
             self._keep(cost=self._cost)
@@ -215,7 +215,7 @@ class Search:
     def _keep(self, **facts: Any) -> None:
         """In the store, from where every report is made."""
         run = self.latest[-1].run
-        run.contest = {**(run.contest or {}), **facts}
+        details_of(run).update(facts)
         self._store.update_run(run)
 
     def _write(self, prompt: str) -> list[str]:

@@ -10,28 +10,16 @@ from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.parts import Template, fingerprint
 from nofluke.core.plan import Plan, Selection
 from nofluke.core.protocols import Agent
-from nofluke.core.results import RunRecord
 from nofluke.features.improve.blinding import blinded
 from nofluke.features.improve.skill_evals import Evals, read_evals
-from nofluke.features.improve.skills import Skill, read_skill
+from nofluke.features.improve.skills import Skill
 from nofluke.features.improve.superiority import WITH
 from nofluke.features.improve.system_prompt import system_of, takes_system, with_system
 from nofluke.files.folders import Copies, contents_hash
 from nofluke.files.text import shown
 from nofluke.loading.planning import Planner
-from nofluke.loading.suites import LoadedSuite, Source, load_suite
+from nofluke.loading.suites import LoadedSuite
 from nofluke.loading.targets import Baseline
-
-
-def planner_for(source: Source, run: RunRecord, store: Path, *, with_agent: bool = True) -> Planner:
-    """The draft that a stored run was made from."""
-    if run.contest is None:
-        return Planner(source, run.variant, with_agent=with_agent)
-    side = str(run.variant)
-    if run.contest["kind"] != "skill":
-        return PromptPlanner(load_suite(source), side, run.contest["system"], with_agent=with_agent)
-    skill = read_skill(store.resolve().parent / run.contest["path"])
-    return SkillPlanner(load_suite(source), side, skill, run.contest["install_at"], with_agent=with_agent)
 
 
 class _SuperiorityPlanner(Planner):

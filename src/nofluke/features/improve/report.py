@@ -13,7 +13,7 @@ from nofluke.analysis.matching import Pair
 from nofluke.analysis.percent import p_text, percent
 from nofluke.analysis.summary import Summary
 from nofluke.core.data import count
-from nofluke.core.results import STATUSES
+from nofluke.core.results import STATUSES, RunRecord
 from nofluke.features.improve.superiority import SuperiorityTest
 from nofluke.reports.comparisons import changed_cases, comparison_figures
 from nofluke.reports.text import coloured, dollars, duration, labelled, plain, visible, warning_line
@@ -22,25 +22,19 @@ _LISTED = 8
 _DIFF_LINES = 40
 
 
-def is_whole_contest(summaries: Sequence[Summary]) -> bool:
-    """Not one side alone, nor a round that the search went on from."""
-    contest = summaries[-1].run.contest
-    return contest is not None and ("ending" in contest or len(summaries) == 2)
+def details_of(run: RunRecord) -> dict[str, Any]:
+    assert run.kind is not None
+    return run.kind.details
 
 
-def contest_keys(summaries: Sequence[Summary]) -> dict[str, Any]:
-    """For the top of the runs' document."""
-    if not is_whole_contest(summaries):
-        return {}
-    last = summaries[-1]
-    if _contest_of(last)["kind"] == "skill":
-        return {"verdict": last.verdict, "reason": last.reason, "skill": _skill_document(last)}
-    return {"verdict": last.verdict, "reason": last.reason, "optimize": _search_document(summaries)}
+def _is_skill(summary: Summary) -> bool:
+    return summary.run.kind is not None and summary.run.kind.name == "skill"
 
 
-def _contest_of(summary: Summary) -> dict[str, Any]:
-    assert summary.run.contest is not None
-    return summary.run.contest
+def json_keys(summaries: Sequence[Summary]) -> dict[str, Any]:
+    if _is_skill(summaries[-1]):
+        return {"skill": _skill_document(summaries[-1])}
+    return {"optimize": _search_document(summaries)}
 
 
 def _skill_document(summary: Summary) -> dict[str, Any]:
@@ -48,7 +42,7 @@ def _skill_document(summary: Summary) -> dict[str, Any]:
     assert isinstance(compared, SuperiorityTest)
     shifts = {figure: compared.shifts.get(figure) for figure in ("tokens", "seconds", "cost")}
     return {
-        "name": _contest_of(summary)["name"],
+        "name": details_of(summary.run)["name"],
         "pass_either_way": _ids(compared.pass_either_way),
         "fail_either_way": _ids(compared.fail_either_way),
         "added": {figure: shift and shift.after - shift.before for figure, shift in shifts.items()},
@@ -60,7 +54,7 @@ def _ids(pairs: list[Pair]) -> list[str]:
 
 
 def _search_document(summaries: Sequence[Summary]) -> dict[str, Any]:
-    contest, tested = _contest_of(summaries[-1]), len(summaries) == 2
+    contest, tested = details_of(summaries[-1].run), len(summaries) == 2
     search, prompt = contest["search"], contest["system"] if tested else None
     file, diff_file = contest.get("files", (None, None))
     return {
@@ -84,9 +78,9 @@ def prompt_diff(original: str, proposed: str) -> str:
     )
 
 
-def contest_lines(summaries: Sequence[Summary], verbose: bool) -> Iterator[Text]:
+def terminal_lines(summaries: Sequence[Summary], verbose: bool) -> Iterator[Text]:
     last = summaries[-1]
-    is_skill = _contest_of(last)["kind"] == "skill"
+    is_skill = _is_skill(last)
     warnings = dict.fromkeys(warning for summary in summaries for warning in summary.warnings)
     sections = _skill_sections(summaries, verbose) if is_skill else _search_sections(summaries, verbose)
     for section in (*sections, map(warning_line, warnings)):
@@ -153,7 +147,7 @@ def _shift_lines(compared: SnapshotComparison) -> Iterator[Text]:
 
 def _search_sections(summaries: Sequence[Summary], verbose: bool) -> Iterator[Iterable[Text]]:
     first, found = summaries[0], _search_document(summaries)
-    search = _contest_of(summaries[-1])["search"]
+    search = details_of(summaries[-1].run)["search"]
     limit = f" of {dollars(search['max_cost'])}" if search["max_cost"] else ""
     rounds = f"{len(found['rounds']) - 1} of {count(search['most_rounds'], 'round')}"
     yield [Text.assemble(plain(first.run.suite, "bold"), f"  {rounds}, cost {dollars(found['cost'])}{limit}")]

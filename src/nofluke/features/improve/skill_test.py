@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nofluke.core.errors import NoflukeError
 from nofluke.core.plan import Selection
+from nofluke.core.results import RunKind
 from nofluke.features.improve.jobs import contest_group
 from nofluke.features.improve.planners import SkillPlanner
 from nofluke.features.improve.skills import Skill, read_skill
@@ -33,13 +34,8 @@ def prepare_skill(
         cases=options.case, tags=options.tag, trials=options.trials, holdout=options.holdout
     )
     refuse_unknown_selection(planners[:1], selection)
-    contest = {
-        "kind": "skill",
-        "name": skill.name,
-        "path": relative_path(skill.path, options.store),
-        "install_at": install_at,
-        "evals": planners[0].eval_ids,
-    }
+    details = {"name": skill.name, "install_at": install_at, "evals": planners[0].eval_ids}
+    contest = RunKind("skill", relative_path(skill.path, options.store), details)
     group = contest_group([(planner, contest) for planner in planners], selection, options)
     check_targets([*options.out, *targets], planners[0].workspace.data_files)
     return group

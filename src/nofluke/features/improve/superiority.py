@@ -4,18 +4,17 @@ A run that takes part has a `contest`, whose `kind` is `skill`, `prompt` (a prop
 original, on the held-out cases) or `tuning` (one prompt, on the other cases).
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
 from nofluke.analysis.comparison import Reading, SnapshotComparison
-from nofluke.analysis.gates import GateResult
 from nofluke.analysis.matching import Pair
 from nofluke.analysis.percent import points
 from nofluke.analysis.snapshots import CaseStats, RunSnapshot
 from nofluke.core.data import count
-from nofluke.core.results import RunRecord, Verdict
+from nofluke.core.results import Verdict
 from nofluke.stats import decision, repeats
 from nofluke.stats.decision import Change
 from nofluke.stats.means import Sample
@@ -125,18 +124,3 @@ def _has_part_marks(case: CaseStats) -> bool:
 def gain_could_show(trials: Sequence[tuple[int, int]]) -> bool:
     """Whether going from no pass to all would count, given each case's trials on the two sides."""
     return decision.decide([((0, before), (after, after)) for before, after in trials]).change == "better"
-
-
-def is_control(run: RunRecord) -> bool:
-    return run.is_first_variant
-
-
-def contest_rulings(run: RunRecord) -> Iterator[GateResult]:
-    """What the run's part in the contest says of it, beside its comparison and its gates."""
-    assert run.contest is not None
-    if is_control(run):
-        yield GateResult("passed", "this side is only the yardstick, and is held to no gate")
-    elif ending := run.contest.get("ending"):  # The search stopped here, with nothing to test.
-        yield GateResult(*ending)
-    elif run.contest["kind"] == "tuning":
-        yield GateResult("undecided", "a run on the tuning cases only ranks prompts, and decides nothing")

@@ -18,9 +18,9 @@ from nofluke.core.protocols import Grader
 from nofluke.core.results import CaseRecord, RunRecord, TrialRecord
 from nofluke.core.secrets import MARK
 from nofluke.core.trace import Trace
-from nofluke.features.improve.planners import planner_for
 from nofluke.loading.cases import LoadedCase
 from nofluke.loading.planning import Planner
+from nofluke.loading.run_kinds import handler_for
 from nofluke.loading.suites import LoadedSuite, Source, load_suite
 from nofluke.loading.variants import agent_of
 from nofluke.reports.result import Result
@@ -49,14 +49,15 @@ def failure_of(result: Result, case_id: str, index: int | None, suite: Source) -
     record = result.summary.tallies[position].case
     trial, variations = _failed_trial(result, position, index)
     source = load_suite(suite)
-    agent = agent_of(source, None if run.contest else run.variant)
+    handler = handler_for(run)
+    agent = agent_of(source, None if handler.own_variants else run.variant)
     is_recorded = isinstance(agent, dict) and RecordedAgent.key in agent
     # A recording is not read again: in production it may have moved on, and the store has the trace.
     cases = source.suite.cases or ([_case_of_rows(record)] if is_recorded else [])
     variants = dict.fromkeys(filter(None, [run.variant]))
     bare = replace(source.suite, agent=None, variants=variants, cases=cases, gate=Gate())
     assert result.store.path is not None
-    planner = planner_for(replace(source, suite=bare), run, result.store.path, with_agent=False)
+    planner = handler.planner(replace(source, suite=bare), result.store.path, with_agent=False)
     loaded = _case_in(planner, record, run)
     if is_recorded:
         loaded.case.meta = loaded.case.meta | _row_meta(trial.trace, loaded.checks)

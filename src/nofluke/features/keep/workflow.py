@@ -31,6 +31,7 @@ from nofluke.files.text import shown
 from nofluke.files.yaml import read_yaml
 from nofluke.loading.cases import LoadedCase
 from nofluke.loading.planning import Planner
+from nofluke.loading.run_kinds import handler_for
 from nofluke.loading.suites import LoadedSuite, load_suite
 from nofluke.workflows.records import suite_file_of
 from nofluke.workflows.results import is_baseline_file, is_outcome_file, open_result
@@ -145,7 +146,7 @@ def _learn_secrets(failure: Failure) -> None:
 
 def _head(failure: Failure, move: Move) -> dict[str, Any]:
     """A new suite, for the agent that failed."""
-    if failure.agent is None or failure.run.contest:
+    if failure.agent is None or handler_for(failure.run).own_variants:
         fix = 'create it with the agent to test, such as `agent: {python: "bot.py:answer"}`'
         raise NoflukeError("there is no such suite, and this run has no agent to give it", fix)
     settings = given(failure.source.suite)

@@ -9,10 +9,10 @@ from typing import Any, Literal
 from nofluke.core.config import validated
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.features.prompt_spec.conditions import Names
+from nofluke.features.prompt_spec.loading import load_spec
 from nofluke.features.prompt_spec.report import points_document
 from nofluke.files.atomic import atomic_write
 from nofluke.files.text import shown
-from nofluke.loading.suites import load_spec
 from nofluke.reports.exports import check_targets
 from nofluke.reports.result import Result
 from nofluke.runner.loop import run_to_end

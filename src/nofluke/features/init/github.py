@@ -1,4 +1,4 @@
-"""A GitHub Actions workflow that holds a suite to its baseline."""
+"""Builds the GitHub Actions workflow that runs a suite and gates it on its baseline."""
 
 import json
 import re
@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nofluke.core.errors import NoflukeError
+from nofluke.features.init.extras import extras_for
 from nofluke.files.text import shown
 from nofluke.files.yaml import read_yaml
-from nofluke.workflows.extras import extras_for
 
 _FILE = ".github/workflows/nofluke.yml"
 _BASELINE = "nofluke.baseline.json"
@@ -22,12 +22,12 @@ _PLAIN_URL = re.compile(r"https://[\w.:/~+-]+")  # With no user name or token in
 class Workflow(NamedTuple):
     path: Path
     text: str
-    baseline: Path
-    knows_source: bool  # Where to install nofluke from.
+    baseline: Path | None  # The file that it passes to --baseline. None if the suite names its own.
+    knows_source: bool  # Whether it knows where to install nofluke from.
 
 
 def workflow_for(suite: Path) -> Workflow:
-    """It goes at the top of the repository, since GitHub looks nowhere else. The suite need not exist yet."""
+    """Return the workflow for a suite, which need not exist yet. It belongs at the repository's root."""
     folder = suite.parent.resolve()
     root = next((one for one in (folder, *folder.parents) if (one / ".git").exists()), folder)
     inside = folder.relative_to(root)
@@ -37,10 +37,11 @@ def workflow_for(suite: Path) -> Workflow:
         raise NoflukeError(f"{shown(root / _FILE)} already exists", "move it, or leave out --github")
     written = read_yaml(suite) if suite.exists() else None
     extras = extras_for(written, folder, root) if isinstance(written, dict) else []
-    own, source = _own_baseline(written), _source()
-    start = "./" if str(inside).startswith("-") else ""
+    has_baseline, source = _names_baseline(written), _install_source()
+    start = "./" if str(inside).startswith("-") else ""  # So that the path is not read as a flag.
     command = ["nofluke", "run", start + (inside / suite.name).as_posix()]
-    command += [] if own else ["--baseline", start + (inside / _BASELINE).as_posix()]
+    if not has_baseline:
+        command += ["--baseline", start + (inside / _BASELINE).as_posix()]
     values = {
         "PYTHON": f"{sys.version_info.major}.{sys.version_info.minor}",
         "SOURCE": json.dumps(source) if source else "${{ vars.NOFLUKE_SOURCE }}",
@@ -50,18 +51,19 @@ def workflow_for(suite: Path) -> Workflow:
     }
     template = (files(__package__) / "starter" / "github.yml").read_text(encoding="utf-8")
     text = re.sub("%([A-Z]+)%", lambda match: values[match[1]], template)
-    return Workflow(root / _FILE, text, suite.parent / (own or _BASELINE), source is not None)
+    baseline = None if has_baseline else suite.parent / _BASELINE
+    return Workflow(root / _FILE, text, baseline, source is not None)
 
 
-def _own_baseline(suite: object) -> str | None:
+def _names_baseline(suite: object) -> bool:
     match suite:
         case {"gate": {"baseline": str(name)}}:
-            return name
-    return None
+            return bool(name)
+    return False
 
 
-def _source() -> str | None:
-    """The commit that this copy was installed from, if a runner could fetch it too."""
+def _install_source() -> str | None:
+    """Return the git URL and commit that nofluke was installed from, if a CI runner could fetch it too."""
     match json.loads(distribution("nofluke").read_text("direct_url.json") or "null"):
         case {"url": str(url), "vcs_info": {"vcs": "git", "commit_id": commit}, **rest} if not rest:
             return f"git+{url}@{commit}" if _PLAIN_URL.fullmatch(url) else None

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from nofluke.workflows.init import write_starter
+from nofluke.features.init.project import write_starter
 
 WORKFLOW = ".github/workflows/nofluke.yml"
 

@@ -1,23 +1,23 @@
-"""A first suite, and on request a CI workflow."""
+"""Writes the files of a new project: a suite, a simulated agent, an editor schema and a CI workflow."""
 
 import json
 from importlib.resources import files
 from pathlib import Path
 
 from nofluke.core.errors import NoflukeError
+from nofluke.features.init.github import Workflow, workflow_for
 from nofluke.files.text import shown
-from nofluke.files.yaml import read_yaml
 from nofluke.loading.schema import suite_schema
-from nofluke.workflows.github import Workflow, workflow_for
 
 SUITE, AGENT, SCHEMA = "nofluke.yaml", "agent.py", "nofluke.schema.json"
 
 
 def write_starter(folder: Path, *, github: bool) -> tuple[list[Path], Workflow | None]:
-    """Never overwrites. A suite that is there already gets just the workflow."""
+    """Write the files, overwriting none, and return their paths. An existing suite gets only the workflow."""
     workflow = workflow_for(folder / SUITE) if github else None
-    texts = {} if workflow and (folder / SUITE).exists() else _starter(folder)
-    texts |= {workflow.path: workflow.text} if workflow else {}
+    texts = {} if workflow and (folder / SUITE).exists() else _starter_files(folder)
+    if workflow:
+        texts[workflow.path] = workflow.text
     try:
         for path in texts:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -31,24 +31,15 @@ def write_starter(folder: Path, *, github: bool) -> tuple[list[Path], Workflow |
     return list(texts), workflow
 
 
-def names_baseline(suite: Path) -> bool:
-    match read_yaml(suite):
-        case {"gate": {"baseline": str()}}:
-            return True
-    return False
-
-
-def _starter(folder: Path) -> dict[Path, str]:
-    """The simulated agent steps aside for a user's own agent.py."""
+def _starter_files(folder: Path) -> dict[Path, str]:
     if (folder / SUITE).exists():
         raise NoflukeError(f"{shown(folder / SUITE)} already exists", "move it, or name another folder")
     agent = "simulated_agent.py" if (folder / AGENT).exists() else AGENT
     starter = files(__package__) / "starter"
-    schema = (
-        {} if (folder / SCHEMA).exists() else {folder / SCHEMA: json.dumps(suite_schema(), indent=2) + "\n"}
-    )
-    return {
+    texts = {
         folder / agent: (starter / f"{AGENT}.txt").read_text(encoding="utf-8"),
         folder / SUITE: (starter / SUITE).read_text(encoding="utf-8").replace(AGENT, agent),
-        **schema,
     }
+    if not (folder / SCHEMA).exists():
+        texts[folder / SCHEMA] = json.dumps(suite_schema(), indent=2) + "\n"
+    return texts
