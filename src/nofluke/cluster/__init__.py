@@ -10,7 +10,7 @@ from nofluke.core.errors import missing_extra
 from nofluke.processes.platform import require_posix
 
 if TYPE_CHECKING:  # Dask's scheduler imports this package, and does nothing else meanwhile.
-    from nofluke.runner.schedule import Job
+    from nofluke.runner.progress import Job
     from nofluke.runner.trials import MakeTrials
 
 

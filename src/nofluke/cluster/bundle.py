@@ -23,7 +23,7 @@ from nofluke.loading.suites import Source
 from nofluke.loading.targets import Baseline
 
 if TYPE_CHECKING:  # It would slow the start of every trial process.
-    from nofluke.runner.schedule import Job
+    from nofluke.runner.progress import Job
 
 
 @dataclass

@@ -25,7 +25,7 @@ from nofluke.core.results import RunRecord, TrialRecord
 from nofluke.core.trace import Trace
 from nofluke.processes.board import AGENT
 from nofluke.processes.recovery import Charges
-from nofluke.runner.schedule import Job
+from nofluke.runner.progress import Job
 from nofluke.runner.sync_executor import SyncExecutor
 from nofluke.runner.trials import MakeTrials, Trials, run_number
 

@@ -27,7 +27,7 @@ _LONGEST_LIMIT = 1e9  # Seconds. A longer `timeout` would overflow its cell.
 class Activity:
     """One running trial's row on the board. Creating it makes it the `current_activity`."""
 
-    __slots__ = ("_context", "row", "thread_fault")
+    __slots__ = ("_context", "row", "thread_error")
 
     def __init__(self, key: TrialKey, context: "TrialContext") -> None:
         self._context = context

@@ -1,4 +1,4 @@
-"""Calling the agent."""
+"""Calls the agent for one trial."""
 
 import asyncio
 from functools import partial
@@ -14,10 +14,10 @@ from nofluke.traces.answer import keep_answer
 
 
 async def get_answer(agent: Agent | Template[Agent], context: TrialContext) -> None:
-    """Leave the agent's work in `context.trace`, with `error` set if it failed."""
+    """Call the agent, and leave its trace in `context.trace`, with `error` set if it failed."""
     try:
         if isinstance(agent, Agent) and agent.replays:
-            await asyncio.sleep(0)  # Nothing else here would give Ctrl-C its turn.
+            await asyncio.sleep(0)  # A replay never waits, so Ctrl-C could not interrupt it.
             await agent.answer(context)
         else:
             answer = partial(converse, agent) if context.case.turns else bound(agent, context).answer

@@ -1,4 +1,4 @@
-"""`trials: auto`: look at the results so far, and plan the next trials."""
+"""Plans the next round of `trials: auto` from the results so far."""
 
 from dataclasses import replace
 
@@ -11,10 +11,10 @@ from nofluke.store.trials import tallies_of
 
 
 def plan_more(run: RunRecord, store: Store) -> dict[int, int] | None:
-    """The new number of trials of each case that gets more, by position. None when the answer is clear.
+    """Return the new number of trials for each case that gets more, or None once the answer is clear.
 
-    The plan is stored before it is carried out, and follows from stored results alone, so a run
-    that is resumed makes the same choices as one that never stopped.
+    The plan depends only on stored results, and is stored before it is carried out. So a resumed run makes
+    the same choices as one that never stopped.
     """
     tallies = tallies_of(store, run)
     baseline, side = baseline_of(run, tallies), snapshot_of(run, tallies)

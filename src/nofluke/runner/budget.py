@@ -1,4 +1,4 @@
-"""`--max-cost`."""
+"""Enforces `--max-cost`."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -14,7 +14,11 @@ def judge_costs(grades: list[CheckResult]) -> list[float | None]:
 
 @dataclass
 class CostLimit:
-    """Counts trials in flight at the mean cost so far, so that concurrency does not overshoot the limit."""
+    """Admits trials while there is money left.
+
+    A running trial counts at the mean cost so far. The first trial runs alone, and each finished one makes
+    room for one more, so that a high concurrency cannot overshoot the limit before any cost is known.
+    """
 
     limit: float
     spent: float = 0.0
@@ -24,7 +28,7 @@ class CostLimit:
     _room: asyncio.Semaphore = field(default_factory=asyncio.Semaphore)
 
     async def admit(self) -> bool:
-        """Few trials say little of what the rest will cost, so each that finishes makes room for one more."""
+        """Wait until another trial may start. Return False if the limit has been reached."""
         await self._room.acquire()
         if self.spent + self._in_flight * self._mean >= self.limit - 1e-12:
             self._room.release()
@@ -37,10 +41,12 @@ class CostLimit:
         return self.spent / self.priced if self.priced else 0.0
 
     def leave(self) -> None:
+        """Give back a place that `admit` granted."""
         self._in_flight -= 1
         self._room.release()
 
     def charge(self, trial: TrialRecord) -> None:
+        """Add the cost of a finished trial, and make room for two new ones."""
         self._pay(trial)
         self.leave()
         self._room.release()
@@ -55,6 +61,6 @@ class CostLimit:
                 fix = "set the agent's `price` or `cost_at`, return a Trace with `cost`, or drop the flag"
                 raise NoflukeError("--max-cost cannot be kept, because the agent's cost is unknown", fix)
             return
-        # A trial that timed out, say, has spent something too.
+        # A trial with no known cost, such as one that timed out, counts at the mean.
         self.spent += self._mean if own is None else own + sum(filter(None, judged))
         self.priced += 1

@@ -1,4 +1,4 @@
-"""Deciding `when`, once the cases that it names have run."""
+"""Evaluates a case's `when` condition, once the cases that it names have run."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,28 +11,34 @@ from nofluke.store.trials import tallies_of
 
 
 def skip_unmet(plan: Plan, run: RunRecord, store: Store, positions: list[int]) -> set[int]:
+    """Mark the cases at `positions` whose condition is false as skipped, and return their positions."""
     tallies = tallies_of(store, run).fixed
     by_id = {tally.case.id: tally for tally in tallies}
-    unmet = {
-        p for p in positions if (condition := plan.cases[p].condition) and not _may_hold(condition, by_id)
-    }
+    unmet = set()
+    for position in positions:
+        condition = plan.cases[position].condition
+        if condition and not _may_hold(condition, by_id):
+            unmet.add(position)
     store.update_run(run, [(position, replace(tallies[position].case, skipped=True)) for position in unmet])
     return unmet
 
 
 def _may_hold(condition: Condition, tallies: dict[str, Tally]) -> bool:
-    """An outage must not make cases vanish, so ungraded trials are tried as failures and as passes."""
+    """Tell whether the condition holds in the best or the worst case, so that an outage skips nothing."""
     named = {case_id: tallies[case_id] for case_id in condition.case_ids}
     if any(tally.case.skipped for tally in named.values()):
         return False
     return any(
-        condition.holds({case_id: _results(tally, hopeful) for case_id, tally in named.items()})
-        for hopeful in (False, True)
+        condition.holds({case_id: _results(tally, best_case) for case_id, tally in named.items()})
+        for best_case in (False, True)
     )
 
 
-def _results(tally: Tally, hopeful: bool) -> dict[str, Any]:
+def _results(tally: Tally, best_case: bool) -> dict[str, Any]:
+    """Return what a condition can read of a case. In the best case, ungraded trials count as passes."""
     total, scores = tally.outcomes.total, tally.sums["score"]
-    passed = tally.outcomes.passed + hopeful * tally.outcomes.ungraded
-    score = (scores.total + hopeful * (total - scores.known)) / total
-    return {"score": round(score, 12), "pass_rate": passed / total, "passed": passed == total}
+    passed, score = tally.outcomes.passed, scores.total
+    if best_case:
+        passed += tally.outcomes.ungraded
+        score += total - scores.known
+    return {"score": round(score / total, 12), "pass_rate": passed / total, "passed": passed == total}

@@ -1,4 +1,4 @@
-"""A suite's `fixture` and `state`, around one trial. Whatever goes wrong in them leaves it ungraded."""
+"""Runs a suite's `fixture` and `state` functions around a trial. An error in either leaves it ungraded."""
 
 import asyncio
 import inspect
@@ -19,25 +19,29 @@ from nofluke.runner.sync_executor import SyncExecutor
 async def fixture_around(
     fixture: Callable[..., Any], context: TrialContext, executor: SyncExecutor
 ) -> AsyncIterator[None]:
-    """The fixture is never shown the trial's exception, so it tears down even with no `finally`."""
+    """Set the fixture up, and tear it down afterwards.
+
+    The trial's exception is not thrown into the fixture, so its teardown runs even without a `finally`.
+    """
     case = deepcopy(context.case, {id(context.case.checks): context.case.checks})
-    async with _blamed("the fixture failed"):
+    async with _ungraded_on_error("the fixture failed"):
         manager = _as_manager(await executor(fixture, case), executor)
         context.trial.fixture = await manager.__aenter__()
     try:
         yield
     finally:
-        async with _blamed("the fixture's teardown failed"):
+        async with _ungraded_on_error("the fixture's teardown failed"):
             await manager.__aexit__(None, None, None)
 
 
 async def save_state(state: Callable[..., Any], context: TrialContext) -> None:
-    async with _blamed("the state function failed"):
+    """Put what the suite's `state` function returns into the trace."""
+    async with _ungraded_on_error("the state function failed"):
         context.trace.state = to_data(await context.call(state, context.trial.fixture))
 
 
 @asynccontextmanager
-async def _blamed(what: str) -> AsyncIterator[None]:
+async def _ungraded_on_error(what: str) -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(limits.FIXTURE_SECONDS):
             yield
@@ -46,6 +50,7 @@ async def _blamed(what: str) -> AsyncIterator[None]:
 
 
 def _as_manager(made: Any, executor: SyncExecutor) -> Any:
+    """Return an async context manager for whatever the fixture function returned."""
     if inspect.isasyncgen(made):  # A bare `yield`, as in a pytest fixture.
         return asynccontextmanager(lambda: made)()
     if inspect.isgenerator(made):
@@ -58,7 +63,7 @@ def _as_manager(made: Any, executor: SyncExecutor) -> Any:
 
 
 class _OnExecutor:
-    """A sync context manager, run off the event loop. The context variables that it sets reach the agent."""
+    """Runs a sync context manager on the trial's thread, and passes on the context variables it sets."""
 
     def __init__(self, manager: Any, executor: SyncExecutor) -> None:
         self._manager, self._executor, self._variables = manager, executor, copy_context()

@@ -1,7 +1,7 @@
-"""Running a coroutine from sync code, on one event loop that lasts as long as the process.
+"""Runs a coroutine from sync code, on one event loop that lasts as long as the process.
 
-An async client is bound to the loop that first used it, so a module-level one works in a second run
-only if that run has the same loop.
+An async client is bound to the loop that first used it. So a module-level client works in a second run only
+if that run has the same loop.
 """
 
 import asyncio
@@ -35,7 +35,7 @@ _BLOCKING_SECONDS = 0.05
 
 
 class _TrialLoop(EventLoop):
-    """Knows which trial each callback belongs to, and so which one is to blame when the loop is blocked."""
+    """An event loop that notes which trial each callback belongs to, to know which one blocks it."""
 
     _closed: bool
     _debug: bool
@@ -68,7 +68,7 @@ _loops: dict[_TrialLoop, threading.Lock] = {}
 
 @contextmanager
 def shared_loop() -> Iterator[asyncio.AbstractEventLoop]:
-    """Lend the process's event loop, which is not running. Tasks that are left on it go on the next time."""
+    """Lend the process's event loop, which is not running. Tasks left on it continue the next time."""
     for loop, lent in list(_loops.items()):
         if not loop.is_closed() and lent.acquire(blocking=False):
             break
@@ -85,7 +85,7 @@ def shared_loop() -> Iterator[asyncio.AbstractEventLoop]:
 
 
 def run_to_end(work: Coroutine[Any, Any, T]) -> T:
-    """Run `work`, also from inside a running loop. A signal stops it in good order, then has its effect."""
+    """Run `work` and return its result, even inside a running loop. A signal first cancels it cleanly."""
     with shared_loop() as loop:
         task = loop.create_task(work)
         with signals_deferred(lambda: loop.call_soon_threadsafe(task.cancel)):
@@ -102,6 +102,7 @@ def run_to_end(work: Coroutine[Any, Any, T]) -> T:
 
 
 def _drive(loop: asyncio.AbstractEventLoop, task: asyncio.Future[Any]) -> None:
+    """Run the loop until `task` is done, with a heartbeat that shows the watchdog that it is not blocked."""
     next_beat: asyncio.TimerHandle
 
     def beat() -> None:

@@ -1,4 +1,4 @@
-"""The first variant's answers, for the other variants' pairwise checks."""
+"""Finds the first variant's answers, which the other variants' pairwise checks compare with."""
 
 import asyncio
 from collections.abc import Callable
@@ -21,7 +21,10 @@ class ReferenceVariant:
         self._positions = {case.id: position for position, case in enumerate(self.store.cases(self.run))}
 
     async def __call__(self, case_id: str, index: int) -> Trace | None:
-        """None unless it passed: the pass rates already compare the answers that did not."""
+        """Wait for the first variant's trial, and return its trace. Return None if that trial failed.
+
+        A failed answer needs no pairwise result, since the pass rates already count it.
+        """
         if (position := self._positions.get(case_id)) is None:
             return None
         while self.is_coming(position, index):

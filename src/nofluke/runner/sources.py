@@ -1,4 +1,4 @@
-"""The files behind a run's agent and checks, so that a run is never finished by an edited agent."""
+"""Records the files behind a run's agent and checks, so that an edited agent cannot resume the run."""
 
 import os
 from collections.abc import Iterator
@@ -26,10 +26,13 @@ class Sources:
         self._hashes = {path: now for path, now in found.items() if is_code(path) or path not in settings}
 
     def code(self) -> dict[str, str]:
+        """Return the hash of each code file, by its path from the suite's folder."""
         return {self._name(path): then for path, then in self._hashes.items() if is_code(path)}
 
     def unchanged(self) -> dict[str, str]:
-        """Return every file's hash, after a trial. One that has changed by then is the agent's to write."""
+        """Return the hash of each file that the first trial did not change. The others are the agent's
+        output.
+        """
         return {self._name(path): then for path, then in self._hashes.items() if hash_of(path) == then}
 
     def _name(self, path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Noticing code that blocks the event loop, and so holds up every other trial."""
+"""Detects async code that blocks the event loop, and so holds up every other trial."""
 
 import asyncio
 import logging
@@ -22,11 +22,11 @@ _FIX = "await the call, move it to asyncio.to_thread, or make the function sync;
 
 
 class StallWatch:
-    """A thread looks at the loop. One task that keeps it from one look to the next is blocking it."""
+    """Samples the event loop from a thread. A task that is running at two samples in a row is blocking it."""
 
     def __init__(self, timeout: float) -> None:
         self._loop, self._loop_thread = asyncio.get_running_loop(), threading.get_ident()
-        self._patience = min(timeout, _STUCK_SECONDS)  # Then it is said at once, not in the report.
+        self._patience = min(timeout, _STUCK_SECONDS)  # A longer block is logged at once.
         self._seconds: Counter[str] = Counter()  # By place.
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="nofluke stalls", daemon=True)
@@ -41,6 +41,7 @@ class StallWatch:
         self._thread.join()
 
     def warnings(self) -> list[str]:
+        """Return a warning that names the worst place, if the loop was blocked for long enough to matter."""
         if self._seconds.total() < max(_LEAST_SECONDS, _LEAST_SHARE * (monotonic() - self._began)):
             return []
         ((place, _),) = self._seconds.most_common(1)
@@ -66,12 +67,12 @@ class StallWatch:
 
 
 def _culprit(innermost: FrameType, task: asyncio.Task[Any]) -> str | None:
-    """The deepest line of the user's own, or else of the installed function that we called."""
+    """Return `file:line` of the user's blocking code, or else of the library function that we called."""
     root, called = getattr(task.get_coro(), "cr_frame", None), None
     for frame, line in traceback.walk_stack(innermost):
         file = frame.f_code.co_filename
         if file.startswith("<frozen importlib"):
-            return None  # An import is paid for once.
+            return None  # An import happens only once.
         if frame.f_globals.get("__name__") == "pdb":
             return None
         place = f"{Path(file).name}:{line}"

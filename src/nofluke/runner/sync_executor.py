@@ -1,4 +1,4 @@
-"""Where a trial's sync code runs."""
+"""Runs the user's sync code on a thread, so that it does not block the event loop."""
 
 import asyncio
 import inspect
@@ -18,19 +18,20 @@ _Result = tuple[Any, BaseException | None]
 class SyncExecutor:
     """Runs a trial's fixture, agent and checks on one thread, so that they can share a SQLite connection.
 
-    A thread cannot be killed. One that is given up on is left behind and a new one takes its place, so
-    a function that never returns starves no other trial.
+    A thread cannot be killed. After a timeout it is abandoned and a new one takes its place, so a function
+    that never returns holds up no other trial.
     """
 
     def __init__(self, *, alone: bool = False) -> None:
-        self.alone = alone  # No other lane is at work.
+        self.alone = alone  # No other trial is running.
         self.on_loop_thread = False  # For code that is bound to the thread that imported it.
         self._thread: TrialThread | None = None
         self._last_async: object = None
 
     async def __call__(self, function: Callable[..., Any], /, *args: Any) -> Any:
+        """Call a sync or async function, and return its result."""
         if function is self._last_async or inspect.iscoroutinefunction(function):
-            self._last_async = function  # Asking takes longer than a quick agent does.
+            self._last_async = function  # Remembered, since the test is slower than a quick agent.
             result = function(*args)
         else:
             context = copy_context()
@@ -44,6 +45,7 @@ class SyncExecutor:
             raise
 
     async def run(self, work: Callable[[], Any]) -> Any:
+        """Run sync code, and return its result."""
         result, error = await (self._run_here(work) if self.on_loop_thread else self._run_on_thread(work))
         if error is not None:
             note_error(error, on_one_of_many_threads=not self.alone)
@@ -85,7 +87,7 @@ class SyncExecutor:
                 activity.on_thread(0)
 
     def _run_here(self, work: Callable[[], Any]) -> asyncio.Future[_Result]:
-        """Block the loop, and hide it meanwhile, so that `work` can run one of its own as in a script."""
+        """Run `work` on the loop's own thread, with the loop hidden so that `work` can start one itself."""
         loop = asyncio.get_running_loop()
         done: asyncio.Future[_Result] = loop.create_future()
 

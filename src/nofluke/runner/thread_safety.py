@@ -1,4 +1,4 @@
-"""Telling code that failed only because trials run on several threads from code that is at fault."""
+"""Recognises errors that arise only because trials run on several threads. They are not the agent's fault."""
 
 import asyncio
 import re
@@ -25,14 +25,15 @@ _OTHER_LOOP = "a client that is bound to one thread's event loop was used on ano
 def note_error(error: BaseException, *, on_one_of_many_threads: bool) -> None:
     """Mark the current trial if `error`, or one that led to it, comes from being on the wrong thread."""
     activity = current_activity.get()
-    for said in map(describe, causes(error)) if activity else ():
-        if _WRONG_THREAD.search(said) or (on_one_of_many_threads and _SHARED_LOOP.search(said)):
-            assert activity is not None
-            activity.thread_error = said
+    if activity is None:
+        return
+    for message in map(describe, causes(error)):
+        if _WRONG_THREAD.search(message) or (on_one_of_many_threads and _SHARED_LOOP.search(message)):
+            activity.thread_error = message
 
 
 def thread_error_in_tools(trace: Trace) -> str | None:
-    """Return such an error from a tool. A framework hands those to the model, and does not raise them."""
+    """Return a wrong-thread error from a tool call. Frameworks pass these to the model instead of raising."""
     errors = (str(call.error) for call in trace.tool_calls or () if call.error)
     return next(filter(_WRONG_THREAD.search, errors), None)
 
@@ -46,6 +47,7 @@ def refuse_other_loop(loop: asyncio.AbstractEventLoop) -> None:
 
 
 def refusal(fault: str, case_id: str, *, ran_alone: bool) -> NoflukeError:
+    """Return the error that stops a run whose code is not thread-safe."""
     problem = f"case {case_id!r} ran code that is not safe for threads, which says nothing about the agent"
     if ran_alone:
         fix = "set `isolate: true` on the agent, or make the client or connection inside the function"

@@ -1,4 +1,4 @@
-"""The threads that run sync code. They last as long as the process, as a script's own thread does."""
+"""The threads that run sync code. They are reused between runs, as a script's own thread would be."""
 
 import asyncio
 import atexit
@@ -53,9 +53,9 @@ def _has_open_loop() -> bool:
 
 
 class _ThreadLoop(EventLoop):
-    """What `asyncio.get_event_loop()` gives sync code. It notices a client that another loop uses too.
+    """The loop that `asyncio.get_event_loop()` gives sync code. It notices use from another loop.
 
-    It is set up when first used, since a loop takes three file descriptors and few agents want one.
+    It is set up on first use, since a loop takes three file descriptors and few agents need one.
     """
 
     is_made = False

@@ -1,4 +1,4 @@
-"""A case with `turns`: one call of the agent for each, and one trace for them all."""
+"""Runs a case with `turns`: it calls the agent once for each turn, and joins the traces into one."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ _SUMMED = ("steps", "cost", "input_tokens", "output_tokens", "cache_read_tokens"
 
 
 def bound(agent: Agent | Template[Agent], context: TrialContext) -> Agent:
-    """The agent with its references resolved for this trial and turn."""
+    """Return the agent with its references resolved for this trial and turn."""
     if isinstance(agent, Agent):
         return agent
     try:
@@ -23,12 +23,13 @@ def bound(agent: Agent | Template[Agent], context: TrialContext) -> Agent:
 
 
 async def converse(agent: Agent | Template[Agent], context: TrialContext) -> None:
+    """Send each user turn to the agent, with the conversation so far. Stop at the first error."""
     case, whole = context.case, Trace(tool_calls=[], **dict.fromkeys(_SUMMED, 0))  # type: ignore[arg-type]
-    said: list[dict[str, str]] = []
+    history: list[dict[str, str]] = []
     context.memory = {}
     for turn in case.turns or []:
-        said.append({"role": "user", "content": turn})
-        context.case, context.trace = replace(case, messages=list(said)), Trace()
+        history.append({"role": "user", "content": turn})
+        context.case, context.trace = replace(case, messages=list(history)), Trace()
         try:
             await bound(agent, context).answer(context)
         finally:
@@ -37,10 +38,11 @@ async def converse(agent: Agent | Template[Agent], context: TrialContext) -> Non
             context.case, context.trace = case, whole
         if whole.error is not None:
             return
-        said.append({"role": "assistant", "content": text_of(whole.output)})
+        history.append({"role": "assistant", "content": text_of(whole.output)})
 
 
 def _add_turn(whole: Trace, asked: str, turn: Trace) -> None:
+    """Add the user's message and the agent's trace of one turn to the trace of the whole conversation."""
     # An agent may report the whole conversation each time. Only what follows the last question is new.
     start = max((i + 1 for i, message in enumerate(turn.messages) if message["role"] == "user"), default=0)
     whole.messages.append({"role": "user", "content": asked})

@@ -21,7 +21,8 @@ from nofluke.reports.accepted import Accepted, Change
 from nofluke.reports.result import Result
 from nofluke.runner.budget import CostLimit
 from nofluke.runner.loop import run_to_end
-from nofluke.runner.schedule import Job, Watcher
+from nofluke.runner.progress import Job
+from nofluke.runner.schedule import Watcher
 from nofluke.store.store import Store
 from nofluke.workflows.accept_steps import Step, Steps, replay_of, with_saved_results
 from nofluke.workflows.again import refuse_changes

@@ -5,7 +5,7 @@ from pathlib import Path
 from nofluke.analysis.ratings import ratings_in
 from nofluke.core.results import Sums
 from nofluke.reports.estimate import Estimate
-from nofluke.runner.schedule import Job
+from nofluke.runner.progress import Job
 from nofluke.stats.decision import MOST_TRIALS
 from nofluke.store.store import Store
 from nofluke.store.trials import grades_of, tallies_of

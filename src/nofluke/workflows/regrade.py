@@ -15,8 +15,9 @@ from nofluke.loading.suites import Source
 from nofluke.loading.targets import Baseline
 from nofluke.reports.exports import check_targets
 from nofluke.runner.loop import run_to_end
+from nofluke.runner.progress import Job
 from nofluke.runner.reference_variant import ReferenceVariant
-from nofluke.runner.schedule import Job, Watcher
+from nofluke.runner.schedule import Watcher
 from nofluke.runner.trials import origin_of
 from nofluke.store.store import Store
 from nofluke.store.trials import one_trial

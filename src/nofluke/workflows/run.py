@@ -13,7 +13,8 @@ from nofluke.loading.suites import Source
 from nofluke.processes import recovery
 from nofluke.reports.exports import check_targets
 from nofluke.runner.budget import CostLimit, judge_costs
-from nofluke.runner.schedule import Job, Scheduler, Watcher
+from nofluke.runner.progress import Job
+from nofluke.runner.schedule import Scheduler, Watcher
 from nofluke.runner.trials import MakeTrials, Trials
 from nofluke.store.locks import claimed
 from nofluke.store.store import Store

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nofluke.core.plan import Selection
 from nofluke.core.results import RunKind
 from nofluke.loading.planning import Planner
-from nofluke.runner.schedule import Job
+from nofluke.runner.progress import Job
 from nofluke.workflows.baselines import baseline_for
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import new_run

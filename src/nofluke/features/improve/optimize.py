@@ -30,7 +30,8 @@ from nofluke.processes import recovery
 from nofluke.reports.exports import check_targets
 from nofluke.reports.result import Result
 from nofluke.runner.budget import judge_costs
-from nofluke.runner.schedule import Job, Watcher
+from nofluke.runner.progress import Job
+from nofluke.runner.schedule import Watcher
 from nofluke.store.store import Store
 from nofluke.store.trials import grades_of
 from nofluke.workflows.options import Options
