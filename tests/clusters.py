@@ -1,4 +1,4 @@
-"""A real `dask scheduler` and `dask worker` processes on loopback, started in a folder of their own."""
+"""A real Dask cluster on loopback: a scheduler and workers, each in a process of its own."""
 
 import json
 import os
@@ -13,7 +13,7 @@ _LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "12
 class Cluster:
     def __init__(self, folder, env=None):
         self.folder, self.workers = folder, []
-        self.scratch = folder / "scratch"  # Their temporary folder.
+        self.scratch = folder / "scratch"  # The cluster's temporary folder.
         self.scratch.mkdir()
         own = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy") and "OPENAI" not in k}
         self._env = own | {"TMPDIR": str(self.scratch), **(env or {})}

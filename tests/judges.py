@@ -1,4 +1,4 @@
-"""A simulated judge that reads the prompt as a model would. A test gives it an opinion."""
+"""A simulated judge that parses the real prompt, and answers by a rule that the test supplies."""
 
 import json
 import re
@@ -7,42 +7,46 @@ from servers import completion
 
 
 def blocks(prompt):
-    """The fenced data, by name."""
+    """Return the blocks of data that are fenced in the prompt, by name."""
     return {
         name: text for _, name, text in re.findall(r'<(data-\w+) name="(.+?)">\n(.*?)\n</\1>', prompt, re.S)
     }
 
 
 def items(prompt):
+    """Return the numbered checklist items or criteria in the prompt."""
     return re.findall(r"^\d+\. (.*)", re.split(r"</data-\w+>", prompt)[-1], re.M)
 
 
-def reply(prompt, opinion):
-    """`opinion(output, item)` is a pass or a score; for a pair, `opinion(a, b)` is "A", "B" or "tie"."""
+def reply(prompt, rule):
+    """Return the judge's JSON reply to a prompt.
+
+    `rule(output, item)` returns a boolean or a score. For a pair, `rule(a, b)` returns "A", "B" or "tie".
+    """
     data = blocks(prompt)
     if "output A" in data:
-        return json.dumps({"reason": "as I see it", "winner": opinion(data["output A"], data["output B"])})
+        return json.dumps({"reason": "as I see it", "winner": rule(data["output A"], data["output B"])})
     if "reference" in data and not items(prompt):
-        return json.dumps({"reason": "as I see it", "pass": opinion(data["output"], data["reference"])})
+        return json.dumps({"reason": "as I see it", "pass": rule(data["output"], data["reference"])})
     key = "score" if '"score"' in prompt.rpartition("Reply in this form")[2] else "pass"
-    said = [
-        {"item": number, "reason": f"on {item}", key: opinion(data["output"], item)}
+    ratings = [
+        {"item": number, "reason": f"on {item}", key: rule(data["output"], item)}
         for number, item in enumerate(items(prompt), 1)
     ]
-    return json.dumps({"items": said})
+    return json.dumps({"items": ratings})
 
 
-def judge(opinion):
-    """For a suite's `judge`. It keeps what it was asked in `.prompts`."""
+def judge(rule):
+    """Return a function to use as a suite's `judge`. It records its prompts in `.prompts`."""
 
     async def simulated_judge(prompt):
         simulated_judge.prompts.append(prompt)
-        return reply(prompt, opinion)
+        return reply(prompt, rule)
 
     simulated_judge.prompts = []
     return simulated_judge
 
 
-def served(opinion, model="gpt-4o"):
-    """For `serve`."""
-    return lambda asked: completion(reply(asked.body["messages"][-1]["content"], opinion), model=model)
+def served(rule, model="gpt-4o"):
+    """Return a reply function for `serve`, so that the judge is reached over HTTP."""
+    return lambda asked: completion(reply(asked.body["messages"][-1]["content"], rule), model=model)

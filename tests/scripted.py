@@ -1,4 +1,4 @@
-"""Runs whose every answer a test writes down beforehand."""
+"""Helpers to make a stored run from outputs that the test lists, without calling an agent."""
 
 import json
 
@@ -12,7 +12,11 @@ HOSTILE = (
 
 
 def scripted(project, scripts, more="", fields=None, **keywords):
-    """`scripts` has each case's outputs, of which `ok` passes. A mapping is a whole row, such as a trace."""
+    """Run a recorded agent on `scripts`, which maps each case's id to its outputs. Only "ok" passes.
+
+    An output that is a mapping is taken as a whole row, such as a trace. `more` is YAML to add to the suite,
+    and `fields` maps a case's id to further fields of its rows.
+    """
     rows = [
         {"case": case, "input": f"ask {case}", **(fields or {}).get(case, {})}
         | (answer if isinstance(answer, dict) else {"output": answer})
@@ -25,7 +29,7 @@ def scripted(project, scripts, more="", fields=None, **keywords):
 
 
 def calling(output, *calls):
-    """A row with a transcript. Each call is a tool's name, its arguments and its result."""
+    """Return a row with a transcript. Each call is a tool's name, its arguments and its result."""
     messages = [{"role": "user", "content": "where is it?"}]
     for number, (name, args, result) in enumerate(calls):
         call = {"id": str(number), "function": {"name": name, "arguments": json.dumps(args)}}

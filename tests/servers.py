@@ -14,12 +14,14 @@ from typing import Any
 
 import pytest
 
-HANG = object()  # As a reply or a piece of one: say no more until the test ends.
-DROP = object()  # Likewise: close the connection.
+HANG = object()  # As a reply or a piece of one: send nothing more until the test ends.
+DROP = object()  # As a reply or a piece of one: close the connection.
 
 
 @dataclass
 class Asked:
+    """A request that a server received."""
+
     path: str
     headers: dict[str, str]
     text: str
@@ -31,7 +33,7 @@ class Asked:
 
 @dataclass
 class Answer:
-    """`body` is sent as JSON, unless it is text, or an iterator over the pieces of an event stream."""
+    """A reply. `body` is sent as JSON, unless it is text or an iterator over pieces of an event stream."""
 
     status: int = 200
     body: Any = ""
@@ -39,7 +41,10 @@ class Answer:
 
 
 class Server(ThreadingHTTPServer):
-    """Gives its replies in order, then the last for ever. A function makes its reply from the request."""
+    """An HTTP server that gives its replies in order, and then repeats the last.
+
+    A reply may be a function, which is called with the request.
+    """
 
     request_queue_size = 256
 
@@ -57,7 +62,7 @@ class Server(ThreadingHTTPServer):
         return reply(asked) if callable(reply) else reply
 
     def agent(self, model="openai:gpt-4o", **keys):
-        """A `model` agent that talks to this server."""
+        """Return the settings of a `model` agent that talks to this server."""
         if model.startswith("openai:"):
             return {"model": model, "base_url": f"{self.url}/v1", **keys}
         key = None if model.startswith("bedrock:") else "simulated-provider-key"  # Bedrock's needs HTTPS.
@@ -95,7 +100,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(data)
 
     def do_CONNECT(self):
-        """As a proxy that opens no tunnel."""
+        """Answer as a proxy would, but open no tunnel."""
         self._begin(self.server.reply_to(Asked(self.path, {}, "")), {"content-length": "0"})
         self.close_connection = True
 
@@ -117,6 +122,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def serve():
+    """Return a function that starts a `Server` with the given replies, until the test ends."""
     servers = []
 
     def start(*replies):
@@ -133,27 +139,27 @@ def serve():
 
 @pytest.fixture
 def closed_url():
-    """The address of a port that we hold, and do not listen on."""
+    """Return the URL of a port that refuses connections, and that no other process can take."""
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{held.getsockname()[1]}"
 
 
 def failure(status, message="it went wrong", headers=None, **fields):
-    """An error in the shape that OpenAI and Anthropic share. By default it asks for no wait."""
+    """Return an error in the shape that OpenAI and Anthropic share. By default it asks for no wait."""
     body = {"type": "error", "error": {"message": message, **fields}}
     return Answer(status, body, {"retry-after-ms": "1"} if headers is None else headers)
 
 
 def stream(*events):
-    """A reply of server-sent events. Each dict is one event's data; anything else is sent as it is."""
+    """Return a reply of server-sent events. A dict is one event's data; anything else is sent as it is."""
     return lambda _: (
         f"data: {json.dumps(event)}\n\n" if isinstance(event, dict) else event for event in events
     )
 
 
 def completion(text=None, *calls, finish=None, model="gpt-4o", **fields):
-    """OpenAI's reply. Each call is a name and its arguments."""
+    """Return a reply of OpenAI's Chat Completions API. Each call is a tool's name and its arguments."""
     message = {"role": "assistant", "content": text}
     if calls:
         message["tool_calls"] = [
@@ -171,7 +177,7 @@ def completion(text=None, *calls, finish=None, model="gpt-4o", **fields):
 
 
 def response(*items, status="completed", **fields):
-    """A reply of OpenAI's Responses API. Text stands for a message, and a name with arguments for a call."""
+    """Return a reply of OpenAI's Responses API. Text is a message, and a name with arguments is a call."""
     output = []
     for index, item in enumerate(items):
         if isinstance(item, str):
@@ -191,7 +197,7 @@ def response(*items, status="completed", **fields):
 
 
 def claude(*blocks, stop="end_turn", **usage):
-    """Anthropic's reply, streamed if the request asks for that. Text stands for a text block."""
+    """Return Anthropic's reply, streamed if the request asks for that. Text stands for a text block."""
     content = [{"type": "text", "text": block} if isinstance(block, str) else block for block in blocks]
     message = {"id": "msg_1", "type": "message", "role": "assistant", "model": "claude-sonnet-5-5"}
     message |= {"content": content, "stop_reason": stop, "stop_sequence": None}
@@ -222,7 +228,7 @@ def _claude_events(message):
 
 
 def agentbase_step(number, *, text=None, tool=None, args=None, result=None, cost="0.0120", session="s1"):
-    """The events of one step of an Agentbase agent."""
+    """Return the events of one step of an Agentbase agent."""
     events = []
     if tool is not None:
         used = {"tool": tool, "input": "" if args is None else json.dumps(args)}

@@ -5,10 +5,13 @@ import random
 import nofluke
 from nofluke import Case, Suite, checks
 
+# The pass rates of a typical suite: most cases are solid, and a few are flaky.
 REFERENCE = [0.995] * 35 + [0.94] * 10 + [0.85] * 5
 
 
 def simulated(rates, **keys):
+    """Return a suite with one case for each pass rate. `keys` add to the suite's keys or replace them."""
+
     async def agent(number, drop=0):
         dice = random.Random(nofluke.current().seed)
         return "right" if dice.random() < rates[number] - drop else "wrong"

@@ -1,4 +1,4 @@
-"""What the property tests draw from."""
+"""Hypothesis strategies for the property tests: awkward text, JSON values and damaged files."""
 
 import json
 from copy import deepcopy
@@ -47,6 +47,7 @@ ODD = [
 
 
 def places(value):
+    """Yield the container and the key of every value nested in `value`."""
     keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
     for key in keys:
         yield value, key
@@ -55,7 +56,7 @@ def places(value):
 
 @st.composite
 def damaged(draw, good):
-    """A copy of a JSON document with a few of its values replaced, moved or dropped."""
+    """Draw a copy of a JSON document with a few of its values replaced, moved or dropped."""
     document = json.loads(json.dumps(good))
     pieces = [parent[key] for parent, key in places(good)]
     choose = draw(st.randoms(use_true_random=True)).choice  # Evenly, so that every place gets its turn.
@@ -71,7 +72,7 @@ def damaged(draw, good):
 
 @st.composite
 def garbled(draw, good):
-    """A file's bytes with a few stretches overwritten."""
+    """Draw a file's bytes with a few stretches overwritten."""
     for _ in range(draw(st.integers(1, 3))):
         start = draw(st.integers(0, len(good)))
         piece = draw(st.sampled_from(_PIECES).map(str.encode) | st.binary(max_size=2))

@@ -1,6 +1,7 @@
-"""What the tests share: a project folder that is driven as a user would drive it."""
+"""Helpers for all tests: a project folder to run nofluke in, and markers for what a test needs."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -15,11 +16,24 @@ import nofluke
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
 LIVE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public data sets are not in ../shared/data")
+NO_DATA = "the public data sets are not in ../shared/data"
+
+
+def needs_data(test):
+    """Put a test in the slow tier, and skip it if the public data sets are absent."""
+    return pytest.mark.slow(pytest.mark.skipif(not DATA.is_dir(), reason=NO_DATA)(test))
+
+
+def needs_program(name):
+    """Return a decorator that puts a test in the slow tier, and skips it if the program is not installed."""
+    skip = pytest.mark.skipif(not shutil.which(name), reason=f"{name} is not installed")
+    return lambda test: pytest.mark.slow(skip(test))
 
 
 @dataclass
 class Finished:
+    """The exit code and output of a process."""
+
     code: int
     out: str
     err: str
@@ -31,6 +45,8 @@ class Finished:
 
 @dataclass
 class Project:
+    """A user's folder, with ways to write files in it and run nofluke on them."""
+
     folder: Path
 
     def write(self, name, content):
@@ -43,13 +59,14 @@ class Project:
         return self.write(name, "".join(json.dumps(row) + "\n" for row in rows))
 
     def start(self, *args):
-        """The command, as a process of its own."""
+        """Start the `nofluke` command, and return its process."""
         command = [sys.executable, "-m", "nofluke", *map(str, args)]
         return subprocess.Popen(
             command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
         )
 
     def finish(self, process, seconds=240):
+        """Wait for a process to end, and return what it printed."""
         try:
             out, err = process.communicate(timeout=seconds)
         finally:
@@ -57,12 +74,13 @@ class Project:
         return Finished(process.returncode, out, err)
 
     def cli(self, *args):
+        """Run the `nofluke` command to its end."""
         return self.finish(self.start(*args))
 
     def run(self, suite, **keywords):
-        """Through the API, which is quicker. `suite` is YAML text, a Suite or a path.
+        """Run a suite in this process, which is quicker than `cli`.
 
-        Returns the run, with each trial's exported row in `.rows`.
+        `suite` is YAML text, a Suite or a path. Return the run, with each trial's exported row in `.rows`.
         """
         if isinstance(suite, str) and "\n" in suite:
             suite = self.write("suite.yaml", suite)
@@ -71,18 +89,19 @@ class Project:
         return run
 
     def refusal(self, suite, **keywords):
-        """The message with which a suite is refused."""
+        """Return the message of the error that running the suite must raise."""
         with pytest.raises(nofluke.NoflukeError) as refused:
             self.run(suite, **keywords)
         return str(refused.value)
 
     def trial(self, agent, *checks, **case):
-        """The row of one trial of one case."""
+        """Run one trial of one case, and return its exported row."""
         case = nofluke.Case(**({} if case.keys() & {"messages", "turns"} else {"input": "hello"}) | case)
         return self.run(nofluke.Suite(agent=agent, trials=1, checks=list(checks), cases=[case])).rows[0]
 
 
 def wait_for(condition):
+    """Return once `condition()` is true. The limit is generous, so that a busy machine does not reach it."""
     deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"

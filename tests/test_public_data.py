@@ -3,12 +3,11 @@
 import pytest
 from support import DATA, needs_data
 
-pytestmark = needs_data
-
 WRITES = """[book_reservation, cancel_reservation, update_reservation_baggages, update_reservation_flights,
                    update_reservation_passengers, send_certificate]"""
 
 
+@needs_data
 def test_tau_benchs_outcomes_give_the_published_pass_all_k(project):
     shown = project.cli("show", DATA / "tau-bench/airline-gpt-4o-outcomes.csv", "--json").json
 
@@ -16,6 +15,7 @@ def test_tau_benchs_outcomes_give_the_published_pass_all_k(project):
     assert [round(value, 3) for value in shown["pass_at_k"].values()] == [0.420, 0.567, 0.660, 0.720]
 
 
+@needs_data
 def test_trajectory_checks_give_the_known_counts_on_tau_bench(project):
     run = project.run(f"""
         agent: {{recorded: {DATA}/tau-bench/airline-gpt-4o.jsonl.gz}}
@@ -40,6 +40,7 @@ def test_trajectory_checks_give_the_known_counts_on_tau_bench(project):
     ("model", "correct"),
     [("6b_finetuning", 286), ("6b_verification", 515), ("175b_finetuning", 458), ("175b_verification", 742)],
 )
+@needs_data
 def test_gsm8k_solutions_are_graded_as_their_authors_did(project, model, correct):
     run = project.run(rf"""
         agent: {{recorded: {DATA}/gsm8k/{model}.jsonl.gz}}
