@@ -12,7 +12,7 @@ from servers import completion, failure
 from support import ROOT
 
 import nofluke
-from nofluke.workflows.saving import save_baseline
+from nofluke.workflows.baselines.save_run import save_baseline
 
 pytest_plugins = ["servers"]
 

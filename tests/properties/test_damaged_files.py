@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from strategies import damaged, garbled, in_one_folder
 
 import nofluke
-from nofluke.workflows.saving import save_baseline
+from nofluke.workflows.baselines.save_run import save_baseline
 
 CHECKS = [
     {"equals": "$expected", "at": "$.a[*]", "ignore_case": True, "name": "same", "weight": 2},

@@ -114,7 +114,7 @@ def compare(before: str, after: str, flags: dict[str, Any], verbose: bool) -> in
 
 
 def baseline(wanted: str, target: Path, store: Path | None, columns: list[str] | None) -> None:
-    from nofluke.workflows.saving import save_baseline
+    from nofluke.workflows.baselines.save_run import save_baseline
 
     saved = save_baseline(wanted, store_path(store), target, parse_columns(columns))
     side, warnings = saved.side, redact_data(saved.warnings)
@@ -135,7 +135,7 @@ def baseline(wanted: str, target: Path, store: Path | None, columns: list[str] |
 
 def accept(suite: str, flags: dict[str, Any], *, everything: bool, traces: bool, verbose: bool) -> int:
     from nofluke.reports.accepted import accepted_document, accepted_lines
-    from nofluke.workflows.accept import Accept
+    from nofluke.workflows.baselines.accept import Accept
 
     options = validated(Options, flags)
     accepting = Accept(suite, options, everything=everything, traces=traces)

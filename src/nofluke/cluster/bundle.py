@@ -17,10 +17,10 @@ from nofluke.core.errors import NoflukeError, describe
 from nofluke.core.fingerprints import Fingerprints
 from nofluke.core.plan import Plan, Selection
 from nofluke.core.results import RunRecord
+from nofluke.loading.baseline_plan import Baseline
 from nofluke.loading.planning import Planner
 from nofluke.loading.run_kinds import handler_for
 from nofluke.loading.suites import Source
-from nofluke.loading.targets import Baseline
 
 if TYPE_CHECKING:  # It would slow the start of every trial process.
     from nofluke.runner.progress import Job

@@ -16,13 +16,13 @@ from nofluke.core.protocols import Agent, Needs
 from nofluke.core.secrets import hide_environment
 from nofluke.files.code import load_function, require_arguments, source_of
 from nofluke.files.folders import Copies, contents_hash, copies_of
-from nofluke.loading import counts
+from nofluke.loading import trial_counts as counts
+from nofluke.loading.baseline_plan import Baseline, hold_to_baseline
 from nofluke.loading.binding import Binder, names_the_folder
 from nofluke.loading.cases import LoadedCase, load_cases
 from nofluke.loading.judges import ask_where_scores_count, load_judge
 from nofluke.loading.selection import conditions_of, refuse_unknown_names, select, stages_of
 from nofluke.loading.suites import LoadedSuite, Source, load_suite
-from nofluke.loading.targets import Baseline, hold_to_baseline
 from nofluke.loading.variants import agent_of
 
 

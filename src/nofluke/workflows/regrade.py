@@ -8,11 +8,11 @@ from nofluke.core.errors import NoflukeError
 from nofluke.core.fingerprints import differs, match_cases, same_question
 from nofluke.core.plan import Plan, PlannedCase, Selection
 from nofluke.core.results import CaseRecord, RunRecord
-from nofluke.loading.counts import refuse_too_few_trials, warn_of_thin_evidence
+from nofluke.loading.baseline_plan import Baseline
 from nofluke.loading.planning import Planner
 from nofluke.loading.run_kinds import handler_for
 from nofluke.loading.suites import Source
-from nofluke.loading.targets import Baseline
+from nofluke.loading.trial_counts import refuse_too_few_trials, warn_of_thin_evidence
 from nofluke.reports.exports import check_targets
 from nofluke.runner.loop import run_to_end
 from nofluke.runner.progress import Job
@@ -21,7 +21,7 @@ from nofluke.runner.schedule import Watcher
 from nofluke.runner.trials import origin_of
 from nofluke.store.store import Store
 from nofluke.store.trials import one_trial
-from nofluke.workflows.baselines import baseline_again
+from nofluke.workflows.baselines.find import baseline_again
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import new_run, suite_file_of
 from nofluke.workflows.replay import Replay

@@ -18,7 +18,7 @@ from nofluke.core.errors import NoflukeError
 from nofluke.core.results import CaseRecord, RunRecord, Sums, Tallies, Tally
 from nofluke.files.columns import Columns
 from nofluke.files.text import format_of
-from nofluke.loading.baselines import read_baseline
+from nofluke.loading.baseline_file import read_baseline
 from nofluke.loading.outcomes import read_outcomes
 from nofluke.loading.run_kinds import handler_for
 from nofluke.reports.result import Result

@@ -19,10 +19,10 @@ from nofluke.runner.trials import MakeTrials, Trials
 from nofluke.store.locks import claimed
 from nofluke.store.store import Store
 from nofluke.store.trials import grades_of, tallies_of
-from nofluke.workflows.again import failed_selection, refuse_changes, resumed_plan
-from nofluke.workflows.baselines import baseline_for
+from nofluke.workflows.baselines.find import baseline_for
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import case_record, new_run, suite_file_of
+from nofluke.workflows.resume import failed_selection, refuse_changes, resumed_plan
 
 Group = list[Job]  # One suite's variants, whose trials are interleaved. Usually there is just the one job.
 

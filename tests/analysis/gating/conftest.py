@@ -7,7 +7,7 @@ import pytest
 import nofluke
 from nofluke import Case, Suite
 from nofluke.store.store import store_path
-from nofluke.workflows.saving import save_baseline
+from nofluke.workflows.baselines.save_run import save_baseline
 
 
 @dataclass

@@ -8,7 +8,7 @@ import nofluke
 from nofluke.features.monitor.monitor import Monitor
 from nofluke.features.monitor.settings import load_settings
 from nofluke.store.store import store_path
-from nofluke.workflows.saving import save_baseline
+from nofluke.workflows.baselines.save_run import save_baseline
 
 AGENT = """
 import json, random

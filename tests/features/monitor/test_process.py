@@ -12,7 +12,7 @@ from support import wait_for
 import nofluke
 from nofluke.features.monitor.schedule import schedule_of
 from nofluke.store.store import Store, store_path
-from nofluke.workflows.saving import save_baseline
+from nofluke.workflows.baselines.save_run import save_baseline
 
 pytest_plugins = ["servers"]
 

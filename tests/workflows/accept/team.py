@@ -10,7 +10,7 @@ from support import Project
 import nofluke
 from nofluke.reports.accepted import accepted_document
 from nofluke.runner.schedule import Watcher
-from nofluke.workflows.accept import Accept
+from nofluke.workflows.baselines.accept import Accept
 from nofluke.workflows.options import Options
 
 BOT = """

@@ -7,7 +7,7 @@ from support import wait_for
 from workflows.accept.team import changes
 
 import nofluke
-from nofluke.workflows.saving import save_baseline
+from nofluke.workflows.baselines.save_run import save_baseline
 
 JUDGED = {"judge": {"agent": {"python": "bot.py:judge"}}, "checks": [{"contains": "yes"}, {"judge": "Kind"}]}
 

@@ -6,7 +6,7 @@ from nofluke.core.plan import Selection
 from nofluke.core.results import RunKind
 from nofluke.loading.planning import Planner
 from nofluke.runner.progress import Job
-from nofluke.workflows.baselines import baseline_for
+from nofluke.workflows.baselines.find import baseline_for
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import new_run
 from nofluke.workflows.run import Group

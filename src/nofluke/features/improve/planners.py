@@ -17,9 +17,9 @@ from nofluke.features.improve.superiority import WITH
 from nofluke.features.improve.system_prompt import system_of, takes_system, with_system
 from nofluke.files.folders import Copies, contents_hash
 from nofluke.files.text import shown
+from nofluke.loading.baseline_plan import Baseline
 from nofluke.loading.planning import Planner
 from nofluke.loading.suites import LoadedSuite
-from nofluke.loading.targets import Baseline
 
 
 class _SuperiorityPlanner(Planner):

@@ -67,7 +67,7 @@ class _SavedCase(Config):
 
 
 @dataclass
-class Entry:
+class BaselineEntry:
     """One case of a baseline file."""
 
     figures: CaseStats
@@ -79,7 +79,7 @@ class Entry:
 class BaselineFile:
     path: Path
     suite: str | None = None
-    entries: dict[str, Entry] = field(default_factory=dict)
+    entries: dict[str, BaselineEntry] = field(default_factory=dict)
     format: int = FORMAT
     text: str = ""  # With its own line ends.
     damaged: list[NoflukeError] = field(default_factory=list)  # One for each entry that could not be read.
@@ -164,7 +164,7 @@ def _texts_of_cases(text: str) -> Iterator[str]:
         yield text[start:position]
 
 
-def _entry(written: Any) -> Entry:
+def _entry(written: Any) -> BaselineEntry:
     written = _known_keys(written, _SavedCase)
     if isinstance(written, dict) and isinstance(written.get("checks"), list):
         written["checks"] = [_known_keys(check, _SavedCheck) for check in written["checks"]]
@@ -181,7 +181,7 @@ def _entry(written: Any) -> Entry:
     if fits and all(len(pattern) == len(case.checks) for pattern in case.patterns):
         figures = stats_from_data(asdict(case))
         if patterns_fit(figures.patterns, len(figures.checks), figures.outcomes):
-            return Entry(figures, case.run)
+            return BaselineEntry(figures, case.run)
     raise NoflukeError(f"the counts of case {case.id!r} do not add up", _MEND)
 
 

@@ -11,7 +11,7 @@ from nofluke.core.results import CaseRecord, Status, TrialRecord
 from nofluke.core.secrets import redact_data
 from nofluke.reports.result import Result
 from nofluke.runner.loop import run_to_end
-from nofluke.workflows.recount import Recount
+from nofluke.workflows.baselines.output_checks import Recount
 from nofluke.workflows.results import snapshot_with_examples
 
 OUTPUTS = 5  # Saved for each case.

@@ -11,14 +11,14 @@ from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.plan import Plan, Selection
 from nofluke.files.columns import Columns
 from nofluke.files.text import shown
-from nofluke.loading.baselines import read_baseline
+from nofluke.loading.baseline_file import read_baseline
+from nofluke.loading.baseline_plan import Baseline
 from nofluke.loading.planning import Planner
-from nofluke.loading.targets import Baseline
 from nofluke.store.store import store_path
+from nofluke.workflows.baselines.entries import snapshot_to_save, without_crashed
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import from_store, relative_path
 from nofluke.workflows.results import is_baseline_file, is_outcome_file, open_result, refuse_unused_columns
-from nofluke.workflows.saved_outputs import snapshot_to_save, without_crashed
 
 
 def baseline_for(

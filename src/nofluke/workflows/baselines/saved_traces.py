@@ -26,7 +26,7 @@ from nofluke.core.score import CheckResult
 from nofluke.core.secrets import redact, redacted_json
 from nofluke.core.trace import trace_from_data, trace_to_data
 from nofluke.files.text import read_lines, shown
-from nofluke.loading.baselines import Entry
+from nofluke.loading.baseline_file import BaselineEntry
 from nofluke.runner.trials import origin_of
 from nofluke.store.store import Store
 from nofluke.store.trials import trials_of_case
@@ -46,7 +46,7 @@ class SavedTrials:
     fixed: int | None
     trials: list[TrialRecord]
 
-    def belong_to(self, entry: Entry) -> bool:
+    def belong_to(self, entry: BaselineEntry) -> bool:
         is_whole = [trial.index for trial in self.trials] == list(range(entry.figures.outcomes.total))
         return is_whole and self.run == entry.run and same_question(self.question, entry.figures.fingerprints)
 
@@ -69,15 +69,15 @@ class TraceFinder:
         self._baseline, self._store = baseline, store
         self._cases = cache(self._read_cases)
 
-    def find(self, entry: Entry, filed_as: str | None = None) -> SavedTrials | None:
+    def find(self, entry: BaselineEntry, filed_as: str | None = None) -> SavedTrials | None:
         """`filed_as` is the id that the case had before a rename."""
         return self.in_file(entry, filed_as or entry.figures.id) or self._in_store(entry)
 
-    def in_file(self, entry: Entry, case_id: str) -> SavedTrials | None:
+    def in_file(self, entry: BaselineEntry, case_id: str) -> SavedTrials | None:
         saved = None if entry.figures.holdout else _read(file_of(self._baseline, case_id))
         return saved if saved and saved.belong_to(entry) else None
 
-    def _in_store(self, entry: Entry) -> SavedTrials | None:
+    def _in_store(self, entry: BaselineEntry) -> SavedTrials | None:
         if self._store is None or (run := self._runs.get(entry.run or "")) is None:
             return None
         by_id, by_input = self._cases(run.id)
@@ -114,7 +114,7 @@ class TraceFinder:
 
 
 def keep_traces(
-    baseline: Path, entries: Iterable[Entry], store: Store | None, renamed: Mapping[str, str]
+    baseline: Path, entries: Iterable[BaselineEntry], store: Store | None, renamed: Mapping[str, str]
 ) -> tuple[int, list[str]]:
     """Make the folder hold the traces of these entries, and no others.
 

@@ -16,7 +16,7 @@ from nofluke.core.errors import NoflukeError
 from nofluke.core.fingerprints import current, of_all
 from nofluke.files.atomic import atomic_write
 from nofluke.files.text import read_text, shown
-from nofluke.loading.baselines import FORMAT, BaselineFile, Entry, read_baseline_file
+from nofluke.loading.baseline_file import FORMAT, BaselineEntry, BaselineFile, read_baseline_file
 
 
 def key_of(figures: CaseStats) -> str:
@@ -43,7 +43,7 @@ def file_to_update(target: Path) -> BaselineFile:
     return read_baseline_file(target) if holds_baseline(target) else BaselineFile(target)
 
 
-def write_baseline(old: BaselineFile, suite: str, entries: Iterable[Entry]) -> bool:
+def write_baseline(old: BaselineFile, suite: str, entries: Iterable[BaselineEntry]) -> bool:
     """Replace `old` by a file of these entries, with the same line ends. Return whether that changed it."""
     ending = "\r\n" if "\r\n" in old.text[:4000] else "\n"
     head = {"format": FORMAT, "baseline": "nofluke", "suite": suite}
@@ -59,7 +59,7 @@ def write_baseline(old: BaselineFile, suite: str, entries: Iterable[Entry]) -> b
     return text != old.text
 
 
-def _lines(entry: Entry) -> list[str]:
+def _lines(entry: BaselineEntry) -> list[str]:
     figures = entry.figures
     if not patterns_fit(figures.patterns, len(figures.checks), figures.outcomes):
         figures = replace(figures, checks=[], patterns={})

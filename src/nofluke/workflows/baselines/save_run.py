@@ -12,16 +12,16 @@ from nofluke.core.plan import Plan
 from nofluke.core.results import RunRecord
 from nofluke.files.columns import Columns
 from nofluke.files.text import shown
-from nofluke.loading.baselines import BaselineFile, Entry, read_baseline_file
+from nofluke.loading.baseline_file import BaselineEntry, BaselineFile, read_baseline_file
 from nofluke.loading.run_kinds import handler_for
 from nofluke.reports.result import Result
-from nofluke.workflows.baseline_files import file_to_update, holds_baseline, key_of, write_baseline
-from nofluke.workflows.baselines import plan_of_checks
+from nofluke.workflows.baselines.entries import describe_crashes, snapshot_to_save, without_crashed
+from nofluke.workflows.baselines.find import plan_of_checks
+from nofluke.workflows.baselines.output_checks import Recount, count_by_check
+from nofluke.workflows.baselines.saved_traces import folder_of, keep_traces
+from nofluke.workflows.baselines.write import file_to_update, holds_baseline, key_of, write_baseline
 from nofluke.workflows.records import suite_file_of
-from nofluke.workflows.recount import Recount, count_by_check
 from nofluke.workflows.results import is_baseline_file, is_outcome_file, open_result
-from nofluke.workflows.saved_outputs import describe_crashes, snapshot_to_save, without_crashed
-from nofluke.workflows.saved_traces import folder_of, keep_traces
 
 _ENOUGH_TRIALS = 10
 
@@ -55,7 +55,7 @@ def save_baseline(wanted: str, store: Path, target: Path, columns: Columns | Non
             if (figures := side.cases.get(tally.case.id)) and not figures.checks and tally.case.checks:
                 count_by_check(figures, tally.case, list(result.trials(position))[: tally.case.fixed])
         from_run = None if is_outcome_file(wanted) else run.id
-        entries = {key_of(case): Entry(case, from_run) for case in side.cases.values()}
+        entries = {key_of(case): BaselineEntry(case, from_run) for case in side.cases.values()}
         kept = _entries_to_keep(old, result, {key_of(case) for case in crashed})
         write_baseline(old, run.suite, (kept | entries).values())
         if folder_of(target).is_dir():
@@ -93,7 +93,7 @@ def _file_before(target: Path, run: RunRecord) -> BaselineFile:
     return old
 
 
-def _entries_to_keep(old: BaselineFile, result: Result, crashed: set[str]) -> dict[str, Entry]:
+def _entries_to_keep(old: BaselineFile, result: Result, crashed: set[str]) -> dict[str, BaselineEntry]:
     run = result.summary.run
     ran = {key for tally in result.summary.tallies for key in (tally.case.id, masked(tally.case.id))}
     ran |= {*(run.baseline or {}).get("renamed", {}).values()}

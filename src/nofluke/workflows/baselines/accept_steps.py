@@ -13,13 +13,13 @@ from nofluke.core.conditions import Condition
 from nofluke.core.fingerprints import current, only, same_judge, same_question
 from nofluke.core.patterns import ERROR, FAILED, PASSED, UNGRADED
 from nofluke.core.plan import PlannedCase
-from nofluke.loading.baselines import Entry
-from nofluke.loading.targets import in_todays_terms, is_judged
+from nofluke.loading.baseline_file import BaselineEntry
+from nofluke.loading.baseline_plan import in_todays_terms, is_judged
 from nofluke.reports.accepted import Kind
+from nofluke.workflows.baselines.output_checks import count_by_check
+from nofluke.workflows.baselines.saved_traces import SavedTrials, TraceFinder
 from nofluke.workflows.records import case_record
-from nofluke.workflows.recount import count_by_check
 from nofluke.workflows.replay import Replay
-from nofluke.workflows.saved_traces import SavedTrials, TraceFinder
 
 
 @dataclass
@@ -27,10 +27,10 @@ class Step:
     """One case's way to its new entry. With neither `entry` nor `trials`, the agent is called."""
 
     planned: PlannedCase
-    old: Entry | None
+    old: BaselineEntry | None
     kind: Kind | None  # None if nothing changes.
     reason: str | None = None
-    entry: Entry | None = None
+    entry: BaselineEntry | None = None
     trials: SavedTrials | None = None
 
     @property
@@ -45,7 +45,7 @@ class Steps:
     judge_models: list[str]  # The versions that it was last seen to answer with, if that is known.
     upgrading: bool  # The file is of format 1.
 
-    def step_for(self, planned: PlannedCase, old: Entry | None, *, afresh: bool) -> Step:
+    def step_for(self, planned: PlannedCase, old: BaselineEntry | None, *, afresh: bool) -> Step:
         if old is None:
             return Step(planned, old, "new")
         was = in_todays_terms(old.figures, planned)
@@ -67,7 +67,7 @@ class Steps:
             if all(map(replay_of(planned, saved).can_grade, saved.trials)):
                 return Step(planned, old, "regraded", reason, trials=saved)
         if edited and not judge_changed and (fewer := _without_removed_checks(was, planned)):
-            return Step(planned, old, "regraded", "a check was removed", Entry(fewer, old.run))
+            return Step(planned, old, "regraded", "a check was removed", BaselineEntry(fewer, old.run))
         return Step(
             planned,
             old,
@@ -81,7 +81,7 @@ class Steps:
         other_version = was.judge["models"] and self.judge_models and was.judge["models"] != self.judge_models
         return bool(other_version) or not same_judge(was.judge, self.judge)
 
-    def _kept(self, planned: PlannedCase, old: Entry, was: CaseStats) -> Step:
+    def _kept(self, planned: PlannedCase, old: BaselineEntry, was: CaseStats) -> Step:
         now = _stamped(was, planned)
         if now.judge and self.judge and "content" not in now.judge:
             now.judge = {**now.judge, "content": self.judge["content"]}
@@ -91,9 +91,9 @@ class Steps:
         if data == stats_to_data(old.figures) and not self.upgrading:
             return Step(planned, old, None, entry=old)
         kind: Kind = "upgraded" if data["id"] == old.figures.id else "renamed"
-        return Step(planned, old, kind, entry=Entry(now, old.run))
+        return Step(planned, old, kind, entry=BaselineEntry(now, old.run))
 
-    def _add_counts_by_check(self, figures: CaseStats, planned: PlannedCase, old: Entry) -> None:
+    def _add_counts_by_check(self, figures: CaseStats, planned: PlannedCase, old: BaselineEntry) -> None:
         """Format 1 counted whole cases. Add each check's counts where they can be known with no call."""
         if any(check.against_baseline or check.skipped for check in planned.checks):
             return

@@ -14,9 +14,9 @@ from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.fingerprints import same_judge
 from nofluke.core.plan import Plan, PlannedCase, Selection
 from nofluke.files.text import shown
-from nofluke.loading.baselines import FORMAT, Entry
+from nofluke.loading.baseline_file import FORMAT, BaselineEntry
+from nofluke.loading.baseline_plan import Baseline
 from nofluke.loading.planning import Planner, refuse_unknown_selection
-from nofluke.loading.targets import Baseline
 from nofluke.reports.accepted import Accepted, Change
 from nofluke.reports.result import Result
 from nofluke.runner.budget import CostLimit
@@ -24,19 +24,19 @@ from nofluke.runner.loop import run_to_end
 from nofluke.runner.progress import Job
 from nofluke.runner.schedule import Watcher
 from nofluke.store.store import Store
-from nofluke.workflows.accept_steps import Step, Steps, replay_of, with_saved_results
-from nofluke.workflows.again import refuse_changes
-from nofluke.workflows.baseline_files import file_to_update, key_of, write_baseline
-from nofluke.workflows.baselines import plan_of_checks, store_flag
+from nofluke.workflows.baselines.accept_steps import Step, Steps, replay_of, with_saved_results
+from nofluke.workflows.baselines.entries import OUTPUTS, describe_crashes, snapshot_to_save, without_crashed
+from nofluke.workflows.baselines.find import plan_of_checks, store_flag
+from nofluke.workflows.baselines.output_checks import GONE, Recount
+from nofluke.workflows.baselines.save_run import left_out, warnings_on
+from nofluke.workflows.baselines.saved_traces import TraceFinder, folder_of, keep_traces
+from nofluke.workflows.baselines.write import file_to_update, key_of, write_baseline
 from nofluke.workflows.dry_run import estimate
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import new_run, relative_path
-from nofluke.workflows.recount import GONE, Recount
 from nofluke.workflows.results import questions_of, result_of, snapshot_with_examples
+from nofluke.workflows.resume import refuse_changes
 from nofluke.workflows.run import execute
-from nofluke.workflows.saved_outputs import OUTPUTS, describe_crashes, snapshot_to_save, without_crashed
-from nofluke.workflows.saved_traces import TraceFinder, folder_of, keep_traces
-from nofluke.workflows.saving import left_out, warnings_on
 
 _RUN_NAME = "accept"
 
@@ -224,7 +224,7 @@ class Accept:
         result = result_of(store, job.run)
         recount = Recount(result, lambda: plan_of_checks(self._planner(with_agent=False)), self._budget)
         side = self._usable(snapshot_to_save(result, recount), result, recount)
-        entries = {key: Entry(figures, job.run.id) for key, figures in side.cases.items()}
+        entries = {key: BaselineEntry(figures, job.run.id) for key, figures in side.cases.items()}
         if twice := {
             key for key in side.cases if _must_run_twice(self._steps[key].planned) and side.cases[key].outputs
         }:
@@ -237,7 +237,7 @@ class Accept:
             result = result_of(store, again.run)
             measured = snapshot_with_examples(store, again.run, result.summary.all_tallies)
             for key, figures in self._usable(measured, result, None).cases.items():
-                entries[key] = Entry(replace(figures, outputs=side.cases[key].outputs), again.run.id)
+                entries[key] = BaselineEntry(replace(figures, outputs=side.cases[key].outputs), again.run.id)
                 recount.left_out.pop(key, None)
         side.cases = {key: entry.figures for key, entry in entries.items()}
         self._is_complete &= not recount.left_out.keys() & entries.keys()
@@ -344,11 +344,11 @@ def _must_run_twice(planned: PlannedCase) -> bool:
     return any(live) and not planned.case.holdout
 
 
-def _left_as_it_was(old: Entry, planned: PlannedCase) -> Entry:
+def _left_as_it_was(old: BaselineEntry, planned: PlannedCase) -> BaselineEntry:
     """Return the old entry of a case that could not be measured, under the case's present id."""
     holdout = bool(planned.case.holdout)
     figures: CaseStats = replace(old.figures, id=planned.id, holdout=holdout)
-    return old if key_of(figures) == old.figures.id else Entry(figures, old.run)
+    return old if key_of(figures) == old.figures.id else BaselineEntry(figures, old.run)
 
 
 def _change(step: Step) -> Change:

@@ -10,7 +10,7 @@ from nofluke.core.fingerprints import Fingerprints, current, differs, match_case
 from nofluke.core.plan import Plan, PlannedCase
 from nofluke.core.suite import DEFAULT_TRIALS
 from nofluke.files.columns import Columns
-from nofluke.loading.counts import fewest_trials
+from nofluke.loading.trial_counts import fewest_trials
 from nofluke.stats.decision import first_rounds
 
 
