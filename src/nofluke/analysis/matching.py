@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nofluke.analysis.snapshots import CaseStats, RunSnapshot, difference_between, masked, with_checks
-from nofluke.core.fingerprints import match_cases, same_judge, same_question
+from nofluke.core.fingerprints import match_cases, same_content, same_judge
 from nofluke.core.results import StatusCounts
 
 Pair = tuple[CaseStats, CaseStats]  # Where both have checks, they are the same ones in the same order.
@@ -28,7 +28,7 @@ class Matching:
     def add(self, old: CaseStats, new: CaseStats, judges_differ: bool) -> str | None:
         """Pair two cases on what they share. If that is nothing, return why."""
         edited = difference_between(old.fingerprints, new.fingerprints)
-        by_check = bool(old.checks and new.checks) and same_question(old.fingerprints, new.fingerprints)
+        by_check = bool(old.checks and new.checks) and same_content(old.fingerprints, new.fingerprints)
         if edited and not by_check:
             return f"{edited} edited"
         if not old.outcomes.total or not (new.outcomes.total or new.skipped_trials):

@@ -17,14 +17,14 @@ from nofluke.analysis.check_stats import (
     spread_to_data,
 )
 from nofluke.core.data import digest
-from nofluke.core.fingerprints import QUESTION, differs, only
+from nofluke.core.fingerprints import CASE_CONTENT, differs, only
 from nofluke.core.patterns import Patterns
 from nofluke.core.results import METRICS, RunRecord, StatusCounts, Tallies
 from nofluke.stats.decision import Rounds
 from nofluke.stats.means import Sample
 
 # A case is the same case in two runs if these are the same, where both know them.
-DEFINING = (*QUESTION, "checks")
+DEFINING = (*CASE_CONTENT, "checks")
 _MASK = "held-out:"
 
 

@@ -117,7 +117,7 @@ def baseline(wanted: str, target: Path, store: Path | None, columns: list[str] |
     from nofluke.workflows.baselines.save_run import save_baseline
 
     saved = save_baseline(wanted, store_path(store), target, parse_columns(columns))
-    side, warnings = saved.side, redact_data(saved.warnings)
+    side, warnings = saved.snapshot, redact_data(saved.warnings)
     trials = sum(case.outcomes.total for case in side.cases.values())
     if output.as_json:
         counts = {"cases": len(side.cases), "trials": trials, "kept": saved.kept}

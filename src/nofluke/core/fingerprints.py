@@ -13,7 +13,7 @@ from nofluke.core.data import digest
 Fingerprints = Mapping[str, str]
 _Content = tuple[str | None, ...]
 
-QUESTION = ("input", "expected value", "meta")  # With its checks, these make a case what it is.
+CASE_CONTENT = ("input", "expected value", "meta")  # With its checks, these make a case what it is.
 _FORMER = "former "
 
 
@@ -34,26 +34,32 @@ def revised(former: str, now: str) -> Revised:
     return text
 
 
-def named(marks: Mapping[str, Fingerprint | None]) -> dict[str, str]:
+def with_former(fingerprints: Mapping[str, Fingerprint | None]) -> dict[str, str]:
     """Return the fingerprints as a case carries them. One that is None is not known, and is left out."""
-    known = {name: mark for name, mark in marks.items() if mark}
-    former = {_FORMER + name: mark.former for name, mark in known.items() if mark.former != mark.now}
-    return {name: mark.now for name, mark in known.items()} | former
+    known = {name: fingerprint for name, fingerprint in fingerprints.items() if fingerprint}
+    former = {
+        _FORMER + name: fingerprint.former
+        for name, fingerprint in known.items()
+        if fingerprint.former != fingerprint.now
+    }
+    return {name: fingerprint.now for name, fingerprint in known.items()} | former
 
 
-def of_all(checks: Iterable[str]) -> str:
+def combined_fingerprint(checks: Iterable[str]) -> str:
     """Return the fingerprint of a case's checks as a whole, from the fingerprint of each."""
     return digest(sorted(checks))
 
 
-def current(marks: Fingerprints) -> dict[str, str]:
+def without_former(fingerprints: Fingerprints) -> dict[str, str]:
     """Return the fingerprints without their former values."""
-    return {name: mark for name, mark in marks.items() if not name.startswith(_FORMER)}
+    return {name: fingerprint for name, fingerprint in fingerprints.items() if not name.startswith(_FORMER)}
 
 
-def only(marks: Fingerprints, parts: tuple[str, ...]) -> dict[str, str]:
+def only(fingerprints: Fingerprints, parts: tuple[str, ...]) -> dict[str, str]:
     """Return the fingerprints of some parts, with their former values."""
-    return {name: mark for name, mark in marks.items() if name.removeprefix(_FORMER) in parts}
+    return {
+        name: fingerprint for name, fingerprint in fingerprints.items() if name.removeprefix(_FORMER) in parts
+    }
 
 
 def differs(old: Fingerprints, new: Fingerprints, name: str) -> bool:
@@ -63,9 +69,9 @@ def differs(old: Fingerprints, new: Fingerprints, name: str) -> bool:
     return old[name] not in (new[name], new.get(_FORMER + name)) and old.get(_FORMER + name) != new[name]
 
 
-def same_question(old: Fingerprints, new: Fingerprints) -> bool:
+def same_content(old: Fingerprints, new: Fingerprints) -> bool:
     """Tell whether two cases are the same apart from their checks."""
-    return not any(differs(old, new, name) for name in QUESTION)
+    return not any(differs(old, new, name) for name in CASE_CONTENT)
 
 
 def same_judge(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
@@ -79,15 +85,17 @@ def match_cases(before: Mapping[str, Fingerprints], after: Mapping[str, Fingerpr
 
     A case keeps its id unless its question has moved to another id: then it was renamed.
     """
-    matched = {key: key for key, new in after.items() if key in before and same_question(before[key], new)}
+    matched = {key: key for key, new in after.items() if key in before and same_content(before[key], new)}
     taken = set(matched)
-    for parts in ((*QUESTION, "checks"), QUESTION):
+    for parts in ((*CASE_CONTENT, "checks"), CASE_CONTENT):
         waiting: defaultdict[_Content, list[str]] = defaultdict(list)
         for key in sorted(before.keys() - taken, reverse=True):
             for content in _contents(before[key], parts):
                 waiting[content].append(key)
         for key in sorted(after.keys() - matched.keys()) if waiting else ():
-            without_meta = {name: mark for name, mark in after[key].items() if not name.endswith("meta")}
+            without_meta = {
+                name: fingerprint for name, fingerprint in after[key].items() if not name.endswith("meta")
+            }
             for content in (*_contents(after[key], parts), *_contents(without_meta, parts)):
                 alike = waiting.get(content, [])
                 while alike and alike[-1] in taken:
@@ -99,7 +107,10 @@ def match_cases(before: Mapping[str, Fingerprints], after: Mapping[str, Fingerpr
     return matched | {key: key for key in (after.keys() & before.keys()) - matched.keys() - taken}
 
 
-def _contents(marks: Fingerprints, parts: tuple[str, ...]) -> list[_Content]:
+def _contents(fingerprints: Fingerprints, parts: tuple[str, ...]) -> list[_Content]:
     """Return what a case is known by, today and in format 1. Without its input, it cannot be recognised."""
-    prefixes = ("", _FORMER) if "input" in marks else ()
-    return [tuple(marks.get(prefix + name, marks.get(name)) for name in parts) for prefix in prefixes]
+    prefixes = ("", _FORMER) if "input" in fingerprints else ()
+    return [
+        tuple(fingerprints.get(prefix + name, fingerprints.get(name)) for name in parts)
+        for prefix in prefixes
+    ]

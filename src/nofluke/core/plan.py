@@ -36,12 +36,12 @@ class PlannedCheck:
     skipped: bool = False  # It is against a baseline or a variant that has no output for this case.
     questions: list[Question] = field(default_factory=list)
     former: str = ""  # Its fingerprint in runs and baselines of format 1.
-    turn: int = field(init=False)  # Lower ones run first.
+    order: int = field(init=False)  # Lower ones run first.
 
     def __post_init__(self) -> None:
         # Hidden tests are copied into the folder, so any check that looks there must come before them.
         costly = 1 if Needs.FOLDER in self.needs else 3
-        self.turn = 2 if Needs.LAST in self.needs else costly if self.questions else 0
+        self.order = 2 if Needs.LAST in self.needs else costly if self.questions else 0
 
 
 @dataclass(slots=True, kw_only=True)

@@ -15,7 +15,7 @@ from nofluke.analysis.snapshots import CaseStats, RunSnapshot, stats_from_data
 from nofluke.core.config import Amount, Config, Count, Name, field_names, validated
 from nofluke.core.data import to_data
 from nofluke.core.errors import NoflukeError, placed
-from nofluke.core.fingerprints import of_all
+from nofluke.core.fingerprints import combined_fingerprint
 from nofluke.files.json import read_json
 from nofluke.files.text import read_lines, read_text, shown
 
@@ -70,7 +70,7 @@ class _SavedCase(Config):
 class BaselineEntry:
     """One case of a baseline file."""
 
-    figures: CaseStats
+    stats: CaseStats
     run: str | None  # The id of the run that measured it.
     text: str | None = None  # As it stands in the file, if it is to be written back as it is.
 
@@ -85,8 +85,8 @@ class BaselineFile:
     damaged: list[NoflukeError] = field(default_factory=list)  # One for each entry that could not be read.
 
     @property
-    def side(self) -> RunSnapshot:
-        cases = {key: entry.figures for key, entry in self.entries.items()}
+    def snapshot(self) -> RunSnapshot:
+        cases = {key: entry.stats for key, entry in self.entries.items()}
         runs = Counter(entry.run for entry in self.entries.values())
         judge = next((case.judge for case in cases.values() if case.judge), None)
         run = runs.most_common(1)[0][0] if runs else None
@@ -100,7 +100,7 @@ def read_baseline(path: Path) -> RunSnapshot:
             raise file.damaged[0]
         if not file.entries:
             raise NoflukeError("this baseline lists no cases", "run `nofluke accept`")
-    return file.side
+    return file.snapshot
 
 
 def read_baseline_file(path: Path) -> BaselineFile:
@@ -115,7 +115,7 @@ def read_baseline_file(path: Path) -> BaselineFile:
     for written, as_it_stands in zip(document["cases"], _texts_of_cases(text), strict=True):
         try:
             entry = _entry(to_data(shared | written if isinstance(written, dict) else written))
-            if (case_id := entry.figures.id) in seen:
+            if (case_id := entry.stats.id) in seen:
                 file.entries.pop(case_id, None)
                 raise NoflukeError(f"case {case_id!r} is listed twice", _MEND)
         except NoflukeError as error:
@@ -176,12 +176,14 @@ def _entry(written: Any) -> BaselineEntry:
     if case.judge is not None and not isinstance(case.judge.get("models"), list):
         raise NoflukeError(f"the `judge` of case {case.id!r} is damaged", _MEND)
     if case.checks:
-        case.fingerprints.setdefault("checks", of_all(check.fingerprint for check in case.checks))
+        case.fingerprints.setdefault(
+            "checks", combined_fingerprint(check.fingerprint for check in case.checks)
+        )
     fits = case.passed + case.error + case.ungraded <= case.trials and 0 < case.trials <= _MOST_TRIALS
     if fits and all(len(pattern) == len(case.checks) for pattern in case.patterns):
-        figures = stats_from_data(asdict(case))
-        if patterns_fit(figures.patterns, len(figures.checks), figures.outcomes):
-            return BaselineEntry(figures, case.run)
+        stats = stats_from_data(asdict(case))
+        if patterns_fit(stats.patterns, len(stats.checks), stats.outcomes):
+            return BaselineEntry(stats, case.run)
     raise NoflukeError(f"the counts of case {case.id!r} do not add up", _MEND)
 
 

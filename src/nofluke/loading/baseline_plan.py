@@ -6,7 +6,14 @@ from typing import Any
 
 from nofluke.analysis.snapshots import CaseStats, RunSnapshot, difference_between, masked, stats_to_data
 from nofluke.core.data import digest
-from nofluke.core.fingerprints import Fingerprints, current, differs, match_cases, same_judge, same_question
+from nofluke.core.fingerprints import (
+    Fingerprints,
+    differs,
+    match_cases,
+    same_content,
+    same_judge,
+    without_former,
+)
 from nofluke.core.plan import Plan, PlannedCase
 from nofluke.core.suite import DEFAULT_TRIALS
 from nofluke.files.columns import Columns
@@ -16,7 +23,7 @@ from nofluke.stats.decision import first_rounds
 
 @dataclass
 class Baseline:
-    side: RunSnapshot  # With no cases if its file does not exist yet.
+    snapshot: RunSnapshot  # With no cases if its file does not exist yet.
     source: str | None  # What `--baseline` named: a run's id, or a path relative to the store.
     store_flag: list[str]  # For the command that saves it.
     # What `--columns` said of a file of outcomes.
@@ -27,7 +34,7 @@ class Baseline:
 
     def entries(self, cases: Mapping[str, Fingerprints]) -> dict[str, CaseStats]:
         """Return the entry of each of a suite's cases that has one, by its id or by its content."""
-        saved = self.side.cases
+        saved = self.snapshot.cases
         hides_ids = any(case.holdout for case in saved.values())
         ids = {masked(key) if hides_ids and masked(key) in saved else key: key for key in cases}
         before = {key: case.fingerprints for key, case in saved.items()}
@@ -46,16 +53,18 @@ class Baseline:
 
 def in_todays_terms(entry: CaseStats, planned: PlannedCase) -> CaseStats:
     """Return a case's entry with the case's present id, and today's fingerprint for all that is unchanged."""
-    marks = {
-        name: mark if differs(entry.fingerprints, planned.fingerprints, name) else now
-        for name, mark in current(entry.fingerprints).items()
-        for now in [planned.fingerprints.get(name, mark)]
+    fingerprints = {
+        name: fingerprint if differs(entry.fingerprints, planned.fingerprints, name) else now
+        for name, fingerprint in without_former(entry.fingerprints).items()
+        for now in [planned.fingerprints.get(name, fingerprint)]
     }
     today = {check.former: check.fingerprint for check in planned.checks}
     checks = [replace(one, fingerprint=today.get(one.fingerprint, one.fingerprint)) for one in entry.checks]
     judge = entry.judge if is_judged(planned) else None
     holdout = bool(planned.case.holdout)
-    return replace(entry, id=planned.id, holdout=holdout, fingerprints=marks, checks=checks, judge=judge)
+    return replace(
+        entry, id=planned.id, holdout=holdout, fingerprints=fingerprints, checks=checks, judge=judge
+    )
 
 
 def is_judged(planned: PlannedCase) -> bool:
@@ -64,17 +73,17 @@ def is_judged(planned: PlannedCase) -> bool:
 
 def hold_to_baseline(plan: Plan, baseline: Baseline, suite: Sequence[PlannedCase], *, adaptive: bool) -> None:
     """`suite` has every case, selected or not, as choosing some cases does not lose the others."""
-    saved, covered, partly_covered = baseline.side.cases, [], []
+    saved, covered, partly_covered = baseline.snapshot.cases, [], []
     entries = baseline.entries({planned.id: planned.fingerprints for planned in suite})
     found = {entry.id for entry in entries.values()}
     lost = [case for case in saved.values() if case.id not in found]
     plan.baseline = {
-        "label": baseline.side.label,
+        "label": baseline.snapshot.label,
         "source": baseline.source,
         "store_flag": baseline.store_flag,
         "accept": baseline.accept,
-        "run": baseline.side.run,
-        "judge": _least_current_judge(plan, baseline.side, entries),
+        "run": baseline.snapshot.run,
+        "judge": _least_current_judge(plan, baseline.snapshot, entries),
         "digest": digest([_as_first_read(case) for case in saved.values()]) if saved else None,
         "absent": [case.id for case in lost if not case.holdout],
         "absent_held_out": sum(case.holdout for case in lost),
@@ -109,23 +118,25 @@ def hold_to_baseline(plan: Plan, baseline: Baseline, suite: Sequence[PlannedCase
 
 def _shares_a_check(old: CaseStats, planned: PlannedCase) -> bool:
     known = {check.fingerprint for check in old.checks}
-    is_same_case = same_question(old.fingerprints, planned.fingerprints)
+    is_same_case = same_content(old.fingerprints, planned.fingerprints)
     return is_same_case and any(check.fingerprint in known for check in planned.checks)
 
 
 def _as_first_read(case: CaseStats) -> dict[str, Any]:
     """Leave out what format 1 lacked, so that a run that began against such a file can still be resumed."""
     data = stats_to_data(case)
-    marks = {name: mark for name, mark in current(case.fingerprints).items() if name != "meta"}
+    fingerprints = {
+        name: fingerprint for name, fingerprint in without_former(case.fingerprints).items() if name != "meta"
+    }
     kept = {key: value for key, value in data.items() if key not in ("judge", "fingerprints")}
-    return kept | ({"fingerprints": marks} if marks else {})
+    return kept | ({"fingerprints": fingerprints} if fingerprints else {})
 
 
 def _least_current_judge(
-    plan: Plan, side: RunSnapshot, entries: Mapping[str, CaseStats]
+    plan: Plan, snapshot: RunSnapshot, entries: Mapping[str, CaseStats]
 ) -> dict[str, Any] | None:
     """Return the judge of the plan's entries. If they have several, it is one that is not today's."""
     judges = [old.judge for planned in plan.cases if (old := entries.get(planned.id)) and old.judge]
     today = plan.workspace.judge
     others = [judge for judge in judges if today and not same_judge(judge, today.record)]
-    return next(iter(others + judges), side.judge)
+    return next(iter(others + judges), snapshot.judge)

@@ -9,7 +9,7 @@ from nofluke.core.case import Case, input_of, variations_of
 from nofluke.core.config import given
 from nofluke.core.data import UNSET
 from nofluke.core.errors import NoflukeError, placed
-from nofluke.core.fingerprints import Fingerprint, named, of_all
+from nofluke.core.fingerprints import Fingerprint, combined_fingerprint, with_former
 from nofluke.core.parts import Template, Workspace, content_fingerprint, fingerprint
 from nofluke.core.plan import Plan, PlannedCase, PlannedCheck, Selection
 from nofluke.core.protocols import Agent, Needs
@@ -162,7 +162,7 @@ class Planner:
                 agent, mark = (
                     binder.agent(self.agent, variations) if self.agent and self.with_agent else (None, None)
                 )
-                marks = question | named({"checks": _fingerprint_of_all(checks)})
+                marks = question | with_former({"checks": _fingerprint_of_all(checks)})
                 marks |= {
                     name: one for name, one in (("agent", mark), ("when", case.when)) if one is not None
                 }
@@ -191,7 +191,7 @@ class Planner:
                 "expected value": content_fingerprint(loaded.case.expected),
                 self.loaded.meta_fingerprint: content_fingerprint(loaded.case.meta),
             }
-        return variations, copies, named(marks)
+        return variations, copies, with_former(marks)
 
     def _needs_folder(self, copies: Copies, checks: list[PlannedCheck]) -> bool:
         if self.agent is None or not self.with_agent:
@@ -221,8 +221,8 @@ class Planner:
 
 def _fingerprint_of_all(checks: list[PlannedCheck]) -> Fingerprint:
     now, former = [check.fingerprint for check in checks], [check.former for check in checks]
-    mark = of_all(now)
-    return Fingerprint(mark, mark if now == former else of_all(former))
+    mark = combined_fingerprint(now)
+    return Fingerprint(mark, mark if now == former else combined_fingerprint(former))
 
 
 def refuse_unknown_selection(planners: Sequence[Planner], selection: Selection) -> None:

@@ -1,7 +1,6 @@
 """The end of a session, in its main process: closing the run, and the lines that sum it up."""
 
 import shlex
-from dataclasses import asdict
 from typing import Any
 
 import pytest
@@ -12,6 +11,7 @@ from nofluke.core.gate import Gate
 from nofluke.files.text import shown
 from nofluke.pytest_plugin.settings import options_of
 from nofluke.reports.text import visible
+from nofluke.store.records import gate_to_stored
 from nofluke.store.store import Store, store_path
 
 Note = dict[str, Any]
@@ -51,7 +51,7 @@ def _close(run_id: str, notes: list[Note], store: Store) -> list[str]:
             case = cases[note["case"]]
             case.skipped = note["verdict"] == "skipped"
             if note["verdict"] == "xfailed":  # Pytest holds it to no bar, so neither does the run.
-                case.gate, case.kind, excused = asdict(Gate(pass_rate=0)), None, excused + 1
+                case.gate, case.kind, excused = gate_to_stored(Gate(pass_rate=0)), None, excused + 1
         warnings = [*run.warnings, *(warning for note in notes for warning in note.get("warnings", ()))]
         run.warnings = list(dict.fromkeys(warnings))
         if excused:

@@ -3,7 +3,7 @@
 import ast
 import inspect
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from textwrap import dedent
 from typing import Annotated, Any
@@ -20,6 +20,7 @@ from nofluke.core.gate import Gate, Thresholds
 from nofluke.core.results import CaseRecord
 from nofluke.core.secrets import redact_configured
 from nofluke.core.suite import DEFAULT_TRIALS
+from nofluke.store.records import gate_to_stored
 
 CHECK = "test"  # The one check of every marked test: its body.
 
@@ -48,7 +49,7 @@ def case_of(item: pytest.Function, forced: int | None) -> CaseRecord:
         id=redact_configured(item.nodeid),
         trials=trials,
         kind=marker.kind,
-        gate=asdict(gate),
+        gate=gate_to_stored(gate),
         description=inspect.getdoc(item.function),
         variations=[shown or None],
         checks=[CHECK],

@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict
 from datetime import UTC, datetime
 
 import pytest
@@ -19,6 +18,7 @@ from nofluke.core.secrets import hide_environment, redact_configured
 from nofluke.pytest_plugin import RUN_ID, is_marked
 from nofluke.pytest_plugin.marker import case_of
 from nofluke.pytest_plugin.settings import options_of
+from nofluke.store.records import selection_to_stored
 from nofluke.store.store import Store
 from nofluke.store.writer import TrialWriter
 from nofluke.workflows.records import git_commit
@@ -50,7 +50,7 @@ class SessionRecorder:
             name=self._options.name,
             seed=int(run_id, 16) % 2**31 if seed is None else seed,  # The same in every worker.
             git_commit=git_commit(config.rootpath),
-            selection=asdict(Selection(cases=picked, trials=self._options.trials)),
+            selection=selection_to_stored(Selection(cases=picked, trials=self._options.trials)),
             warnings=list(self._warnings()),
         )
         self._store = Store(self._options.store, create=True)

@@ -23,7 +23,7 @@ async def grade(
         context.case = replace(context.case, meta={**context.case.meta, **context.trace.meta})
     grades, lost = {} if grades is None else grades, False
     grades.update(context.carried or ())
-    in_turn = sorted(enumerate(checks), key=lambda item: item[1].turn) if checks[1:] else enumerate(checks)
+    in_turn = sorted(enumerate(checks), key=lambda item: item[1].order) if checks[1:] else enumerate(checks)
     for position, planned in in_turn:
         if position not in grades and lost and Needs.SKIP_IF_FAILED in planned.needs:
             grades[position] = CheckResult(

@@ -8,6 +8,8 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from nofluke.core.gate import Gate, Thresholds
+from nofluke.core.plan import Selection
 from nofluke.core.questions import Question
 from nofluke.core.results import CaseRecord, RunKind, RunRecord
 from nofluke.core.secrets import may_hold_secret, redact, redact_data
@@ -36,6 +38,13 @@ _RUN_KEYS = {
     "sources": "sources",
     "warnings": "warnings",
     "by_check": "by_check",
+}
+_SELECTION_KEYS = {
+    "cases": "cases",
+    "tags": "tags",
+    "trials": "trials",
+    "holdout": "holdout",
+    "picked_from": "picked_from",
 }
 _CASE_KEYS = {
     "id": "id",
@@ -106,6 +115,35 @@ def _kind_from_stored(stored: Mapping[str, Any]) -> RunKind | None:
     if stored.get("agent_from"):
         return RunKind("prompt_spec", stored["agent_from"])
     return None
+
+
+def gate_to_stored(gate: Gate) -> dict[str, Any]:
+    """Return a gate under the keys that a suite file uses, so that `validated(Gate, ...)` reads it back."""
+    checks = {name: {"pass_rate": one.pass_rate, "mean": one.mean} for name, one in gate.checks.items()}
+    return {
+        **_thresholds_to_stored(gate),
+        "tags": {tag: _thresholds_to_stored(thresholds) for tag, thresholds in gate.tags.items()},
+        "checks": checks,
+        "confidence": gate.confidence,
+        "baseline": gate.baseline,
+        "drift": {"cost": gate.drift.cost, "tokens": gate.drift.tokens, "seconds": gate.drift.seconds},
+        "calibrated": gate.calibrated,
+        "quarantine": dict(gate.quarantine),
+    }
+
+
+def _thresholds_to_stored(thresholds: Thresholds) -> dict[str, Any]:
+    at_k = {"pass_at_k": thresholds.pass_at_k, "pass_all_k": thresholds.pass_all_k}
+    stored = {key: one and {"k": one.k, "min": one.min} for key, one in at_k.items()}
+    return {"pass_rate": thresholds.pass_rate, **stored}
+
+
+def selection_to_stored(selection: Selection) -> dict[str, Any]:
+    return _to_stored(selection, _SELECTION_KEYS)
+
+
+def selection_of(run: RunRecord) -> Selection:
+    return Selection(**_to_fields(run.selection, _SELECTION_KEYS))
 
 
 def case_to_json(case: CaseRecord) -> str:

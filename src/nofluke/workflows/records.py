@@ -3,7 +3,7 @@
 import os
 import secrets
 import subprocess
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from nofluke.core.secrets import redact_data
 from nofluke.loading.judges import questions_of
 from nofluke.loading.run_kinds import handler_for
 from nofluke.loading.suites import Source
+from nofluke.store.records import gate_to_stored, selection_to_stored
 
 
 def new_run(plan: Plan, store: Path, seed: int | None, name: str | None) -> RunRecord:
@@ -40,8 +41,8 @@ def new_run(plan: Plan, store: Path, seed: int | None, name: str | None) -> RunR
         baseline=plan.baseline,
         judge=plan.workspace.judge.record if plan.workspace.judge else None,
         rounds=plan.rounds,
-        gate=asdict(plan.suite.gate),
-        selection=asdict(plan.selection),
+        gate=gate_to_stored(plan.suite.gate),
+        selection=selection_to_stored(plan.selection),
         fingerprints=plan.fingerprints,
         warnings=list(plan.workspace.warnings),
     )

@@ -5,7 +5,7 @@ from functools import partial
 
 from nofluke.core.data import count
 from nofluke.core.errors import NoflukeError
-from nofluke.core.fingerprints import differs, match_cases, same_question
+from nofluke.core.fingerprints import differs, match_cases, same_content
 from nofluke.core.plan import Plan, PlannedCase, Selection
 from nofluke.core.results import CaseRecord, RunRecord
 from nofluke.loading.baseline_plan import Baseline
@@ -19,6 +19,7 @@ from nofluke.runner.progress import Job
 from nofluke.runner.reference_variant import ReferenceVariant
 from nofluke.runner.schedule import Watcher
 from nofluke.runner.trials import origin_of
+from nofluke.store.records import selection_of
 from nofluke.store.store import Store
 from nofluke.store.trials import one_trial
 from nofluke.workflows.baselines.find import baseline_again
@@ -98,7 +99,7 @@ def _planned(
             partial(one_trial, store, earlier, position),
             case.check_fingerprints,
             earlier.id,
-            edited=not same_question(case.fingerprints, planned.fingerprints),
+            edited=not same_content(case.fingerprints, planned.fingerprints),
         )
     if len(unanswered) == len(plan.cases):
         raise NoflukeError(f"run {earlier.id} answered none of this suite's cases", "run the suite instead")
@@ -119,7 +120,7 @@ def _selection_today(
     planner: Planner, earlier: RunRecord, records: list[CaseRecord], baseline: Baseline | None
 ) -> Selection:
     """Return a run's selection, with the present ids of the cases that have been renamed."""
-    selection = Selection(**earlier.selection)
+    selection = selection_of(earlier)
     if set(selection.cases) <= {case.id for case in planner.cases}:
         return selection
     earlier_ids = _earlier_ids(records, planner.plan(Selection(holdout=True), baseline))

@@ -49,7 +49,7 @@ def refuse_unused_columns(columns: Columns | None, *named: str | None) -> None:
 def result_of(store: Store, run: RunRecord) -> Result:
     tallies = tallies_of(store, run)
     cases = [tally.case for tally in tallies.whole]
-    questions, judges = questions_of(store, run, cases), None
+    questions, judges = ratings_of(store, run, cases), None
     if any(case.questions for case in cases):
         judges = Judges(run, tallies.fixed, questions, labels_of(store, run))
     baseline, first = baseline_of(run, tallies), None
@@ -76,7 +76,7 @@ def result_of(store: Store, run: RunRecord) -> Result:
     )
 
 
-def questions_of(store: Store, run: RunRecord, cases: Sequence[CaseRecord]) -> Ratings:
+def ratings_of(store: Store, run: RunRecord, cases: Sequence[CaseRecord]) -> Ratings:
     return ratings_in(cases, grades_of(store, run) if any(case.questions for case in cases) else ())
 
 
@@ -89,7 +89,7 @@ def one_run(store: Store, wanted: str) -> RunRecord:
     return run
 
 
-def judge_of(record: dict[str, Any], questions: Ratings) -> dict[str, Any] | None:
+def judge_identity(record: dict[str, Any], questions: Ratings) -> dict[str, Any] | None:
     """Return what a comparison knows a judge by, or None if it was never asked."""
     known = {key: record[key] for key in ("name", "fingerprint", "content") if key in record}
     return known | {"models": questions.models} if questions.of("judge") else None
@@ -100,8 +100,8 @@ def snapshot_with_examples(
 ) -> RunSnapshot:
     side = snapshot_of(run, tallies)
     if run.judge is not None:
-        questions = questions or questions_of(store, run, [tally.case for tally in tallies.whole])
-        side.judge = judge_of(run.judge, questions)
+        questions = questions or ratings_of(store, run, [tally.case for tally in tallies.whole])
+        side.judge = judge_identity(run.judge, questions)
     for position, tally in enumerate(tallies.whole):
         if any(question.by == "judge" for question in tally.case.questions):
             side.cases[tally.case.id].judge = side.judge

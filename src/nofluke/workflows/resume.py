@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nofluke.core.errors import NoflukeError
-from nofluke.core.fingerprints import current, differs
+from nofluke.core.fingerprints import differs, without_former
 from nofluke.core.plan import Plan, Selection
 from nofluke.core.results import CaseRecord, RunRecord
 from nofluke.loading.planning import Planner
 from nofluke.loading.run_kinds import handler_for
 from nofluke.processes import recovery
 from nofluke.runner.sources import edited_files
+from nofluke.store.records import selection_of
 from nofluke.store.store import Store
 from nofluke.store.trials import tallies_of
 from nofluke.workflows.baselines.find import baseline_again
@@ -24,7 +25,7 @@ def resumed_plan(planner: Planner, run: RunRecord, store: Store, options: Option
         raise NoflukeError(
             f"run {run.id} is a regrade", f"start it again: nofluke regrade {run.regraded_from}"
         )
-    selection = Selection(**run.selection)
+    selection = selection_of(run)
     flags = {
         "case": selection.cases,
         "tag": selection.tags,
@@ -58,8 +59,8 @@ def refuse_changes(run: RunRecord, plan: Plan, store: Store, *, was_stopped: boo
 def _changes(run: RunRecord, before: list[CaseRecord], plan: Plan) -> Iterator[str]:
     yield from (
         f"the {name} changed"
-        for name, mark in run.fingerprints.items()
-        if plan.fingerprints.get(name) != mark
+        for name, fingerprint in run.fingerprints.items()
+        if plan.fingerprints.get(name) != fingerprint
     )
     if (run.baseline or {}).get("digest") != (plan.baseline or {}).get("digest"):
         yield "the baseline changed"
@@ -74,7 +75,7 @@ def _changes(run: RunRecord, before: list[CaseRecord], plan: Plan) -> Iterator[s
         was, now = replace(old[case_id], trials=old[case_id].fixed or old[case_id].trials), new[case_id]
         if "tools" in now.fingerprints and "meta" in was.fingerprints:  # As 0.1.0 named it.
             was.fingerprints = {name.replace("meta", "tools"): one for name, one in was.fingerprints.items()}
-        then, today = current(was.fingerprints), current(now.fingerprints)
+        then, today = without_former(was.fingerprints), without_former(now.fingerprints)
         parts = sorted(then.keys() ^ today.keys())
         parts += [name for name in sorted(then) if differs(was.fingerprints, now.fingerprints, name)]
         parts += [

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nofluke.agents.parse import parse_agent
-from nofluke.features.prompt_spec.suite import _as_text
+from nofluke.features.prompt_spec.suite import _escaped_prompt
 
 pytest_plugins = ["servers"]
 
@@ -113,7 +113,9 @@ def test_the_model_gets_the_conversation_and_the_benchmarks_tools(desk):
 
 @given(st.lists(st.sampled_from(["$", "{", "}", "${HOME}", "input", " ", "\n"]), max_size=7).map("".join))
 def test_any_system_prompt_stays_text(prompt):
-    assert parse_agent({"model": "openai:m", "system": _as_text(prompt)}, None).fields["system"] == prompt
+    assert (
+        parse_agent({"model": "openai:m", "system": _escaped_prompt(prompt)}, None).fields["system"] == prompt
+    )
 
 
 def test_tool_choice_none_offers_no_tools(desk):

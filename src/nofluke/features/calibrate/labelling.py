@@ -15,7 +15,7 @@ from nofluke.core.trace import Trace
 from nofluke.store.labels import labels_of, put_labels
 from nofluke.store.store import Store
 from nofluke.store.trials import one_trial
-from nofluke.workflows.results import questions_of
+from nofluke.workflows.results import ratings_of
 
 SAMPLE = 40  # Of each judged check's verdicts.
 
@@ -54,7 +54,7 @@ def questions(
         )
     if check is not None and check not in names:
         raise NoflukeError(f"run {run.id} has no `human` or `judge` check {check!r}", suggest(check, names))
-    questions, labelled = questions_of(store, run, cases), {label[1:4] for label in labels_of(store, run)}
+    questions, labelled = ratings_of(store, run, cases), {label[1:4] for label in labels_of(store, run)}
 
     def keys(said: Sequence[Rating]) -> list[LabelKey]:
         return [
@@ -146,7 +146,7 @@ def label_weights(store: Store, run: RunRecord) -> dict[LabelKey, float]:
     for run_id in {label.run for label in labels}:
         source = store.find_run(run_id)
         cases = store.cases(source)
-        for name, said in questions_of(store, source, cases).of("judge").items():
+        for name, said in ratings_of(store, source, cases).of("judge").items():
             own = {
                 (label.case, label.trial) for label in labels if (label.run, label.check) == (run_id, name)
             }

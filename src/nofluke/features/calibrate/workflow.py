@@ -19,7 +19,7 @@ from nofluke.loading.calibrations import FORMAT, read_entries
 from nofluke.store.labels import labels_of
 from nofluke.store.store import Store
 from nofluke.store.trials import one_trial
-from nofluke.workflows.results import is_outcome_file, one_run, questions_of
+from nofluke.workflows.results import is_outcome_file, one_run, ratings_of
 
 
 def calibrate(
@@ -67,7 +67,7 @@ def calibrate(
 
 def _of_run(store: Store, run: RunRecord, check: str | None, standard: Standard) -> list[Calibration]:
     cases = store.cases(run)
-    questions = questions_of(store, run, cases)
+    questions = ratings_of(store, run, cases)
     if run.judge is None or not (judged := questions.of("judge")):
         raise NoflukeError(
             f"run {run.id} has no judge's verdicts", "name a run that has, or a file of labels"

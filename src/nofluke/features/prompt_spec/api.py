@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from nofluke.core.config import validated
 from nofluke.core.errors import NoflukeError, placed
-from nofluke.features.prompt_spec.conditions import Names
+from nofluke.features.prompt_spec.conditions import BenchmarkNames
 from nofluke.features.prompt_spec.loading import load_spec
 from nofluke.features.prompt_spec.report import points_document
 from nofluke.files.atomic import atomic_write
@@ -52,7 +52,7 @@ def prepare_spec(
     if target is not None and target.suffix.lower() != ".json":
         raise NoflukeError(f"cannot write the results to {shown(target)}", "end its name in .json")
     loaded = load_spec(path, suite, evaluators)
-    names = Names({case["id"]: case["meta"]["name"] for case in loaded.suite.cases})
+    names = BenchmarkNames({case["id"]: case["meta"]["name"] for case in loaded.suite.cases})
     with placed(shown(Path(path))):
         options = replace(options, case=[key for name in options.case for key in names.ids(name)])
     (group,) = prepare([loaded], options)

@@ -64,7 +64,7 @@ def _tools_of(benchmark: sections.Benchmark, tools: Tools) -> list[dict[str, Any
 
 
 def _conversation(reader: sections.Reader, benchmark: sections.Benchmark) -> dict[str, Any]:
-    messages = reader.each(sections.Message, benchmark, "messages")
+    messages = reader.each(sections.MessageSection, benchmark, "messages")
     asked = next((message for message in reversed(messages) if message.role == "user"), None)
     for message in messages:
         if message.variations and message is not asked:
@@ -74,7 +74,7 @@ def _conversation(reader: sections.Reader, benchmark: sections.Benchmark) -> dic
             )
     variations = [*_variations(reader, benchmark), *(_variations(reader, asked) if asked else ())]
     if asked is None and variations:
-        messages.append(asked := sections.Message(role="user"))
+        messages.append(asked := sections.MessageSection(role="user"))
     if asked is None:
         fix = "add `messages: [{role: user, content: TEXT}]`"
         raise NoflukeError("this benchmark has no user message", fix, benchmark.place("messages"))
@@ -90,7 +90,7 @@ def _conversation(reader: sections.Reader, benchmark: sections.Benchmark) -> dic
     return {"messages": [_as_sent(message) for message in messages], **varied}
 
 
-def _variations(reader: sections.Reader, section: sections.Benchmark | sections.Message) -> list[str]:
+def _variations(reader: sections.Reader, section: sections.Benchmark | sections.MessageSection) -> list[str]:
     return [
         variation
         if isinstance(variation, str)
@@ -99,6 +99,6 @@ def _variations(reader: sections.Reader, section: sections.Benchmark | sections.
     ]
 
 
-def _as_sent(message: sections.Message) -> dict[str, Any]:
+def _as_sent(message: sections.MessageSection) -> dict[str, Any]:
     of_tools = {"tool_calls": message.tool_calls, "tool_call_id": message.tool_call_id}
     return {"role": message.role, "content": message.content} | {k: v for k, v in of_tools.items() if v}

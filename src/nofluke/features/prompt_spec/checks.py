@@ -17,7 +17,7 @@ USUAL_SECONDS = 5.0
 
 
 @dataclass
-class OwnCall(ToolCheck):
+class DistinctCall(ToolCheck):
     """Passes if the last of these expected calls can have an actual call that the others do not need."""
 
     key = "expectedToolCalls"
@@ -58,7 +58,7 @@ NotJudged = negated(Judged)
 
 
 @dataclass
-class Quick(Check):
+class TimeEvaluator(Check):
     """Earns the whole point in time, and half in twice the time. Only a limit that is given can fail."""
 
     key = "timeEvaluator"

@@ -16,7 +16,7 @@ _PIECE = re.compile(
 )
 
 
-class Names:
+class BenchmarkNames:
     """A benchmark answers to its id and to its name, which others may share."""
 
     def __init__(self, by_id: Mapping[str, str]) -> None:
@@ -34,7 +34,7 @@ class Names:
 def conditions_of(benchmarks: Mapping[str, Benchmark]) -> dict[str, str]:
     """The `when` of each case that has one. Both mappings are by the case's id."""
     conditions, waits = {}, {}
-    names = Names({case_id: benchmark.name or case_id for case_id, benchmark in benchmarks.items()})
+    names = BenchmarkNames({case_id: benchmark.name or case_id for case_id, benchmark in benchmarks.items()})
     for case_id, benchmark in benchmarks.items():
         if benchmark.runCondition is not None:
             with placed(benchmark.place("runCondition")):
@@ -51,7 +51,7 @@ def conditions_of(benchmarks: Mapping[str, Benchmark]) -> dict[str, str]:
     return conditions
 
 
-def _translated(text: str, names: Names) -> tuple[str, set[str]]:
+def _translated(text: str, names: BenchmarkNames) -> tuple[str, set[str]]:
     def piece(match: re.Match[str]) -> str:
         if match[0] in _OPERATORS:
             return _OPERATORS[match[0]]

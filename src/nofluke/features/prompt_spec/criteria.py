@@ -13,7 +13,7 @@ from nofluke.core.errors import NoflukeError, placed, suggest
 from nofluke.core.located import LocatedList
 from nofluke.core.parts import Workspace
 from nofluke.features.prompt_spec import sections
-from nofluke.features.prompt_spec.checks import Judged, NotJudged, OwnCall, Quick
+from nofluke.features.prompt_spec.checks import DistinctCall, Judged, NotJudged, TimeEvaluator
 from nofluke.features.prompt_spec.tools import schema_of
 from nofluke.files.code import load_function
 
@@ -42,7 +42,7 @@ class Criteria:
             with placed(criterion.place()):
                 found.append((self._criterion(criterion), criterion))
         if benchmark.judge is not None:
-            found += self._judge_block(self.reader.read(sections.Judge, benchmark.written, "judge"))
+            found += self._judge_block(self.reader.read(sections.JudgeSection, benchmark.written, "judge"))
         self._admit(found, benchmark)
         located = LocatedList(check for check, _ in found)
         located.file = benchmark.written.file
@@ -54,7 +54,7 @@ class Criteria:
         if not found:
             fix = "add `evaluationCriteria`, `expectedToolCalls` or `judge`"
             raise NoflukeError(f"{title} checks nothing, so it could never fail", fix, benchmark.place())
-        if all(isinstance(check, Quick) and check.limit is None for check, _ in found):
+        if all(isinstance(check, TimeEvaluator) and check.limit is None for check, _ in found):
             self.reader.warnings.append(f"{title} passes whatever the answer and its time; add `maxSeconds`")
         keys = set()
         for check, section in found:
@@ -69,7 +69,7 @@ class Criteria:
 
     def _calls(self, benchmark: sections.Benchmark, tools: list[dict[str, Any]] | None) -> Iterator[Placed]:
         by_tool: dict[str, list[Any]] = {}
-        for call in self.reader.each(sections.ExpectedCall, benchmark, "expectedToolCalls"):
+        for call in self.reader.each(sections.ExpectedCallSection, benchmark, "expectedToolCalls"):
             if tools is not None:
                 _refuse_impossible(call, {tool["name"]: tool["parameters"] for tool in tools})
             if not isinstance(call.expectedArgs, dict | None) and call.expectedArgs != "any":
@@ -78,7 +78,7 @@ class Criteria:
             same = by_tool.setdefault(call.tool, [])
             same.append({"tool": _as_text(call.tool), "args": _expected(call.expectedArgs)})
             name = f"called {call.tool}" + (f" ({len(same)})" if len(same) > 1 else "")
-            yield OwnCall(list(same), name=name), call
+            yield DistinctCall(list(same), name=name), call
 
     def _criterion(self, criterion: sections.Criterion) -> Check:
         if "type" not in criterion.written:
@@ -108,7 +108,7 @@ class Criteria:
         with placed(criterion.place("evaluator")):
             function = self._evaluator(criterion.evaluator.strip())
         if function is None:
-            return Quick(criterion.maxSeconds, name=criterion.key)
+            return TimeEvaluator(criterion.maxSeconds, name=criterion.key)
         self.reader.ignore(criterion.written, "maxSeconds")
         return Python(function, name=criterion.key)
 
@@ -119,12 +119,12 @@ class Criteria:
         installed = self._workspace.once("installed", lambda: entry_points(group=_ENTRY_POINTS))
         if name in installed.names:
             return load_function(installed[name].value, self._workspace)
-        if name != Quick.key:
-            known = suggest(name, [*self.evaluators, *installed.names, Quick.key])
+        if name != TimeEvaluator.key:
+            known = suggest(name, [*self.evaluators, *installed.names, TimeEvaluator.key])
             raise NoflukeError(f"no evaluator is named {name!r}", f'write "file.py:{name}", or {known}')
         return None
 
-    def _judge_block(self, judge: sections.Judge) -> Iterator[Placed]:
+    def _judge_block(self, judge: sections.JudgeSection) -> Iterator[Placed]:
         schema = schema_of(judge, "evaluationSchema", self.file) or {}
         expected = sections.Expected()
         if judge.expected is not None:
@@ -157,7 +157,7 @@ class Criteria:
         return low or 0, high
 
 
-def _refuse_impossible(call: sections.ExpectedCall, offered: Mapping[str, Any]) -> None:
+def _refuse_impossible(call: sections.ExpectedCallSection, offered: Mapping[str, Any]) -> None:
     if call.tool not in offered:
         fix = (
             suggest(call.tool, offered)

@@ -25,7 +25,7 @@ _NEEDS = {"date": "range", "number": "range", "list": "values", "pattern": "form
 
 
 @dataclass(frozen=True)
-class Choice:
+class ListGenerator:
     values: list[Any]
 
     def draw(self, random: Random) -> Any:
@@ -33,7 +33,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Number:
+class NumberGenerator:
     low: float
     high: float
 
@@ -45,7 +45,7 @@ class Number:
 
 
 @dataclass(frozen=True)
-class Pattern:
+class PatternGenerator:
     format: str
 
     def draw(self, random: Random) -> str:
@@ -62,7 +62,7 @@ class Pattern:
 
 
 @dataclass(frozen=True)
-class Date:
+class DateGenerator:
     # As written, so that a run can be resumed on another day.
     start: str
     end: str
@@ -75,11 +75,11 @@ class Date:
         return str(start + timedelta(random.randint(0, (end - start).days)))
 
 
-Generator = Choice | Number | Pattern | Date
+Generator = ListGenerator | NumberGenerator | PatternGenerator | DateGenerator
 
 
 def read_generator(reader: sections.Reader, generators: Any, name: str) -> Generator:
-    section = reader.read(sections.Generator, generators, name)
+    section = reader.read(sections.GeneratorSection, generators, name)
     needed = _NEEDS[section.type]
     if getattr(section, needed) is None:
         raise NoflukeError(f"the generator {name!r} has no `{needed}`", "add it", section.place("type"))
@@ -90,18 +90,18 @@ def read_generator(reader: sections.Reader, generators: Any, name: str) -> Gener
     return generator
 
 
-def _generator(reader: sections.Reader, section: sections.Generator) -> Generator:
+def _generator(reader: sections.Reader, section: sections.GeneratorSection) -> Generator:
     if section.type == "list":
-        return Choice(to_data(section.values))
+        return ListGenerator(to_data(section.values))
     if section.type == "pattern":
-        return Pattern(str(section.format))
+        return PatternGenerator(str(section.format))
     if section.type == "date":
         dates = reader.read(sections.DateRange, section.written, "range")
-        return Date(dates.start, dates.end)
+        return DateGenerator(dates.start, dates.end)
     numbers = reader.read(sections.NumberRange, section.written, "range")
     if numbers.min > numbers.max:
         raise NoflukeError("the range has a min above its max", "swap them")
-    return Number(float(numbers.min), float(numbers.max))
+    return NumberGenerator(float(numbers.min), float(numbers.max))
 
 
 def _day(written: str, now: datetime) -> date:

@@ -12,7 +12,7 @@ from nofluke.core.case import conversation_of
 from nofluke.core.data import clip, text_of
 from nofluke.core.plan import Plan, PlannedCase
 from nofluke.core.results import TrialRecord
-from nofluke.features.prompt_spec.checks import OwnCall
+from nofluke.features.prompt_spec.checks import DistinctCall
 from nofluke.reports.documents import FORMAT, trial_document
 from nofluke.reports.result import Result
 from nofluke.reports.text import cut, labelled
@@ -21,7 +21,7 @@ _ROWS = 12
 
 
 @dataclass
-class Usage:
+class _Activity:
     """Tool calls and the length of answers, each over the trials in which it is known."""
 
     calls: Counter[str] = field(default_factory=Counter)
@@ -48,7 +48,7 @@ class Usage:
 
 
 def points_document(result: Result, plan: Plan, *, details: bool) -> dict[str, Any]:
-    summary, usage = result.summary, Usage()
+    summary, usage = result.summary, _Activity()
     benchmarks = []
     for position, planned in enumerate(plan.cases):
         if not planned.case.holdout:  # One runs if a condition names it, and counts only in the totals.
@@ -67,8 +67,8 @@ def points_document(result: Result, plan: Plan, *, details: bool) -> dict[str, A
     }
 
 
-def _benchmark(result: Result, position: int, planned: PlannedCase, whole: Usage) -> dict[str, Any]:
-    tally, usage = result.summary.tallies[position], Usage()
+def _benchmark(result: Result, position: int, planned: PlannedCase, whole: _Activity) -> dict[str, Any]:
+    tally, usage = result.summary.tallies[position], _Activity()
     trials, asked = tally.outcomes.total, len(conversation_of(planned.case))
     earned: dict[int, float] = {}  # By check. One that was never graded is absent.
     messages = 0
@@ -83,7 +83,7 @@ def _benchmark(result: Result, position: int, planned: PlannedCase, whole: Usage
     criteria, calls = [], []
     for index, one in enumerate(planned.checks):
         points = _mean(earned[index], trials) if index in earned else None
-        if isinstance(one.check, OwnCall):
+        if isinstance(one.check, DistinctCall):
             calls.append({"tool": one.check.calls[-1].tool, "score": points})
         else:
             most = int(one.weight) if one.weight % 1 == 0 else one.weight

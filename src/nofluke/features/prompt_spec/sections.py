@@ -42,7 +42,7 @@ class File(Section):
 
 
 @dataclass(kw_only=True)
-class Agent(Section):
+class AgentSection(Section):
     model: Name
     systemPrompt: str | None = None
     toolChoice: Any = "auto"
@@ -51,7 +51,7 @@ class Agent(Section):
 
 
 @dataclass(kw_only=True)
-class Tool(Section):
+class ToolSection(Section):
     description: str | None = None
     inputSchema: Any = None
     outputSchema: Any = None
@@ -64,7 +64,7 @@ class Generate(Section):
 
 
 @dataclass(kw_only=True)
-class Generator(Section):
+class GeneratorSection(Section):
     type: Literal["date", "list", "number", "pattern"]
     range: Any = None
     values: Annotated[list[Any], Field(min_length=1)] | None = None
@@ -101,7 +101,7 @@ class Benchmark(Section):
 
 
 @dataclass(kw_only=True)
-class Message(Section):
+class MessageSection(Section):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | None = None
     tool_calls: list[Any] | None = None
@@ -116,7 +116,7 @@ class Variation(Section):
 
 
 @dataclass(kw_only=True)
-class ExpectedCall(Section):
+class ExpectedCallSection(Section):
     tool: Name
     expectedArgs: Any = None
 
@@ -133,7 +133,7 @@ class Criterion(Section):
 
 
 @dataclass(kw_only=True)
-class Judge(Section):
+class JudgeSection(Section):
     evaluationPrompt: Name
     evaluationSchema: Any = None
     expected: Any = None

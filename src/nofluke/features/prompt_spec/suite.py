@@ -66,11 +66,11 @@ def _agent(reader: sections.Reader, file: sections.File) -> tuple[Any, Tools]:
     if isinstance(file.agent, dict) and file.agent.keys() & {"python", "command", "http", "agentbase"}:
         fix = "put this agent in a suite file, and name that with --suite"
         raise NoflukeError("a Prompt Spec's own agent is always a model", fix, file.place("agent"))
-    section = reader.read(sections.Agent, file.written, "agent")
+    section = reader.read(sections.AgentSection, file.written, "agent")
     tools, model = read_tools(reader, file), section.model.strip()
     agent: dict[str, Any] = {"model": model if model.startswith(_PROVIDERS) else f"openai:{model}"}
     if section.systemPrompt is not None:
-        agent["system"] = _as_text(section.systemPrompt)
+        agent["system"] = _escaped_prompt(section.systemPrompt)
     if section.maxSteps is not None:
         agent["max_steps"] = section.maxSteps
     if section.temperature is not None:
@@ -86,7 +86,7 @@ def _agent(reader: sections.Reader, file: sections.File) -> tuple[Any, Tools]:
     return like(section.written, agent), tools
 
 
-def _as_text(prompt: str) -> str:
+def _escaped_prompt(prompt: str) -> str:
     """Escaped, since in a suite's agent `$input` is a reference and `${NAME}` reads the environment."""
     escaped = re.sub(r"\$(?=\{[A-Za-z_][A-Za-z0-9_]*\})", "$$", prompt)
     return f"${escaped}" if re.match(r"\$(?!\$?\{)", escaped) else escaped

@@ -63,7 +63,7 @@ def read_tools(reader: sections.Reader, file: sections.File) -> dict[str, dict[s
     generators = {name: read_generator(reader, file.written["generators"], name) for name in file.generators}
     workspace, tools = Workspace(Path()), {}
     for name in file.tools:
-        tool = reader.read(sections.Tool, file.written["tools"], name)
+        tool = reader.read(sections.ToolSection, file.written["tools"], name)
         if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
             fix = "use only ASCII letters, digits, _, . and -"
             raise NoflukeError(f"a tool cannot be named {name!r}", fix, file.place("tools", name))

@@ -24,17 +24,17 @@ from nofluke.runner.loop import run_to_end
 from nofluke.runner.progress import Job
 from nofluke.runner.schedule import Watcher
 from nofluke.store.store import Store
-from nofluke.workflows.baselines.accept_steps import Step, Steps, replay_of, with_saved_results
+from nofluke.workflows.baselines.case_updates import CaseUpdate, UpdatePlanner, replay_of, with_saved_results
 from nofluke.workflows.baselines.entries import OUTPUTS, describe_crashes, snapshot_to_save, without_crashed
 from nofluke.workflows.baselines.find import plan_of_checks, store_flag
-from nofluke.workflows.baselines.output_checks import GONE, Recount
+from nofluke.workflows.baselines.output_checks import GONE, OutputCheckGrader
 from nofluke.workflows.baselines.save_run import left_out, warnings_on
 from nofluke.workflows.baselines.saved_traces import TraceFinder, folder_of, keep_traces
 from nofluke.workflows.baselines.write import file_to_update, key_of, write_baseline
 from nofluke.workflows.dry_run import estimate
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import new_run, relative_path
-from nofluke.workflows.results import questions_of, result_of, snapshot_with_examples
+from nofluke.workflows.results import ratings_of, result_of, snapshot_with_examples
 from nofluke.workflows.resume import refuse_changes
 from nofluke.workflows.run import execute
 
@@ -56,7 +56,7 @@ class Accept:
         refuse_unknown_selection([planner], Selection(cases=options.case, tags=options.tag))
         self._file = file_to_update(self._target(planner))
         source = options.baseline and relative_path(self._file.path, options.store)
-        self._baseline = Baseline(self._file.side, source, store_flag(options.store), renewing=True)
+        self._baseline = Baseline(self._file.snapshot, source, store_flag(options.store), renewing=True)
         self._plan = self._planned(planner, self._baseline)
         with self._existing_store() as store:
             self._steps = self._decide(store)
@@ -126,7 +126,7 @@ class Accept:
     def _existing_store(self) -> AbstractContextManager[Store | None]:
         return Store(self._options.store) if self._options.store.exists() else nullcontext()
 
-    def _decide(self, store: Store | None) -> dict[str, Step]:
+    def _decide(self, store: Store | None) -> dict[str, CaseUpdate]:
         file, plan, options = self._file, self._plan, self._options
         found = self._baseline.entries({planned.id: planned.fingerprints for planned in plan.cases})
         if file.entries and not found and file.suite != plan.name and not self._everything:
@@ -144,7 +144,9 @@ class Accept:
             raise NoflukeError("no case is selected", "with both --case and --tag, a case must match both")
         self._warnings += [f"{error.problem}, so that entry was dropped" for error in file.damaged[:5]]
         judge = plan.workspace.judge.record if plan.workspace.judge else None
-        steps = Steps(TraceFinder(file.path, store), judge, self._judge_models(store), file.format < FORMAT)
+        steps = UpdatePlanner(
+            TraceFinder(file.path, store), judge, self._judge_models(store), file.format < FORMAT
+        )
         return {
             planned.id: steps.step_for(
                 planned,
@@ -160,7 +162,7 @@ class Accept:
         for run in store.runs() if store and judge and baseline["digest"] else ():
             is_held = (run.baseline or {}).get("digest") == baseline["digest"] and run.name != _RUN_NAME
             if store and judge and is_held and run.judge and same_judge(run.judge, judge.record):
-                return questions_of(store, run, store.cases(run)).models
+                return ratings_of(store, run, store.cases(run)).models
         return []
 
     def _job(self, plan: Plan, cases: list[PlannedCase]) -> Job:
@@ -185,7 +187,7 @@ class Accept:
     def _measure_job(self, store: Store | None) -> Job | None:
         """A case that a `when` names is not run for its sake: its results in the baseline stand in."""
         steps = self._steps
-        saved = {key: step.old.figures for key, step in steps.items() if step.old and not step.calls_agent}
+        saved = {key: step.old.stats for key, step in steps.items() if step.old and not step.calls_agent}
         due: dict[str, PlannedCase] = {}
         for step in sorted(steps.values(), key=lambda step: step.planned.stage):
             condition = step.planned.condition and with_saved_results(step.planned.condition, saved)
@@ -222,13 +224,17 @@ class Accept:
     def _take_entries(self, job: Job, store: Store) -> bool:
         """Give each of a finished job's cases its entry. Return False if the budget ran out first."""
         result = result_of(store, job.run)
-        recount = Recount(result, lambda: plan_of_checks(self._planner(with_agent=False)), self._budget)
-        side = self._usable(snapshot_to_save(result, recount), result, recount)
-        entries = {key: BaselineEntry(figures, job.run.id) for key, figures in side.cases.items()}
+        recount = OutputCheckGrader(
+            result, lambda: plan_of_checks(self._planner(with_agent=False)), self._budget
+        )
+        snapshot = self._usable(snapshot_to_save(result, recount), result, recount)
+        entries = {key: BaselineEntry(stats, job.run.id) for key, stats in snapshot.cases.items()}
         if twice := {
-            key for key in side.cases if _must_run_twice(self._steps[key].planned) and side.cases[key].outputs
+            key
+            for key in snapshot.cases
+            if _must_run_twice(self._steps[key].planned) and snapshot.cases[key].outputs
         }:
-            plan = self._planned(self._planner(with_agent=True), Baseline(side, None, []))
+            plan = self._planned(self._planner(with_agent=True), Baseline(snapshot, None, []))
             again = self._job(plan, [replace(one, condition=None) for one in plan.cases if one.id in twice])
             again.run.warnings.clear()
             plan.workspace.warnings.clear()
@@ -236,22 +242,26 @@ class Accept:
                 return False
             result = result_of(store, again.run)
             measured = snapshot_with_examples(store, again.run, result.summary.all_tallies)
-            for key, figures in self._usable(measured, result, None).cases.items():
-                entries[key] = BaselineEntry(replace(figures, outputs=side.cases[key].outputs), again.run.id)
+            for key, stats in self._usable(measured, result, None).cases.items():
+                entries[key] = BaselineEntry(
+                    replace(stats, outputs=snapshot.cases[key].outputs), again.run.id
+                )
                 recount.left_out.pop(key, None)
-        side.cases = {key: entry.figures for key, entry in entries.items()}
+        snapshot.cases = {key: entry.stats for key, entry in entries.items()}
         self._is_complete &= not recount.left_out.keys() & entries.keys()
-        self._warnings += [*warnings_on(side), *left_out(recount, side)]
+        self._warnings += [*warnings_on(snapshot), *left_out(recount, snapshot)]
         for key, entry in entries.items():
             self._steps[key].entry = entry
         return True
 
-    def _usable(self, side: RunSnapshot, result: Result, recount: Recount | None) -> RunSnapshot:
+    def _usable(
+        self, snapshot: RunSnapshot, result: Result, recount: OutputCheckGrader | None
+    ) -> RunSnapshot:
         """Return the cases that the run really measured. The others keep the entries that they had."""
-        side, crashed = without_crashed(side, result)
+        snapshot, crashed = without_crashed(snapshot, result)
         ungraded = [
             case
-            for case in side.cases.values()
+            for case in snapshot.cases.values()
             if case.outcomes.ungraded == case.outcomes.total and not (recount and case.id in recount.left_out)
         ]
         if crashed:
@@ -264,8 +274,10 @@ class Accept:
         quarantine = result.summary.run.gate.get("quarantine") or {}
         self._is_complete &= all(case.id in quarantine for case in (*crashed, *ungraded))
         unsaved = {case.id for case in ungraded}
-        cases = {key: case for key, case in side.cases.items() if case.outcomes.total and key not in unsaved}
-        return replace(side, cases=cases)
+        cases = {
+            key: case for key, case in snapshot.cases.items() if case.outcomes.total and key not in unsaved
+        }
+        return replace(snapshot, cases=cases)
 
     def _save(self, store: Store | None) -> Accepted:
         path, steps = self._file.path, self._steps.values()
@@ -283,7 +295,7 @@ class Accept:
         changed = 0
         if self._keeps_traces:
             renamed = {
-                s.planned.id: s.old.figures.id for s in steps if s.old and s.old.figures.id != s.planned.id
+                s.planned.id: s.old.stats.id for s in steps if s.old and s.old.stats.id != s.planned.id
             }
             changed, missing = keep_traces(path, entries, store, renamed)
             if missing:
@@ -291,7 +303,7 @@ class Accept:
                     f"there are no traces of {count(len(missing), 'case')}, such as {missing[0]}; "
                     "`--case` or `--all` measures cases afresh, and keeps theirs"
                 )
-        if whole := [e for e in entries if not e.figures.checks and self._file.format < FORMAT]:
+        if whole := [e for e in entries if not e.stats.checks and self._file.format < FORMAT]:
             self._warnings.append(
                 f"the old file had no counts for each check of {count(len(whole), 'case')}, so the gate "
                 "compares those as wholes; `--all` measures them afresh"
@@ -311,9 +323,9 @@ class Accept:
                 step.kind, step.reason = "removed" if step.old else None, "`when` skips it"
             if step.kind:
                 changes.append(_change(step))
-        followed = {step.old.figures.id for step in steps if step.old}
+        followed = {step.old.stats.id for step in steps if step.old}
         changes += [
-            Change(id=key, kind="removed", holdout=entry.figures.holdout)
+            Change(id=key, kind="removed", holdout=entry.stats.holdout)
             for key, entry in self._file.entries.items()
             if key not in followed
         ]
@@ -347,12 +359,12 @@ def _must_run_twice(planned: PlannedCase) -> bool:
 def _left_as_it_was(old: BaselineEntry, planned: PlannedCase) -> BaselineEntry:
     """Return the old entry of a case that could not be measured, under the case's present id."""
     holdout = bool(planned.case.holdout)
-    figures: CaseStats = replace(old.figures, id=planned.id, holdout=holdout)
-    return old if key_of(figures) == old.figures.id else BaselineEntry(figures, old.run)
+    stats: CaseStats = replace(old.stats, id=planned.id, holdout=holdout)
+    return old if key_of(stats) == old.stats.id else BaselineEntry(stats, old.run)
 
 
-def _change(step: Step) -> Change:
-    old = step.old.figures if step.old else None
+def _change(step: CaseUpdate) -> Change:
+    old = step.old.stats if step.old else None
     is_measured = step.kind not in ("renamed", "upgraded", "removed")
     return Change(
         id=step.planned.id,
@@ -361,7 +373,7 @@ def _change(step: Step) -> Change:
         reason=step.reason,
         renamed_from=old.id if old and old.id != step.planned.id and not old.holdout else None,
         before=old.outcomes if old and is_measured and step.entry else None,
-        after=step.entry.figures.outcomes if step.entry and is_measured else None,
+        after=step.entry.stats.outcomes if step.entry and is_measured else None,
     )
 
 

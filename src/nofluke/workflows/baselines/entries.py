@@ -11,7 +11,7 @@ from nofluke.core.results import CaseRecord, Status, TrialRecord
 from nofluke.core.secrets import redact_data
 from nofluke.reports.result import Result
 from nofluke.runner.loop import run_to_end
-from nofluke.workflows.baselines.output_checks import Recount
+from nofluke.workflows.baselines.output_checks import OutputCheckGrader
 from nofluke.workflows.results import snapshot_with_examples
 
 OUTPUTS = 5  # Saved for each case.
@@ -20,13 +20,13 @@ _OUTPUT_CHARS = 2000  # A longer one is saved only if a check needs it.
 _DISTINCT = 200  # Outputs of one case that are counted, to find the commonest.
 
 
-def snapshot_to_save(result: Result, recount: Recount | None = None) -> RunSnapshot:
+def snapshot_to_save(result: Result, recount: OutputCheckGrader | None = None) -> RunSnapshot:
     """Saving a run says that its answers are right, whatever the old baseline made of them."""
     summary = result.summary
     if not summary.finished:
         fix = f"finish it with `nofluke run --resume {summary.run.id}`, or name another"
         raise NoflukeError(f"run {summary.run.id} has not finished", fix)
-    side = snapshot_with_examples(result.store, summary.run, summary.all_tallies)
+    snapshot = snapshot_with_examples(result.store, summary.run, summary.all_tallies)
     cases = [tally.case for tally in summary.tallies]
     seen: list[Counter[str]] = [Counter() for _ in cases]
     first_with: defaultdict[int, dict[str, int]] = defaultdict(dict)  # The trial that gave each output.
@@ -41,19 +41,25 @@ def snapshot_to_save(result: Result, recount: Recount | None = None) -> RunSnaps
                 counted[text] += 1
                 first_with[trial.case].setdefault(text, trial.index)
     for case, counted in zip(cases, seen, strict=True):
-        side.cases[case.id].outputs = [] if case.holdout else list(map(json.loads, _kept(counted, case)))
+        snapshot.cases[case.id].outputs = [] if case.holdout else list(map(json.loads, _kept(counted, case)))
         if case.baseline_checks or case.skipped_checks:  # Its score is not one that a later run could match.
-            side.cases[case.id].samples.pop("score", None)
-            side.cases[case.id].graded = False
+            snapshot.cases[case.id].samples.pop("score", None)
+            snapshot.cases[case.id].graded = False
     due = [
-        (at, side.cases[case.id], {index for text, index in first_with[at].items() if seen[at][text] == 1})
+        (
+            at,
+            snapshot.cases[case.id],
+            {index for text, index in first_with[at].items() if seen[at][text] == 1},
+        )
         for at, case in enumerate(cases)
-        if {*case.baseline_checks} - {*case.pairwise_checks} and side.cases[case.id].outcomes.total
+        if {*case.baseline_checks} - {*case.pairwise_checks} and snapshot.cases[case.id].outcomes.total
     ]
     if due:
-        run_to_end((recount or Recount(result)).apply(due))
+        run_to_end((recount or OutputCheckGrader(result)).apply(due))
     return replace(
-        side, cases={key: case for key, case in side.cases.items() if case.outcomes.total}, rounds=None
+        snapshot,
+        cases={key: case for key, case in snapshot.cases.items() if case.outcomes.total},
+        rounds=None,
     )
 
 
@@ -62,19 +68,19 @@ def only_crashed(case: CaseStats) -> bool:
     return case.outcomes.error > 0 == case.outcomes.passed + case.outcomes.failed
 
 
-def without_crashed(side: RunSnapshot, result: Result) -> tuple[RunSnapshot, list[CaseStats]]:
+def without_crashed(snapshot: RunSnapshot, result: Result) -> tuple[RunSnapshot, list[CaseStats]]:
     """Return the side without the cases that only crashed, and those cases. Refuse a run that has many."""
     run = result.summary.run
-    crashed = [case for case in side.cases.values() if only_crashed(case)]
+    crashed = [case for case in snapshot.cases.values() if only_crashed(case)]
     quarantine = run.gate.get("quarantine") or {}
     counted = [case for case in crashed if case.id not in quarantine]
-    if counted and 2 * len(counted) >= len(side.cases.keys() - quarantine.keys()):
+    if counted and 2 * len(counted) >= len(snapshot.cases.keys() - quarantine.keys()):
         raise NoflukeError(
             f"run {run.id} is no baseline: {describe_crashes(counted)}",
             "mend the agent or what it depends on, and measure again; `gate.quarantine` sets a case aside",
         )
     return replace(
-        side, cases={key: case for key, case in side.cases.items() if not only_crashed(case)}
+        snapshot, cases={key: case for key, case in snapshot.cases.items() if not only_crashed(case)}
     ), crashed
 
 
@@ -107,5 +113,5 @@ def _status_otherwise(trial: TrialRecord, case: CaseRecord) -> Status:
     apart = {*case.baseline_checks, *case.pairwise_checks}
     if not trial.grades or not apart:
         return trial.status
-    marks = {one.passed for position, one in enumerate(trial.grades) if position not in apart}
-    return "failed" if False in marks else "ungraded" if None in marks else "passed"
+    fingerprints = {one.passed for position, one in enumerate(trial.grades) if position not in apart}
+    return "failed" if False in fingerprints else "ungraded" if None in fingerprints else "passed"

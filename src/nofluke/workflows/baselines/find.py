@@ -30,8 +30,8 @@ def baseline_for(
     if wanted is not None and not is_baseline_file(wanted):
         with open_result(wanted, store, columns) as result:
             source = relative_path(Path(wanted), store) if is_outcome_file(wanted) else result.summary.run.id
-            side, _ = without_crashed(snapshot_to_save(result), result)
-            return Baseline(side, source, flag, columns=columns)
+            snapshot, _ = without_crashed(snapshot_to_save(result), result)
+            return Baseline(snapshot, source, flag, columns=columns)
     if wanted is not None:
         accept = accept_command(planner, store, "--baseline", shown(Path(wanted)))
         if accept and not os.path.exists(wanted):
@@ -48,8 +48,8 @@ def baseline_for(
         if not is_baseline_file(str(path)):
             raise NoflukeError(f"{path.name} is no name for a baseline file", "end it in .json")
         planner.workspace.data_files.append(path)
-        side = read_baseline(path) if os.path.exists(path) else RunSnapshot(shown(path), {})
-        return Baseline(side, None, flag, accept=accept_command(planner, store))
+        snapshot = read_baseline(path) if os.path.exists(path) else RunSnapshot(shown(path), {})
+        return Baseline(snapshot, None, flag, accept=accept_command(planner, store))
 
 
 def accept_command(planner: Planner, store: Path, *flags: str) -> str | None:

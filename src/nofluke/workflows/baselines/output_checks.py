@@ -18,7 +18,7 @@ from nofluke.checks.baseline import BestMatch
 from nofluke.checks.parse import parse_check
 from nofluke.core.case import Case
 from nofluke.core.errors import NoflukeError
-from nofluke.core.fingerprints import of_all, same_judge, same_question
+from nofluke.core.fingerprints import combined_fingerprint, same_content, same_judge
 from nofluke.core.live import Trial, current_trial
 from nofluke.core.outcome import outcome_of
 from nofluke.core.parts import Template, Workspace
@@ -34,25 +34,25 @@ from nofluke.runner.grading import grade
 from nofluke.runner.schedule import all_or_none
 from nofluke.runner.sync_executor import SyncExecutor
 from nofluke.workflows.records import from_store
-from nofluke.workflows.results import judge_of
+from nofluke.workflows.results import judge_identity
 
 GONE = Needs.FOLDER | Needs.FIXTURE  # What a check cannot have once its trial is over.
 _CHECK_SECONDS = 120
 _NO_OUTPUTS = BestMatch(template=Template(Grader, {}, None))  # type: ignore[type-abstract]
 
 
-def count_by_check(figures: CaseStats, case: CaseRecord, trials: Iterable[TrialRecord]) -> None:
+def count_by_check(stats: CaseStats, case: CaseRecord, trials: Iterable[TrialRecord]) -> None:
     """Set a case's counts from the grades of its trials."""
     tally = Tally(case)
     for trial in trials:
         count_grades(tally, trial.status, trial.grades)
-    figures.checks, figures.patterns = checks_of(tally), patterns_of(tally)
-    figures.outcomes = outcomes_of(figures.patterns)
-    figures.common = figures.whole = figures.common_patterns = figures.whole_patterns = None
+    stats.checks, stats.patterns = checks_of(tally), patterns_of(tally)
+    stats.outcomes = outcomes_of(stats.patterns)
+    stats.common = stats.whole = stats.common_patterns = stats.whole_patterns = None
 
 
 @dataclass
-class Recount:
+class OutputCheckGrader:
     result: Result
     # Its suite, planned without the agent. Without it, only checks that need no judge and no `meta` are made.
     load_suite: Callable[[], Plan | None] = lambda: None
@@ -89,35 +89,35 @@ class Recount:
 
     async def _work(self, queue: Iterator[tuple[int, CaseStats, set[int]]]) -> None:
         with closing(SyncExecutor()) as executor:
-            for position, figures, unique in queue:
-                await self._recount(position, figures, unique, executor)
+            for position, stats, unique in queue:
+                await self._recount(position, stats, unique, executor)
 
     async def _recount(
-        self, position: int, figures: CaseStats, unique: set[int], executor: SyncExecutor
+        self, position: int, stats: CaseStats, unique: set[int], executor: SyncExecutor
     ) -> None:
         case = self.result.summary.tallies[position].case
         planned = self._planned.get(case.id)
-        if planned and not same_question(case.fingerprints, planned.fingerprints):
+        if planned and not same_content(case.fingerprints, planned.fingerprints):
             planned = None
         variations = (
             planned.variations if planned else [_case_of(case, variation) for variation in case.variations]
         )
         due = [at for at in case.baseline_checks if at not in case.pairwise_checks]
-        checks = {at: self._bound(case, at, planned, variations[0], figures.outputs) for at in due}
+        checks = {at: self._bound(case, at, planned, variations[0], stats.outputs) for at in due}
         made = {at: check for at, check in checks.items() if check}
         trials = list(self.result.trials(position))[: case.fixed]
         for trial in (trial for trial in trials if trial.grades):
             await self._grade(trial, made, variations[trial.variation], trial.index in unique, executor)
         weights = [made[at].weight if at in made else weight for at, weight in enumerate(case.weights)]
         skipped = [check.name for check in made.values() if check.skipped]
-        count_by_check(figures, replace(case, weights=weights, skipped_checks=skipped), trials)
+        count_by_check(stats, replace(case, weights=weights, skipped_checks=skipped), trials)
         if self._workspace.judge and any(check.questions for check in made.values()):
             said = ratings_in([case], (Graded(0, trial.index, trial.grades) for trial in trials))
-            figures.judge = judge_of(self._workspace.judge.record, said) or figures.judge
+            stats.judge = judge_identity(self._workspace.judge.record, said) or stats.judge
         if len(made) < len(checks):
-            _keep_only(figures, [at for at in range(len(case.checks)) if at in made or at not in checks])
-        if figures.outcomes.passed == figures.outcomes.total:
-            figures.failure = None
+            _keep_only(stats, [at for at in range(len(case.checks)) if at in made or at not in checks])
+        if stats.outcomes.passed == stats.outcomes.total:
+            stats.failure = None
 
     def _bound(
         self, case: CaseRecord, at: int, planned: PlannedCase | None, variation: Case, outputs: list[Any]
@@ -125,9 +125,11 @@ class Recount:
         """Return the check at a position, against these outputs. Return None if it cannot be made."""
         if not outputs:
             return PlannedCheck(case.checks[at], 0.0, "", _NO_OUTPUTS, Needs.NOTHING, skipped=True)
-        mark = case.check_fingerprints[at]
+        fingerprint = case.check_fingerprints[at]
         today = (
-            one.check for one in (planned.checks if planned else ()) if mark in (one.fingerprint, one.former)
+            one.check
+            for one in (planned.checks if planned else ())
+            if fingerprint in (one.fingerprint, one.former)
         )
         try:
             if isinstance(found := next(today, None), BestMatch):
@@ -177,19 +179,23 @@ class Recount:
         trial.status = outcome_of(trial.grades, record.weights)[0]
 
 
-def _keep_only(figures: CaseStats, positions: list[int]) -> None:
+def _keep_only(stats: CaseStats, positions: list[int]) -> None:
     """Leave the other checks out of an entry. The gate then takes them for new ones."""
     if positions:
-        kept = with_checks(figures, positions)
-        figures.checks, figures.patterns, figures.outcomes = kept.checks, kept.patterns, kept.outcomes
+        kept = with_checks(stats, positions)
+        stats.checks, stats.patterns, stats.outcomes = kept.checks, kept.patterns, kept.outcomes
     else:
-        figures.checks, figures.patterns, figures.outcomes = (
+        stats.checks, stats.patterns, stats.outcomes = (
             [],
             {},
-            StatusCounts(ungraded=figures.outcomes.total),
+            StatusCounts(ungraded=stats.outcomes.total),
         )
-    marks = {name: mark for name, mark in figures.fingerprints.items() if not name.endswith("checks")}
-    figures.fingerprints = marks | {"checks": of_all(check.fingerprint for check in figures.checks)}
+    fingerprints = {
+        name: fingerprint for name, fingerprint in stats.fingerprints.items() if not name.endswith("checks")
+    }
+    stats.fingerprints = fingerprints | {
+        "checks": combined_fingerprint(check.fingerprint for check in stats.checks)
+    }
 
 
 def _case_of(case: CaseRecord, variation: Any) -> Case:

@@ -17,7 +17,7 @@ from nofluke.loading.run_kinds import handler_for
 from nofluke.reports.result import Result
 from nofluke.workflows.baselines.entries import describe_crashes, snapshot_to_save, without_crashed
 from nofluke.workflows.baselines.find import plan_of_checks
-from nofluke.workflows.baselines.output_checks import Recount, count_by_check
+from nofluke.workflows.baselines.output_checks import OutputCheckGrader, count_by_check
 from nofluke.workflows.baselines.saved_traces import folder_of, keep_traces
 from nofluke.workflows.baselines.write import file_to_update, holds_baseline, key_of, write_baseline
 from nofluke.workflows.records import suite_file_of
@@ -28,7 +28,7 @@ _ENOUGH_TRIALS = 10
 
 @dataclass
 class Saved:
-    side: RunSnapshot  # The cases that came from the run.
+    snapshot: RunSnapshot  # The cases that came from the run.
     kept: int  # How many entries of other cases stayed in the file.
     warnings: list[str]
 
@@ -46,27 +46,27 @@ def save_baseline(wanted: str, store: Path, target: Path, columns: Columns | Non
         if is_baseline_file(wanted):
             source = read_baseline_file(Path(wanted))
             write_baseline(old, run.suite, source.entries.values())
-            return Saved(source.side, 0, [])
-        recount = Recount(result, partial(_suite_of, run, store))
-        side, crashed = without_crashed(snapshot_to_save(result, recount), result)
-        if not side.cases:
+            return Saved(source.snapshot, 0, [])
+        recount = OutputCheckGrader(result, partial(_suite_of, run, store))
+        snapshot, crashed = without_crashed(snapshot_to_save(result, recount), result)
+        if not snapshot.cases:
             raise NoflukeError(f"run {run.id} has no answers to save", "name another run")
         for position, tally in enumerate(result.summary.tallies) if not run.by_check else ():
-            if (figures := side.cases.get(tally.case.id)) and not figures.checks and tally.case.checks:
-                count_by_check(figures, tally.case, list(result.trials(position))[: tally.case.fixed])
+            if (stats := snapshot.cases.get(tally.case.id)) and not stats.checks and tally.case.checks:
+                count_by_check(stats, tally.case, list(result.trials(position))[: tally.case.fixed])
         from_run = None if is_outcome_file(wanted) else run.id
-        entries = {key_of(case): BaselineEntry(case, from_run) for case in side.cases.values()}
+        entries = {key_of(case): BaselineEntry(case, from_run) for case in snapshot.cases.values()}
         kept = _entries_to_keep(old, result, {key_of(case) for case in crashed})
         write_baseline(old, run.suite, (kept | entries).values())
         if folder_of(target).is_dir():
             keep_traces(target, (kept | entries).values(), result.store, {})
-        warnings = _warnings_on_the_run(result, side, is_whole=bool(kept))
+        warnings = _warnings_on_the_run(result, snapshot, is_whole=bool(kept))
         warnings += [f"{describe_crashes(crashed)}; those were not saved"] if crashed else []
         if dropped := len(old.entries.keys() - kept.keys() - entries.keys()):
             warnings.append(
                 f"{count(dropped, 'case')} of the old baseline, which this run lacks, went from it"
             )
-        return Saved(side, len(kept), [*warnings, *warnings_on(side), *left_out(recount, side)])
+        return Saved(snapshot, len(kept), [*warnings, *warnings_on(snapshot), *left_out(recount, snapshot)])
 
 
 def _has_some_cases(run: RunRecord) -> bool:
@@ -101,8 +101,7 @@ def _entries_to_keep(old: BaselineFile, result: Result, crashed: set[str]) -> di
     return {
         key: entry
         for key, entry in old.entries.items()
-        if key in crashed
-        or (key not in ran and (chose_some or (entry.figures.holdout and not chose_held_out)))
+        if key in crashed or (key not in ran and (chose_some or (entry.stats.holdout and not chose_held_out)))
     }
 
 
@@ -114,9 +113,9 @@ def _suite_of(run: RunRecord, store: Path) -> Plan | None:
     return None
 
 
-def left_out(recount: Recount, side: RunSnapshot) -> list[str]:
+def left_out(recount: OutputCheckGrader, snapshot: RunSnapshot) -> list[str]:
     """Warn of the checks against `$baseline` that could not be measured."""
-    if not (ids := [case_id for case_id in recount.left_out if case_id in side.cases]):
+    if not (ids := [case_id for case_id in recount.left_out if case_id in snapshot.cases]):
         return []
     cases = f"{count(len(ids), 'case')}, such as {ids[0]}"
     return [
@@ -125,7 +124,7 @@ def left_out(recount: Recount, side: RunSnapshot) -> list[str]:
     ]
 
 
-def _warnings_on_the_run(result: Result, side: RunSnapshot, *, is_whole: bool) -> list[str]:
+def _warnings_on_the_run(result: Result, snapshot: RunSnapshot, *, is_whole: bool) -> list[str]:
     run, warnings = result.summary.run, []
     if run.rounds:
         warnings.append("`trials: auto` cut this run short; `nofluke accept --all` gives each case 20 trials")
@@ -140,14 +139,14 @@ def _warnings_on_the_run(result: Result, side: RunSnapshot, *, is_whole: bool) -
         for t in visible
         if t.case.id in compared
         and not t.case.pairwise_checks
-        and t.case.id in side.cases
-        and side.cases[t.case.id].outcomes.passed > t.outcomes.passed
+        and t.case.id in snapshot.cases
+        and snapshot.cases[t.case.id].outcomes.passed > t.outcomes.passed
     ]:
         cases_text = f"{count(len(changed), 'case')}, such as {changed[0]},"
         warnings.append(f"answers of {cases_text} that failed against the old baseline now count as right")
     if loose := [
         case
-        for case in side.cases.values()
+        for case in snapshot.cases.values()
         if case.id in compared and 0 < case.outcomes.passed < 0.8 * case.outcomes.total
     ]:
         passes = f"{loose[0].outcomes.passed} of {loose[0].outcomes.total} trials of {loose[0].id}"
@@ -155,9 +154,9 @@ def _warnings_on_the_run(result: Result, side: RunSnapshot, *, is_whole: bool) -
     return warnings
 
 
-def warnings_on(side: RunSnapshot) -> list[str]:
+def warnings_on(snapshot: RunSnapshot) -> list[str]:
     """Say what the gate will not be able to see in these newly measured cases."""
-    cases, warnings = side.cases.values(), []
+    cases, warnings = snapshot.cases.values(), []
     if (fewest := min((case.outcomes.total for case in cases), default=_ENOUGH_TRIALS)) < _ENOUGH_TRIALS:
         warnings.append(
             f"with {count(fewest, 'trial')} a case, the gate may miss a broken one; 20 make a good baseline"

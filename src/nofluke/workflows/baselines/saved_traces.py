@@ -20,7 +20,7 @@ from unicodedata import normalize
 from nofluke.analysis.snapshots import masked
 from nofluke.core.data import digest
 from nofluke.core.errors import NoflukeError
-from nofluke.core.fingerprints import QUESTION, only, same_question
+from nofluke.core.fingerprints import CASE_CONTENT, only, same_content
 from nofluke.core.results import STATUSES, CaseRecord, RunRecord, TrialRecord
 from nofluke.core.score import CheckResult
 from nofluke.core.secrets import redact, redacted_json
@@ -47,8 +47,8 @@ class SavedTrials:
     trials: list[TrialRecord]
 
     def belong_to(self, entry: BaselineEntry) -> bool:
-        is_whole = [trial.index for trial in self.trials] == list(range(entry.figures.outcomes.total))
-        return is_whole and self.run == entry.run and same_question(self.question, entry.figures.fingerprints)
+        is_whole = [trial.index for trial in self.trials] == list(range(entry.stats.outcomes.total))
+        return is_whole and self.run == entry.run and same_content(self.question, entry.stats.fingerprints)
 
 
 def folder_of(baseline: Path) -> Path:
@@ -71,28 +71,28 @@ class TraceFinder:
 
     def find(self, entry: BaselineEntry, filed_as: str | None = None) -> SavedTrials | None:
         """`filed_as` is the id that the case had before a rename."""
-        return self.in_file(entry, filed_as or entry.figures.id) or self._in_store(entry)
+        return self.in_file(entry, filed_as or entry.stats.id) or self._in_store(entry)
 
     def in_file(self, entry: BaselineEntry, case_id: str) -> SavedTrials | None:
-        saved = None if entry.figures.holdout else _read(file_of(self._baseline, case_id))
+        saved = None if entry.stats.holdout else _read(file_of(self._baseline, case_id))
         return saved if saved and saved.belong_to(entry) else None
 
     def _in_store(self, entry: BaselineEntry) -> SavedTrials | None:
         if self._store is None or (run := self._runs.get(entry.run or "")) is None:
             return None
         by_id, by_input = self._cases(run.id)
-        marks = entry.figures.fingerprints
-        alike = [by_id[entry.figures.id]] if entry.figures.id in by_id else []
-        alike = [found for found in alike if same_question(found[1].fingerprints, marks)] or [
+        fingerprints = entry.stats.fingerprints
+        alike = [by_id[entry.stats.id]] if entry.stats.id in by_id else []
+        alike = [found for found in alike if same_content(found[1].fingerprints, fingerprints)] or [
             found
-            for found in by_input.get(marks.get("input"), ())
-            if same_question(found[1].fingerprints, marks)
+            for found in by_input.get(fingerprints.get("input"), ())
+            if same_content(found[1].fingerprints, fingerprints)
         ]
         if len(alike) != 1:
             return None
         position, case = alike[0]
         trials = list(islice(trials_of_case(self._store, run, position), case.fixed))
-        question, origin = only(case.fingerprints, QUESTION), origin_of(run, case)
+        question, origin = only(case.fingerprints, CASE_CONTENT), origin_of(run, case)
         saved = SavedTrials(run.id, question, case.check_fingerprints, origin, case.fixed, trials)
         return saved if saved.belong_to(entry) else None
 
@@ -124,8 +124,8 @@ def keep_traces(
     current: set[Path] = set()
     fresh: dict[Path, bytes] = {}  # All are read before any is written, as two cases may have swapped ids.
     missing = []
-    for entry in (entry for entry in entries if not entry.figures.holdout):
-        case_id = entry.figures.id
+    for entry in (entry for entry in entries if not entry.stats.holdout):
+        case_id = entry.stats.id
         if case_id not in renamed and finder.in_file(entry, case_id):
             current.add(file_of(baseline, case_id))
         elif saved := finder.find(entry, renamed.get(case_id)):

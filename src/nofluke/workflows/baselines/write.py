@@ -13,15 +13,15 @@ from typing import Any
 from nofluke.analysis.check_stats import patterns_fit
 from nofluke.analysis.snapshots import CaseStats, masked, stats_to_data
 from nofluke.core.errors import NoflukeError
-from nofluke.core.fingerprints import current, of_all
+from nofluke.core.fingerprints import combined_fingerprint, without_former
 from nofluke.files.atomic import atomic_write
 from nofluke.files.text import read_text, shown
 from nofluke.loading.baseline_file import FORMAT, BaselineEntry, BaselineFile, read_baseline_file
 
 
-def key_of(figures: CaseStats) -> str:
+def key_of(stats: CaseStats) -> str:
     """Return the id under which a case stands in the file."""
-    return masked(figures.id) if figures.holdout else figures.id
+    return masked(stats.id) if stats.holdout else stats.id
 
 
 def holds_baseline(target: Path) -> bool:
@@ -50,7 +50,7 @@ def write_baseline(old: BaselineFile, suite: str, entries: Iterable[BaselineEntr
     lines = ["{", *(f"  {_member(*item)}," for item in head.items()), '  "cases": [']
     blocks = [
         f"    {entry.text or ending.join(_lines(entry))}"
-        for entry in sorted(entries, key=lambda entry: key_of(entry.figures))
+        for entry in sorted(entries, key=lambda entry: key_of(entry.stats))
     ]
     text = ending.join([*lines, f",{ending}".join(blocks), "  ]", "}", ""])
     if text != old.text:
@@ -60,13 +60,15 @@ def write_baseline(old: BaselineFile, suite: str, entries: Iterable[BaselineEntr
 
 
 def _lines(entry: BaselineEntry) -> list[str]:
-    figures = entry.figures
-    if not patterns_fit(figures.patterns, len(figures.checks), figures.outcomes):
-        figures = replace(figures, checks=[], patterns={})
-    marks = current(figures.fingerprints)
-    if figures.checks and marks.get("checks") == of_all(check.fingerprint for check in figures.checks):
-        del marks["checks"]  # The reader works it out.
-    data = stats_to_data(replace(figures, fingerprints=marks))
+    stats = entry.stats
+    if not patterns_fit(stats.patterns, len(stats.checks), stats.outcomes):
+        stats = replace(stats, checks=[], patterns={})
+    fingerprints = without_former(stats.fingerprints)
+    if stats.checks and fingerprints.get("checks") == combined_fingerprint(
+        check.fingerprint for check in stats.checks
+    ):
+        del fingerprints["checks"]  # The reader works it out.
+    data = stats_to_data(replace(stats, fingerprints=fingerprints))
     members = []
     for key, value in (data | ({"run": entry.run} if entry.run else {})).items():
         if key == "checks":

@@ -10,7 +10,7 @@ from typing import Any
 from nofluke.analysis.check_stats import CheckStats
 from nofluke.analysis.snapshots import DEFINING, CaseStats, difference_between, stats_to_data, with_checks
 from nofluke.core.conditions import Condition
-from nofluke.core.fingerprints import current, only, same_judge, same_question
+from nofluke.core.fingerprints import only, same_content, same_judge, without_former
 from nofluke.core.patterns import ERROR, FAILED, PASSED, UNGRADED
 from nofluke.core.plan import PlannedCase
 from nofluke.loading.baseline_file import BaselineEntry
@@ -23,7 +23,7 @@ from nofluke.workflows.replay import Replay
 
 
 @dataclass
-class Step:
+class CaseUpdate:
     """One case's way to its new entry. With neither `entry` nor `trials`, the agent is called."""
 
     planned: PlannedCase
@@ -39,36 +39,36 @@ class Step:
 
 
 @dataclass
-class Steps:
+class UpdatePlanner:
     finder: TraceFinder
     judge: Mapping[str, Any] | None  # The record of today's.
     judge_models: list[str]  # The versions that it was last seen to answer with, if that is known.
     upgrading: bool  # The file is of format 1.
 
-    def step_for(self, planned: PlannedCase, old: BaselineEntry | None, *, afresh: bool) -> Step:
+    def step_for(self, planned: PlannedCase, old: BaselineEntry | None, *, afresh: bool) -> CaseUpdate:
         if old is None:
-            return Step(planned, old, "new")
-        was = in_todays_terms(old.figures, planned)
+            return CaseUpdate(planned, old, "new")
+        was = in_todays_terms(old.stats, planned)
         edited = difference_between(was.fingerprints, planned.fingerprints)
-        if not same_question(was.fingerprints, planned.fingerprints):
-            return Step(planned, old, "edited", f"{edited} edited")
+        if not same_content(was.fingerprints, planned.fingerprints):
+            return CaseUpdate(planned, old, "edited", f"{edited} edited")
         if afresh:
-            return Step(planned, old, "remeasured")
+            return CaseUpdate(planned, old, "remeasured")
         if not edited and not was.outcomes.passed + was.outcomes.failed:
-            return Step(planned, old, "remeasured", "no trial was graded")
+            return CaseUpdate(planned, old, "remeasured", "no trial was graded")
         judge_changed = self._judge_changed(was)
         reason = "the judge changed" if judge_changed else "checks edited" if edited else None
-        if reason is None and _outputs_are_wrong(old.figures, planned):
+        if reason is None and _outputs_are_wrong(old.stats, planned):
             reason = "its saved outputs do not fit"
         if reason is None:
             return self._kept(planned, old, was)
         if (saved := self.finder.find(old)) is not None:
             saved.checks = _still_valid(saved.checks, planned, judge_changed=judge_changed)
             if all(map(replay_of(planned, saved).can_grade, saved.trials)):
-                return Step(planned, old, "regraded", reason, trials=saved)
+                return CaseUpdate(planned, old, "regraded", reason, trials=saved)
         if edited and not judge_changed and (fewer := _without_removed_checks(was, planned)):
-            return Step(planned, old, "regraded", "a check was removed", BaselineEntry(fewer, old.run))
-        return Step(
+            return CaseUpdate(planned, old, "regraded", "a check was removed", BaselineEntry(fewer, old.run))
+        return CaseUpdate(
             planned,
             old,
             "edited",
@@ -81,32 +81,32 @@ class Steps:
         other_version = was.judge["models"] and self.judge_models and was.judge["models"] != self.judge_models
         return bool(other_version) or not same_judge(was.judge, self.judge)
 
-    def _kept(self, planned: PlannedCase, old: BaselineEntry, was: CaseStats) -> Step:
+    def _kept(self, planned: PlannedCase, old: BaselineEntry, was: CaseStats) -> CaseUpdate:
         now = _stamped(was, planned)
         if now.judge and self.judge and "content" not in now.judge:
             now.judge = {**now.judge, "content": self.judge["content"]}
         if self.upgrading:
             self._add_counts_by_check(now, planned, old)
         data = stats_to_data(now)
-        if data == stats_to_data(old.figures) and not self.upgrading:
-            return Step(planned, old, None, entry=old)
-        kind: Kind = "upgraded" if data["id"] == old.figures.id else "renamed"
-        return Step(planned, old, kind, entry=BaselineEntry(now, old.run))
+        if data == stats_to_data(old.stats) and not self.upgrading:
+            return CaseUpdate(planned, old, None, entry=old)
+        kind: Kind = "upgraded" if data["id"] == old.stats.id else "renamed"
+        return CaseUpdate(planned, old, kind, entry=BaselineEntry(now, old.run))
 
-    def _add_counts_by_check(self, figures: CaseStats, planned: PlannedCase, old: BaselineEntry) -> None:
+    def _add_counts_by_check(self, stats: CaseStats, planned: PlannedCase, old: BaselineEntry) -> None:
         """Format 1 counted whole cases. Add each check's counts where they can be known with no call."""
         if any(check.against_baseline or check.skipped for check in planned.checks):
             return
-        saved, outcomes = self.finder.find(old), figures.outcomes
+        saved, outcomes = self.finder.find(old), stats.outcomes
         if saved and saved.checks == [check.former for check in planned.checks]:
-            counted = replace(figures)
+            counted = replace(stats)
             count_by_check(counted, case_record(planned), saved.trials)
             if counted.outcomes == outcomes:
-                figures.checks, figures.patterns = counted.checks, counted.patterns
+                stats.checks, stats.patterns = counted.checks, counted.patterns
                 return
-        score, checks = figures.samples.get("score"), len(planned.checks)
+        score, checks = stats.samples.get("score"), len(planned.checks)
         is_plain = (
-            score and isclose(score.mean * score.size, outcomes.passed, rel_tol=1e-5) and not figures.graded
+            score and isclose(score.mean * score.size, outcomes.passed, rel_tol=1e-5) and not stats.graded
         )
         if is_plain and (checks == 1 or not outcomes.failed + outcomes.ungraded):
             letters = {
@@ -115,8 +115,8 @@ class Steps:
                 ERROR: outcomes.error,
                 UNGRADED: outcomes.ungraded,
             }
-            figures.patterns = {letter * checks: trials for letter, trials in letters.items() if trials}
-            figures.checks = [
+            stats.patterns = {letter * checks: trials for letter, trials in letters.items() if trials}
+            stats.checks = [
                 CheckStats(name=check.name, fingerprint=check.fingerprint, weight=check.weight)
                 for check in planned.checks
             ]
@@ -129,8 +129,12 @@ def replay_of(planned: PlannedCase, saved: SavedTrials) -> Replay:
 def _still_valid(graded_by: list[str], planned: PlannedCase, *, judge_changed: bool) -> list[str]:
     """Blank the fingerprints of the checks whose earlier grades another judge gave."""
     judged = (check for check in planned.checks if any(one.by == "judge" for one in check.questions))
-    stale = {mark for check in judged for mark in (check.fingerprint, check.former)} if judge_changed else ()
-    return ["" if mark in stale else mark for mark in graded_by]
+    stale = (
+        {fingerprint for check in judged for fingerprint in (check.fingerprint, check.former)}
+        if judge_changed
+        else ()
+    )
+    return ["" if fingerprint in stale else fingerprint for fingerprint in graded_by]
 
 
 def _outputs_are_wrong(entry: CaseStats, planned: PlannedCase) -> bool:
@@ -142,13 +146,13 @@ def _outputs_are_wrong(entry: CaseStats, planned: PlannedCase) -> bool:
     return not entry.outputs and entry.outcomes.passed > 0
 
 
-def _stamped(figures: CaseStats, planned: PlannedCase) -> CaseStats:
+def _stamped(stats: CaseStats, planned: PlannedCase) -> CaseStats:
     """Return an entry that is known to be of today's case, with today's fingerprints and names."""
     names: dict[str, list[str]] = {}
     for check in reversed(planned.checks):
         names.setdefault(check.fingerprint, []).append(check.name)
-    checks = [replace(one, name=(names.get(one.fingerprint) or [one.name]).pop()) for one in figures.checks]
-    return replace(figures, checks=checks, fingerprints=current(only(planned.fingerprints, DEFINING)))
+    checks = [replace(one, name=(names.get(one.fingerprint) or [one.name]).pop()) for one in stats.checks]
+    return replace(stats, checks=checks, fingerprints=without_former(only(planned.fingerprints, DEFINING)))
 
 
 def _without_removed_checks(was: CaseStats, planned: PlannedCase) -> CaseStats | None:
