@@ -3,7 +3,7 @@
 import json
 import os
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import aiohttp
 
@@ -13,7 +13,7 @@ from nofluke.core.config import Config, Name
 from nofluke.core.data import json_in, to_data
 from nofluke.core.errors import NoflukeError, Ungraded, describe
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Agent, TrialContext
+from nofluke.core.protocols import Agent, FieldRole, TrialContext
 from nofluke.files.prompts import prompt_text
 from nofluke.models.http.credentials import read_key
 from nofluke.models.http.endpoint import CONNECTION_ERRORS, Endpoint, body_of, check_url
@@ -46,10 +46,15 @@ class AgentbaseAgent(Retrying, Agent):
 
     key = main = "agentbase"
     remote, in_process = True, False
+    field_roles: ClassVar = {"settings": FieldRole.DATA}
     agentbase: AgentbaseOptions
     base_url: Name | None = None
     api_key: str | None = field(default=None, repr=False)
     settings: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def system_path(cls, fields: dict[str, Any]) -> tuple[str, ...]:
+        return ("agentbase", "system")
 
     def prepare(self, workspace: Workspace) -> None:
         for key in _RESERVED:

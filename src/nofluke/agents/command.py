@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -16,7 +16,7 @@ from nofluke.core.config import Name, given
 from nofluke.core.data import UNSET, json_in, quoted, text_of, to_data
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Agent, TrialContext
+from nofluke.core.protocols import Agent, FieldRole, TrialContext
 from nofluke.core.references import Reference
 from nofluke.core.secrets import is_secret_name
 from nofluke.core.waiting import NOTICE_AFTER_SECONDS, say_waiting
@@ -46,6 +46,7 @@ class CommandAgent(Agent):
 
     key = main = "command"
     needs_folder, in_process = True, False
+    field_roles: ClassVar = {"command": FieldRole.COMMAND}
     command: Annotated[list[str], Field(min_length=1)]
     env: dict[str, Any] = field(default_factory=dict, repr=False)
     format: Literal["text", "json", "json-lines", "claude-stream", "codex-stream"] = "text"

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import aiohttp
 
@@ -13,7 +13,7 @@ from nofluke.core.config import Name
 from nofluke.core.data import UNSET, to_data
 from nofluke.core.errors import AgentError, NoflukeError, TryAgain, describe
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Agent, TrialContext
+from nofluke.core.protocols import Agent, FieldRole, TrialContext
 from nofluke.core.references import Reference, leaves
 from nofluke.core.secrets import is_secret_name
 from nofluke.files.descriptors import shortage_behind
@@ -29,6 +29,7 @@ class HttpAgent(Retrying, Agent):
 
     key = main = "http"
     remote, in_process = True, False
+    field_roles: ClassVar = {"headers": FieldRole.DATA, "body": FieldRole.DATA}
     http: Name
     headers: Any = field(default_factory=dict, repr=False)  # Checked by us: an error must not quote it.
     body: Any = UNSET

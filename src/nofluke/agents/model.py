@@ -1,7 +1,7 @@
 """A language model, with its tools, as the agent."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
@@ -14,7 +14,7 @@ from nofluke.core.config import NUMERIC
 from nofluke.core.data import UNSET, count, json_in, quoted, to_data
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Agent, TrialContext
+from nofluke.core.protocols import Agent, FieldRole, TrialContext
 from nofluke.core.trace import Trace
 from nofluke.files.prompts import prompt_text, refuse_unreadable_placeholders
 from nofluke.models.chat import RAISE_TOKEN_CAP, Reply, Request
@@ -29,13 +29,34 @@ class ModelAgent(Model, Agent):
     """Sends the case to a model, and runs the tools that it calls until it answers."""
 
     key = main = "model"
-    remote = True
+    remote = sends_messages = True
+    field_roles: ClassVar = {
+        "python": FieldRole.FUNCTION,
+        "mcp": FieldRole.COMMAND,
+        "output_schema": FieldRole.PATH,
+        "parameters": FieldRole.PATH,
+        "settings": FieldRole.DATA,
+        "returns": FieldRole.DATA,
+    }
     system: Any = None
     prompt: Any = None
     tools: list[Tool] = field(default_factory=list)
     mcp: list[McpServer] = field(default_factory=list)
     max_steps: Annotated[int, Field(ge=1), NUMERIC] = 20
     output_schema: Any = None
+
+    @classmethod
+    def system_path(cls, fields: dict[str, Any]) -> tuple[str, ...]:
+        return ("system",)
+
+    @classmethod
+    def extras(cls, fields: dict[str, Any]) -> list[str]:
+        needed = ["mcp"] if fields.get("mcp") else []
+        model = fields.get("model")
+        # A name that comes from an environment variable may be any provider's.
+        if isinstance(model, str) and (":" in model or "${" in model) and not model.startswith("openai:"):
+            needed.append("providers")
+        return needed
 
     def prepare(self, workspace: Workspace) -> None:
         self.connect(workspace)

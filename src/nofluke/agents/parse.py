@@ -2,9 +2,9 @@
 
 import os
 import re
-from importlib import import_module
 from typing import Any
 
+from nofluke.agents.kinds import KINDS, all_kinds, as_mapping, kind_of
 from nofluke.core.config import field_names, refuse_unknown_keys
 from nofluke.core.data import quoted
 from nofluke.core.errors import NoflukeError, placed, suggest
@@ -15,14 +15,12 @@ from nofluke.core.references import with_references
 from nofluke.core.secrets import hide
 from nofluke.files.env_file import env_file
 
-# Each kind lives in the module of its name, which is imported only if a suite uses it.
-KINDS = ("python", "model", "command", "http", "agentbase", "recorded")
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
 def parse_agent(written: Any, place: str | None) -> Template[Agent]:
-    if callable(written) or (isinstance(written, str) and ":" in written):
-        written = {"python": written}
+    if not isinstance(written, str) or ":" in written:  # Any other text is reported as it was written.
+        written = as_mapping(written)
     with placed(place):
         cls = _class_of(written)
         return template_of(cls, written if cls.key in KINDS else rekeyed(written, {cls.key: cls.main}), place)
@@ -43,15 +41,15 @@ def _class_of(written: Any) -> type[Agent]:
         raise NoflukeError(
             f"the agent is both `{kinds[0]}` and `{kinds[1]}`", "keep one", place_of(written, [kinds[1]])
         )
-    if kinds:
-        return class_named(kinds[0])
+    if kind := kind_of(written):
+        return kind
     from nofluke.files.plugins import plugins
 
     if added := [key for key in written if key in plugins("agents")]:
         from nofluke.agents.plugin import plugin_agent
 
         return plugin_agent(added[0])
-    settings = {name for kind in KINDS for name in field_names(class_named(kind))}
+    settings = {name for kind in all_kinds() for name in field_names(kind)}
     for key in written:
         if key not in settings:
             raise NoflukeError(
@@ -60,11 +58,6 @@ def _class_of(written: Any) -> type[Agent]:
                 place_of(written, [key]),
             )
     raise NoflukeError("the agent does not say what kind it is", f"add one of: {', '.join(KINDS)}")
-
-
-def class_named(kind: str) -> type[Agent]:
-    cls: type[Agent] = getattr(import_module(f"nofluke.agents.{kind}"), f"{kind.title()}Agent")
-    return cls
 
 
 def _keep_escapes(value: Any) -> Any:

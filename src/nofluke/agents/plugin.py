@@ -16,6 +16,10 @@ class _PluginAgent(PythonAgent):
     python: Any = None
     settings: Any
 
+    @classmethod
+    def system_path(cls, fields: dict[str, Any]) -> tuple[str, ...]:
+        return ()
+
     def prepare(self, workspace: Workspace) -> None:
         self.python = plugin_method("agents", self.key, self.settings)
         super().prepare(workspace)

@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 from time import perf_counter
-from typing import Any
+from typing import Any, ClassVar
 
 from nofluke.agents.isolation.pool import WorkerJob, WorkerPool, address_of, pickled
 from nofluke.agents.pricing import add_cost, price
@@ -21,7 +21,7 @@ from nofluke.core.data import UNSET, NotData, text_of, to_data
 from nofluke.core.errors import AgentError, Ungraded, describe
 from nofluke.core.parts import Workspace
 from nofluke.core.paths import compile_path
-from nofluke.core.protocols import Agent, TrialContext
+from nofluke.core.protocols import Agent, FieldRole, TrialContext
 from nofluke.core.trace import Trace
 from nofluke.files.code import load_function, require_arguments, source_of
 from nofluke.files.prompts import prompt_text
@@ -46,10 +46,16 @@ class PythonAgent(Agent):
     """Calls a function, sync or async, with the input or the messages. What it returns is the output."""
 
     key = main = "python"
+    field_roles: ClassVar = {"python": FieldRole.FUNCTION, "params": FieldRole.DATA}
     python: Any
     params: dict[str, Any] = field(default_factory=dict)
     tool_calls_at: Name | None = None
     isolate: bool = False
+
+    @classmethod
+    def system_path(cls, fields: dict[str, Any]) -> tuple[str, ...]:
+        params = fields.get("params")
+        return ("params", "system") if isinstance(params, dict) and "system" in params else ()
 
     def prepare(self, workspace: Workspace) -> None:
         if isinstance(system := self.params.get("system"), dict) and list(system) == ["file"]:

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from nofluke.agents.pricing import add_cost, price
 from nofluke.core.cells import cell_data, marked, tags_in, warn_of_alike
@@ -16,7 +16,7 @@ from nofluke.core.data import quoted, text_of, to_data
 from nofluke.core.errors import NoflukeError, Ungraded, placed
 from nofluke.core.located import LocatedMap, like, place_of
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Agent, TrialContext
+from nofluke.core.protocols import Agent, FieldRole, TrialContext
 from nofluke.core.trace import Trace, trace_from_data, trace_to_data
 from nofluke.files.columns import Columns, read_columns
 from nofluke.files.rows import TABLES
@@ -38,6 +38,7 @@ class RecordedAgent(Agent):
 
     key = main = "recorded"
     replays = True
+    field_roles: ClassVar = {"recorded": FieldRole.PATH}
     recorded: Any
     columns: dict[str, str | list[str] | None] = field(default_factory=dict)
     sheet: Name | None = None
@@ -45,18 +46,21 @@ class RecordedAgent(Agent):
     def prepare(self, workspace: Workspace) -> None:
         path = workspace.folder / str(self.recorded)
         key = ("recording", path, self.sheet, text_of(self.columns))
-        self.rows = workspace.once(key, lambda: Recording(path, self.sheet, self.columns, workspace.warn))
-        workspace.data_files.extend([path, *self.rows.trace_files])
+        self._rows = workspace.once(key, lambda: Recording(path, self.sheet, self.columns, workspace.warn))
+        workspace.data_files.extend([path, *self._rows.trace_files])
+
+    def recording(self) -> "Recording":
+        return self._rows
 
     def identity(self) -> Any:
-        return {"recorded": self.rows.hash.hexdigest()}
+        return {"recorded": self._rows.hash.hexdigest()}
 
     async def answer(self, context: TrialContext) -> None:
-        trace = self.rows.trace(str(context.case.id), context.trial.index)
+        trace = self._rows.trace(str(context.case.id), context.trial.index)
         if trace is None:
-            raise Ungraded(f"{shown(self.rows.path)} has no row for this case")
+            raise Ungraded(f"{shown(self._rows.path)} has no row for this case")
         context.trace = trace
-        if outage := self.rows.outages.get((str(context.case.id), context.trial.index)):
+        if outage := self._rows.outages.get((str(context.case.id), context.trial.index)):
             trace.error = trace.output = None
             raise Ungraded(outage)
 

@@ -9,6 +9,7 @@ from nofluke.core.data import digest
 from nofluke.core.errors import NoflukeError
 from nofluke.core.parts import Template, fingerprint
 from nofluke.core.plan import Plan
+from nofluke.core.protocols import FieldRole
 from nofluke.core.references import VALIDATION_TRIAL
 from nofluke.core.secrets import MARK
 
@@ -27,9 +28,9 @@ def part_fingerprints(plan: Plan, root: Path | None = None) -> PartFingerprints:
     if plan.path is not None:  # The functions of a Suite may have come without their source.
         fingerprints["a check"] = digest([planned.fingerprints["checks"] for planned in plan.cases])
         fingerprints |= {f"the {hook}": plan.fingerprints[hook] for hook in ("fixture", "state")}
-    for setting, value in _agent_settings(plan).items():
-        if setting != "python" or "\n" in value:  # Likewise: then it is just a name.
-            what = "code" if setting == "python" else f"`{setting}`"
+    for setting, value, is_code in _agent_settings(plan):
+        if not is_code or "\n" in value:  # Code on one line is only the name of a function.
+            what = "code" if is_code else f"`{setting}`"
             fingerprints[f"the agent's {what}"] = fingerprint(_portable(value, root))
     return fingerprints
 
@@ -43,7 +44,8 @@ def refuse_differences(ours: PartFingerprints, clients: PartFingerprints) -> Non
             )
 
 
-def _agent_settings(plan: Plan) -> dict[str, Any]:
+def _agent_settings(plan: Plan) -> list[tuple[str, Any, bool]]:
+    """Return the name and value of each of the agent's settings, and whether it is Python code."""
     first = plan.cases[0]
     agent = first.agent
     if isinstance(agent, Template):
@@ -51,8 +53,15 @@ def _agent_settings(plan: Plan) -> dict[str, Any]:
             agent = agent.bind(plan.workspace, first.variations[0], VALIDATION_TRIAL)
     assert agent is not None
     if isinstance(agent, Template):
-        return {key: value for key, value in agent.fields.items() if key != "python"}
-    return dict(agent.identity())
+        roles = agent.cls.field_roles
+        return [
+            (key, value, False)
+            for key, value in agent.fields.items()
+            if roles.get(key) is not FieldRole.FUNCTION
+        ]
+    identity = agent.identity()
+    settings = identity if isinstance(identity, dict) else {agent.key: identity}
+    return [(key, value, agent.field_roles.get(key) is FieldRole.FUNCTION) for key, value in settings.items()]
 
 
 def _portable(value: Any, root: Path | None) -> Any:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from enum import Flag, auto
+from enum import Enum, Flag, auto
 from typing import Any, ClassVar, Protocol
 
 from nofluke.core.case import Case, input_of
@@ -42,12 +42,36 @@ class TrialContext:
     judgements: tuple[dict[str, Any], ...] = ()  # Made by the check that is running.
 
 
+class FieldRole(Enum):
+    """What an agent's setting holds, for code that copies a suite or looks for the files that it uses."""
+
+    FUNCTION = auto()  # A Python function, or its address "file.py:name".
+    PATH = auto()  # A file, relative to the suite, if the value is text.
+    COMMAND = auto()  # Command-line words, any of which may be a path.
+    DATA = auto()  # The user's own data, whose keys mean nothing to nofluke.
+
+
 @dataclass
 class Agent(Part, ABC):
-    replays: ClassVar[bool] = False  # True if it hands over earlier traces, and so is not timed.
+    replays: ClassVar[bool] = False  # True if it returns the traces of a `recording()`, and so is not timed.
     remote: ClassVar[bool] = False  # True if it cannot see the trial's folder.
     needs_folder: ClassVar[bool] = False
     in_process: ClassVar[bool] = True  # False if none of its code runs here, so that it can crash nothing.
+    sends_messages: ClassVar[bool] = False  # True if it reads an input that is a list as a conversation.
+    field_roles: ClassVar[dict[str, FieldRole]] = {}  # By key, at any depth of the agent's settings.
+
+    @classmethod
+    def system_path(cls, fields: dict[str, Any]) -> tuple[str, ...]:
+        """Return the keys that lead to the system prompt in `fields`, or () if the agent has none."""
+        return ()
+
+    @classmethod
+    def extras(cls, fields: dict[str, Any]) -> list[str]:
+        """Return the optional extras that these settings need. They may be a variant's, and so partial."""
+        return []
+
+    def recording(self) -> Any:
+        """Return the `Recording` that holds the agent's cases and traces, if it `replays`."""
 
     @abstractmethod
     async def answer(self, context: TrialContext) -> None:

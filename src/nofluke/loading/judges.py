@@ -5,14 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from nofluke.agents.judge import SuiteJudge
-from nofluke.agents.parse import KINDS, parse_agent, template_of
+from nofluke.agents.kinds import KINDS
+from nofluke.agents.parse import parse_agent, template_of
 from nofluke.core.case import Case
 from nofluke.core.data import quoted
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.located import like, place_of
 from nofluke.core.parts import Template, Workspace, content_fingerprint, fingerprint
 from nofluke.core.plan import PlannedCase, PlannedCheck
-from nofluke.core.protocols import Agent, Needs
+from nofluke.core.protocols import Agent, FieldRole, Needs
 from nofluke.core.questions import Question
 from nofluke.core.references import VALIDATION_TRIAL
 from nofluke.core.secrets import redact
@@ -55,10 +56,10 @@ def load_judge(written: Any, workspace: Workspace, place: str | None = None) -> 
 
 def _behaviour(judge: Agent, identity: Any, workspace: Workspace) -> Any:
     """Return what a baseline knows a judge by. For a function, that is not its whole file."""
-    if judge.key != "python":
+    if judge.field_roles.get(judge.main) is not FieldRole.FUNCTION:
         return identity
     function = load_function(getattr(judge, judge.main), workspace)
-    return {**identity, "python": dependencies_of(function).fingerprint}
+    return {**identity, judge.main: dependencies_of(function).fingerprint}
 
 
 def _template(written: dict[str, Any], place: str | None) -> Template[Agent]:

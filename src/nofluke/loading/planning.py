@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from nofluke.agents.kinds import replays
 from nofluke.agents.parse import parse_agent
-from nofluke.agents.recorded import RecordedAgent, Recording
+from nofluke.agents.recorded import Recording
 from nofluke.core.case import Case, input_of, variations_of
 from nofluke.core.config import given
 from nofluke.core.data import UNSET
@@ -43,17 +44,16 @@ class Planner:
         self.recording: Recording | None = None
         with placed(self.loaded.place()):
             written = agent_of(self.loaded, variant)
-            if with_agent or (isinstance(written, dict) and RecordedAgent.key in written):
+            if with_agent or replays(written):
                 self.agent = parse_agent(
                     written, self.loaded.place(*(("variants", variant) if variant else ("agent",)))
                 )
-            if self.agent and self.agent.cls is RecordedAgent:
+            if self.agent and self.agent.cls.replays:
                 if self.agent.roots:
                     raise NoflukeError(
                         "a recording's name cannot be a reference", "name one file", self.agent.place
                     )
-                recorded = self.agent.bind(self.workspace, Case())
-                self.recording = recorded.rows if isinstance(recorded, RecordedAgent) else None
+                self.recording = self.agent.bind(self.workspace, Case()).recording()
             load_judge(suite.judge, self.workspace, self.loaded.place("judge"))
             self.cases = load_cases(self.loaded, self.workspace, self.recording)
 

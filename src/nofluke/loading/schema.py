@@ -7,7 +7,7 @@ from typing import Any, get_type_hints
 from pydantic import TypeAdapter
 
 from nofluke.agents.judge_model import JudgeModel
-from nofluke.agents.parse import KINDS, class_named
+from nofluke.agents.kinds import all_kinds
 from nofluke.checks.logic import Group
 from nofluke.checks.parse import CLASSES
 from nofluke.core.case import Case
@@ -52,7 +52,7 @@ def _object(properties: dict[str, Schema]) -> Schema:
 def _agent() -> Schema:
     kinds = [
         {**_object(_fields(cls, references=True)), "required": [cls.key], "description": _summary(cls)}
-        for cls in map(class_named, KINDS)
+        for cls in all_kinds()
     ]
     added = [{"type": "object", "required": [name]} for name in plugins("agents")]
     return {"anyOf": [*kinds, *added, {"type": "string"}]}

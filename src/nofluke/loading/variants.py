@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nofluke.agents.parse import KINDS
+from nofluke.agents.kinds import KINDS, as_mapping
 from nofluke.core.errors import NoflukeError, suggest
 from nofluke.core.located import Located, like
 from nofluke.loading.suites import LoadedSuite
@@ -20,8 +20,8 @@ def agent_of(loaded: LoadedSuite, variant: str | None) -> Any:
     changes = variants[variant]
     if not isinstance(changes, dict):
         return agent if changes is None else changes
-    agent = agent if isinstance(agent, dict) else {"python": agent}
-    another_kind = any(kind in changes and kind not in agent for kind in KINDS)
+    agent = as_mapping(agent)
+    another_kind = not isinstance(agent, dict) or any(kind in changes and kind not in agent for kind in KINDS)
     return changes if another_kind else _merged(agent, changes)
 
 

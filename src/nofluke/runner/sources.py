@@ -4,7 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from nofluke.core.parts import Template
 from nofluke.core.plan import Plan
+from nofluke.core.protocols import Agent, FieldRole
 from nofluke.core.results import RunRecord
 from nofluke.files.code import code_files
 from nofluke.files.sources import CODE, files_used_by, hash_of, is_code
@@ -19,8 +21,7 @@ class Sources:
         # A command's script is among the files read. One inside `sh -c` is only in the command's words.
         scripts = [path for path in workspace.files_read() if path.suffix in CODE]
         agent = plan.cases[0].agent
-        command = getattr(agent, "fields", getattr(agent, "__dict__", {})).get("command")
-        found = files_used_by([*code_files(workspace), *scripts], self._folder, str(command or ""))
+        found = files_used_by([*code_files(workspace), *scripts], self._folder, _command_of(agent))
         # These have fingerprints of their own, and a suite's gate or concurrency may change.
         settings = {plan.path, *workspace.data_files}
         self._hashes = {path: now for path, now in found.items() if is_code(path) or path not in settings}
@@ -40,6 +41,14 @@ class Sources:
             return os.path.relpath(path, self._folder)
         except ValueError:  # On another drive.
             return str(path)
+
+
+def _command_of(agent: Agent | Template[Agent] | None) -> str:
+    """Return the agent's command line as text, or "" if its kind runs none."""
+    if agent is None:
+        return ""
+    kind, fields = (agent.cls, agent.fields) if isinstance(agent, Template) else (type(agent), vars(agent))
+    return str(fields[kind.main]) if kind.field_roles.get(kind.main) is FieldRole.COMMAND else ""
 
 
 def edited_files(run: RunRecord, plan: Plan, *, only_code: bool) -> Iterator[str]:

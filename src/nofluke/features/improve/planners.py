@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from nofluke.agents.kinds import kind_of
 from nofluke.core.data import count
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.parts import Template, fingerprint
@@ -72,8 +73,8 @@ class SkillPlanner(_SuperiorityPlanner):
         self, loaded: LoadedSuite, side: str, skill: Skill, install_at: str | None, *, with_agent: bool = True
     ) -> None:
         self._skill, self._files, self._home = skill, Copies(), skill.home(install_at)
-        agent = loaded.suite.agent
-        remote = isinstance(agent, dict) and not agent.keys() & {"command", "python"}
+        kind = kind_of(loaded.suite.agent)
+        remote = (kind.remote or kind.replays) if kind else isinstance(loaded.suite.agent, dict)
         evals = read_evals(skill.evals_file, has_folder=not remote) if skill.evals_file else Evals()
         self.eval_ids = evals.ids
         _refuse_unfit_suite(loaded, skill, evals)

@@ -10,33 +10,30 @@ from nofluke.core.protocols import Agent
 from nofluke.core.references import Reference, leaves
 from nofluke.files.prompts import prompt_text
 
-_HOLDERS = {"agentbase": "agentbase", "python": "params"}  # The key that `system` stands under.
-
 
 def takes_system(agent: Template[Agent]) -> bool:
-    """A Python function takes one only if the suite gives it one."""
-    return agent.cls.key in ("model", "agentbase") or (
-        agent.cls.key == "python" and "system" in _holder(agent)
-    )
+    return bool(agent.cls.system_path(agent.fields))
 
 
 def system_of(agent: Template[Agent], workspace: Workspace) -> str:
-    written = _holder(agent).get("system")
+    """Return the text of the agent's system prompt, or "" if the suite gives it none."""
+    path = agent.cls.system_path(agent.fields)
+    written: Any = agent.fields
+    for key in path:
+        written = written.get(key) if isinstance(written, dict) else None
     with placed(agent.place):
         if any(isinstance(leaf, Reference) for leaf in leaves(written)):
             raise NoflukeError("`system` differs from case to case", "give every case the same one")
-        setting = "params.system" if agent.cls.key == "python" else "system"
-        return prompt_text(written, setting, workspace) or ""
+        return prompt_text(written, ".".join(path), workspace) or ""
 
 
 def with_system(agent: Template[Agent], text: str) -> Template[Agent]:
-    """The template is already parsed, so a `$input` or a `${NAME}` in `text` stays text."""
-    changes: dict[str, Any] = {"system": text}
-    if key := _HOLDERS.get(agent.cls.key):
-        changes = {key: like(_holder(agent), {**_holder(agent), **changes})}
-    return replace(agent, fields=like(agent.fields, {**agent.fields, **changes}))
+    """Return the agent with `text` as its system prompt. A `$input` or `${NAME}` in it stays plain text."""
+    return replace(agent, fields=_with_value(agent.fields, agent.cls.system_path(agent.fields), text))
 
 
-def _holder(agent: Template[Agent]) -> dict[str, Any]:
-    holder = agent.fields.get(key) if (key := _HOLDERS.get(agent.cls.key)) else agent.fields
-    return holder if isinstance(holder, dict) else {}
+def _with_value(fields: Any, path: tuple[str, ...], value: str) -> Any:
+    if not path:
+        return value
+    fields = fields if isinstance(fields, dict) else {}
+    return like(fields, {**fields, path[0]: _with_value(fields.get(path[0]), path[1:], value)})

@@ -6,7 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from nofluke.agents.kinds import all_kinds, as_mapping, field_roles_of
 from nofluke.core.errors import NoflukeError
+from nofluke.core.protocols import FieldRole
 from nofluke.files.text import format_of, read_lines
 
 _BY_EMBEDDING = re.compile(r"""\bby["']*\s*:\s*["']*embedding\b""")
@@ -26,31 +28,29 @@ def extras_for(suite: dict[str, Any], folder: Path, root: Path) -> list[str]:
     agents = [_expanded(one) for one in written]
     cases = suite.get("cases") if isinstance(suite.get("cases"), list) else []
     names = [entry.get("file") for entry in cases or () if isinstance(entry, dict)]
-    names += [agent.get("recorded") for agent in agents]
+    names += _settings_in(agents, FieldRole.PATH)
     names += [gate.get("baseline")] if isinstance(gate := suite.get("gate"), dict) else []
     data = [folder / name for name in names if isinstance(name, str)]
-    code = [folder / str(agent["python"]).rpartition(":")[0] for agent in agents if "python" in agent]
+    code = [folder / str(address).rpartition(":")[0] for address in _settings_in(agents, FieldRole.FUNCTION)]
     declared = [one / name for one in (folder, root) for name in ("requirements.txt", "pyproject.toml")]
     needed = {
         "embeddings": any(one.get("by") == "embedding" for one in _mappings(suite))
         or _mention(data, _BY_EMBEDDING),
-        "mcp": any(agent.get("mcp") for agent in agents),
         "otel": bool(code) and _mention([*code, *declared], _INSTRUMENTED),
-        "providers": any(_needs_provider(agent.get("model")) for agent in agents),
         "xlsx": any(format_of(path) == ".xlsx" for path in data),
     }
-    return [extra for extra, is_needed in needed.items() if is_needed]
+    by_agents = {extra for kind in all_kinds() for agent in agents for extra in kind.extras(agent)}
+    return sorted(by_agents | {extra for extra, is_needed in needed.items() if is_needed})
 
 
 def _expanded(agent: Any) -> dict[str, Any]:
-    if isinstance(agent, str):
-        return {"python": agent}
+    agent = as_mapping(agent)
     return agent if isinstance(agent, dict) else {}
 
 
-def _needs_provider(model: Any) -> bool:
-    """A model that comes from a variable may be any provider's."""
-    return isinstance(model, str) and (":" in model or "${" in model) and not model.startswith("openai:")
+def _settings_in(agents: list[dict[str, Any]], role: FieldRole) -> list[Any]:
+    """Return the values of the agents' settings that have this role."""
+    return [agent[key] for agent in agents for key in agent if field_roles_of(agent).get(key) is role]
 
 
 def _mappings(value: Any) -> Iterator[dict[str, Any]]:

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nofluke.agents.recorded import RecordedAgent
+from nofluke.agents.kinds import replays
 from nofluke.checks import Judge, Python
 from nofluke.checks.base import OutputCheck
 from nofluke.core.case import Case, input_of, variations_of
@@ -25,7 +25,7 @@ from nofluke.loading.suites import LoadedSuite, Source, load_suite
 from nofluke.loading.variants import agent_of
 from nofluke.reports.result import Result
 from nofluke.traces.answer import RAW_OUTPUT
-from nofluke.traces.reported import METRICS
+from nofluke.traces.metrics import METRICS
 
 # A recorded row's fields that tell of that one answer, or that have a key of their own in a case.
 _NOT_META = (*METRICS, "tool_calls", "error", "model", "input", "expected", "tags", RAW_OUTPUT)
@@ -51,7 +51,7 @@ def failure_of(result: Result, case_id: str, index: int | None, suite: Source) -
     source = load_suite(suite)
     handler = handler_for(run)
     agent = agent_of(source, None if handler.own_variants else run.variant)
-    is_recorded = isinstance(agent, dict) and RecordedAgent.key in agent
+    is_recorded = replays(agent)
     # A recording is not read again: in production it may have moved on, and the store has the trace.
     cases = source.suite.cases or ([_case_of_rows(record)] if is_recorded else [])
     variants = dict.fromkeys(filter(None, [run.variant]))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from nofluke.agents.kinds import field_roles_of
 from nofluke.checks import Command, Judge, Python, Schema, Similar
 from nofluke.checks.base import OutputCheck
 from nofluke.checks.parse import CLASSES
@@ -17,13 +18,14 @@ from nofluke.core.data import NotData, Written, structured, to_data
 from nofluke.core.errors import NoflukeError
 from nofluke.core.located import Located, LocatedMap, like
 from nofluke.core.parts import Template, Workspace
+from nofluke.core.protocols import FieldRole
 from nofluke.core.references import VALIDATION_TRIAL, Reference
 from nofluke.files.folders import copies_of
 
 _BESIDE = field_names(OutputCheck)  # These stand beside a check's key, not under it.
 _LITERAL = ("name", "at", "extract")
 _PATH_FIELDS = {Python: "function", Schema: "schema", Command: "files", Judge: "prompt", Similar: "model"}
-_AGENTS_DATA = ("params", "settings", "body", "headers", "parameters", "returns")
+_FUNCTION_KEYS = ("agent", "fixture", "state")  # A suite may write a function's address under these.
 
 
 @dataclass
@@ -118,20 +120,28 @@ class Move:
         is_ambiguous = isinstance(value, str) and value.startswith("$") and not value[1:2].isdigit()
         return f"${value}" if is_ambiguous else as_data(value)
 
-    def settings(self, value: Any, key: str) -> Any:
-        """An agent, a judge or a hook, with its `${NAME}` unread."""
-        if callable(value) or (isinstance(value, str) and key in ("agent", "python", "fixture", "state")):
+    def settings(self, value: Any, key: str, roles: dict[str, FieldRole] | None = None) -> Any:
+        """Rewrite an agent, a judge or a hook for the other folder. `${NAME}` is left unexpanded."""
+        role = roles.get(key) if roles else None
+        is_address = isinstance(value, str) and (role is FieldRole.FUNCTION or key in _FUNCTION_KEYS)
+        if callable(value) or is_address:
             return self.function(value)
-        if key in ("command", "mcp") and not self.stays:
+        if role is FieldRole.COMMAND and not self.stays:
             fix = "put the new suite beside the old one, or first write a suite there with its `agent`"
             raise NoflukeError(f"cannot tell which words of the agent's `{key}` are paths", fix)
-        if key in ("file", "calibration"):
+        if key in ("file", "calibration") or (role is FieldRole.PATH and _is_plain_path(value)):
             return self.path(value)
-        if isinstance(value, dict) and key not in _AGENTS_DATA:
-            return like(value, {name: self.settings(item, name) for name, item in value.items()})
+        if isinstance(value, dict) and role not in (FieldRole.DATA, FieldRole.PATH):
+            if roles is None or key == "agent":
+                roles = field_roles_of(value)
+            return like(value, {name: self.settings(item, name, roles) for name, item in value.items()})
         if isinstance(value, list):
-            return like(value, [self.settings(item, "") for item in value])
+            return like(value, [self.settings(item, "", roles) for item in value])
         return as_data(value)
+
+
+def _is_plain_path(value: Any) -> bool:
+    return isinstance(value, str) and not value.startswith("$")  # A reference is resolved later.
 
 
 def as_data(value: Any) -> Any:

@@ -7,8 +7,8 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+from nofluke.agents.kinds import kind_of, replays
 from nofluke.agents.parse import parse_agent
-from nofluke.agents.recorded import RecordedAgent
 from nofluke.checks.text import Contains
 from nofluke.core.case import Case, variations_of
 from nofluke.core.cells import unmarked
@@ -75,7 +75,7 @@ class _Target:
             and "cases" not in read_yaml(loaded.path)
         ):
             raise NoflukeError("this is a Prompt Spec", "name a suite file with `cases:`, or a new file")
-        if isinstance(loaded.suite.agent, dict) and RecordedAgent.key in loaded.suite.agent:
+        if replays(loaded.suite.agent):
             fix = "name a suite that calls the real agent"
             raise NoflukeError("this suite's agent is a recording, which cannot answer a new case", fix)
         self.loaded = replace(loaded, suite=replace(loaded.suite, gate=Gate()))
@@ -177,7 +177,8 @@ def _without_list_cells(case: Case, failure: Failure, target: _Target) -> Case:
     if any(map(_takes_a_list, failure.checks)):
         case = replace(case, expected=unmarked(case.expected))
     agent = target.loaded.suite.agent
-    if isinstance(agent, dict) and ("model" in agent or "$messages" in str(agent)):
+    kind = kind_of(agent)
+    if (kind and kind.sends_messages) or "$messages" in str(agent):
         case = replace(case, input=unmarked(case.input))
     return case
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from nofluke.agents.kinds import replays
 from nofluke.agents.parse import with_environment
-from nofluke.agents.recorded import RecordedAgent
 from nofluke.core.config import validated
 from nofluke.core.data import digest
 from nofluke.core.errors import NoflukeError, placed
@@ -39,7 +39,7 @@ def load_settings(source: str) -> Settings:
         for position, one in enumerate(suite.alerts)
     }
     post = suite.monitor.post and _ready(suite.monitor.post, loaded.place("monitor", "post"))
-    replayed = isinstance(suite.agent, dict) and RecordedAgent.key in suite.agent
+    replayed = replays(suite.agent)
     return Settings(loaded.name, loaded.path, replayed, suite.monitor, alerts, post)
 
 

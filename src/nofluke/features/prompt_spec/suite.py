@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from nofluke.agents.kinds import KINDS
 from nofluke.core.data import text_of
 from nofluke.core.errors import NoflukeError, suggest
 from nofluke.core.located import like, rekeyed
@@ -63,7 +64,7 @@ def _names(file: sections.File) -> dict[str, str]:
 
 
 def _agent(reader: sections.Reader, file: sections.File) -> tuple[Any, Tools]:
-    if isinstance(file.agent, dict) and file.agent.keys() & {"python", "command", "http", "agentbase"}:
+    if isinstance(file.agent, dict) and file.agent.keys() & (KINDS.keys() - {"model"}):
         fix = "put this agent in a suite file, and name that with --suite"
         raise NoflukeError("a Prompt Spec's own agent is always a model", fix, file.place("agent"))
     section = reader.read(sections.AgentSection, file.written, "agent")
