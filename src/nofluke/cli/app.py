@@ -1,4 +1,7 @@
-"""The application, and the flags that its commands share."""
+"""The Typer application, and the flags that several commands share.
+
+Each command imports what it needs when it runs, so that `--help` is quick.
+"""
 
 from pathlib import Path
 from typing import Annotated
@@ -15,29 +18,40 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-AsJson = Annotated[bool, Option("--json", help="Print one JSON document, and nothing else.")]
+AsJson = Annotated[bool, Option("--json", help="Print the result as one JSON document, and nothing else.")]
 Out = Annotated[
     list[Path] | None,
     Option(
         metavar="FILE",
-        help="Also write .html, .md, .xml (JUnit), .json, or .jsonl or .csv (every trial). Repeatable.",
+        help="Also write a report. The extension picks the format: .html, .md, .xml (JUnit), .json, "
+        "or .jsonl or .csv with a row for each trial. Repeatable.",
     ),
 ]
 StoreFile = Annotated[
-    Path | None, Option(metavar="FILE", help="The run store. Default: $NOFLUKE_STORE, or .nofluke/runs.db.")
+    Path | None,
+    Option(metavar="FILE", help="The SQLite file of runs. Default: $NOFLUKE_STORE, or .nofluke/runs.db."),
 ]
-RunName = Annotated[str | None, Option("--name", metavar="NAME", help="A name to find this run by.")]
+RunName = Annotated[str | None, Option("--name", metavar="NAME", help="Name the run, to refer to it later.")]
 BaselineRun = Annotated[
-    str | None, Option(metavar="RUN", help="Fail if worse than this run or file, in place of gate.baseline.")
+    str | None, Option(metavar="RUN", help="Fail if worse than this run or file. Overrides gate.baseline.")
 ]
 ColumnNames = Annotated[
     list[str] | None,
     Option(
         metavar="KEY=COLUMN,...",
-        help="The file of outcomes or labels has its own column names, as in case=qid. Repeatable.",
+        help="Say which columns of an outcomes or labels file to read, as in case=qid. Repeatable.",
     ),
 ]
-Verbose = Annotated[bool, Option("--verbose", "-v", help="List every case, and cut nothing short.")]
+Concurrency = Annotated[
+    int | None, Option(metavar="N", help="How many trials to run at once. Overrides the suite.")
+]
+Seed = Annotated[
+    int | None, Option(metavar="N", help="Fix each trial's seed and random variation. Overrides the suite.")
+]
+MaxCost = Annotated[
+    float | None, Option(metavar="USD", help="Stop once this many US dollars are spent. It can be resumed.")
+]
+Verbose = Annotated[bool, Option("--verbose", "-v", help="List every case, and do not shorten long values.")]
 
 
 def _print_version(asked: bool) -> None:

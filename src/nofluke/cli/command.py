@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 # The table of commands: each module that adds to `app`, and its commands, in the order of `--help`.
 _COMMANDS = {
     "nofluke.features.init.cli": ("init",),
-    "nofluke.cli.commands": ("run", "accept", "show", "history", "compare", "baseline", "regrade"),
+    "nofluke.cli.run": ("run", "regrade"),
+    "nofluke.cli.baselines": ("accept", "baseline"),
+    "nofluke.cli.results": ("show", "compare", "history"),
     "nofluke.viewer.cli": ("view",),
     "nofluke.features.calibrate.cli": ("label", "calibrate"),
     "nofluke.features.prompt_spec.cli": ("test",),

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from nofluke.core import limits
-from nofluke.core.config import LISTED, NUMERIC, PATH, Config, Name
+from nofluke.core.config import LISTED, NUMERIC, PATH, Config, Name, validated
 from nofluke.core.suite import Trials
 from nofluke.files.columns import parse_columns
 from nofluke.store.store import store_path
@@ -39,3 +39,8 @@ class Options(Config):
         self.store = store_path(self.store)
         targets = [self.out] if isinstance(self.out, str | os.PathLike) else self.out or ()
         self.out = [Path(target).absolute() for target in targets]
+
+
+def options_from(**flags: Any) -> Options:
+    """Validate a command's flags. One that is None was not given."""
+    return validated(Options, {name: value for name, value in flags.items() if value is not None})

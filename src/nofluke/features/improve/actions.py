@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from nofluke.cli.actions import report_runs, run_and_report
 from nofluke.cli.output import Terminated, output
 from nofluke.cli.progress import ProgressBar
+from nofluke.cli.running import report_runs, run_and_report
 from nofluke.core.config import validated
 from nofluke.core.data import count
 from nofluke.core.errors import NoflukeError

@@ -39,7 +39,7 @@ def test(
 
 
 def _test(spec: Path, suite: str | None, target: Path | None, flags: dict[str, Any], verbose: bool) -> int:
-    from nofluke.cli.actions import report_runs, run_and_report, write_files
+    from nofluke.cli.running import report_runs, run_and_report, write_files
     from nofluke.features.prompt_spec.api import prepare_spec
     from nofluke.features.prompt_spec.report import points_lines
     from nofluke.reports.documents import run_document

@@ -1,0 +1,129 @@
+"""The `run` and `regrade` commands."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from nofluke.cli.app import (
+    AsJson,
+    BaselineRun,
+    ColumnNames,
+    Concurrency,
+    MaxCost,
+    Out,
+    RunName,
+    Seed,
+    StoreFile,
+    Verbose,
+    app,
+)
+from nofluke.cli.output import output
+
+
+@app.command()
+def run(
+    suites: Annotated[
+        list[str] | None, Argument(metavar="SUITE...", help="YAML files, or Python files that hold a Suite.")
+    ] = None,
+    case: Annotated[list[str] | None, Option(metavar="ID", help="Run only this case. Repeatable.")] = None,
+    tag: Annotated[
+        list[str] | None, Option("--tag", metavar="TAG", help="Run only cases with this tag. Repeatable.")
+    ] = None,
+    trials: Annotated[
+        str | None, Option(metavar="N|auto", help="Trials for each case. Overrides the suite.")
+    ] = None,
+    concurrency: Concurrency = None,
+    seed: Seed = None,
+    name: RunName = None,
+    variant: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Run this variant. Repeatable; the others are compared with the first."),
+    ] = None,
+    baseline: BaselineRun = None,
+    columns: ColumnNames = None,
+    max_cost: MaxCost = None,
+    holdout: Annotated[
+        bool, Option("--holdout", help="Run the held-out cases too. Only their totals are shown.")
+    ] = False,
+    failed: Annotated[
+        bool, Option("--failed", help="Run only the cases that did not pass every trial last time.")
+    ] = False,
+    resume: Annotated[
+        str | None, Option(metavar="RUN", help="Finish an interrupted run: its id, its name or latest.")
+    ] = None,
+    dask: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Run the trials on this Dask cluster, or start one with `local`."),
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Validate the suite and estimate its calls and cost. Call nothing.")
+    ] = False,
+    as_json: AsJson = False,
+    out: Out = None,
+    store: StoreFile = None,
+    verbose: Verbose = False,
+) -> None:
+    """Run each case of a suite several times, and give a verdict."""
+    output.begin(as_json=as_json)
+    from nofluke.cli.running import print_estimates, run_and_report
+    from nofluke.store.store import Store
+    from nofluke.workflows.options import options_from
+    from nofluke.workflows.run import prepare
+
+    options = options_from(
+        case=case,
+        tag=tag,
+        trials=trials,
+        concurrency=concurrency,
+        seed=seed,
+        name=name,
+        variant=variant,
+        baseline=baseline,
+        columns=columns,
+        max_cost=max_cost,
+        holdout=holdout,
+        failed=failed,
+        resume=resume,
+        dask=dask,
+        dry_run=dry_run,
+        out=out,
+        store=store,
+    )
+    groups = prepare(suites or [], options)
+    if dry_run:
+        return print_estimates(groups, options)
+    with Store(options.store, create=True) as opened:
+        raise typer.Exit(run_and_report(groups, opened, options, verbose))
+
+
+@app.command()
+def regrade(
+    run: Annotated[str, Argument(help="A run's id or name, or latest.")] = "latest",
+    suite: Annotated[
+        str | None, Option(metavar="FILE", help="Take the checks from this suite instead of the run's own.")
+    ] = None,
+    name: RunName = None,
+    baseline: BaselineRun = None,
+    columns: ColumnNames = None,
+    as_json: AsJson = False,
+    out: Out = None,
+    store: StoreFile = None,
+    verbose: Verbose = False,
+) -> None:
+    """Grade a run's stored traces with the suite's current checks, as a new run. The agent is not called."""
+    output.begin(as_json=as_json)
+    from nofluke.cli.running import run_and_report
+    from nofluke.core.errors import NoflukeError
+    from nofluke.store.store import Store
+    from nofluke.workflows.options import options_from
+    from nofluke.workflows.regrade import prepare_regrade
+    from nofluke.workflows.results import is_baseline_file, is_outcome_file
+
+    options = options_from(name=name, baseline=baseline, columns=columns, out=out, store=store)
+    if is_outcome_file(run) or is_baseline_file(run):
+        fix = f"to grade a file, write a suite with `agent: {{recorded: {run}}}`"
+        raise NoflukeError("regrade works on stored runs", fix)
+    with Store(options.store) as opened:
+        job = prepare_regrade(opened, run, suite, options)
+        raise typer.Exit(run_and_report([[job]], opened, options, verbose))
