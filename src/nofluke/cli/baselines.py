@@ -100,7 +100,8 @@ def baseline(
     trials = sum(case.outcomes.total for case in cases.values())
     if as_json:
         counts = {"cases": len(cases), "trials": trials, "kept": saved.kept}
-        return output.document({"format": FORMAT, "baseline": str(out), **counts, "warnings": warnings})
+        output.document({"format": FORMAT, "baseline": str(out), **counts, "warnings": warnings})
+        return
     message = f"Saved {count(len(cases), 'case')} and {count(trials, 'trial')}"
     message += f" of {saved.snapshot.label} to {out}"
     if saved.kept:

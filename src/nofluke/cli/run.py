@@ -92,7 +92,8 @@ def run(
     )
     groups = prepare(suites or [], options)
     if dry_run:
-        return print_estimates(groups, options)
+        print_estimates(groups, options)
+        return
     with Store(options.store, create=True) as opened:
         raise typer.Exit(run_and_report(groups, opened, options, verbose))
 

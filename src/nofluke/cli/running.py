@@ -92,6 +92,7 @@ def print_estimates(groups: list[Group], options: Options) -> None:
 
     estimates = [estimate(job, options.store) for group in groups for job in group]
     if output.as_json:
-        return output.document(documents.joined([one.document() for one in estimates]))
+        output.document(documents.joined([one.document() for one in estimates]))
+        return
     for one in estimates:
         output.lines([*map(warning_line, one.warnings), plain(one.sentence)])
