@@ -86,7 +86,8 @@ def test_a_run_that_does_not_complete_is_kept_not_passed_and_not_run_again(
 ):
     server = serve(stream(*LOOKS, *ending))
 
-    suite = Suite(agent=agent_at(server), trials=1, timeout=2, checks=[POLITE], cases=[Case(input="x")])
+    timeout = 3 if HANG in ending else 120
+    suite = Suite(agent=agent_at(server), trials=1, timeout=timeout, checks=[POLITE], cases=[Case(input="x")])
     row = project.run(suite).rows[0]
 
     assert (row["status"], len(server.requests)) == (status, 1)

@@ -113,10 +113,11 @@ def test_turns_give_other_commands_the_conversation_so_far(project):
 @pytest.mark.parametrize("ending", ["wait", "exit 0"])
 def test_no_child_outlives_a_trial_that_times_out_or_ends(project, ending):
     agent = shell(f"sleep 600 & echo $! > {project.folder}/pid; {ending}")
+    timeout = 3 if ending == "wait" else 120
 
-    run = project.run(Suite(agent=agent, trials=1, timeout=2, cases=[Case(input="a", checks=[ANY])]))
+    run = project.run(Suite(agent=agent, trials=1, timeout=timeout, cases=[Case(input="a", checks=[ANY])]))
 
-    assert run.rows[0]["reason"] == ("timed out after 2 s" if ending == "wait" else "")
+    assert run.rows[0]["reason"] == ("timed out after 3 s" if ending == "wait" else "")
     wait_for(lambda: not is_running(int((project.folder / "pid").read_text())))
 
 

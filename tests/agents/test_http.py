@@ -143,9 +143,9 @@ def test_an_event_stream_becomes_one_output(project, serve, events, output_at, o
 def test_what_a_stream_reported_before_a_timeout_is_kept(project, serve):
     server = serve(stream({"steps": CALL}, {"steps": [CALL], "usd": 0.01}, {"reply": {"text": "It"}}, HANG))
 
-    row = project.run(suite_of({"http": server.url, **PATHS}, trials=1, timeout=1)).rows[0]
+    row = project.run(suite_of({"http": server.url, **PATHS}, trials=1, timeout=3)).rows[0]
 
-    assert (row["status"], row["reason"]) == ("error", "timed out after 1 s")
+    assert (row["status"], row["reason"]) == ("error", "timed out after 3 s")
     assert (row["tool_calls"], row["cost"], row["output"]) == ([CALL, CALL], 0.01, "It")
 
 

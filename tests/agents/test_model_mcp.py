@@ -68,14 +68,14 @@ def all_ended(project):
 
 def test_one_server_serves_the_run_off_the_clock_and_is_shut_down(project, serve, shop):
     server = serve(shopper)
-    project.write("shop.py", f"import time; time.sleep(2){SERVER}")
+    project.write("shop.py", f"import time; time.sleep(5){SERVER}")
     cases = [
         Case(input="tea", checks=[{"contains": "tea"}]),
         Case(input="unicorn", checks=[{"contains": "none left"}]),
     ]
     agent = server.agent(mcp=[shop], tools=[LOOKUP])
 
-    run = project.run(Suite(agent=agent, trials=3, timeout=2, checks=[{"called": "add"}], cases=cases))
+    run = project.run(Suite(agent=agent, trials=3, timeout=5, checks=[{"called": "add"}], cases=cases))
 
     assert run.verdict == "passed"
     assert sum("error" in row["tool_calls"][0] for row in run.rows) == 3

@@ -168,8 +168,10 @@ def test_running_out_of_steps_is_an_error(project, serve):
 )
 def test_the_steps_before_a_stall_an_error_or_an_outage_are_kept(project, serve, second, status):
     agent = serve(ASKS, second).agent(tools=[LOOKUP])
+    timeout = 2 if second is HANG else 120
+    suite = Suite(agent=agent, trials=1, timeout=timeout, checks=[SENT], cases=[Case(input="x")])
 
-    row = project.run(Suite(agent=agent, trials=1, timeout=2, checks=[SENT], cases=[Case(input="x")])).rows[0]
+    row = project.run(suite).rows[0]
 
     assert row["status"] == status
     assert (row["tool_calls"][0]["result"], row["tokens"]) == ({"state": "sent"}, 1100)

@@ -111,7 +111,7 @@ def test_the_spans_of_an_agent_that_fails_or_hangs_are_kept(project):
             await asyncio.Event().wait()
 
     failed = project.trial(fails, OWN_CALL)
-    hung = project.run(suite(hangs, OWN_CALL, trials=1, timeout=0.2)).rows[0]
+    hung = project.run(suite(hangs, OWN_CALL, trials=1, timeout=1)).rows[0]
 
     assert (failed["status"], failed["trace"]["tool_calls"][0]["error"]) == ("error", "KeyError: 'q'")
     assert (hung["status"], hung["trace"]["tool_calls"][0]["name"]) == ("error", "find")

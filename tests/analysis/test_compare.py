@@ -1,6 +1,8 @@
+import subprocess
+
 import pytest
 from simulated import REFERENCE, simulated
-from support import DATA, needs_data
+from support import DATA, needs_data, needs_program
 
 import nofluke
 from nofluke import Trace
@@ -120,9 +122,8 @@ def test_gsm8k_gives_the_exact_mcnemar_p(project):
     assert (moved.count("fell"), moved.count("rose")) == (209, 152)
 
 
+@needs_program("git")
 def test_history_marks_the_runs_at_which_the_rate_moved_with_their_commit(project):
-    import subprocess
-
     git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com"]
     subprocess.run([*git, "init", "-q"], check=True)
     for seed, drop in enumerate([0, 0, 0, 0.08, 0.08, 0.08, 0, 0]):

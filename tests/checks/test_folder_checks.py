@@ -105,9 +105,9 @@ def test_a_command_check_reads_the_case_and_trace_on_stdin(project):
 
 
 def test_a_command_check_that_hangs_fails(project):
-    row = project.trial(str, checks.NotCommand(["sleep", "600"], timeout=0.2))
+    row = project.trial(str, checks.NotCommand(["sleep", "600"], timeout=1))
 
-    assert (row["status"], row["reason"]) == ("failed", "not_command: `sleep 600` was stopped after 0.2 s")
+    assert (row["status"], row["reason"]) == ("failed", "not_command: `sleep 600` was stopped after 1 s")
 
 
 def test_regrade_carries_folder_scores_over(project):

@@ -89,13 +89,13 @@ def test_over_several_suites_failed_outranks_undecided(project):
 
 def test_the_process_ends_although_the_agent_and_its_threads_never_do(project):
     name = suite(
-        project, "stuck", "pool.ThreadPoolExecutor().submit(time.sleep, 9999).result()", "timeout: 0.2"
+        project, "stuck", "pool.ThreadPoolExecutor().submit(time.sleep, 9999).result()", "timeout: 1"
     )
 
     finished = project.cli("run", name)
 
     assert finished.code == 1
-    assert "timed out after 0.2 s" in finished.out
+    assert "timed out after 1 s" in finished.out
 
 
 def test_a_run_is_found_by_id_or_name_and_history_lists_it(project):

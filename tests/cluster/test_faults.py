@@ -4,8 +4,6 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import dask
-import distributed  # noqa: F401  Its defaults must be there before a test changes one.
 import pytest
 from support import wait_for
 
@@ -103,6 +101,13 @@ def test_a_client_that_is_stopped_leaves_nothing_running_and_resumes(project, cl
     assert outcomes(resumed) == outcomes(project.run("suite.yaml"))
 
 
+def connect_timeout(duration):
+    import dask
+    import distributed  # noqa: F401  Its defaults must be there before a test changes one.
+
+    return dask.config.set({"distributed.comm.timeouts.connect": duration})
+
+
 def crashing(once):
     def agent(question):
         import os
@@ -168,13 +173,13 @@ def test_an_agent_that_kills_the_last_worker_is_an_error_and_the_run_says_what_i
     own_cluster.add_workers(1)
     suite = nofluke.Suite(agent=agent, trials=2, cases=[nofluke.Case(input="a", checks=[{"equals": "a"}])])
     keywords = {"dask": own_cluster.address, "concurrency": 1}
-    with dask.config.set({"distributed.comm.timeouts.connect": "2s"}):
+    with connect_timeout("5s"):
         refusal = project.refusal(suite, **keywords)
     own_cluster.add_workers(1)
     run = project.run(suite, resume="latest", **keywords)
 
     assert (
-        f"has had no workers for 2 s\n  fix: start some with `dask worker {own_cluster.address}`" in refusal
+        f"has had no workers for 5 s\n  fix: start some with `dask worker {own_cluster.address}`" in refusal
     )
     assert [(row["status"], row["reason"][:20]) for row in run.rows] == [
         ("error", "its Dask worker died")
@@ -197,7 +202,7 @@ def test_a_scheduler_that_dies_or_is_absent_is_named(project, own_cluster, held)
 
 def test_an_address_that_leads_nowhere_is_named(project, held, closed_url):
     address = closed_url.replace("http", "tcp")
-    with dask.config.set({"distributed.comm.timeouts.connect": "0.3s"}):
+    with connect_timeout("1s"):
         assert f"no Dask scheduler answered at {address}" in project.refusal("suite.yaml", dask=address)
         assert "write its address like" in project.refusal("suite.yaml", dask=closed_url)
     assert "there is no run" in project.refusal("suite.yaml", resume="latest")

@@ -132,11 +132,16 @@ def test_a_suite_made_in_python_runs_its_variants_against_each_other(project, cl
 def test_concurrency_and_max_cost_hold_across_the_workers(project, cluster):
     project.write(
         "agent.py",
-        """
-        import time, nofluke
+        f"""
+        import pathlib, time, nofluke
 
         def answer(question):
-            began = time.time()
+            began, index = time.time(), nofluke.current().index
+            eleventh = pathlib.Path({str(project.folder / "eleventh")!r})
+            if index == 11:
+                eleventh.touch()
+            while index == 10 and not eleventh.exists():  # So that at least these two overlap.
+                time.sleep(0.02)
             time.sleep(0.05)
             return nofluke.Trace(output=[began, time.time()], cost=0.25)
         """,
@@ -154,7 +159,7 @@ def test_the_workers_share_one_rate_limit_and_use_their_own_key(project, cluster
     monkeypatch.setenv("SHOP_KEY", "placeholder")
     times = []
     server = serve(lambda asked: times.append(time.monotonic()) or completion(asked.headers["authorization"]))
-    agent = server.agent(api_key="${SHOP_KEY}", requests_per_minute=600, price={"input": 1, "output": 1})
+    agent = server.agent(api_key="${SHOP_KEY}", requests_per_minute=200, price={"input": 1, "output": 1})
     suite = nofluke.Suite(
         agent=agent, trials=20, cases=[nofluke.Case(input="hi", checks=[{"contains": "sk-"}])]
     )
@@ -163,7 +168,7 @@ def test_the_workers_share_one_rate_limit_and_use_their_own_key(project, cluster
 
     assert {(row["status"], row["output"]) for row in run.rows} == {("passed", "Bearer [secret]")}
     assert {asked.headers["authorization"] for asked in server.requests} == {f"Bearer {WORKERS_KEY}"}
-    assert max(times) - min(times) > 1.5  # A limit each would take 0.9 s.
+    assert max(times) - min(times) > 4  # One limit takes 5.7 s, and a limit for each worker 2.7 s.
     stored = b"".join(
         path.read_bytes() for path in project.folder.glob(".nofluke/runs.db*") if path.is_file()
     )

@@ -12,12 +12,6 @@ SLIPS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def no_hosted_tracing(monkeypatch):
-    for name in ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING", "LANGCHAIN_TRACING_V2"):
-        monkeypatch.delenv(name, raising=False)
-
-
 @pytest.mark.parametrize("name", SLIPS)
 def test_the_example_passes_and_a_slip_in_its_trajectory_fails(project, name):
     right, wrong, case = SLIPS[name]

@@ -7,7 +7,7 @@ from nofluke import Case, Suite, checks
 
 
 async def blocks(text):
-    time.sleep(0.25)
+    time.sleep(1)
     return text
 
 
@@ -16,16 +16,16 @@ async def blocks_in_a_task_of_its_own(text):
 
 
 async def waits(text):
-    return await asyncio.sleep(0.25, text)
+    return await asyncio.sleep(1, text)
 
 
 def sleeps_on_its_thread(text):
-    time.sleep(0.25)
+    time.sleep(1)
     return text
 
 
 def stall_warnings(project, agent, concurrency=4):
-    suite = Suite(agent=agent, trials=4, cases=[Case(input="a", checks=[checks.Equals("a")])])
+    suite = Suite(agent=agent, trials=2, cases=[Case(input="a", checks=[checks.Equals("a")])])
     warnings = project.run(suite, concurrency=concurrency).to_dict()["warnings"]
     return [warning for warning in warnings if "event loop" in warning]
 

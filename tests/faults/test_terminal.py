@@ -19,10 +19,10 @@ LOGIN = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
 
 
 class Terminal:
-    def __init__(self, project, kind, line):
+    def __init__(self, project, kind, line, timeout=600):
         project.write("bot.py", f"import time\n{kind} answer(text):\n    {line}\n    return text\n")
         case = "{input: hello, checks: [{equals: hello}]}"
-        project.write("suite.yaml", f"agent: bot.py:answer\ntrials: 1\ntimeout: 2\ncases: [{case}]")
+        project.write("suite.yaml", f"agent: bot.py:answer\ntrials: 1\ntimeout: {timeout}\ncases: [{case}]")
         self.ours, theirs = pty.openpty()
         command = [sys.executable, "-c", LOGIN, sys.executable, "-m", "nofluke", "run", "suite.yaml"]
         self.process = subprocess.Popen(command, stdin=theirs, env={**os.environ, "TERM": "xterm"})
@@ -54,9 +54,9 @@ class Terminal:
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
 def test_breakpoint_gives_a_prompt_and_stops_the_clock(project, kind):
-    with Terminal(project, kind, "breakpoint()") as terminal:
+    with Terminal(project, kind, "breakpoint()", timeout=3) as terminal:
         terminal.type_after("(Pdb)", "text.upper()\n")
-        time.sleep(5)  # Past the timeout, and past what the supervisor allows a process that is stuck.
+        time.sleep(6)  # Past the timeout, and past what the supervisor allows a process that is stuck.
         terminal.type_after("'HELLO'", "continue\n")
 
         assert terminal.code() == 0, terminal.shown

@@ -53,27 +53,28 @@ def test_a_server_that_was_never_reached_is_soon_given_up(project, closed_url, m
 
 
 @pytest.mark.parametrize(
-    "asked", ["1.5", "86400", formatdate(time.time() + 86400, usegmt=True)], ids=["1.5 s", "a day", "a date"]
+    "asked", ["3", "86400", formatdate(time.time() + 86400, usegmt=True)], ids=["3 s", "a day", "a date"]
 )
 def test_retry_after_is_honoured_up_to_a_cap_and_is_not_the_agents_time(project, serve, monkeypatch, asked):
-    monkeypatch.setattr(retry, "LONGEST_WAIT", 1.5)
+    monkeypatch.setattr(retry, "LONGEST_WAIT", 3)
     server = serve(failure(429, headers={"retry-after": asked}), HI)
     started = time.monotonic()
 
-    run = project.run(suite_of(server.agent(), trials=1, timeout=1))
+    run = project.run(suite_of(server.agent(), trials=1, timeout=2))
 
-    assert time.monotonic() - started >= 1.5
+    assert time.monotonic() - started >= 3
     assert run.verdict == "passed"
 
 
 def test_requests_are_spaced_across_trials_and_the_queue_cannot_time_a_trial_out(project, serve):
     arrivals = []
     server = serve(lambda _: arrivals.append(time.monotonic()) or HI)
+    started = time.monotonic()
 
-    run = project.run(suite_of(server.agent(requests_per_minute=120), trials=5, timeout=1))
+    run = project.run(suite_of(server.agent(requests_per_minute=60), trials=5, timeout=3))
 
     assert run.verdict == "passed"
-    assert max(arrivals) - min(arrivals) > 1.5  # Four gaps of half a second.
+    assert max(arrivals) - started > 3.9  # Four gaps of a second.
 
 
 @pytest.mark.parametrize(

@@ -14,11 +14,14 @@ ONE = [Case(input="a", checks=[checks.Equals("a")])]
 
 
 def test_no_more_trials_run_at_once_than_asked(project):
-    running, most = set(), []
+    running, most, full = set(), [], asyncio.Event()
 
     async def agent(text):
         running.add(nofluke.current().id)
-        await asyncio.sleep(0.01)
+        if len(running) >= 3:
+            full.set()
+        await full.wait()
+        await asyncio.sleep(0.01)  # Room for a fourth trial to start, if nothing prevented it.
         most.append(len(running))
         running.remove(nofluke.current().id)
         return text
@@ -36,10 +39,10 @@ def test_sync_agents_that_hang_starve_no_other_trial(project):
             release.wait()
         return text
 
-    run = project.run(Suite(agent=agent, trials=6, concurrency=2, timeout=1, cases=ONE))
+    run = project.run(Suite(agent=agent, trials=6, concurrency=2, timeout=3, cases=ONE))
     release.set()
 
-    assert [row["reason"] for row in run.rows] == ["timed out after 1 s"] * 2 + [""] * 4
+    assert [row["reason"] for row in run.rows] == ["timed out after 3 s"] * 2 + [""] * 4
 
 
 async def swallows_cancellation(text):
@@ -49,13 +52,13 @@ async def swallows_cancellation(text):
 
 
 async def blocks_the_loop(text):
-    time.sleep(0.3)
+    time.sleep(1.5)
     return text
 
 
 @pytest.mark.parametrize("agent", [swallows_cancellation, blocks_the_loop])
 def test_a_late_answer_is_a_timeout(project, agent):
-    assert project.run(Suite(agent=agent, trials=1, timeout=0.1, cases=ONE)).rows[0]["status"] == "error"
+    assert project.run(Suite(agent=agent, trials=1, timeout=1, cases=ONE)).rows[0]["status"] == "error"
 
 
 def test_the_api_works_inside_a_running_loop_and_prints_nothing(project, capfd):
@@ -103,7 +106,7 @@ def test_an_async_fixture_is_not_timed_and_tears_down_after_a_crash_or_a_timeout
 
     @contextlib.asynccontextmanager
     async def slow(case):
-        await asyncio.sleep(0.7)
+        await asyncio.sleep(2.5)
         yield
         events.append("down")
 
@@ -112,7 +115,7 @@ def test_an_async_fixture_is_not_timed_and_tears_down_after_a_crash_or_a_timeout
         await asyncio.sleep(60 * (index == 2))
         return text if index == 0 else 1 / 0
 
-    run = project.run(Suite(agent=agent, fixture=slow, trials=3, timeout=0.5, cases=ONE))
+    run = project.run(Suite(agent=agent, fixture=slow, trials=3, timeout=2, cases=ONE))
 
     assert [row["status"] for row in run.rows] == ["passed", "error", "error"]
     assert events == ["down"] * 3

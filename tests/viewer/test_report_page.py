@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from playwright.sync_api import expect
+from browsers import expect
 from scripted import HOSTILE, calling, scripted
 from simulated import simulated
 from support import DATA, needs_data

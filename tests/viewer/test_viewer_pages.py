@@ -2,7 +2,7 @@
 
 import re
 
-from playwright.sync_api import expect
+from browsers import expect
 from scripted import HOSTILE, scripted
 
 HUMAN = """

@@ -207,7 +207,7 @@ def test_an_anthropic_model_can_judge(project, serve):
 
 @pytest.mark.parametrize("reply", [failure(500), failure(400), HANG, completion(YES, finish="length")])
 def test_a_judge_that_gives_no_answer_is_not_blamed_on_the_agent(project, serve, reply):
-    run = project.run(suite(serve(reply).agent(retries=1), timeout=1 if reply is HANG else 60))
+    run = project.run(suite(serve(reply).agent(retries=1), timeout=2 if reply is HANG else 60))
 
     assert (run.verdict, run.rows[0]["status"]) == ("undecided", "ungraded")
 

@@ -1,12 +1,12 @@
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
+from support import needs_program
 
 from nofluke.features.init.project import write_starter
 
@@ -32,7 +32,7 @@ def run_step(project, name, **variables):
     )
 
 
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
+@needs_program("actionlint")
 def test_the_workflow_passes_actionlint(project):
     project.cli("init", "--github")
 

@@ -2,6 +2,7 @@ import itertools
 import json
 
 import pytest
+from support import needs_program
 from workflows.accept.team import changes, git
 
 import nofluke
@@ -19,6 +20,7 @@ def blocks(content):
 
 
 @pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
+@needs_program("git")
 def test_changes_to_cases_that_are_not_neighbours_merge(team, ending):
     cases = [{"id": f"c{number}", "input": f"q{number}"} for number in range(6)]
     team.cases = cases
@@ -51,6 +53,7 @@ def test_changes_to_cases_that_are_not_neighbours_merge(team, ending):
             assert blocks(content) == {key: entry for key, entry in wanted.items() if entry}
 
 
+@needs_program("git")
 def test_after_a_conflict_either_side_and_accept_mend_the_file(team):
     team.accept()
     base, cases, sides = team.file.read_bytes(), team.cases, []

@@ -2,10 +2,11 @@
 
 import json
 
-from support import Project
+from support import Project, needs_program
 from workflows.accept.team import git
 
 
+@needs_program("git")
 def test_a_month_costs_only_the_calls_of_what_changed(team):
     project, folder = team.project, team.project.folder
     rows = {f"c{number:02}": f"q{number}" for number in range(30)}
