@@ -11,7 +11,8 @@ from nofluke.core.results import STATUSES, CaseRecord, RunRecord, TrialRecord
 from nofluke.core.score import CheckResult
 from nofluke.core.trace import ToolCall, Trace
 from nofluke.store.store import Store
-from nofluke.store.trials import tallies_of, trials_of
+from nofluke.store.tallies import tallies_of
+from nofluke.store.trials import trials_of
 from nofluke.store.writer import TrialWriter
 from nofluke.traces.documents import read_document
 

@@ -10,7 +10,7 @@ from nofluke.core.data import clip
 from nofluke.core.results import Status
 from nofluke.reports.result import Result
 from nofluke.reports.terminal import URGENCY
-from nofluke.store.outlines import troubles_of
+from nofluke.store.trials import troubles_of
 
 REASONS = 5  # Shown for each check.
 _REASON_CHARS = 300

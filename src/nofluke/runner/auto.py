@@ -7,7 +7,7 @@ from nofluke.analysis.snapshots import baseline_of, snapshot_of
 from nofluke.core.results import RunRecord
 from nofluke.stats.decision import Method
 from nofluke.store.store import Store
-from nofluke.store.trials import tallies_of
+from nofluke.store.tallies import tallies_of
 
 
 def plan_more(run: RunRecord, store: Store) -> dict[int, int] | None:

@@ -7,7 +7,7 @@ from nofluke.core.conditions import Condition
 from nofluke.core.plan import Plan
 from nofluke.core.results import RunRecord, Tally
 from nofluke.store.store import Store
-from nofluke.store.trials import tallies_of
+from nofluke.store.tallies import tallies_of
 
 
 def skip_unmet(plan: Plan, run: RunRecord, store: Store, positions: list[int]) -> set[int]:

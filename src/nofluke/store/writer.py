@@ -1,4 +1,4 @@
-"""Streaming finished trials into the store."""
+"""Writes finished trials to the store while a run goes on."""
 
 import re
 import threading
@@ -32,10 +32,10 @@ _NUMBERS = re.compile(r"\b\d{4,}\b|\(\S+:\d+\)$")
 
 
 class TrialWriter:
-    """Commits in batches. A thread keeps the interval, since an agent may be blocking the event loop."""
+    """Commits trials in batches. A thread keeps the interval, since an agent may block the event loop."""
 
     def __init__(self, store: Store, run: RunRecord) -> None:
-        # Only those that are here at a commit get written, so quick checks cost no second write.
+        # An answer is saved only if it is still being graded at a commit, so quick checks cost no write.
         self._being_graded: dict[Key, PendingTrial] = {}
         self._kept: dict[Key, int] = {}  # The answers in the store, and how many grades each has there.
         self._store = store
@@ -58,7 +58,7 @@ class TrialWriter:
         self.flush()
 
     def take_up(self, stored: dict[Key, PendingTrial]) -> dict[Key, PendingTrial]:
-        """The answers that are being graded, starting with `stored`. Any that joins them is kept safe."""
+        """Return the dict of trials that are being graded, starting from `stored`. Each flush saves them."""
         self._being_graded, self._kept = stored, {key: len(answer.grades) for key, answer in stored.items()}
         return stored
 
@@ -79,6 +79,7 @@ class TrialWriter:
             self.flush()
 
     def flush(self) -> None:
+        """Commit the queued trials, and the answers that are still being graded."""
         with self._flushing:
             rows, self._chars = self._rows[:], 0
             answers = {
@@ -113,6 +114,7 @@ class TrialWriter:
 
 
 def outcome_columns(trial: TrialRecord) -> tuple[Any, ...]:
+    """Return the values of OUTCOME_COLUMNS for a trial, with secrets blanked."""
     marks, grades = marks_of(trial.grades), redacted_json(trial.grades)
     if trial.status == "passed" and not trial.reason:
         return trial.status, marks, trial.score, '""', '""', grades

@@ -8,7 +8,8 @@ from nofluke.reports.estimate import Estimate
 from nofluke.runner.progress import Job
 from nofluke.stats.decision import MOST_TRIALS
 from nofluke.store.store import Store
-from nofluke.store.trials import grades_of, tallies_of
+from nofluke.store.tallies import tallies_of
+from nofluke.store.trials import grades_of
 
 
 def estimate(job: Job, path: Path) -> Estimate:

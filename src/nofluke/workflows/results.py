@@ -25,7 +25,8 @@ from nofluke.reports.result import Result
 from nofluke.stats.means import Sample
 from nofluke.store.labels import labels_of
 from nofluke.store.store import Store
-from nofluke.store.trials import grades_of, one_trial, seconds_of, tallies_of
+from nofluke.store.tallies import tallies_of
+from nofluke.store.trials import grades_of, one_trial, seconds_of
 from nofluke.store.writer import TrialWriter
 
 _OUTCOME_FORMATS = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")

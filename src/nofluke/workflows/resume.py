@@ -13,7 +13,7 @@ from nofluke.processes import recovery
 from nofluke.runner.sources import edited_files
 from nofluke.store.records import selection_of
 from nofluke.store.store import Store
-from nofluke.store.trials import tallies_of
+from nofluke.store.tallies import tallies_of
 from nofluke.workflows.baselines.find import baseline_again
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import case_record, relative_path

@@ -18,7 +18,8 @@ from nofluke.runner.schedule import Scheduler, Watcher
 from nofluke.runner.trials import MakeTrials, Trials
 from nofluke.store.locks import claimed
 from nofluke.store.store import Store
-from nofluke.store.trials import grades_of, tallies_of
+from nofluke.store.tallies import tallies_of
+from nofluke.store.trials import grades_of
 from nofluke.workflows.baselines.find import baseline_for
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import case_record, new_run, suite_file_of

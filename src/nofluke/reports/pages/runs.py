@@ -12,7 +12,7 @@ from nofluke.core.results import Status, Tally
 from nofluke.reports.failures import Failure, blamed_cases, failures_of, worst_first
 from nofluke.reports.result import Result
 from nofluke.reports.terminal import why
-from nofluke.store.outlines import statuses_of
+from nofluke.store.trials import statuses_of
 
 _TAGS = 100
 _FAILURES = 30

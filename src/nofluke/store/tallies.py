@@ -1,0 +1,128 @@
+"""Adds up a run's trials, case by case. SQLite groups them, so no trace is read."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from nofluke.core.patterns import FAILED, SKIPPED, UNGRADED, count_grades, pattern_of
+from nofluke.core.results import METRICS, Cause, RunRecord, Status, StatusCounts, Tallies, Tally
+from nofluke.store.store import Store
+from nofluke.store.trials import grades_from_json
+
+
+class _Group(NamedTuple):
+    """The trials of one case that ended in the same way."""
+
+    position: int
+    first_trial: int
+    variation: int
+    status: Status
+    marks: str  # A letter for each check; see core/patterns.py.
+    cause: str  # JSON.
+    reason: str  # The first trial's, as JSON.
+    trials: int
+    partial_scores: float  # How many of the trials scored under 1.
+    sums: list[float]  # For each metric: how many values are known, their sum and their sum of squares.
+
+
+def tallies_of(store: Store, run: RunRecord) -> Tallies:
+    """Return the totals of each case."""
+    cases = store.cases(run)
+    whole = fixed = common = [Tally(case) for case in cases]
+    if run.rounds:
+        fixed, common = [Tally(case) for case in cases], [Tally(case) for case in cases]
+
+    def counting(position: int, index: int) -> list[Tally]:
+        """Return the tallies that count this trial of this case."""
+        if not run.rounds:
+            return [whole[position]]
+        certain = cases[position].fixed or cases[position].trials
+        limits = (fixed, certain), (common, max(certain, run.rounds[1]))
+        return [whole[position], *(tallies[position] for tallies, trials in limits if index < trials)]
+
+    # A capital mark means that a check gave a value other than 0 or 1, which only the grades hold.
+    # A run without `by_check` has no capitals, so all of its grades are read.
+    to_read = set() if run.by_check else {position for position, case in enumerate(cases) if case.checks}
+    for group in _groups(store, run):
+        for tally in counting(group.position, group.first_trial):
+            _add(tally, group)
+        if group.marks != group.marks.lower():
+            to_read.add(group.position)
+    if to_read:
+        _count_from_grades(store, run, to_read, counting)
+    return Tallies(whole, fixed, common)
+
+
+def _groups(store: Store, run: RunRecord) -> Iterator[_Group]:
+    sums = ", ".join(f"count({name}), total({name}), total(1.0 * {name} * {name})" for name in METRICS)
+    # With one min() and no max(), SQLite takes `reason` from the row that has the minimum.
+    sql = (
+        "SELECT position, min(trial), wording, status, marks, cause, reason, count(*), total(score < 1),"
+        f" {sums} FROM trial WHERE run = ? GROUP BY position, wording, status, marks, cause"
+    )
+    if run.rounds:  # With `trials: auto`, a trial's index decides which tallies count it.
+        sql += ", trial"
+    return (_Group._make((*row[:9], row[9:])) for row in store.query(sql, store.number_of(run)))
+
+
+def _add(tally: Tally, group: _Group) -> None:
+    case, status, trials = tally.case, group.status, group.trials
+    tally.outcomes.add(status, trials)
+    if pattern := pattern_of(group.marks, status, len(case.checks)):
+        tally.patterns[pattern] = tally.patterns.get(pattern, 0) + trials
+    marks = group.marks.lower().replace(SKIPPED, UNGRADED)
+    if case.questions and (pairwise := case.pairwise_checks):
+        others = "".join(mark for at, mark in enumerate(marks) if mark != FAILED or at not in pairwise)
+        tally.without_pairwise = tally.without_pairwise or StatusCounts()
+        tally.without_pairwise.add(_worst(others) if marks else status, trials)
+    if len(case.variations) > 1:
+        tally.by_variation.setdefault(group.variation, StatusCounts()).add(status, trials)
+    for name, outcome in _status_by_check(tuple(case.checks), marks, status).items():
+        tally.by_check.setdefault(name, StatusCounts()).add(outcome, trials)
+    if status == "passed":
+        tally.graded |= group.partial_scores > 0
+    else:
+        example = Cause(0, group.first_trial, json.loads(group.reason))
+        tally.causes.setdefault((status, json.loads(group.cause)), example).trials += trials
+    values = iter(group.sums)
+    for sums in tally.sums.values():
+        sums.known += int(next(values))
+        sums.total += next(values)
+        sums.squares += next(values)
+
+
+def _count_from_grades(
+    store: Store, run: RunRecord, positions: set[int], counting: Callable[[int, int], list[Tally]]
+) -> None:
+    """Count the patterns and the check values of these cases again, from each trial's grades."""
+    for position in positions:
+        for tally in counting(position, 0):
+            tally.patterns.clear()
+    rows = store.query(
+        "SELECT position, trial, status, grades FROM trial"
+        " WHERE run = ? AND position IN (SELECT value FROM json_each(?))",
+        store.number_of(run),
+        json.dumps(list(positions)),
+    )
+    for position, index, status, text in rows:
+        grades = grades_from_json(text)
+        for tally in counting(position, index):
+            count_grades(tally, status, grades)
+
+
+@lru_cache(maxsize=4096)
+def _status_by_check(names: tuple[str, ...], marks: str, status: Status) -> dict[str, Status]:
+    """Return each check's status. Those that share a name count as one. If none ran, all have `status`."""
+    if not marks:
+        return dict.fromkeys(names, status)
+    by_name = dict.fromkeys(names, "")
+    for name, mark in zip(names, marks, strict=True):
+        by_name[name] += mark
+    return {name: _worst(own) for name, own in by_name.items()}
+
+
+def _worst(marks: str) -> Status:
+    if FAILED in marks:
+        return "failed"
+    return "ungraded" if UNGRADED in marks else "passed"
