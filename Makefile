@@ -1,44 +1,70 @@
+# CONTRIBUTING.md explains the targets. Each installs what it needs first.
+# ARGS goes to pytest, as in `make test ARGS=tests/checks`.
+
 PYTHON ?= python3
 BIN := .venv/bin
+PIP_INSTALL := pip install --quiet --disable-pip-version-check
+PYTEST := $(BIN)/pytest -n auto --dist worksteal
 LIVE := .venv-live
 FRAMEWORKS := $(patsubst tests/frameworks/requirements/%.txt,.venv-frameworks/%/installed,$(wildcard tests/frameworks/requirements/*.txt))
-UV := .venv-frameworks/uv/bin/uv
+UV := .venv-uv/bin/uv
 LOOPBACK_ONLY := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh
 BENCHES := bench $(addprefix bench-,ab checks cluster compare coverage judges monitor no-effect pytest real report scale soak stats)
 
-.PHONY: demo test lint test-frameworks test-live test-newest docs site promises $(BENCHES)
+.PHONY: demo test test-all test-slow test-frameworks test-live test-lowest test-newest lint docs site promises $(BENCHES)
 
+# Test a simulated support agent. No key is needed.
 demo: .venv/installed
 	$(BIN)/nofluke run examples/refunds/suite.yaml --seed 1
 
-test: .venv/installed-dev
-	$(BIN)/pytest -n auto $(ARGS)
+# Run the quick tests, which need only Python.
+test: .venv/installed-test
+	$(PYTEST) -m 'not slow and not live and not frameworks' $(ARGS)
 
+# Run every test. `make test test-all` runs the quick ones only once.
+test-all: test test-slow test-frameworks test-live
+
+# Run the tests that take long, or need a browser, git, Dask, a data set or a download.
+test-slow: .venv/installed-dev
+	$(PYTEST) -m 'slow and not live and not frameworks' $(ARGS)
+
+# Test agents built with four frameworks. They call out even with their telemetry off, so they
+# run in a network namespace. This needs Linux, `unshare` and `ip`.
+test-frameworks: .venv/installed-dev $(FRAMEWORKS)
+	$(LOOPBACK_ONLY) $(BIN)/pytest -m frameworks tests/frameworks $(ARGS)
+
+# Download a small language model, serve it locally, and test against it.
+test-live: .venv/installed-dev $(LIVE)/installed
+	NOFLUKE_TEST_TRANSFORMERS=$(abspath $(LIVE))/bin/transformers $(BIN)/pytest -m live $(ARGS)
+
+# Run the quick tests with the lowest versions of the dependencies that pyproject.toml allows.
+test-lowest: $(UV)
+	PYTHON=$(PYTHON) .ci/lowest-versions $(UV) $(ARGS)
+
+# Run some of the tests on the newest Python, with warnings as errors. This needs micromamba.
+test-newest:
+	.ci/newest-python $(ARGS)
+
+# Check style, formatting, types and the import rules.
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Frameworks call out even with their telemetry off. This needs Linux, `unshare` and `ip`.
-test-frameworks: .venv/installed-dev $(FRAMEWORKS)
-	$(LOOPBACK_ONLY) $(BIN)/pytest -m frameworks tests/frameworks $(ARGS)
-
-test-live: .venv/installed-dev $(LIVE)/installed
-	NOFLUKE_TEST_TRANSFORMERS=$(abspath $(LIVE))/bin/transformers $(BIN)/pytest -m live $(ARGS)
-
-test-newest:
-	.ci/newest-python
-
+# Regenerate the reference pages that are written from the code.
 docs: .venv/installed-dev
 	$(BIN)/python scripts/reference.py
 
+# Build the manual as a website. A broken link fails the build.
 site: .venv/installed-dev
 	$(BIN)/mkdocs build --strict
 
+# Record new public names, flags and keys in tests/promises/surface.txt.
 promises: .venv/installed-dev
 	$(BIN)/python tests/promises/surface.py
 
+# Measure the figures in the manual. Each page names the target for its own.
 bench: SCRIPTS = overhead
 bench-ab: SCRIPTS = ab_looks ab_memory
 bench-checks: SCRIPTS = hidden_falls
@@ -59,19 +85,20 @@ bench-cluster bench-pytest bench-report: .venv/installed-dev
 $(BENCHES): .venv/installed
 	for script in $(SCRIPTS); do $(BIN)/python benchmarks/$$script.py || exit; done
 
+# The main environment grows in three steps: nofluke alone, the `test` extra, and the `dev` extra.
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e .
+	$(BIN)/$(PIP_INSTALL) -c constraints.txt -e .
 	touch $@
 
-.venv/installed-dev: .venv/installed
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+.venv/installed-test .venv/installed-dev: .venv/installed-%: .venv/installed
+	$(BIN)/$(PIP_INSTALL) -c constraints.txt -e '.[$*]'
 	touch $@
 
 # The model server is large, and has an environment of its own so that it pins nothing in ours.
 $(LIVE)/installed: tests/live/requirements.txt
 	$(PYTHON) -m venv $(LIVE)
-	$(LIVE)/bin/pip install --quiet --disable-pip-version-check -r $<
+	$(LIVE)/bin/$(PIP_INSTALL) -r $<
 	touch $@
 
 # The frameworks' pins conflict, so each has an environment. uv installs them in a fraction of pip's time.
@@ -80,6 +107,7 @@ $(LIVE)/installed: tests/live/requirements.txt
 	$(UV) pip install --quiet --system-certs --python $(@D) -r $< -e '.[otel]'
 	touch $@
 
+# uv has an environment of its own, because both the frameworks and `test-lowest` use it.
 $(UV):
-	$(PYTHON) -m venv .venv-frameworks/uv
-	.venv-frameworks/uv/bin/pip install --quiet --disable-pip-version-check uv==0.13.15
+	$(PYTHON) -m venv .venv-uv
+	.venv-uv/bin/$(PIP_INSTALL) uv==0.13.15

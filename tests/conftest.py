@@ -2,6 +2,7 @@
 
 import compileall
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -28,6 +29,11 @@ settings.load_profile("seeded")
 def pytest_sessionstart():
     # The tests start nofluke hundreds of times, in processes that write no bytecode themselves.
     compileall.compile_dir(Path(nofluke.__file__).parent, quiet=2)
+    # Under `nohup` or `&`, those processes would ignore the signals that tests send them. Unlike
+    # an ignored signal, a handler is not inherited.
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

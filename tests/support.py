@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from textwrap import dedent
 
@@ -17,6 +18,11 @@ ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
 LIVE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 NO_DATA = "the public data sets are not in ../shared/data"
+# `make test` installs these two extras, but `make test-lowest` cannot.
+needs_mcp = pytest.mark.skipif(not find_spec("mcp"), reason="the `mcp` extra is not installed")
+needs_providers = pytest.mark.skipif(
+    not find_spec("pydantic_ai"), reason="the `providers` extra is not installed"
+)
 
 
 def needs_data(test):
