@@ -61,6 +61,7 @@ def test_no_command_is_left_out(project):
     assert tried == set(re.findall(r"^  ([a-z]+)  ", project.cli("--help").out, re.M))
 
 
+@pytest.mark.slow
 def test_the_commands_that_need_no_posix_work(project, serve, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", serve(completion("Be brief.")).url)
     for example in ("skill", "optimize"):

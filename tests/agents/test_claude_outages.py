@@ -59,6 +59,7 @@ def test_an_outage_is_ungraded_in_a_conversation_and_after_exit_0(project):
     assert row["reason"] == "Claude Code's API failed: API Error: 529 Overloaded"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("events", "fix"),
     [
@@ -76,6 +77,7 @@ def test_a_missing_login_stops_a_run_but_not_the_grading_of_a_recording(project,
     assert replayed(project, events)["status"] == "ungraded"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("events", "status"), [([HELLO, RETRY], "ungraded"), ([RETRY, HELLO], "error")])
 def test_a_timeout_is_ungraded_only_while_claude_code_is_retrying(project, events, status):
     agent = command(project, events, "$(sleep 60)")

@@ -110,6 +110,7 @@ def test_turns_give_other_commands_the_conversation_so_far(project):
     assert [message["role"] for message in row["output"]] == ["user", "assistant", "user"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["wait", "exit 0"])
 def test_no_child_outlives_a_trial_that_times_out_or_ends(project, ending):
     agent = shell(f"sleep 600 & echo $! > {project.folder}/pid; {ending}")

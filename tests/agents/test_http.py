@@ -140,6 +140,7 @@ def test_an_event_stream_becomes_one_output(project, serve, events, output_at, o
     assert (row["status"], row["output"]) == ("passed", output)
 
 
+@pytest.mark.slow
 def test_what_a_stream_reported_before_a_timeout_is_kept(project, serve):
     server = serve(stream({"steps": CALL}, {"steps": [CALL], "usd": 0.01}, {"reply": {"text": "It"}}, HANG))
 

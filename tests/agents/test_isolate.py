@@ -106,6 +106,7 @@ def test_the_trials_folder_is_the_working_folder(project):
     assert (run.verdict, (project.folder / "notes.txt").read_text()) == ("passed", "a")
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_is_an_error_and_is_replaced(project):
     project.write("bot.py", BOT)
 
@@ -131,6 +132,7 @@ def test_an_exception_reads_as_it_would_in_process_and_keeps_the_worker(project)
     assert first["output"] == last["output"]
 
 
+@pytest.mark.slow
 def test_a_timeout_kills_the_group_and_the_trace_shows_where_it_hung(project):
     project.write("bot.py", BOT)
 
@@ -141,6 +143,7 @@ def test_a_timeout_kills_the_group_and_the_trace_shows_where_it_hung(project):
     assert all_end(project)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_no_process_outlives_a_run_that_is_stopped(project, number, code):
     project.write("bot.py", BOT)
@@ -154,6 +157,7 @@ def test_no_process_outlives_a_run_that_is_stopped(project, number, code):
     assert all_end(project)
 
 
+@pytest.mark.slow
 def test_prints_reach_stderr_and_exit_handlers_run_and_children_end(project):
     noise = "    import atexit; print('at import'); os.write(1, b'raw {'); atexit.register(print, 'bye')\n"
     project.write("bot.py", BOT + noise)
@@ -166,6 +170,7 @@ def test_prints_reach_stderr_and_exit_handlers_run_and_children_end(project):
     assert all_end(project)
 
 
+@pytest.mark.slow
 def test_starting_a_worker_is_not_the_agents_time(project):
     slow = f"import os, time\nif os.getpid() != {os.getpid()}: time.sleep(2.5)\ndef answer(_): return 'x'"
     project.write("bot.py", slow)
@@ -231,6 +236,7 @@ def test_a_file_that_only_the_first_process_can_import_stops_the_run(project, ac
     assert said in project.refusal(suite("a"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("guard", "said"), [("__name__ == '__main__'", "passed"), ("True", "starts another run")]
 )

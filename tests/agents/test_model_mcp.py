@@ -66,6 +66,7 @@ def all_ended(project):
     return True
 
 
+@pytest.mark.slow
 def test_one_server_serves_the_run_off_the_clock_and_is_shut_down(project, serve, shop):
     server = serve(shopper)
     project.write("shop.py", f"import time; time.sleep(5){SERVER}")
@@ -87,6 +88,7 @@ def test_one_server_serves_the_run_off_the_clock_and_is_shut_down(project, serve
     assert all_ended(project)
 
 
+@pytest.mark.slow
 def test_a_trial_reference_gives_each_trial_a_server_that_lasts_through_its_turns(project, serve, shop):
     agent = serve(shopper).agent(mcp=[shop | {"env": {"TRIAL": "$trial.id"}}])
     case = Case(turns=["tea", "jam"], checks=[{"equals": "tea,jam"}])
@@ -119,6 +121,7 @@ def test_a_server_that_cannot_start_stops_the_run_with_its_last_words(project, s
     assert not server.requests
 
 
+@pytest.mark.slow
 def test_ctrl_c_shuts_the_server_down_and_its_secrets_are_nowhere(project, serve, shop):
     server = serve(shopper, shopper, HANG)
     project.write(

@@ -163,6 +163,7 @@ def test_running_out_of_steps_is_an_error(project, serve):
     assert len(server.requests) == len(row["tool_calls"]) == row["trace"]["steps"] == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("second", "status"), [(HANG, "ungraded"), (failure(400), "error"), (failure(503), "ungraded")]
 )

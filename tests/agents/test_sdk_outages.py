@@ -164,6 +164,7 @@ def test_a_provider_that_cannot_be_reached_is_ungraded(project, closed_url, func
     assert run(project, function, closed_url).rows[0]["status"] == "ungraded"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", ["with_openai", "with_async_openai"])
 def test_an_isolated_agents_outage_is_ungraded_and_it_is_not_called_again(project, serve, function):
     server = serve(failure(503, "overloaded"), completion("hi"))
@@ -213,6 +214,7 @@ def test_an_outage_does_not_hide_the_failures_beside_it(project, serve):
     assert run(project, "half_broken", serve(failure(503)).url, trials=4).verdict == "failed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", ["with_openai", "half_broken"])
 def test_an_outage_never_passes_against_a_baseline(project, serve, function):
     server = serve(lambda _: failure(503) if (project.folder / "down").exists() else completion("hi"))
@@ -225,6 +227,7 @@ def test_an_outage_never_passes_against_a_baseline(project, serve, function):
     assert done.verdict in (["undecided"] if function == "with_openai" else ["undecided", "failed"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("function", "reply"),
     [
@@ -246,6 +249,7 @@ def test_a_timeout_spent_waiting_for_the_provider_is_ungraded(project, serve, ca
     assert caplog.text.count(f"waiting on {host}: the agent has had no reply for") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", ["with_openai", "with_async_openai"])
 def test_so_is_an_isolated_agents(project, serve, function):
     row = run(project, function, serve(HANG).url, isolate=True, timeout=10).rows[0]
@@ -264,6 +268,7 @@ def trickle(_):
         yield f"data: {json.dumps(CHUNK)}\n\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("function", "reply"), [("looping", slowly), ("openai_stream", trickle), ("own_service", HANG)]
 )
@@ -273,6 +278,7 @@ def test_a_timeout_spent_in_any_other_way_is_an_error(project, serve, function, 
     assert (row["status"], row["reason"]) == ("error", "timed out after 4 s")
 
 
+@pytest.mark.slow
 def test_one_trials_wait_does_not_excuse_another(project, serve):
     run(project, "with_openai", serve(failure(400)).url)
 
@@ -290,6 +296,7 @@ def test_an_outage_inside_a_models_tool_is_ungraded(project, serve):
     assert project.trial(agent, {"no_tool_errors": True})["status"] == "ungraded"
 
 
+@pytest.mark.slow
 def test_no_sdk_is_imported_to_judge_an_error(project):
     script = """
 import sys, nofluke

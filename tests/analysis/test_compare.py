@@ -49,6 +49,7 @@ def test_one_regressed_case_is_worse_whatever_the_overall_gain(project):
     assert compared.to_dict()["difference"]["value"] > 0.5
 
 
+@pytest.mark.slow
 def test_97_falling_to_89_fails_the_build_and_names_cases(project):
     project.run(simulated(REFERENCE), seed=1, name="old")
     project.run(simulated([rate - 0.08 for rate in REFERENCE]), seed=2, name="new")
@@ -61,6 +62,7 @@ def test_97_falling_to_89_fails_the_build_and_names_cases(project):
     assert len(finished.out.splitlines()) <= 24
 
 
+@pytest.mark.slow
 def test_no_clear_difference_says_what_could_have_been_missed(project):
     for seed in (1, 2):
         project.run(simulated(REFERENCE), seed=seed, name=f"r{seed}")

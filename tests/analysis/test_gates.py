@@ -81,6 +81,7 @@ def test_a_broken_regression_case_fails_the_run_whatever_the_overall_rate(projec
     assert result.reason == "Regression case c49 must pass every trial, but 20 of 20 did not."
 
 
+@pytest.mark.slow
 def test_a_near_miss_does_not_print_as_the_bar_and_is_put_down_to_luck(project):
     result = run(project, "p" * 2374 + "f" * 126, gate={"pass_rate": 0.95})
 

@@ -48,6 +48,7 @@ def test_a_move_is_marked_where_graded_trials_show_it(project, runs, moves):
     assert {at: move.verdict for at, (_, move) in enumerate(record(runs)) if move} == moves
 
 
+@pytest.mark.slow
 def test_the_command_and_the_plot_agree_and_give_the_rates_of_graded_trials(project):
     rates, *_ = trend_plots(record([GOOD, GOOD, OUTAGE, GOOD, BAD, BAD]))
 

@@ -8,6 +8,7 @@ import nofluke
 RIGHT = {"equals": "right"}
 
 
+@pytest.mark.slow
 def test_a_skipped_baseline_check_is_undecided_in_every_report(project):
     project.write("bot.py", "def answer(_): return 'right'")
     checks = "[{equals: right}, {equals: $baseline}]"

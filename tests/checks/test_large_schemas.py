@@ -12,6 +12,7 @@ def row(project, schema, output, timeout=120):
     return project.run(Suite(agent=lambda _: output, trials=1, timeout=timeout, cases=[case])).rows[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("output", "status"),
     [
@@ -33,6 +34,7 @@ def test_pattern_properties_decide_what_is_additional(project, output, status):
     assert row(project, {**named, "additionalProperties": False}, output)["status"] == status
 
 
+@pytest.mark.slow
 def test_a_key_that_makes_a_pattern_explode_is_ungraded(project):
     schema = {"type": "object", "additionalProperties": False, "patternProperties": {"^(a|aa)+$": {}}}
 
@@ -41,6 +43,7 @@ def test_a_key_that_makes_a_pattern_explode_is_ungraded(project):
     assert (found["status"], "a regex hit the time limit" in found["reason"]) == ("ungraded", True)
 
 
+@pytest.mark.slow
 def test_a_schema_that_takes_for_ever_is_ungraded_at_the_timeout(project):
     nested = {"items": {"$ref": "#"}}
     output = []

@@ -194,6 +194,7 @@ def test_a_mismatch_names_the_field_and_both_values(project):
     assert row["reason"] == "matches: output.items.1.sku is 'B', expected 'C'"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("check", ["regex: '(a|aa)+$'", "schema: {type: string, pattern: '(a|aa)+$'}"])
 def test_a_regex_that_backtracks_without_end_is_stopped(project, check):
     row = graded(project, check, "a" * 80 + "!")

@@ -43,6 +43,7 @@ def test_the_likeness_is_the_score_and_the_reason_names_what_is_lacking(project)
     assert row["reason"].endswith("under 0.8; it lacks 'd'")
 
 
+@pytest.mark.slow
 @pytest.mark.live
 def test_embeddings_see_a_paraphrase_but_not_a_negation(project):
     to = "Your refund has been approved."

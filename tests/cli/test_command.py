@@ -4,6 +4,8 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import pytest
+
 IMPORTS = "import os, sys, time, nofluke, concurrent.futures as pool"
 CASES = "trials: 2\ncases: [{input: a, checks: [{equals: a}]}]\n"
 
@@ -26,6 +28,7 @@ def test_init_writes_a_suite_that_runs_and_overwrites_nothing(project):
     assert (project.folder / "agent.py").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_init_points_editors_to_the_schema(project):
     project.cli("init", "evals")
 
@@ -77,6 +80,7 @@ def test_json_is_all_that_stdout_holds_whatever_the_agent_prints(project):
     assert "child" in finished.err
 
 
+@pytest.mark.slow
 def test_over_several_suites_failed_outranks_undecided(project):
     good, bad = suite(project, "good", "return text"), suite(project, "bad", "return 0")
     unsure = suite(project, "unsure", "raise nofluke.Ungraded('outage')")
@@ -87,6 +91,7 @@ def test_over_several_suites_failed_outranks_undecided(project):
     assert [run["verdict"] for run in finished.json["runs"]] == ["passed", "undecided", "failed"]
 
 
+@pytest.mark.slow
 def test_the_process_ends_although_the_agent_and_its_threads_never_do(project):
     name = suite(
         project, "stuck", "pool.ThreadPoolExecutor().submit(time.sleep, 9999).result()", "timeout: 1"
@@ -98,6 +103,7 @@ def test_the_process_ends_although_the_agent_and_its_threads_never_do(project):
     assert "timed out after 1 s" in finished.out
 
 
+@pytest.mark.slow
 def test_a_run_is_found_by_id_or_name_and_history_lists_it(project):
     first = project.run(suite(project, "good", "return text"), name="before")
     project.run(suite(project, "bad", "return 0"))

@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 from servers import completion, failure
 
 pytest_plugins = ["servers"]
@@ -57,6 +58,7 @@ def test_one_suite_does_not_get_anothers_variables(project):
     assert done.code == 0, done.out + done.err
 
 
+@pytest.mark.slow
 def test_resume_and_regrade_read_it_too_and_its_secrets_are_blanked(project, serve):
     server = serve(failure(402), completion(f"Your key is {KEY}"), completion("PASS"))
     project.write("evals/.env", f"OPENAI_BASE_URL={server.url}/v1\nOPENAI_API_KEY={KEY}\n")

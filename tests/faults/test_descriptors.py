@@ -72,6 +72,7 @@ def late(reply):
     return lambda asked: time.sleep(1) or (reply(asked) if callable(reply) else reply)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["http", "openai", "anthropic", "command", "check"])
 def test_more_trials_at_once_than_the_hard_limit_allows_all_pass(project, serve, kind):
     sleeps = ["sh", "-c", "sleep 0.3; echo hi"]
@@ -88,6 +89,7 @@ def test_more_trials_at_once_than_the_hard_limit_allows_all_pass(project, serve,
     assert run == {PASSED: 140}
 
 
+@pytest.mark.slow
 def test_a_shortage_that_passes_is_waited_out(project, serve):
     project.write("hoard.py", HOARD)
     suite = {"agent": {"http": serve("hi").url}, "fixture": "hoard.py:briefly", "trials": 1}
@@ -95,6 +97,7 @@ def test_a_shortage_that_passes_is_waited_out(project, serve):
     assert run_under(project, 256, suite) == {PASSED: 1}
 
 
+@pytest.mark.slow
 def test_a_shortage_that_lasts_is_ungraded(project, serve):
     project.write("hoard.py", HOARD)
     suite = {"agent": {"http": serve("hi").url}, "fixture": "hoard.py:for_long", "trials": 1, "timeout": 2}
@@ -104,6 +107,7 @@ def test_a_shortage_that_lasts_is_ungraded(project, serve):
     assert run == {SHORT: 1}
 
 
+@pytest.mark.slow
 def test_a_python_agent_that_finds_no_descriptor_is_ungraded(project):
     project.write("hoard.py", HOARD)
 

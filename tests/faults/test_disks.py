@@ -43,6 +43,7 @@ def calls(project):
     return len((project.folder / "calls").read_text())
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_calls_and_leaves_runs_whole_and_this_one_resumable(project, earlier):
     full = command("run", "suite.yaml", "--trials", "1000", room=2_000_000)
 
@@ -57,6 +58,7 @@ def test_a_full_disk_stops_the_calls_and_leaves_runs_whole_and_this_one_resumabl
     assert project.run("suite.yaml", resume="latest").to_dict()["trials"]["passed"] == 1000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("locked", [[".nofluke/runs.db"], [".nofluke/runs.db", ".nofluke"]])
 def test_a_read_only_store_can_be_read_and_refuses_a_run_before_any_call(project, earlier, locked):
     project.run("suite.yaml", trials=5, max_cost=1)

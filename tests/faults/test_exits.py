@@ -90,6 +90,7 @@ def calls(project):
 PASSED = ("passed", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "what", "how"),
     [
@@ -108,6 +109,7 @@ def test_a_trial_that_ends_the_process_is_an_error_and_its_neighbours_are_not(pr
     assert len(project.cli("history", "--json").json["runs"]) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "what"),
     [
@@ -124,6 +126,7 @@ def test_a_trial_that_holds_up_the_process_times_out_and_the_run_goes_on(project
     assert rows == [PASSED, ("error", "timed out after 3 s"), PASSED, PASSED]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agent", "what"), [("answer", "regex once"), ("async_answer", "sleep once")])
 def test_a_hang_that_would_not_happen_again_is_charged_to_its_own_trial(project, agent, what):
     _, rows = run(project, "a", what, "b", agent=f"bot.py:{agent}")
@@ -132,6 +135,7 @@ def test_a_hang_that_would_not_happen_again_is_charged_to_its_own_trial(project,
     assert calls(project).count(what) == 1
 
 
+@pytest.mark.slow
 def test_an_exit_that_does_not_happen_again_costs_exactly_one_trial(project):
     done, rows = run(project, "a", "_exit once", "b")
 
@@ -139,18 +143,21 @@ def test_an_exit_that_does_not_happen_again_costs_exactly_one_trial(project):
     assert sorted(status for status, _ in rows) == ["error", "passed", "passed"]
 
 
+@pytest.mark.slow
 def test_an_agent_that_always_exits_fails_every_trial(project):
     done, rows = run(project, "_exit", trials=3)
 
     assert (done.code, [status for status, _ in rows]) == (1, ["error"] * 3)
 
 
+@pytest.mark.slow
 def test_trials_that_had_finished_are_not_paid_for_again(project):
     run(project, "a", "b", "_exit", "c", concurrency=1)
 
     assert calls(project) == ["a", "b", "_exit", "c"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("what", "reason"),
     [
@@ -164,6 +171,7 @@ def test_a_check_that_sticks_or_exits_leaves_its_trial_ungraded(project, what, r
     assert (done.code, rows) == (3, [PASSED, ("ungraded", reason)])
 
 
+@pytest.mark.slow
 def test_a_check_that_exits_does_not_excuse_a_wrong_answer(project):
     checks = [{"python": "bot.py:check"}, {"equals": "right"}]
 
@@ -178,6 +186,7 @@ def test_a_fixture_that_exits_leaves_its_trial_ungraded(project):
     assert (done.code, rows) == (3, [PASSED, ("ungraded", "the fixture's process exited with code 0")])
 
 
+@pytest.mark.slow
 def test_a_regrade_of_the_latest_run_goes_on_after_a_check_exits(project):
     run(project, "a", "_exit", agent="bot.py:echo")
     write(project, "a", "_exit", agent="bot.py:echo", checks=[{"python": "bot.py:check"}])
@@ -188,6 +197,7 @@ def test_a_regrade_of_the_latest_run_goes_on_after_a_check_exits(project):
     assert len(project.cli("history", "--json").json["runs"]) == 2
 
 
+@pytest.mark.slow
 def test_a_new_process_keeps_the_baseline_and_the_cases_that_the_command_began_with(project):
     first, _ = run(project, "a", "b", agent="bot.py:echo", checks=[{"equals": "a"}])
     write(project, "a", "_exit")
@@ -198,6 +208,7 @@ def test_a_new_process_keeps_the_baseline_and_the_cases_that_the_command_began_w
     assert first.json["run"] in json.dumps(done.json["comparison"])
 
 
+@pytest.mark.slow
 def test_an_exit_in_the_second_suite_does_not_run_the_first_again(project):
     write(project, "a").rename("first.yaml")
     write(project, "_exit", "b", concurrency=1)
@@ -208,6 +219,7 @@ def test_an_exit_in_the_second_suite_does_not_run_the_first_again(project):
     assert calls(project) == ["a", "_exit", "b"]
 
 
+@pytest.mark.slow
 def test_a_thread_that_spins_on_after_its_timeout_is_ended_and_no_trial_runs_twice(project):
     project.write(
         "spin.py",
@@ -232,6 +244,7 @@ def test_a_thread_that_spins_on_after_its_timeout_is_ended_and_no_trial_runs_twi
     assert calls(project) == [str(index) for index in range(100)]
 
 
+@pytest.mark.slow
 def test_a_slow_import_costs_one_trial_and_not_the_process(project):
     project.write("heavy.py", "import time\ntime.sleep(7)")
     project.write("lazy.py", "async def answer(text):\n    import heavy\n    return text")
@@ -241,6 +254,7 @@ def test_a_slow_import_costs_one_trial_and_not_the_process(project):
     assert rows == [("error", "timed out after 3 s"), PASSED, PASSED]
 
 
+@pytest.mark.slow
 def test_a_wait_for_the_store_is_charged_to_no_trial(project):
     project.write(
         "locks.py",
@@ -260,6 +274,7 @@ def test_a_wait_for_the_store_is_charged_to_no_trial(project):
     assert run(project, "a", "b", agent="locks.py:answer")[1] == [PASSED, PASSED]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("act", ["os._exit(0)", "os.execvp('true', ['true'])"])
 def test_an_exit_on_import_is_no_verdict(project, act):
     project.write("exits.py", f"import os\n{act}")
@@ -270,6 +285,7 @@ def test_an_exit_on_import_is_no_verdict(project, act):
     assert "exited with code 0 outside any trial" in done.json["error"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("expected", "code"), [("exit handler", 0), ("something else", 1)])
 def test_an_exit_handler_cannot_change_the_verdicts_code(project, expected, code):
     assert run(project, "exit handler", checks=[{"equals": expected}])[0].code == code
@@ -279,6 +295,7 @@ def test_a_forked_child_may_end_as_it_likes(project):
     assert run(project, "fork")[1] == [PASSED]
 
 
+@pytest.mark.slow
 def test_a_judge_that_exits_stops_its_calibration(project):
     project.write("judge.py", "import os\ndef judge(prompt): os._exit(0)")
     write(project, "a", judge={"agent": "judge.py:judge"}, checks=[{"judge": {"checklist": ["Polite"]}}])
@@ -305,6 +322,7 @@ def started_with_handler(project, handler, what, agent="answer"):
     return process
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("handler", HANDLERS)
 def test_a_signal_stops_the_run_in_good_order_whatever_handler_the_agent_set(project, handler, number):
@@ -317,6 +335,7 @@ def test_a_signal_stops_the_run_in_good_order_whatever_handler_the_agent_set(pro
     assert "UNDECIDED" in done.out and "To finish: nofluke run --resume" in done.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agent", "what"), [("answer", "regex"), ("async_answer", "sleep")])
 def test_one_signal_stops_a_run_that_is_stuck(project, agent, what):
     process = started_with_handler(project, "pass", what, agent)

@@ -82,12 +82,14 @@ def started(project, agent, more=""):
     return project.start("run", "suite.yaml", "--concurrency", 1)
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments_leave_a_whole_store_and_an_exact_total(project):
     soak = subprocess.run([sys.executable, ROOT / "benchmarks/soak.py", "3"], capture_output=True, text=True)
 
     assert "kills: 3; runs that ended at the exact total" in soak.stdout, soak.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_an_answer_that_waits_for_its_judge_is_only_judged_on_resume(project, number):
     project.write("bot.py", BOT)
@@ -158,6 +160,7 @@ def test_the_agent_is_called_again_if_a_check_would_miss_something(project, monk
     assert (run.verdict, len(calls)) == ("passed", 2)
 
 
+@pytest.mark.slow
 def test_a_stuck_loop_is_named_at_once_and_a_second_ctrl_c_leaves_without_blaming_the_agent(project):
     process = started(project, "blocks", "timeout: 1")
     said = process.stderr.readline()
@@ -194,6 +197,7 @@ def test_a_run_is_not_resumed_while_it_lives_and_its_lock_dies_with_it(project):
     assert not list(project.folder.glob(".nofluke/*.lock"))
 
 
+@pytest.mark.slow
 def test_of_two_resumes_that_start_together_only_one_proceeds(project):
     stopped = started(project, "blocks")
     wait_for(lambda: len(rows("trial")) == 2)

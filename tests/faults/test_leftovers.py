@@ -39,6 +39,7 @@ def is_running(process):
         return False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "how", "send", "number"),
     [

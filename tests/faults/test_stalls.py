@@ -37,6 +37,7 @@ def test_an_async_agent_that_blocks_the_loop_is_reported_with_its_line(project, 
     assert f"blocked the event loop at test_stalls.py:{blocks.__code__.co_firstlineno + 1}" in warning
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agent", "concurrency"), [(waits, 4), (sleeps_on_its_thread, 4), (blocks, 1)])
 def test_an_agent_that_holds_up_no_other_trial_is_not(project, agent, concurrency):
     assert stall_warnings(project, agent, concurrency) == []

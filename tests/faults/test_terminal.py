@@ -52,6 +52,7 @@ class Terminal:
         return self.process.returncode
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["def", "async def"])
 def test_breakpoint_gives_a_prompt_and_stops_the_clock(project, kind):
     with Terminal(project, kind, "breakpoint()", timeout=3) as terminal:
@@ -62,6 +63,7 @@ def test_breakpoint_gives_a_prompt_and_stops_the_clock(project, kind):
         assert terminal.code() == 0, terminal.shown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["def", "async def"])
 def test_ctrl_c_at_the_prompt_leaves_the_terminal_as_it_was(project, kind):
     with Terminal(project, kind, "breakpoint()") as terminal:

@@ -56,6 +56,7 @@ def gzipped(head, piece, megabytes):
     return gzip.compress(head) + gzip.compress(piece * (MB // len(piece))) * megabytes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "megabytes", "said"),
     [
@@ -71,6 +72,7 @@ def test_a_file_that_is_too_large(project, name, megabytes, said):
     assert said in refusal(project, cases_in(name))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text"),
     [
@@ -86,6 +88,7 @@ def test_nesting(project, name, text):
     assert "nested over 100 deep" in refusal(project, cases_in(name))
 
 
+@pytest.mark.slow
 def test_json_nested_too_deeply_in_a_cell_is_only_text(project):
     project.write("cases.csv", 'input,meta\nx,"{""a"":' + "[" * 500 + "]" * 500 + '}"\n')
 
@@ -97,6 +100,7 @@ def aliases(first, levels, width):
     return f"[&a0 {first}, {', '.join(later)}]"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "value",
     [aliases("x", 12, 9), aliases("x" * 100_000, 6, 9), aliases("x", 150, 1), "&itself [*itself, *itself]"],
@@ -108,6 +112,7 @@ def test_yaml_aliases(project, value):
     assert "suite.yaml:3: this expands to over 2,000,000 values, 256 MB or 100 levels" in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "head", "piece"),
     [("cases.jsonl.gz", b'{"input": 1}', b"\n"), ("cases.json.gz", b"[", b"[],")],
@@ -136,6 +141,7 @@ def test_a_small_file_may_unzip_to_any_number_of_times_its_size(project):
     assert project.run(cases_in("cases.csv.gz"), trials=1).rows[0]["output"] == "a" * 2 * MB
 
 
+@pytest.mark.slow
 def test_a_workbook_that_unzips_to_too_much(project):
     with (
         zipfile.ZipFile("cases.xlsx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
@@ -146,6 +152,7 @@ def test_a_workbook_that_unzips_to_too_much(project):
     assert "cases.xlsx: it unzips to over 512 MB" in refusal(project, cases_in("cases.xlsx"))
 
 
+@pytest.mark.slow
 def test_a_sheet_with_a_cell_in_its_far_corner(project):
     book, saved = openpyxl.Workbook(), io.BytesIO()
     book.active["A1"], book.active["XFD1048576"] = "input", "stray"
@@ -155,12 +162,14 @@ def test_a_sheet_with_a_cell_in_its_far_corner(project):
     assert "cases.xlsx: a sheet spans over 50,000,000 cells" in refusal(project, cases_in("cases.xlsx"))
 
 
+@pytest.mark.slow
 def test_too_many_cases(project):
     project.write("cases.csv", "input\n" + "".join(f"{number}\n" for number in range(limits.CASES + 1)))
 
     assert "cases.csv holds over 1,000,000 cases" in refusal(project, cases_in("cases.csv"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "flags", "said"),
     [
@@ -179,6 +188,7 @@ def test_too_many_trials(project, keys, flags, said):
     assert not (project.folder / ".nofluke").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "agent", ["{command: [yes]}", "{python: 'bot.py:answer'}", "{python: 'bot.py:answer', isolate: true}"]
 )

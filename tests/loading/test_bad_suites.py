@@ -135,6 +135,7 @@ def test_a_suite_made_in_python_is_checked_in_the_same_way(project):
     assert "is a class" in project.refusal(Suite(agent=str, cases=[Case(input="a")], checks=[checks.IsJson]))
 
 
+@pytest.mark.slow
 def test_one_bad_suite_stops_them_all_with_exit_2_and_no_traceback(project, bot):
     project.write("good.yaml", HEAD + GOOD)
     project.write("bad.yaml", HEAD + "chekcs: []\n")

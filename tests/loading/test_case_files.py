@@ -81,6 +81,7 @@ def test_cells_stay_the_text_that_was_typed(project):
     assert [case.input for case in cases_in(project, "c.csv")] == cells
 
 
+@pytest.mark.slow
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=30)
 @given(
     st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\r")), min_size=1, max_size=4),

@@ -40,6 +40,7 @@ def test_a_json_row_may_leave_out_a_named_field_but_some_row_must_have_it(projec
     assert "did you mean crash" in project.refusal(suite % "crsh")
 
 
+@pytest.mark.slow
 def test_outcomes_may_have_their_own_columns_in_every_command(project):
     project.write("theirs.csv", "task,n,ok\na,20,20\n")
     project.write("suite.yaml", ECHO + "cases: [{id: a, input: x, expected: y}]")

@@ -57,6 +57,7 @@ def test_a_known_seller_of_openais_protocol_has_its_own_prices():
     assert listed_cost(usage, "deepseek-chat", "openai", "http://127.0.0.1/v1/chat/completions") is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "counts", [(900, 70, 0, 0, 0), (400_000, 9000, 150_000, 30_000, 0), (90, 7, 5, 30, 20)]
 )

@@ -144,6 +144,7 @@ def aws_account(monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", LOOPS)
 def test_google_and_bedrock_run_the_tool_loop(project, serve, model):
     server = serve(*LOOPS[model])

@@ -52,6 +52,7 @@ def test_a_server_that_was_never_reached_is_soon_given_up(project, closed_url, m
     assert "cannot connect to 127.0.0.1" in run.rows[0]["reason"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "asked", ["3", "86400", formatdate(time.time() + 86400, usegmt=True)], ids=["3 s", "a day", "a date"]
 )
@@ -66,6 +67,7 @@ def test_retry_after_is_honoured_up_to_a_cap_and_is_not_the_agents_time(project,
     assert run.verdict == "passed"
 
 
+@pytest.mark.slow
 def test_requests_are_spaced_across_trials_and_the_queue_cannot_time_a_trial_out(project, serve):
     arrivals = []
     server = serve(lambda _: arrivals.append(time.monotonic()) or HI)
@@ -94,6 +96,7 @@ def test_a_failure_that_no_retry_could_mend_stops_the_run_at_once(project, serve
     assert len(server.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_thousand_trials_through_a_storm_give_the_clean_runs_verdict(project, serve):
     def correct(asked):
         has_looked = asked.body["messages"][-1]["role"] == "tool"

@@ -33,6 +33,7 @@ def everything_kept(project, *finished):
     return "".join([*(f.read_text(errors="replace") for f in files), *(f.out + f.err for f in finished)])
 
 
+@pytest.mark.slow
 def test_keys_in_headers_urls_and_errors_are_absent_from_store_reports_and_logs(project, serve, monkeypatch):
     monkeypatch.setenv("TENANT", "hush-variable")
     server = serve(echo(400))
@@ -64,6 +65,7 @@ def test_keys_in_headers_urls_and_errors_are_absent_from_store_reports_and_logs(
     assert login not in kept
 
 
+@pytest.mark.slow
 def test_a_rejected_key_is_exit_2_with_one_message_that_does_not_quote_it(project, serve, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "hush-short")
 
@@ -91,6 +93,7 @@ def test_a_mistyped_setting_is_refused_without_being_quoted(project, closed_url,
     assert "hush" not in project.refusal(suite)
 
 
+@pytest.mark.slow
 def test_a_run_resumes_in_another_process_with_new_keys_but_not_with_new_settings(project, serve):
     server = serve(completion("hi"), failure(401), completion("hi"))
 

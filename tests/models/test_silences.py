@@ -31,6 +31,7 @@ def slowly(pieces):
         yield piece
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "first",
     [
@@ -51,6 +52,7 @@ def test_a_stalled_request_is_sent_again_and_is_not_the_agents_time(project, ser
     assert row["trace"]["seconds"] < 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", [HANG, lambda _: slowly(['event: ping\ndata: {"type": "ping"}\n\n'] * 100)])
 def test_so_is_one_that_goes_through_pydantic_ai(project, serve, first):
     server = serve(first, claude("hi"))
@@ -58,6 +60,7 @@ def test_so_is_one_that_goes_through_pydantic_ai(project, serve, first):
     assert project.run(suite_of(server.agent(CLAUDE))).verdict == "passed"
 
 
+@pytest.mark.slow
 def test_a_provider_that_never_answers_is_given_up_after_the_first_trials(project, serve):
     server = serve(HANG)
 
@@ -69,6 +72,7 @@ def test_a_provider_that_never_answers_is_given_up_after_the_first_trials(projec
     assert run.rows[-1]["reason"].endswith("has stopped answering")
 
 
+@pytest.mark.slow
 def test_a_case_that_hangs_the_provider_does_not_cost_the_other_cases(project, serve):
     server = serve(lambda asked: HANG if asked.body["messages"][0]["content"] == "a" else HI)
 
@@ -77,6 +81,7 @@ def test_a_case_that_hangs_the_provider_does_not_cost_the_other_cases(project, s
     assert [row["status"] for row in run.rows] == ["ungraded", "passed", "passed"]
 
 
+@pytest.mark.slow
 def test_a_judge_that_stalls_is_asked_again(project, serve):
     server = serve(HANG, completion("PASS"))
     case = Case(input="x", checks=[{"judge": "It is polite."}])
@@ -86,6 +91,7 @@ def test_a_judge_that_stalls_is_asked_again(project, serve):
     assert run.verdict == "passed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "reply"),
     [
@@ -105,6 +111,7 @@ def test_a_model_that_uses_up_its_time_is_an_error(project, serve, model, reply)
     assert len(server.requests) < 20
 
 
+@pytest.mark.slow
 def test_a_slow_tool_is_an_error(project, serve):
     tool = {"name": "nap", "python": lambda: time.sleep(10)}
 
@@ -121,6 +128,7 @@ def test_the_users_own_service_is_to_blame_for_its_silence(project, serve):
     assert (row["status"], len(server.requests)) == ("error", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "status", "requests"), [(HANG, "passed", 2), (stream(HANG), "ungraded", 1)]
 )
@@ -132,6 +140,7 @@ def test_agentbase_is_asked_again_only_if_it_has_not_begun(project, serve, first
     assert (row["status"], len(server.requests)) == (status, requests)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "cause"),
     [
@@ -148,6 +157,7 @@ def test_a_wait_is_logged_once_for_all_the_trials(project, serve, caplog, first,
     assert record.getMessage().startswith(f"waiting on {server.url.removeprefix('http://')}: {cause}")
 
 
+@pytest.mark.slow
 def test_the_library_prints_nothing_while_it_waits(project, serve):
     server = serve(Answer(429, headers={"retry-after": "3"}), HI)
     suite = {"agent": server.agent(), "trials": 1, "cases": [{"input": "x", "checks": [{"equals": "hi"}]}]}

@@ -32,6 +32,7 @@ def test_a_suite_names_them_as_it_names_ours(project, run):
     assert "max_words" in project.cli("schema").json["definitions"]["check"]["properties"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

@@ -40,6 +40,7 @@ def test_the_file_and_the_stored_run_cover_every_case(old):
     assert (regraded["verdict"], regraded["trials"]["ungraded"]) == ("passed", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_store", [True, False])
 def test_accept_upgrades_the_file_with_no_call(old, has_store):
     before = entries(old)

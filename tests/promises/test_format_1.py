@@ -36,6 +36,7 @@ def assert_holds(now, then, path):
         assert now == (pytest.approx(then, rel=1e-6) if isinstance(then, float) else then), path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", PRINTED)
 def test_a_command_prints_the_keys_and_figures_that_it_did(old, command):
     assert_holds(old.cli(*command.split(), "--json").json, PRINTED[command], command)

@@ -16,6 +16,7 @@ def old(project, monkeypatch):
     return project
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["show"], ["regrade"], ["run", "--resume"]], ids=" ".join)
 @pytest.mark.parametrize(("name", "verdict", "trials"), [("dead", "passed", 80), ("slipping", "failed", 98)])
 def test_a_finished_run_keeps_its_verdict(old, monkeypatch, command, name, verdict, trials):
@@ -27,6 +28,7 @@ def test_a_finished_run_keeps_its_verdict(old, monkeypatch, command, name, verdi
     assert run["comparison"]["detectable_drop"] == pytest.approx(0.0622, abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "regressed"), [("dead", ["c0"]), ("slipping", [])])
 def test_an_unfinished_run_is_finished_as_a_new_run_would_be(old, monkeypatch, name, regressed):
     monkeypatch.setenv("BOT", name)

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
@@ -51,6 +52,7 @@ def test_csv_cells_are_the_text_as_typed(project, rows, columns, delimiter, quot
     assert read == [{name: cell.replace("\r\n", "\n") for name, cell in row.items()} for row in rows]
 
 
+@pytest.mark.slow
 @in_one_folder
 @given(rows=rows_of(values), escaped=st.booleans(), ending=st.sampled_from(["\n", "\r\n", "\n\n"]))
 def test_json_lines_keep_every_value(project, rows, escaped, ending):
@@ -59,6 +61,7 @@ def test_json_lines_keep_every_value(project, rows, escaped, ending):
     assert same(read_back(project, "cases.jsonl", text), rows)
 
 
+@pytest.mark.slow
 @in_one_folder
 @given(rows=rows_of(values), flow=st.booleans())
 def test_yaml_keeps_every_value(project, rows, flow):
@@ -69,6 +72,7 @@ def test_yaml_keeps_every_value(project, rows, flow):
     assert same(read_back(project, "cases.yaml", file.getvalue()), rows)
 
 
+@pytest.mark.slow
 @in_one_folder
 @given(rows=rows_of(values), name=st.sampled_from(["cases.json", "cases.yaml"]))
 def test_json_means_the_same_under_either_name(project, rows, name):

@@ -102,6 +102,7 @@ def folder(project):
     return project
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SUITES)
 def test_a_suite(folder, name):
     def load(suite):
@@ -125,6 +126,7 @@ def test_the_bytes_of_a_suite(folder, text):
         assert "suite.yaml" in str(error) and text != YAML
 
 
+@pytest.mark.slow
 def test_a_baseline(folder):
     checks = [{"equals": "$baseline"}, {"min_length": 1}]
     suite = nofluke.Suite(**PLAIN | {"checks": checks, "trials": 2, "gate": {"drift": {"seconds": 9}}})

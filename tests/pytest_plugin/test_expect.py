@@ -82,6 +82,7 @@ def test_it_works_inside_a_running_loop_and_notices_a_missing_await():
     asyncio.run(test())
 
 
+@pytest.mark.slow
 def test_tool_checks_see_the_calls_of_this_trials_body_alone(session):
     done = session("""
         from concurrent.futures import ThreadPoolExecutor

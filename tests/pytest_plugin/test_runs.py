@@ -36,6 +36,7 @@ def start_pytest(*args):
     return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
+@pytest.mark.slow
 def test_show_history_and_compare_work_on_sessions(session, project, monkeypatch):
     session(agent(), "--nofluke-name=before")
     monkeypatch.setenv("BROKEN", "b")
@@ -54,6 +55,7 @@ def test_show_history_and_compare_work_on_sessions(session, project, monkeypatch
     assert compared.to_dict()["cases_compared"] == 2
 
 
+@pytest.mark.slow
 def test_a_test_whose_statements_changed_is_not_compared(session):
     session(agent(), "--nofluke-name=before")
     session(agent(comment="assert order"))
@@ -61,6 +63,7 @@ def test_a_test_whose_statements_changed_is_not_compared(session):
     assert nofluke.compare("before", "latest").to_dict()["cases_compared"] == 0
 
 
+@pytest.mark.slow
 def test_parameters_of_any_type_tell_an_edited_case_from_the_same_one(session):
     source = """
         import dataclasses, unittest.mock
@@ -83,6 +86,7 @@ def test_parameters_of_any_type_tell_an_edited_case_from_the_same_one(session):
     assert nofluke.compare("before", "latest").to_dict()["not_compared"] == ["test_it.py::test_a[row0]"]
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_a_trial_whatever_else_is_selected(session):
     source = """
         @pytest.mark.nofluke(trials=3)
@@ -132,6 +136,7 @@ def test_a_bad_option_costs_no_call(session, project, flag, said):
     assert not (project.folder / "called").exists()
 
 
+@pytest.mark.slow
 def test_an_interrupt_keeps_finished_trials_and_tears_down(session, project):
     done = session("""
         @pytest.fixture
@@ -210,6 +215,7 @@ def test_options_and_the_marker_apply_to_suite_files(session, project):
     assert done.stored("night/hello")["trials"]["total"] == 2
 
 
+@pytest.mark.slow
 def test_the_example_passes_and_fails_a_worse_clerk(session, project):
     shutil.copytree(ROOT / "examples/pytest", project.folder, dirs_exist_ok=True)
 
@@ -219,6 +225,7 @@ def test_the_example_passes_and_fails_a_worse_clerk(session, project):
     assert outcomes["loans"] == outcomes["test_a_loan_is_renewed_once"] == "failed"
 
 
+@pytest.mark.slow
 def test_xdist_gives_one_run_and_two_sessions_share_a_store(session, project):
     source = """
         import os, random
@@ -248,6 +255,7 @@ def test_xdist_gives_one_run_and_two_sessions_share_a_store(session, project):
     assert (stored["verdict"], stored["cases"]) == ("failed", done.stored("alone")["cases"])
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_leaves_the_run_undecided(session, project):
     source = """
         import os

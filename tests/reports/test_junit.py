@@ -76,6 +76,7 @@ def test_a_verdict_that_no_case_explains_is_a_test_of_its_own(project):
     assert kinds("drift.xml") == {"a": "pass", "(verdict)": "failure"}
 
 
+@pytest.mark.slow
 def test_against_a_baseline_only_what_regressed_fails(project):
     steady = {f"flaky-{n}": ["ok"] * 10 + ["no"] * 10 for n in range(2)}
     scripted(project, {"a": ["ok"] * 20, **steady}, name="before")

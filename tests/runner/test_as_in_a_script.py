@@ -87,6 +87,7 @@ ALARM = """
 UNSAFE = {"run_sync": RUN_SYNC, "sqlite": SQLITE, "tool": SQLITE_IN_A_TOOL, "loop": ONE_LOOP, "alarm": ALARM}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bot", UNSAFE)
 def test_an_agent_that_is_not_safe_for_threads_stops_the_run_and_both_remedies_work(project, provider, bot):
     done = project.cli("run", write(project, UNSAFE[bot], trials=60))
@@ -100,6 +101,7 @@ def test_an_agent_that_is_not_safe_for_threads_stops_the_run_and_both_remedies_w
     assert project.cli("run", write(project, UNSAFE[bot], agent=isolated, concurrency=2)).code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("bot", "concurrency"), [(ASYNC_CLIENT, 8), (RUN_SYNC, 1)])
 def test_a_module_level_client_serves_every_run_of_a_process(project, provider, bot, concurrency):
     write(project, bot, concurrency=concurrency)
@@ -173,6 +175,7 @@ async def blocks_then_waits(text):
     return text
 
 
+@pytest.mark.slow
 def test_trials_that_wait_for_a_blocked_loop_neither_time_out_nor_fail_a_limit_on_time(project):
     suite = Suite(agent=blocks_then_waits, trials=5, timeout=4, cases=ONE, checks=[checks.MaxSeconds(3)])
 

@@ -19,6 +19,7 @@ def test_without_a_baseline_it_makes_a_good_one(project):
     assert project.run(simulated([1] * 3, trials="auto")).to_dict()["trials"]["total"] == 60
 
 
+@pytest.mark.slow
 def test_an_unchanged_agent_passes_on_a_fraction_of_the_calls(project, old):
     runs = [auto(project, old, REFERENCE, seed) for seed in range(1, 11)]
 
@@ -34,6 +35,7 @@ def test_broken_cases_are_topped_up_and_named(project, old):
     assert len(run.rows) < 200
 
 
+@pytest.mark.slow
 def test_rates_come_from_the_trials_that_were_fixed_in_advance(project, old):
     run = auto(project, old, [rate - 0.08 for rate in REFERENCE])
     first_two = [row["passed"] for row in run.rows if row["trial"] < 2]
@@ -45,6 +47,7 @@ def test_rates_come_from_the_trials_that_were_fixed_in_advance(project, old):
     assert project.cli("show", "rows.jsonl", "--json").json["pass_rate"] == run.to_dict()["pass_rate"]
 
 
+@pytest.mark.slow
 def test_a_leak_that_is_seen_only_in_a_top_up_still_fails_a_bar_of_1(project):
     def suite(script):
         def agent(number):
@@ -69,6 +72,7 @@ def test_a_kind_keeps_its_trials(project):
     assert [case["trials"] for case in project.run(suite, baseline=old).to_dict()["cases"][:2]] == [20, 2]
 
 
+@pytest.mark.slow
 def test_a_run_that_is_stopped_again_and_again_ends_as_one_that_never_was(project, old):
     suite = simulated([0.3] + [rate - 0.02 for rate in REFERENCE[1:]], trials="auto")
     plain = suite.agent
@@ -102,6 +106,7 @@ def scripted(passes, trials="auto", kinds=0, crash=False):
     return suite
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cases", "passed", "of"),
     [(50, 10, 20), (50, 6, 20), (50, 5, 20), (50, 4, 10), (50, 2, 2), (200, 8, 20), (5, 5, 20), (3, 6, 20)],
@@ -140,6 +145,7 @@ def test_a_weak_case_is_followed_only_until_it_passes(project):
     assert (run.verdict, run.to_dict()["cases"][0]["trials"], len(run.rows)) == ("passed", 5, 103)
 
 
+@pytest.mark.slow
 def test_a_run_that_is_stopped_while_it_follows_a_dead_case_resumes(project):
     old, suite = project.run(scripted([6] + [20] * 49, trials=20)), scripted([6] + [20] * 49)
 
@@ -155,6 +161,7 @@ def test_a_run_that_is_stopped_while_it_follows_a_dead_case_resumes(project):
     assert resumed.to_dict()["comparison"]["regressed"] == ["c0"]
 
 
+@pytest.mark.slow
 def test_a_gate_on_trials_that_were_chosen_for_another_baseline_is_undecided(project):
     project.write("bot.py", "def answer(number):\n    return 'right' if number else 'wrong'")
     cases = [{"id": f"c{number}", "input": number} for number in range(50)]

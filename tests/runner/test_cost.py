@@ -1,3 +1,5 @@
+import pytest
+
 import nofluke
 from nofluke import Case, Suite, checks
 
@@ -5,6 +7,7 @@ BOT = "from nofluke import Trace\ndef answer(text): return Trace(text, cost=0.1 
 SUITE = 'agent: {python: "bot.py:answer"}\nchecks: [{min_length: 1}]\ncases: [{input: a}, {input: b}]\n'
 
 
+@pytest.mark.slow
 def test_max_cost_stops_cleanly_and_the_run_resumes(project):
     project.write("bot.py", BOT)
     project.write("s.yaml", SUITE)

@@ -31,6 +31,7 @@ def test_no_more_trials_run_at_once_than_asked(project):
     assert max(most) == 3
 
 
+@pytest.mark.slow
 def test_sync_agents_that_hang_starve_no_other_trial(project):
     release = threading.Event()
 
@@ -101,6 +102,7 @@ def test_a_sync_fixture_agent_and_state_share_a_database_for_each_trial(project)
     assert run.rows[0]["trace"]["state"] == {"refunds": [[7]]}
 
 
+@pytest.mark.slow
 def test_an_async_fixture_is_not_timed_and_tears_down_after_a_crash_or_a_timeout(project):
     events = []
 

@@ -72,6 +72,7 @@ def test_with_one_trial_a_case_it_is_mcnemars_test(lost, gained):
     )
 
 
+@pytest.mark.slow
 def test_trials_auto_meets_its_targets_on_the_reference_scenario():
     for now, (low, high, most) in zip(BENCHMARK["COLUMNS"].values(), BENCHMARK["TARGETS"], strict=True):
         alarms, calls = BENCHMARK["simulate"](BENCHMARK["auto"], BENCHMARK["REFERENCE"], now, 300)
@@ -80,6 +81,7 @@ def test_trials_auto_meets_its_targets_on_the_reference_scenario():
         assert calls <= most
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", ["auto", "exact"])
 def test_false_alarms_stay_under_5_percent_on_other_shapes(rule):
     for cases, baseline, rate in [(1, 50, 0.5), (5, 1, 0.8), (20, 5, 0.1), (20, 50, 0.95), (100, 20, 0.7)]:

@@ -53,6 +53,7 @@ def test_a_folder_of_the_users_keeps_its_mode(project):
     assert (mode("results"), mode("new")) == (0o775, 0o775)
 
 
+@pytest.mark.slow
 def test_an_older_store_becomes_private_when_it_is_written_to_but_not_when_it_is_read(project):
     modes_during_a_run("runs.db")
     Path("runs.db").chmod(0o644)

@@ -18,6 +18,7 @@ json_values = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(json_values)
 def test_any_json_value_comes_back_as_it_went_in(project, value):
@@ -26,6 +27,7 @@ def test_any_json_value_comes_back_as_it_went_in(project, value):
     assert (row["status"], row["input"], row["output"]) == ("passed", value, value)
 
 
+@pytest.mark.slow
 def test_several_runs_that_start_together_share_one_new_store(project):
     project.write("bot.py", "async def answer(text): return text")
     project.write(

@@ -162,6 +162,7 @@ def test_a_comparison_shows_the_change_by_case_and_a_pass_from_before(project, s
     expect(shown.locator(".trial[open]")).to_contain_text("in Oslo")
 
 
+@pytest.mark.slow
 def test_a_baseline_can_be_compared_with_a_file_of_outcomes(project, show):
     scripted(project, {"a": ["ok"] * 12})
     project.cli("baseline", "--out", "b.json")

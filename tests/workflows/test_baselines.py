@@ -16,6 +16,7 @@ def save(project, suite, **keywords):
     return run
 
 
+@pytest.mark.slow
 def test_a_missing_baseline_is_undecided_and_the_printed_command_saves_it(project):
     first = project.run(simulated(REFERENCE, gate=GATE), seed=1)
     assert first.verdict == "undecided"
@@ -27,6 +28,7 @@ def test_a_missing_baseline_is_undecided_and_the_printed_command_saves_it(projec
     assert again.pass_rate < 1
 
 
+@pytest.mark.slow
 def test_the_file_is_sorted_small_and_shows_as_the_run_did(project):
     run = save(project, simulated([0.5] * 12))
     text = (project.folder / "base.json").read_text()
@@ -42,6 +44,7 @@ def test_the_file_is_sorted_small_and_shows_as_the_run_did(project):
     assert project.cli("show", "base.json", "--json").json["pass_rate"] == run.to_dict()["pass_rate"]
 
 
+@pytest.mark.slow
 def test_a_runs_verdict_does_not_change_with_the_file(project):
     save(project, simulated([1] * 3))
     broken = project.run(simulated([0, 1, 1], gate=GATE))
@@ -135,6 +138,7 @@ def snapshot_suite(words, check):
     return simulated([1, 1], agent=agent, trials=10, checks=[{**check, "at": "word"}], gate=GATE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "check", [{"equals": "$baseline"}, {"equals": "$baseline.word"}, {"similar": {"to": "$baseline"}}]
 )
@@ -203,6 +207,7 @@ def test_an_agent_that_varies_its_words_is_held_to_how_often_it_matches_itself(p
     assert project.run(suite, seed=2).verdict == "failed"
 
 
+@pytest.mark.slow
 def test_a_rare_slip_is_not_saved_as_a_right_answer_but_a_new_usual_answer_is(project, monkeypatch):
     suite, _ = against_itself(project, "decide", "{equals: $baseline}")
     assert project.run(suite).verdict == "passed"
@@ -221,6 +226,7 @@ def test_a_check_that_fits_no_saved_output_is_refused_rather_than_skipped(projec
     assert "fits no saved output of case 'a'" in project.refusal(suite)
 
 
+@pytest.mark.slow
 def test_a_thin_run_with_auto_does_not_replace_a_baseline(project):
     save(project, simulated([1] * 30))
     project.run(simulated([1] * 30, gate=GATE, trials="auto"))

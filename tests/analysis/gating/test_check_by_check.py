@@ -23,6 +23,7 @@ def raises_on_a_wrong_b(context):
     return context.output["b"] or 1 / 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trials", [20, "auto"])
 def test_a_check_that_falls_in_cases_that_already_fail_fails_the_run(team, trials):
     team.save(BEFORE)
@@ -36,6 +37,7 @@ def test_a_check_that_falls_in_cases_that_already_fail_fails_the_run(team, trial
     assert nofluke.compare("base.json", fallen.id).verdict == "worse"
 
 
+@pytest.mark.slow
 def test_a_check_that_falls_in_one_case_names_it_in_every_report(team, project):
     team.save(TWO)
     run = team.run(TWO | {"bad": {"a": 0, "b": 0.5}})

@@ -28,6 +28,7 @@ def test_auto_does_not_follow_it_up(team):
     assert (broken.verdict, len(broken.rows)) == ("passed", len(sound.rows))
 
 
+@pytest.mark.slow
 def test_it_is_shown_everywhere_with_its_reason(team, project):
     team.save(CASES)
     case = team.run(BROKEN, gate=QUARANTINE).to_dict()["cases"][0]

@@ -205,6 +205,7 @@ def test_an_anthropic_model_can_judge(project, serve):
     assert project.run(suite(serve(claude(YES)).agent("anthropic:claude-sonnet-5-5"))).verdict == "passed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", [failure(500), failure(400), HANG, completion(YES, finish="length")])
 def test_a_judge_that_gives_no_answer_is_not_blamed_on_the_agent(project, serve, reply):
     run = project.run(suite(serve(reply).agent(retries=1), timeout=2 if reply is HANG else 60))
@@ -232,6 +233,7 @@ def test_a_command_or_a_service_can_judge(project, serve):
     assert "Hello." in server.requests[0].body["input"]
 
 
+@pytest.mark.slow
 def test_a_model_that_judges_itself_and_a_comparison_across_judges_are_warned_of(project, serve):
     agent = serve(completion("Hello.", model="gpt-4o-1")).agent()
     runs = [

@@ -168,6 +168,7 @@ def test_a_judge_that_echoes_its_prompt_passes_nothing(judged, form, echo):
     assert judged(form | custom, echo, output=output)["status"] == "ungraded"
 
 
+@pytest.mark.slow
 @given(st.text(alphabet='{}[]":, \n1290.PASpastrueFILitemcoB-', max_size=60))
 def test_no_reply_is_a_fault_and_none_passes_by_repeating_the_graded_text(text):
     for rubric in (Rubric("checklist", ["a"]), Rubric("criteria", ["a", "b"]), Rubric("pairwise")):

@@ -45,6 +45,7 @@ def stored(project, said, **agent):
     return project.trial({"python": lambda _, **params: said, **agent}, checks.NotContains("?!"))["output"]
 
 
+@pytest.mark.slow
 def test_keys_under_params_are_blanked_at_any_depth_and_in_each_variant(project):
     project.write(
         "bot.py",
@@ -83,6 +84,7 @@ def test_keys_inside_python_objects_are_blanked(project):
     assert stored(project, said, python=agent, params=params) == "[secret] " * 5 + "eu-central"
 
 
+@pytest.mark.slow
 def test_keys_in_the_arguments_of_a_command_and_of_a_command_check_are_blanked(project):
     def arguments(tag):
         return [
@@ -142,6 +144,7 @@ ORDINARY_VARIABLES = {
 }
 
 
+@pytest.mark.slow
 def test_secret_variables_are_blanked_and_ordinary_ones_are_not(project, monkeypatch):
     for name, value in (SECRET_VARIABLES | ORDINARY_VARIABLES).items():
         monkeypatch.setenv(name, value)
@@ -158,6 +161,7 @@ def test_secret_variables_are_blanked_and_ordinary_ones_are_not(project, monkeyp
     assert output[len(SECRET_VARIABLES) + 2 :] == [*ORDINARY_VARIABLES.values(), str(project.folder)]
 
 
+@pytest.mark.slow
 def test_a_key_that_is_set_while_the_agent_runs_is_blanked_even_if_it_is_removed_again(project):
     project.write(
         "bot.py",
@@ -184,6 +188,7 @@ def test_a_key_that_is_set_while_the_agent_runs_is_blanked_even_if_it_is_removed
     assert "hush" not in written
 
 
+@pytest.mark.slow
 def test_a_token_from_a_tool_call_is_blanked_in_the_output_too_even_where_a_reason_cuts_it(project):
     project.write(
         "bot.py",
@@ -293,6 +298,7 @@ def test_a_secret_is_blanked_inside_base64(project, monkeypatch):
     assert stored(project, logins) == ["YTp[secret]Q=", "YWI6[secret]", "YWJjOm[secret]A=="]
 
 
+@pytest.mark.slow
 def test_a_slow_trial_keeps_its_secret_while_thousands_of_others_come_and_go(project):
     project.write(
         "bot.py",
@@ -333,6 +339,7 @@ def test_an_answer_that_is_still_being_graded_is_blanked_in_the_log(project):
     assert project.trial(lambda _: trace, checks.Python(reads_the_store))["status"] == "passed"
 
 
+@pytest.mark.slow
 def test_an_alert_and_a_kept_case_hold_no_secret(project):
     project.write("bot.py", "def answer(text, api_key): raise OSError(f'{api_key} may not read {text}')")
     project.write(

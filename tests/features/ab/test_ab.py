@@ -36,6 +36,7 @@ def rate(yes, size):
     return [1] * yes + [0] * (size - yes)
 
 
+@pytest.mark.slow
 def test_final_is_welchs_test_on_each_users_mean(project):
     rng = np.random.default_rng(1)
     users = [rng.lognormal(0.1 * (user % 2), 1, rng.integers(1, 4)) for user in range(12_000)]
@@ -100,6 +101,7 @@ def test_the_default_interval_ends_where_the_bayes_factor_is_twenty(project):
     assert factor == pytest.approx(20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("row", [0, 4, 6, 8])
 def test_thirty_looks_at_no_effect_rarely_find_one(row):
     simulation = runpy.run_path(str(ROOT / "benchmarks" / "ab_looks.py"))
@@ -156,6 +158,7 @@ def test_the_units_asked_for_show_the_effect_four_times_in_five(project, final):
     assert (verdict(0.8), verdict(1.15)) == ("better", "no_clear_difference")
 
 
+@pytest.mark.slow
 def test_a_loss_on_any_metric_exits_with_1(project):
     rows = [
         {"user": f"{arm}{n}", "arm": arm, "ok": n % 10 < ok, "usage": {"cost": cost + n % 7 / 100}}

@@ -44,6 +44,7 @@ def test_llmbar_gives_the_published_figures(project, name, agreement, kappa, bot
     assert found.json["same_in_both_orders"] == both_orders
 
 
+@pytest.mark.slow
 def test_a_judge_that_passes_everything_fails_although_it_mostly_agrees(project):
     found = project.cli("calibrate", table(project, {"pass,pass": 85, "fail,pass": 15}))
 
@@ -132,6 +133,7 @@ def write_suite(project, server, item="is good", model="openai:gpt-4o", gate="ca
     )
 
 
+@pytest.mark.slow
 def test_a_record_holds_on_a_fresh_machine_until_the_model_or_the_rubric_changes(project, serve):
     def server(model="gpt-4o-1"):
         return serve(judges.served(lambda output, _: "bad" not in output, model))
@@ -192,6 +194,7 @@ def test_under_not_judge_a_label_is_a_verdict_unless_it_answers_a_question(
     assert measured(project.write_rows("labels.jsonl", rows), str(suite))["agreement"]["value"] == 1
 
 
+@pytest.mark.slow
 def test_confidence_needs_no_value(project):
     labels = table(project, {"1,1": 15, "0,0": 5})
 
@@ -220,6 +223,7 @@ def test_calibrate_overwrites_nothing_but_a_record(project):
     assert (refused.code, (project.folder / "other.json").read_text()) == (2, "[1]")
 
 
+@pytest.mark.slow
 def test_stored_labels_are_weighed_by_how_they_were_drawn(project, serve):
     """Of 200 outputs, 120 are good. The judge fails 20 of the bad ones, and passes the other 60."""
     suite = write_suite(project, serve(judges.served(lambda output, _: int(output[1:]) % 10 > 0)), gate="")

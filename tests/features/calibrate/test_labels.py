@@ -57,6 +57,7 @@ def test_the_verdict_waits_for_the_labels_and_follows_them(project, waiting):
     assert project.cli("regrade").code == 3
 
 
+@pytest.mark.slow
 def test_on_a_terminal_one_key_is_an_answer(project, waiting):
     ours, theirs = pty.openpty()
     process = subprocess.Popen(LABEL, stdin=theirs, stderr=theirs, stdout=subprocess.PIPE, text=True)
@@ -75,6 +76,7 @@ def test_on_a_terminal_one_key_is_an_answer(project, waiting):
         os.close(ours)
 
 
+@pytest.mark.slow
 def test_labels_go_out_to_a_spreadsheet_and_come_back(project, waiting):
     file = project.folder / "labels.csv"
     project.cli("label", "--out", file)

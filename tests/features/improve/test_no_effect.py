@@ -8,6 +8,7 @@ from support import ROOT
 bench = runpy.run_path(str(ROOT / "benchmarks/no_effect.py"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grading", bench["GRADINGS"])
 @pytest.mark.parametrize("rule", ["skill", "optimize"])
 def test_no_effect_is_accepted_at_most_one_time_in_twenty_and_a_large_one_mostly(rule, grading):

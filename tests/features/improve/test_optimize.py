@@ -64,6 +64,7 @@ def asked_about(server, words):
     return [asked for asked in server.requests if asked.body["messages"][1]["content"] in words]
 
 
+@pytest.mark.slow
 def test_a_better_prompt_is_written_to_new_files_and_show_agrees(project, serve):
     server = model(serve, "Be kind.", "Repeat the word in capitals.")
     project.write("system.md", "Repeat the word.\n")
@@ -331,6 +332,7 @@ def test_a_file_that_exists_is_refused_as_the_target(project, serve):
         optimize(suite_for(model(serve, "Anything.")), target=project.write("system.md", "mine"))
 
 
+@pytest.mark.slow
 def test_the_example_finds_its_prompt_with_the_simulated_model(project, monkeypatch):
     folder = ROOT / "examples/optimize"
     with subprocess.Popen(

@@ -74,6 +74,7 @@ def folders_seen(project, **keys):
     return seen
 
 
+@pytest.mark.slow
 def test_the_example_earns_its_place_and_show_and_the_benchmark_agree(project):
     example = ROOT / "examples/skill"
     flags = ["--suite", example / "suite.yaml", "--seed", 1, "--store", "s.db", "--benchmark", "b.json"]
@@ -289,6 +290,7 @@ def test_a_gain_must_hold_without_the_crashes_of_the_other_side(project, crashes
     assert (said in found["reason"]) == (verdict == "undecided")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("without", "code"), [("right", 1), ("wrong", 0)])
 def test_a_regrade_still_holds_the_skill_to_the_other_side(project, without, code):
     project.write("sk/SKILL.md", SKILL)

@@ -41,6 +41,7 @@ def test_the_workflow_passes_actionlint(project):
     assert (linted.returncode, linted.stdout) == (0, "")
 
 
+@pytest.mark.slow
 def test_its_step_gates_on_the_baseline_and_leaves_what_is_uploaded(project):
     (project.folder / ".git").mkdir()
     advice = project.cli("init", "bob's evals", "--github").out
@@ -58,6 +59,7 @@ def test_its_step_gates_on_the_baseline_and_leaves_what_is_uploaded(project):
     assert step(project, "Keep")["if"] == "always()"
 
 
+@pytest.mark.slow
 def test_it_never_asks_pypi_for_nofluke(project):
     project.cli("init", "--github")
     project.write("bin/pip", '#!/bin/sh\necho "pip $*"\n').chmod(0o755)
@@ -114,6 +116,7 @@ def test_it_installs_a_project_that_has_only_a_pyproject(project, is_package, la
     assert (ran.returncode, ran.stdout.splitlines()[-1]) == (0, last)
 
 
+@pytest.mark.slow
 def test_a_suite_that_is_there_keeps_its_own_baseline_and_nothing_is_overwritten(project):
     suite = project.write("nofluke.yaml", "gate: {baseline: main.json}\n")
 

@@ -57,6 +57,7 @@ def test_an_empty_list_becomes_a_block(tmp_path):
     assert path.read_text() == "cases:  # none yet\n  - input: |-\n      two\n      lines\nx: 1\n"
 
 
+@pytest.mark.slow
 @given(DATA)
 @example(["?0", ":a"])
 @example(

@@ -51,6 +51,7 @@ def test_a_kept_case_still_forbids_the_list_of_its_cell(project):
     assert nofluke.run("kept.yaml", trials=1).verdict == "failed"
 
 
+@pytest.mark.slow
 def test_a_failure_becomes_a_case_that_fails_until_the_agent_is_fixed(project):
     failed = project.run(ONE)
 
@@ -276,6 +277,7 @@ def test_an_agent_whose_key_is_not_at_hand_does_not_stop_it(project):
     assert last_case()["input"] == "my money"
 
 
+@pytest.mark.slow
 def test_a_secret_that_only_the_run_knew_stays_out(project, monkeypatch):
     project.write_rows(
         "live.jsonl", [{"case": "a", "input": "hi", "output": "sk-gone-012345", "key": "sk-gone-012345"}]
@@ -356,6 +358,7 @@ def test_what_is_no_failure_or_has_changed_is_refused(project):
     assert "its checks have changed" in keep().warnings[0]
 
 
+@pytest.mark.slow
 def test_a_failure_against_the_baseline_alone_is_refused_since_it_would_pass(project):
     suite = ONE.replace("equals: approved", "min_length: 1, equals: $baseline")
     project.run(suite)
@@ -397,6 +400,7 @@ def test_a_full_disk_loses_nothing(project, monkeypatch):
     assert (path.read_text(), set(project.folder.iterdir())) == (AGENT, files)
 
 
+@pytest.mark.slow
 def test_commands_that_keep_at_once_lose_no_case(project):
     cases = ", ".join(f"{{id: c{n}, input: money {n}}}" for n in range(3))
     project.run(f"{AGENT}trials: 1\nchecks: [equals: approved]\ncases: [{cases}]\n")

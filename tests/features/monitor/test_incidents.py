@@ -42,6 +42,7 @@ def test_a_blip_that_is_over_at_once_is_forgiven_but_not_twice(watched):
     assert watched.events == ["started"]
 
 
+@pytest.mark.slow
 def test_a_slide_that_no_run_shows_is_a_warning_and_an_outage_on_top_is_told(watched):
     watched.suite(size=20, trials=3)
     watched.save_baseline(50, rate=0.9)
@@ -209,6 +210,7 @@ def auto_suite(watched):
     watched.save_baseline(20, rate=0.9)
 
 
+@pytest.mark.slow
 def test_a_dead_case_under_auto_trials_is_told_in_its_first_round_and_ends_when_mended(watched):
     auto_suite(watched)
 
@@ -219,6 +221,7 @@ def test_a_dead_case_under_auto_trials_is_told_in_its_first_round_and_ends_when_
     assert (watched.alerts[0]["severity"], watched.alerts[0]["failing_cases"][0]) == ("critical", "c7")
 
 
+@pytest.mark.slow
 def test_a_case_that_regresses_in_one_run_of_a_round_alone_is_no_incident(watched):
     auto_suite(watched)
 
@@ -227,6 +230,7 @@ def test_a_case_that_regresses_in_one_run_of_a_round_alone_is_no_incident(watche
     assert ([run.verdict for run in done.runs], watched.events) == (["failed", "passed"], [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("worse", [{"rate": 0.6, "broken": [7]}, {"rate": 0.9, "broken": [7, 8]}])
 def test_an_incident_about_one_case_does_not_hide_a_wider_fall(watched, worse):
     auto_suite(watched)

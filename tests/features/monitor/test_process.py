@@ -22,6 +22,7 @@ def stored_runs():
         return store.runs()
 
 
+@pytest.mark.slow
 def test_up_down_down_a_webhook_outage_a_restart_and_up(project, serve, monkeypatch):
     state = {"agent": "up", "webhook": "up"}
     heard, refused, between_rounds = [], [], threading.Semaphore(0)
@@ -85,6 +86,7 @@ def test_up_down_down_a_webhook_outage_a_restart_and_up(project, serve, monkeypa
     assert len({run.seed for run in stored_runs()}) == 1 + 5 + 1  # The baseline, the rounds, a confirmation.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("on_import", "said"),
     [
@@ -122,6 +124,7 @@ def test_an_agent_that_kills_its_process_is_an_alert_and_the_monitor_goes_on(pro
     assert end["event"] == "ended"
 
 
+@pytest.mark.slow
 def test_rounds_never_overlap_and_a_round_that_is_stopped_is_no_alert(project, serve):
     agent, hook = serve("right", HANG), serve("ok")
     cases = [{"input": "a", "checks": [{"equals": "right"}]}]
@@ -142,6 +145,7 @@ def test_rounds_never_overlap_and_a_round_that_is_stopped_is_no_alert(project, s
     assert [run.finished for run in stored_runs()] == [False]
 
 
+@pytest.mark.slow
 def test_a_run_that_hangs_is_stopped_and_told(project, serve):
     hook = serve("ok")
     project.write("bot.py", "import time\ntime.sleep(600)\n")

@@ -105,6 +105,7 @@ def test_only_the_suite_that_is_named_is_pruned(project):
         dropped(1, "twoo")
 
 
+@pytest.mark.slow
 def test_the_command_gives_the_space_back_and_a_dry_run_drops_nothing(project):
     for _ in range(4):
         run(trials=1000)
@@ -116,6 +117,7 @@ def test_the_command_gives_the_space_back_and_a_dry_run_drops_nothing(project):
     assert store_path(None).stat().st_size < size / 2
 
 
+@pytest.mark.slow
 def test_a_monitors_store_stops_growing_and_its_evidence_outlives_the_runs(watched):
     elsewhere = [run(), run()]
     watched.suite(size=2, monitor={"keep": 2})

@@ -61,6 +61,7 @@ def test_the_formats_own_examples_run(desk, name, benchmarks, ignored):
     assert nofluke.run(path, trials=2).verdict == "failed"
 
 
+@pytest.mark.slow
 def test_the_command_prints_the_points_and_writes_the_results(desk, project):
     shutil.copytree(ROOT / "examples/prompt_spec", project.folder, dirs_exist_ok=True)
     desk.calls, desk.verdicts = [("findBook", {"title": "Middlemarch"})], {"courtesy": 4}
@@ -143,6 +144,7 @@ def test_a_suite_is_not_taken_for_a_spec(project, lent):
         nofluke.run_spec("app/suite.yaml")
 
 
+@pytest.mark.slow
 def test_resume_and_regrade_remember_the_suite(desk, project, serve, lent, monkeypatch):
     judge = serve(desk, failure(401), desk)
     monkeypatch.setenv("OPENAI_BASE_URL", judge.url)

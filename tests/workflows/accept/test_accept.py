@@ -78,6 +78,7 @@ def test_another_suites_baseline_is_not_replaced(team):
         team.accept()
 
 
+@pytest.mark.slow
 def test_a_renamed_case_keeps_its_history_in_the_gate_in_regrade_and_in_accept(team):
     team.keys = {"trials": 12, "checks": [{"equals": "$baseline"}, {"contains": "$input"}]}
     team.cases = [{"id": "old", "input": "flaky", "variations": ["a", "b", "c"], "vary": "random"}]
@@ -282,6 +283,7 @@ def test_ctrl_c_leaves_the_file_as_it_was(team):
     assert "nofluke accept suite.yaml --resume" in done.err
 
 
+@pytest.mark.slow
 def test_a_trial_that_ends_the_process_costs_only_itself(team):
     team.project.write(
         "dying.py",

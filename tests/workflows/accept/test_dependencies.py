@@ -149,6 +149,7 @@ def fingerprints(project, files, ending="\n"):
     return marks | {"the judge": plan.workspace.judge.record["content"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "old", "new", "edited"),
     [
