@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from nofluke import checks
     from nofluke.core.case import Case
     from nofluke.core.errors import NoflukeError, Ungraded
-    from nofluke.core.live import current, tool
+    from nofluke.core.gate import Gate
+    from nofluke.core.hints import AgentLike, CheckLike
+    from nofluke.core.live import Trial, current, tool
     from nofluke.core.score import Score
     from nofluke.core.suite import Suite
     from nofluke.core.trace import ToolCall, Trace
@@ -19,57 +21,36 @@ if TYPE_CHECKING:
     from nofluke.workflows.api import Comparison, Run, arun, compare, run
     from nofluke.workflows.expect import expect
 
-__all__ = [
-    "Case",
-    "Comparison",
-    "NoflukeError",
-    "Run",
-    "Score",
-    "Suite",
-    "ToolCall",
-    "Trace",
-    "Ungraded",
-    "arun",
-    "assign",
-    "checks",
-    "compare",
-    "current",
-    "expect",
-    "run",
-    "run_spec",
-    "tool",
-]
-
-# Loaded on first use: an agent in production that only wants `@nofluke.tool` pays for nothing else.
-_HOMES = {
-    "Case": "core.case",
-    "NoflukeError": "core.errors",
-    "Comparison": "workflows.api",
-    "compare": "workflows.api",
-    "Run": "workflows.api",
-    "Score": "core.score",
-    "Suite": "core.suite",
-    "ToolCall": "core.trace",
-    "Trace": "core.trace",
-    "Ungraded": "core.errors",
-    "arun": "workflows.api",
-    "assign": "features.ab.assignment",
-    "current": "core.live",
-    "expect": "workflows.expect",
-    "run": "workflows.api",
-    "run_spec": "features.prompt_spec.api",
-    "tool": "core.live",
+# Each name is imported on first use, so that an agent that only wants `@nofluke.tool` loads nothing else.
+_MODULES = {
+    "core.case": ["Case"],
+    "core.errors": ["NoflukeError", "Ungraded"],
+    "core.gate": ["Gate"],
+    "core.hints": ["AgentLike", "CheckLike"],
+    "core.live": ["Trial", "current", "tool"],
+    "core.score": ["Score"],
+    "core.suite": ["Suite"],
+    "core.trace": ["ToolCall", "Trace"],
+    "features.ab.assignment": ["assign"],
+    "features.prompt_spec.api": ["run_spec"],
+    "workflows.api": ["Comparison", "Run", "arun", "compare", "run"],
+    "workflows.expect": ["expect"],
 }
+
+__all__ = ["AgentLike", "Case", "CheckLike", "Comparison", "Gate", "NoflukeError", "Run", "Score", "Suite"]
+__all__ += ["ToolCall", "Trace", "Trial", "Ungraded"]
+__all__ += ["arun", "assign", "checks", "compare", "current", "expect", "run", "run_spec", "tool"]
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         if name == "checks":
             return import_module("nofluke.checks")
-        if name not in _HOMES:
-            raise AttributeError(f"module 'nofluke' has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f"nofluke.{_HOMES[name]}"), name)
-        return globals()[name]
+        for module, names in _MODULES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"nofluke.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'nofluke' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

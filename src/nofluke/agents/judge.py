@@ -10,6 +10,7 @@ from typing import Any
 from nofluke.core.case import Case
 from nofluke.core.data import text_of
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded
+from nofluke.core.live import Caller, Trial
 from nofluke.core.parts import Template, Workspace
 from nofluke.core.protocols import Agent, TrialContext
 from nofluke.core.questions import JudgeReply
@@ -25,21 +26,20 @@ class SuiteJudge:
     agent: Agent | Template[Agent]
     prompt: str | None
     record: dict[str, Any]
+    workspace: Workspace
 
-    async def ask(self, prompt: str, schema: dict[str, Any], context: TrialContext) -> JudgeReply:
-        """The prompt is the judge's input, and `$meta.schema` is the shape of the reply."""
-        case = Case(id=context.case.id, input=prompt, meta={"schema": schema})
-        own = TrialContext(
-            case, replace(context.trial, folder=None), context.workspace, context.call, context.timeout
-        )
+    async def ask(self, case: Case, trial: Trial, call: Caller, timeout: float) -> JudgeReply:
+        """Have the judge answer `case`, whose input is the prompt. It never sees the agent's folder."""
+        trial = replace(trial, made_folder=None, make_folder=None)
+        own = TrialContext(case, trial, self.workspace, call, timeout)
         with ExitStack() as stack:
             if getattr(self.agent, "cls", self.agent).needs_folder:  # type: ignore[union-attr]
                 folder = stack.enter_context(
                     TemporaryDirectory(prefix=folder_prefix(), ignore_cleanup_errors=True)
                 )
-                own.trial.folder = Path(folder).resolve()
+                trial.made_folder = Path(folder).resolve()
             try:
-                await answer_in_time(partial(self._answer, context.workspace), own)
+                await answer_in_time(partial(self._answer, self.workspace), own)
                 if own.trace.error is not None:
                     raise AgentError(own.trace.error)
             except (AgentError, Ungraded) as error:

@@ -7,7 +7,7 @@ from typing import Any
 from nofluke.agents.python import PythonAgent
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Agent
-from nofluke.files.plugins import plugin_method
+from nofluke.files.plugins import instantiate, plugin_class
 
 
 @dataclass(kw_only=True)
@@ -21,7 +21,7 @@ class _PluginAgent(PythonAgent):
         return ()
 
     def prepare(self, workspace: Workspace) -> None:
-        self.python = plugin_method("agents", self.key, self.settings)
+        self.python = instantiate(plugin_class("agents", self.key), self.key, self.settings).answer
         super().prepare(workspace)
 
 

@@ -4,36 +4,29 @@ from functools import partial
 from typing import Any
 
 from nofluke.core.data import clip, digest, quoted, to_data
-from nofluke.core.errors import NoflukeError
+from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
 from nofluke.files.rows import read_document
 
+_VALIDATION_SECONDS = 60
+
 
 class Shape:
-    def __init__(self, schema: dict[str, Any], setting: str) -> None:
-        from jsonschema import Draft202012Validator, SchemaError, validators
-        from referencing import Registry
+    """A schema as the model is given it, and its validator."""
 
-        cls = validators.validator_for(schema, default=Draft202012Validator)
-        try:
-            cls.check_schema(schema)
-        except SchemaError as error:
-            where = ".".join(map(str, error.absolute_path))
-            problem = f"{setting} is not a valid JSON Schema at {where}: {clip(error.message, 200)}"
-            raise NoflukeError(problem, "correct it") from None
-        self.schema, self._setting = schema, setting
-        self._validator = cls(schema, registry=Registry())  # An empty one, so that nothing is fetched.
+    def __init__(self, schema: dict[str, Any], setting: str) -> None:
+        from nofluke.files.json_schema import Validator
+
+        self.schema, self._setting, self._validator = schema, setting, Validator(schema, setting)
 
     def misfit(self, value: Any) -> str | None:
-        """What is wrong with `value`, if anything is."""
-        from jsonschema.exceptions import best_match
-        from referencing.exceptions import Unresolvable
-
+        """Say what is wrong with `value`, or return None if it fits."""
         try:
-            error = best_match(self._validator.iter_errors(value))
-        except Unresolvable as missing:
-            problem = f"the $ref {missing.ref!r} in {self._setting} leads nowhere"
-            raise NoflukeError(problem, "point it into the same schema: a model sees no other") from None
+            error = self._validator.worst_error(value, _VALIDATION_SECONDS)
+        except TimeoutError:
+            raise Ungraded(
+                f"validating against {self._setting} took too long; simplify its patterns"
+            ) from None
         if error is None:
             return None
         where = ".".join(map(str, error.absolute_path))
@@ -41,9 +34,9 @@ class Shape:
 
 
 def shape_of(written: Any, setting: str, workspace: Workspace) -> Shape:
-    """From a schema, or from the name of a file that holds one."""
+    """Return the Shape of an inline schema, or of the file that `written` names."""
     if isinstance(written, str):
-        path = workspace.folder / written
+        path = workspace.note_file(workspace.folder / written)
         written = workspace.once(("document", path), lambda: read_document(path))
     schema = to_data(written, lenient=True)
     if not isinstance(schema, dict) or schema.get("type") != "object":

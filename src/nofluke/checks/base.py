@@ -1,40 +1,90 @@
-"""What the built-in checks share: negation, and finding the value to look at."""
+"""The base classes of every check, whether it is built in, in a plugin or in a user's suite.
 
+A check's `grade` says whether its statement holds. The base classes do the rest: they select the value
+to look at, apply `not_`, and guard against a user's code.
+"""
+
+import dataclasses
+import inspect
 import os
+import re
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar, cast
 
-from nofluke.checks.embedded import Unclear, find_in_output
+from nofluke.checks.context import CheckContext, Missing
+from nofluke.checks.embedded import AmbiguousJson, find_in_output
 from nofluke.checks.typography import plain
+from nofluke.checks.user_code import UserCode, needs_of
 from nofluke.core import limits, regexes
-from nofluke.core.config import Name
+from nofluke.core.config import Name, given, is_builtin
 from nofluke.core.data import quoted, text_of
 from nofluke.core.errors import NoflukeError, Ungraded
+from nofluke.core.hints import OrReference, default
 from nofluke.core.parts import Workspace
 from nofluke.core.paths import compile_path, may_match_several
 from nofluke.core.protocols import Grader, Needs, TrialContext
 from nofluke.core.references import leaves
 from nofluke.core.score import Score
+from nofluke.files.code import load_function, require_arguments
+from nofluke.files.dependencies import dependencies_of
 from nofluke.files.folders import inner_path
 
-AssertionResult = tuple[bool, str]  # Whether the claim holds, and the fact that shows it.
+__all__ = ["Check", "CheckContext", "OutputCheck"]
 
 
-class Missing(Exception):
-    """There is nothing to test. That fails the check, negated or not."""
+class _FirstField:
+    """A class attribute that gives the name of a dataclass's first positional field, or ""."""
+
+    def __get__(self, instance: object, cls: Any) -> str:
+        return next((field.name for field in dataclasses.fields(cls) if not field.kw_only), "")
 
 
 @dataclass(kw_only=True)
 class Check(Grader):
-    """A check that a statement holds, or with `not_`, that it does not."""
+    """The base class of a check: a dataclass whose fields are its YAML schema, with a `grade` method."""
 
+    main = cast(str, _FirstField())
     negated: ClassVar[bool] = False
-    spreads: ClassVar[bool] = False  # Whether a mapping under the key holds the check's fields.
+    # True if a mapping under the check's key holds its fields. Otherwise it is the first field's value.
+    spreads: ClassVar[bool] = False
+    __pydantic_config__: ClassVar[Any] = {"arbitrary_types_allowed": True}
 
     _inverted = False
+    _user_code = cast(UserCode | None, None)  # Annotating these would make them fields.
+
+    def __init_subclass__(cls) -> None:
+        if not is_builtin(cls):
+            _refuse_reserved_names(cls)
+            cls.spreads = True
+        if "key" not in vars(cls):
+            cls.key = key_of(cls)
+
+    @abstractmethod
+    def grade(self, context: CheckContext) -> Score | float | Awaitable[Score | float]:
+        """Return a Score that says whether the check's statement holds. This may be an async method."""
+
+    def prepare(self, workspace: Workspace) -> None:
+        if not is_builtin(cls := type(self)):
+            require_arguments(self.grade, "`grade` is called with one argument, its context", 1)
+            self._user_code = UserCode(load_function(self.grade, workspace), self.key)
+            code = partial(cast(Any, cls).grade, cls)  # The method and its class, without the fields' values.
+            self._code = workspace.once(cls, lambda: dependencies_of(code))
+
+    def needs(self) -> Needs:
+        return Needs.NOTHING if self._user_code is None else needs_of(self._code)
+
+    def identity(self) -> Any:
+        fields = given(self)
+        if self._user_code is None:
+            return fields
+        for name, value in fields.items():
+            if not isinstance(value, str | int | float | list | dict | None):  # A function, or any object.
+                fields[name] = dependencies_of(value).fingerprint
+        return {**fields, "grade": self._code.fingerprint}
 
     @property
     def forbids(self) -> bool:
@@ -42,65 +92,76 @@ class Check(Grader):
         return self.negated != self._inverted
 
     def invert(self) -> None:
-        """Note that a negated group around this check turns its result round."""
+        """Note that this check is inside a negated group, which reverses its result."""
         self._inverted = not self._inverted
 
-    @abstractmethod
-    async def test(self, context: TrialContext) -> AssertionResult: ...
+    async def select_output(self, context: CheckContext) -> None:
+        """Replace `context.output` with the value that the check is about."""
 
     async def evaluate(self, context: TrialContext) -> Score:
         try:
-            score = await self.score(context)
+            score = await self.score_or_missing(context)
         except Missing as missing:
             return Score(passed=False, value=0.0, reason=str(missing))
         if self.negated and score.passed and context.trace.is_cut_off:
             raise Ungraded("the reply was cut off at the token cap, so what it left out proves nothing")
         return score
 
-    async def score(self, context: TrialContext) -> Score:
-        holds, fact = await self.test(context)
-        passed = holds != self.negated
-        reason = f"{fact}, which is not allowed" if holds and self.negated else fact
-        return Score(passed=passed, value=float(passed), reason=reason)
+    async def score_or_missing(self, runner: TrialContext) -> Score:
+        """Call `grade` and apply `not_`. A group of checks calls this to see `Missing` for itself."""
+        context = CheckContext(runner.trace.output, runner.trace, runner.case, runner.trial)
+        context.runner = runner
+        await self.select_output(context)
+        result: Any = (self._user_code or self).grade(context)
+        score: Score = result if isinstance(result, Score) else await result
+        if self.negated:
+            reason = f"{score.reason}, which is not allowed" if score.passed else score.reason
+            score = Score(passed=not score.passed, reason=reason)
+        if score.value is None:
+            score.value = 1.0 if score.passed else 0.0
+        return score
 
 
 C = TypeVar("C", bound=Check)
 
 
 def negated(cls: type[C]) -> type[C]:
-    members = {"key": f"not_{cls.key}", "negated": True, "__doc__": f"The opposite of {cls.__name__}."}
-    return type(f"Not{cls.__name__}", (cls,), {**members, "__module__": "nofluke.checks"})
+    """Return the `not_` form of a check class."""
+    opposite = subclass_with_key(cls, f"not_{cls.key}", name=f"Not{cls.__name__}")
+    opposite.negated, opposite.__doc__ = True, f"The opposite of {cls.__name__}."
+    return opposite
 
 
-@dataclass(slots=True)
-class Subject:
-    """The value that a check looks at."""
+def subclass_with_key(cls: type[C], key: str, *, name: str) -> type[C]:
+    return type(name, (cls,), {"key": key, "__module__": cls.__module__})
 
-    label: str
-    value: Any
-    matches: list[Any] | None = None  # For a path that could match several values, even if one did.
 
-    def texts(self) -> list[str]:
-        """Where to search. In JSON a quote or a line break is escaped, so each text inside counts too."""
-        if isinstance(self.value, dict | list):
-            return [text_of(self.value), *(leaf for leaf in leaves(self.value) if isinstance(leaf, str))]
-        return [text_of(self.value)]
+def key_of(cls: type) -> str:
+    """Return the default YAML key of a class: `max_words` for MaxWords."""
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower().strip("_")
 
-    def against(self, expected: Any) -> Any:
-        return self.matches if self.matches and isinstance(expected, list) else self.value
+
+def _refuse_reserved_names(cls: type) -> None:
+    """Stop a user's class from replacing, by accident, an attribute that nofluke relies on."""
+    fields = [name for name, hint in inspect.get_annotations(cls).items() if "ClassVar" not in str(hint)]
+    for name in [*fields, *(vars(cls).keys() - {"key", "grade"})]:
+        is_taken = name == "key" or hasattr(Check, name)
+        if is_taken and not name.startswith("_") and name not in ("name", "weight"):
+            raise TypeError(f"{cls.__name__}.{name} has a name that its base class uses; rename it")
 
 
 @dataclass(kw_only=True)
 class OutputCheck(Check):
-    """A claim about the output, or about what `of`, `in_file`, `at` and `extract` pick."""
+    """A check of the output, or of the part that `of`, `in_file`, `at` and `extract` select."""
 
     at: Name | None = None
     extract: str | None = None
-    of: Literal["output", "replies", "state"] = "output"
+    of: OrReference[Literal["output", "replies", "state"]] = default("output")
     in_file: Name | None = None
-    ignore_case: bool = False
+    ignore_case: OrReference[bool] = default(False)
 
     def prepare(self, workspace: Workspace) -> None:
+        super().prepare(workspace)
         if self.in_file is not None:
             inner_path(self.in_file)
             if self.of != "output":
@@ -110,49 +171,63 @@ class OutputCheck(Check):
         if self.extract is not None:
             regexes.compiled(self.extract, self.ignore_case)
         if self.of == "state" and not workspace.saves_state:
-            raise NoflukeError(
-                "this check has `of: state`, but no state is saved", 'add `state: "file.py:fn"` to the suite'
-            )
+            fix = 'add `state: "file.py:fn"` to the suite'
+            raise NoflukeError("this check has `of: state`, but no state is saved", fix)
 
     def needs(self) -> Needs:
-        return Needs.NOTHING if self.in_file is None else Needs.FOLDER | Needs.AGENTS_FILES
+        needs = super().needs()
+        return needs if self.in_file is None else needs | Needs.FOLDER | Needs.AGENTS_FILES
 
-    async def subject(self, context: TrialContext) -> Subject:
+    async def select_output(self, context: CheckContext) -> None:
         if self.in_file is None:
-            return await self.narrowed(Subject(self.of, getattr(context.trace, self.of)))
-        return await self.narrowed(Subject(self.in_file, _text_in_folder(self.in_file, context)))
-
-    async def narrowed(self, subject: Subject) -> Subject:
+            context.label, context.output = self.of, getattr(context.trace, self.of)
+        else:
+            context.label, context.output = self.in_file, _read_file(self.in_file, context.trial.folder)
         if self.at is not None:
-            try:
-                found = find_in_output(self.at, subject.value)
-            except Unclear as unclear:
-                raise Missing(f"{subject.label} {unclear}: it is {quoted(subject.value)}") from None
-            if not found:
-                raise Missing(f"{subject.label} has no {self.at!r}: it is {_outline(subject.value)}")
-            matches = found if may_match_several(self.at) else None
-            subject = Subject(self.at, found[0] if len(found) == 1 else found, matches)
+            found = _values_at(self.at, context)
+            context.label, context.output = self.at, found[0] if len(found) == 1 else found
+            context.matches = found if may_match_several(self.at) else None
         if self.extract is not None:
-            subject = await self._extracted(subject, self.extract)
-        return subject
-
-    async def _extracted(self, subject: Subject, pattern: str) -> Subject:
-        whole, *inner = subject.texts()
-        compiled, texts = regexes.compiled(pattern, self.ignore_case), [*reversed(inner), whole]
-        match = await regexes.last_match(compiled, texts)
-        text = regexes.extracted(match) if match else None
-        # Typography may have hidden the last match. If it did not, the text is kept as it was written.
-        if (as_read := list(map(plain, texts))) != texts:
-            match = await regexes.last_match(compiled, as_read)
-            if match and (text is None or plain(text) != regexes.extracted(match)):
-                text = regexes.extracted(match)
-        if text is None:
-            raise Missing(f"nothing in {subject.label} matches /{pattern}/: it is {quoted(subject.value)}")
-        return Subject(f"the text extracted from {subject.label}", text)
+            context.output = await _extract(self.extract, self.ignore_case, context)
+            context.label, context.matches = f"the text extracted from {context.label}", None
 
 
-def _text_in_folder(name: str, context: TrialContext) -> str:
-    folder = context.trial.folder
+def searchable_texts(value: Any) -> list[str]:
+    """Return the value as text, and then each text inside it, since JSON escapes quotes and line breaks."""
+    if isinstance(value, dict | list):
+        return [text_of(value), *(leaf for leaf in leaves(value) if isinstance(leaf, str))]
+    return [text_of(value)]
+
+
+def _values_at(path: str, context: CheckContext) -> list[Any]:
+    value = context.output
+    try:
+        found = find_in_output(path, value)
+    except AmbiguousJson as problem:
+        raise Missing(f"{context.label} {problem}: it is {quoted(value)}") from None
+    if found:
+        return found
+    is_object = isinstance(value, Mapping) and value
+    outline = f"an object with {quoted(', '.join(value))[1:-1]}" if is_object else quoted(value)
+    raise Missing(f"{context.label} has no {path!r}: it is {outline}")
+
+
+async def _extract(pattern: str, ignore_case: bool, context: CheckContext) -> str:
+    whole, *inner = searchable_texts(context.output)
+    compiled, texts = regexes.compiled(pattern, ignore_case), [*reversed(inner), whole]
+    match = await regexes.last_match(compiled, texts)
+    text = regexes.extracted(match) if match else None
+    # Typography may have hidden the last match. If it did not, the text is kept as it was written.
+    if (plain_texts := list(map(plain, texts))) != texts:
+        match = await regexes.last_match(compiled, plain_texts)
+        if match and (text is None or plain(text) != regexes.extracted(match)):
+            text = regexes.extracted(match)
+    if text is None:
+        raise Missing(f"nothing in {context.label} matches /{pattern}/: it is {quoted(context.output)}")
+    return text
+
+
+def _read_file(name: str, folder: Path | None) -> str:
     assert folder is not None
     path = Path(os.path.realpath(folder / name))
     try:
@@ -165,9 +240,3 @@ def _text_in_folder(name: str, context: TrialContext) -> str:
         return path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         raise Missing(f"{name} cannot be read as UTF-8 text: {type(error).__name__}") from None
-
-
-def _outline(value: Any) -> str:
-    if isinstance(value, Mapping) and value:
-        return f"an object with {quoted(', '.join(value))[1:-1]}"
-    return quoted(value)

@@ -1,58 +1,63 @@
-"""Checks on what a trial used up. An unknown figure leaves the trial ungraded; it is never taken for 0."""
+"""Checks on what a trial used up. An unknown amount leaves the trial ungraded, and never counts as 0."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
-from nofluke.checks.base import AssertionResult, Check
+from nofluke.checks.base import Check, CheckContext, negated
 from nofluke.core.config import Amount
 from nofluke.core.errors import Ungraded
-from nofluke.core.protocols import TrialContext
+from nofluke.core.hints import OrReference, typed_dataclass
+from nofluke.core.score import Score
+
+__all__ = ["MaxCost", "MaxSeconds", "MaxSteps", "MaxTokens"]
+__all__ += ["NotMaxCost", "NotMaxSeconds", "NotMaxSteps", "NotMaxTokens"]
 
 
-@dataclass
-class Budget(Check):
-    main = "limit"
-    figure: ClassVar[str]  # Of the trace.
+@typed_dataclass()
+class _Budget(Check):
+    metric: ClassVar[str]  # An attribute of Trace.
     unit: ClassVar[str]
-    limit: Amount
+    limit: OrReference[Amount]
 
-    async def test(self, context: TrialContext) -> AssertionResult:
-        used = getattr(context.trace, self.figure)
+    def grade(self, context: CheckContext) -> Score:
+        used = getattr(context.trace, self.metric)
         if used is None:
-            raise Ungraded(f"the trial's {self.figure} figure is unknown, so {self.key} cannot be judged")
-        return used <= self.limit, f"the trial took {used:,.6g} {self.unit}; the limit is {self.limit:,.10g}"
+            raise Ungraded(f"the trial's `{self.metric}` is unknown, so {self.key} cannot be judged")
+        reason = f"the trial took {used:,.6g} {self.unit}; the limit is {self.limit:,.10g}"
+        return Score(passed=used <= self.limit, reason=reason)
 
 
-@dataclass
-class MaxSteps(Budget):
-    """Passes within this many model calls, or steps as the agent reports them."""
+class MaxSteps(_Budget):
+    """Passes if the agent made at most this many model calls, or reported at most this many steps."""
 
-    key, figure, unit = "max_steps", "steps", "steps"
-
-
-@dataclass
-class MaxSeconds(Budget):
-    """Passes within this many seconds of the agent's own time."""
-
-    key, figure, unit = "max_seconds", "seconds", "seconds"
-
-    async def test(self, context: TrialContext) -> AssertionResult:
-        in_time, reason = await super().test(context)
-        if not in_time and (context.trace.seconds or 0) - context.held_up <= self.limit:
-            blocked = f"other trials blocked the event loop for {context.held_up:.3g} of them"
-            raise Ungraded(f"{reason}, but {blocked}; set `concurrency: 1` or `isolate: true`")
-        return in_time, reason
+    metric, unit = "steps", "steps"
 
 
-@dataclass
-class MaxCost(Budget):
-    """Passes within this many US dollars."""
+class MaxSeconds(_Budget):
+    """Passes if the agent's own time was at most this many seconds."""
 
-    key, figure, unit = "max_cost", "cost", "USD"
+    metric, unit = "seconds", "seconds"
+
+    def grade(self, context: CheckContext) -> Score:
+        score, held_up = super().grade(context), context.runner.held_up
+        if not score.passed and (context.trace.seconds or 0) - held_up <= self.limit:
+            blocked = f"other trials blocked the event loop for {held_up:.3g} of them"
+            raise Ungraded(f"{score.reason}, but {blocked}; set `concurrency: 1` or `isolate: true`")
+        return score
 
 
-@dataclass
-class MaxTokens(Budget):
-    """Passes within this many tokens, in and out together."""
+class MaxCost(_Budget):
+    """Passes if the trial cost at most this many US dollars."""
 
-    key, figure, unit = "max_tokens", "tokens", "tokens"
+    metric, unit = "cost", "USD"
+
+
+class MaxTokens(_Budget):
+    """Passes if the trial used at most this many tokens, counting input and output."""
+
+    metric, unit = "tokens", "tokens"
+
+
+NotMaxCost = negated(MaxCost)
+NotMaxSeconds = negated(MaxSeconds)
+NotMaxSteps = negated(MaxSteps)
+NotMaxTokens = negated(MaxTokens)

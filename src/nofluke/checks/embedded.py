@@ -1,4 +1,4 @@
-"""JSON that stands in a sentence, with no code fence around it."""
+"""Finding JSON inside prose, where it has no code fence around it."""
 
 import re
 from collections.abc import Iterator
@@ -12,21 +12,22 @@ _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
 _MEANT_AS_JSON = re.compile(r'(?:\[\s*+)*+\{|\[\s*+"')
 
 
-class Unclear(Exception):
-    """A text holds JSON, but which value it stands for cannot be told. The message says why."""
+class AmbiguousJson(Exception):
+    """A text holds JSON, but not one clear value. The message says why."""
 
 
 def find_in_output(path: str, output: Any) -> list[Any]:
     """Return every value at `path`, looking also into JSON that stands among words."""
     if (found := find(path, output)) or not isinstance(structured(output), str):
         return found
-    return the_only([found for value in json_among_words(output) if (found := find(path, value))]) or []
+    matches = [find(path, value) for value in json_among_words(output)]
+    return the_only([found for found in matches if found]) or []
 
 
 def the_only(values: list[Any]) -> Any:
-    """Return the value that all of these are, or None if there are none."""
+    """Return the one distinct value in the list, or None if it is empty."""
     if any(value != values[0] for value in values):
-        raise Unclear("holds several JSON values that differ")
+        raise AmbiguousJson("holds several JSON values that differ")
     return values[0] if values else None
 
 
@@ -36,7 +37,7 @@ def json_among_words(text: str) -> Iterator[Any]:
     while start := _START.search(text, end):
         depth, end = 0, len(text)
         for token in _STRING_OR_BRACKET.finditer(text, start.start()):
-            depth += (token[0] in ("[", "{")) - (token[0] in ("]", "}"))
+            depth += {"[": 1, "{": 1, "]": -1, "}": -1}.get(token[0], 0)
             if not depth:
                 end = token.end()
                 break
@@ -44,4 +45,4 @@ def json_among_words(text: str) -> Iterator[Any]:
             yield parse_json(text[start.start() : end])
         except ValueError:
             if _MEANT_AS_JSON.match(text, start.start()) or (depth and "{" in text[start.start() :]):
-                raise Unclear("holds JSON that is cut off or not valid") from None
+                raise AmbiguousJson("holds JSON that is cut off or not valid") from None

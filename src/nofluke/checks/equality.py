@@ -1,6 +1,7 @@
-"""When two values count as equal."""
+"""Comparing an expected value with the agent's, and saying where they differ."""
 
 import re
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 from unicodedata import normalize
@@ -14,54 +15,47 @@ _DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+][0-9]{1,3})?"
 
 
 def folded(text: str, ignore_case: bool) -> str:
+    """Return the text in Unicode normal form, and in one case if case is ignored."""
     return normalize("NFC", normalize("NFD", text).casefold() if ignore_case else text)
 
 
-def difference(
-    expected: Any,
-    actual: Any,
-    label: str,
-    *,
-    ignore_case: bool = False,
-    partial: bool = False,
-    forbidden: bool = False,
-) -> str | None:
-    """The first way in which `actual` is not `expected`, in words. If partial, extra fields are fine.
+@dataclass(slots=True)
+class Equality:
+    """The rules by which a check compares two values."""
 
-    A forbidden value is recognised in any typography. A value that is asked for may differ only in its
-    quotes and spaces, since an id with another hyphen or an invisible character is another id.
-    """
-    if isinstance(expected, Anything) or (type(expected) is str and expected == actual):
-        return None
-    if isinstance(expected, str) != isinstance(actual, str):
-        expected = cell_data(expected) if isinstance(actual, dict | list) else expected
-        actual = structured(actual)
-    if isinstance(expected, dict) and isinstance(actual, dict):
-        if absent := [key for key in expected if str(key) not in actual]:
-            return f"{label} has no {absent[0]!r}"
-        if not partial and (extra := sorted(actual.keys() - set(map(str, expected)))):
-            return f"{label} has an unexpected {quoted(extra[0])}"
-        pairs = [(f"{label}.{key}", item, actual[str(key)]) for key, item in expected.items()]
-    elif isinstance(expected, list) and isinstance(actual, list):
-        if len(expected) != len(actual):
-            return (
-                f"{label} has {count(len(actual), 'item')}, expected {len(expected)}: it is {quoted(actual)}"
-            )
-        pairs = [(f"{label}.{index}", item, actual[index]) for index, item in enumerate(expected)]
-    elif _same_scalar(expected, actual, ignore_case, forbidden):
-        return None
-    elif (
-        isinstance(actual, str) and not actual.isascii() and _same_scalar(expected, actual, ignore_case, True)
-    ):
-        return f"{label} is {quoted(actual)}, expected {quoted(expected)}: {_odd_character(expected, actual)}"
-    else:
-        return f"{label} is {quoted(actual)}, expected {quoted(expected)}"
-    for path, wanted, found in pairs:
-        if reason := difference(
-            wanted, found, path, ignore_case=ignore_case, partial=partial, forbidden=forbidden
-        ):
+    ignore_case: bool
+    # A forbidden value is recognised in any typography. A required one may differ only in its quotes and
+    # spaces, since an id with another hyphen or an invisible character is another id.
+    forbidden: bool
+    allows_extra_fields: bool = False
+
+    def difference(self, expected: Any, actual: Any, label: str) -> str | None:
+        """Describe the first way in which `actual` differs from `expected`. Return None if they are equal."""
+        if isinstance(expected, Anything) or (type(expected) is str and expected == actual):
+            return None
+        if isinstance(expected, str) != isinstance(actual, str):
+            expected = cell_data(expected) if isinstance(actual, dict | list) else expected
+            actual = structured(actual)
+        if isinstance(expected, dict) and isinstance(actual, dict):
+            if absent := [key for key in expected if str(key) not in actual]:
+                return f"{label} has no {absent[0]!r}"
+            if not self.allows_extra_fields and (extra := actual.keys() - set(map(str, expected))):
+                return f"{label} has an unexpected {quoted(min(extra))}"
+            pairs = [(item, actual[str(key)], f"{label}.{key}") for key, item in expected.items()]
+        elif isinstance(expected, list) and isinstance(actual, list):
+            if len(expected) != len(actual):
+                items = count(len(actual), "item")
+                return f"{label} has {items}, expected {len(expected)}: it is {quoted(actual)}"
+            pairs = [(item, actual[index], f"{label}.{index}") for index, item in enumerate(expected)]
+        elif _same_scalar(expected, actual, self.ignore_case, self.forbidden):
+            return None
+        else:
+            reason = f"{label} is {quoted(actual)}, expected {quoted(expected)}"
+            has_typography = isinstance(actual, str) and not actual.isascii()
+            if has_typography and _same_scalar(expected, actual, self.ignore_case, forbidden=True):
+                return f"{reason}: {_odd_character(expected, actual)}"
             return reason
-    return None
+        return next(filter(None, (self.difference(*pair) for pair in pairs)), None)
 
 
 def _odd_character(expected: Any, actual: str) -> str:
@@ -71,7 +65,7 @@ def _odd_character(expected: Any, actual: str) -> str:
 
 def _same_scalar(expected: Any, actual: Any, ignore_case: bool, forbidden: bool) -> bool:
     a, b = (actual, expected) if isinstance(actual, str) else (expected, actual)
-    if not isinstance(a, str):
+    if not isinstance(a, str):  # From here on, `a` is text.
         return isinstance(a, bool) == isinstance(b, bool) and bool(a == b)
     if isinstance(b, bool):  # As JSON, Python and spreadsheets write it.
         return a.strip() in (str(b).lower(), str(b), str(b).upper())

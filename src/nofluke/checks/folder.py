@@ -9,61 +9,62 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from nofluke.checks.base import AssertionResult, Check, Missing
+from nofluke.checks.base import Check, negated
+from nofluke.checks.context import CheckContext, Missing
 from nofluke.core.case import input_of
 from nofluke.core.config import NUMERIC, Name, given
 from nofluke.core.data import UNSET, clip, to_data
 from nofluke.core.errors import NoflukeError, Ungraded
+from nofluke.core.hints import OrReference, default, typed_dataclass
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Needs, TrialContext
+from nofluke.core.protocols import Needs
+from nofluke.core.score import Score
 from nofluke.core.trace import trace_to_data
 from nofluke.files.descriptors import wait_out_shortage
 from nofluke.files.folders import contents_hash, copies_of, copy_in, inner_path
 from nofluke.files.processes import Exited, require_program, run_command
+
+__all__ = ["Command", "FileExists", "NotCommand", "NotFileExists"]
 
 
 @dataclass
 class FileExists(Check):
     """Passes if the trial's folder has this file or folder. `*` and `**` match as in a shell."""
 
-    key = "file_exists"
-    main = "path"
     path: Name
 
     def prepare(self, workspace: Workspace) -> None:
-        if inner_path(self.path) == "." or any(
-            "**" in part and part != "**" for part in self.path.split("/")
-        ):
+        has_bad_glob = any("**" in part and part != "**" for part in self.path.split("/"))
+        if inner_path(self.path) == "." or has_bad_glob:
             raise NoflukeError(f"{self.path!r} names no file", "write one such as out/report.md or **/*.csv")
 
     def needs(self) -> Needs:
         return Needs.FOLDER | Needs.AGENTS_FILES
 
-    async def test(self, context: TrialContext) -> AssertionResult:
+    def grade(self, context: CheckContext) -> Score:
         folder = context.trial.folder
         assert folder is not None
         if os.path.exists(folder / self.path):
-            return True, f"{self.path} exists"
+            return Score(passed=True, reason=f"{self.path} exists")
         if "*" in self.path and (found := next(folder.glob(self.path), None)):
-            return True, f"{found.relative_to(folder)} exists"
+            return Score(passed=True, reason=f"{found.relative_to(folder)} exists")
         made = [name for name, change in (context.trace.files or {}).items() if change["change"] == "added"]
-        return False, f"there is no {self.path}; the agent added {clip(', '.join(made), 160) or 'no file'}"
+        added = clip(", ".join(made), 160) or "no file"
+        return Score(passed=False, reason=f"there is no {self.path}; the agent added {added}")
 
 
-@dataclass
+@typed_dataclass()
 class Command(Check):
     """Passes if this command exits with 0 in the trial's folder. It gets the case and trace as JSON on stdin.
 
-    `files` are copied in first, after the agent has ended, over whatever it left in their place.
+    `files` are copied in first, after the agent has ended, and replace any of the same name.
     """
 
-    key = "command"
-    main = "run"
     spreads = True
-    run: Annotated[list[str], Field(min_length=1)]
+    run: OrReference[Annotated[list[str], Field(min_length=1)]]
     _: KW_ONLY
     files: Any = None
-    timeout: Annotated[float, Field(gt=0), NUMERIC] | None = None
+    timeout: OrReference[Annotated[float, Field(gt=0), NUMERIC] | None] = default(None)
 
     def prepare(self, workspace: Workspace) -> None:
         require_program(self.run[0])
@@ -76,12 +77,9 @@ class Command(Check):
     def needs(self) -> Needs:
         return Needs.FOLDER | Needs.LAST
 
-    async def test(self, context: TrialContext) -> AssertionResult:
-        folder, seconds, name = (
-            context.trial.folder,
-            self.timeout or context.timeout,
-            clip(" ".join(self.run), 60),
-        )
+    async def grade(self, context: CheckContext) -> Score:
+        folder, name = context.trial.folder, clip(" ".join(self.run), 60)
+        seconds = self.timeout or context.runner.timeout
         assert folder is not None
         if folder.is_symlink() or not folder.is_dir():
             raise Missing("the agent removed the trial's folder")
@@ -95,32 +93,33 @@ class Command(Check):
                 return await run_command(self.run, context.trial, _stdin(context))
 
         try:
-            exited = await wait_out_shortage(run, context)
+            exited = await wait_out_shortage(run, context.runner)
         except TimeoutError:  # Most often it is the agent's code that never ends.
             raise Missing(f"`{name}` was stopped after {seconds:g} s") from None
         except OSError as error:
             raise Missing(f"`{name}` could not start: {error.strerror}{self._hint(context)}") from None
         if exited.flooded or (exited.code and self._hint(context)):
             raise Missing(f"`{name}` {exited.how}{self._hint(context)}")
-        return exited.code == 0, f"`{name}` {exited.how if exited.code else 'exited with 0'}"
+        return Score(
+            passed=exited.code == 0, reason=f"`{name}` {exited.how if exited.code else 'exited with 0'}"
+        )
 
-    def _hint(self, context: TrialContext) -> str:
-        """A file beside the suite is never used in place of one that the agent should have made."""
+    def _hint(self, context: CheckContext) -> str:
+        """Return advice if the command names a file that is only beside the suite."""
         for word in self.run:
-            beside, inside = context.workspace.folder / word, Path(context.trial.folder or "", word)
+            beside, inside = context.runner.workspace.folder / word, Path(context.trial.folder or "", word)
             if os.path.isfile(beside) and not os.path.exists(inside):
                 return f" ({word} is not in the trial's folder; to copy it there, list it under `files`)"
         return ""
 
 
-def _stdin(context: TrialContext) -> str:
+def _stdin(context: CheckContext) -> str:
     case = context.case
-    given = {
-        "input": input_of(case),
-        "messages": case.messages,
-        "turns": case.turns,
-        "expected": case.expected,
-    }
-    fields = {"id": case.id, "tags": case.tags, "meta": case.meta}
-    fields |= {name: None if value is UNSET else value for name, value in given.items()}
+    fields = {"id": case.id, "tags": case.tags, "meta": case.meta, "input": input_of(case)}
+    fields |= {"messages": case.messages, "turns": case.turns, "expected": case.expected}
+    fields = {name: None if value is UNSET else value for name, value in fields.items()}
     return json.dumps({"case": to_data(fields, lenient=True), "trace": trace_to_data(context.trace)})
+
+
+NotCommand = negated(Command)
+NotFileExists = negated(FileExists)

@@ -1,25 +1,30 @@
-"""Checks made of other checks."""
+"""Checks that combine other checks."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from operator import or_
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from nofluke.checks.base import AssertionResult, Check, Missing
+from nofluke.checks.base import Check, negated
+from nofluke.checks.context import CheckContext, Missing
 from nofluke.core.case import Case
 from nofluke.core.errors import NoflukeError, Ungraded
+from nofluke.core.hints import Accepts, CheckLike, typed_dataclass
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Needs, TrialContext
+from nofluke.core.protocols import Needs
 from nofluke.core.questions import Question
+from nofluke.core.score import Score
+
+__all__ = ["AllOf", "AnyOf", "NotAllOf", "NotAnyOf"]
 
 
-@dataclass
-class Group(Check):
-    main = "checks"
-    settled_by: ClassVar[bool]  # One inner result of this kind decides the whole.
-    checks: Annotated[list[Any], Field(min_length=1)]
+@typed_dataclass()
+class CheckGroup(Check):
+    decided_by: ClassVar[bool]  # One inner check with this result decides the group.
+    checks: Accepts[Annotated[list[Any], Field(min_length=1)], Sequence[CheckLike]]
 
     def needs(self) -> Needs:
         return Needs(reduce(or_, (check.needs() for check in self.checks)))
@@ -29,8 +34,7 @@ class Group(Check):
             problem = f"`human`, or `pairwise` against a baseline or variant, cannot stand inside {self.key}"
             raise NoflukeError(problem, "make it a check of its own")
         if self.negated:
-            for check in self.checks:
-                check.invert()
+            self.invert()
 
     def invert(self) -> None:
         for check in self.checks:
@@ -43,43 +47,43 @@ class Group(Check):
     def questions(self) -> list[Question]:
         return [replace(question, nested=True) for check in self.checks for question in check.questions()]
 
-    async def test(self, context: TrialContext) -> AssertionResult:
+    async def grade(self, context: CheckContext) -> Score:
         reasons: list[str] = []
-        unknown: Ungraded | None = None
-        missing = False
+        ungraded: Ungraded | None = None
+        is_missing = False
         for check in self.checks:
             try:
-                score = await check.score(context)
+                score = await check.score_or_missing(context.runner)
             except Ungraded as error:
-                unknown = error
-                continue
+                ungraded = error
             except Missing as error:
-                if not self.settled_by:
+                if not self.decided_by:
                     raise
-                missing = True
+                is_missing = True
                 reasons.append(str(error))
-                continue
-            if score.passed == self.settled_by:
-                return self.settled_by, score.reason
-            reasons.append(score.reason)
-        if unknown and not (missing and self.negated):
-            raise unknown
-        if missing:
+            else:
+                if score.passed == self.decided_by:
+                    return Score(passed=self.decided_by, reason=score.reason)
+                reasons.append(score.reason)
+        # A missing value fails `not_any_of`, whatever the ungraded check would have said.
+        if ungraded and not (is_missing and self.negated):
+            raise ungraded
+        if is_missing:
             raise Missing("; ".join(reasons))
-        return not self.settled_by, "; ".join(reasons)
+        return Score(passed=not self.decided_by, reason="; ".join(reasons))
 
 
-@dataclass
-class AnyOf(Group):
+class AnyOf(CheckGroup):
     """Passes if at least one of these checks passes."""
 
-    key = "any_of"
-    settled_by = True
+    decided_by = True
 
 
-@dataclass
-class AllOf(Group):
+class AllOf(CheckGroup):
     """Passes if all of these checks pass."""
 
-    key = "all_of"
-    settled_by = False
+    decided_by = False
+
+
+NotAllOf = negated(AllOf)
+NotAnyOf = negated(AnyOf)

@@ -37,7 +37,7 @@ _WRAPPER_OR_BRACE = re.compile(
 
 
 def plain_notation(text: str) -> str:
-    """Return the text with ASCII digits, `^{2}` for a superscript, and no markup that only sets the look."""
+    """Return the text with ASCII digits, `^{2}` for a superscript, and no formatting markup."""
     if not text.isascii():
         # Between other digits, a wide comma may just as well end a clause.
         text = re.sub("(?<![\uff10-\uff19])\uff0c", "\u3001", text)
@@ -53,9 +53,8 @@ def plain_notation(text: str) -> str:
         text = re.sub(r"\\boxed\{(-?\d{1,9},\d\d?)\}", r"(\1)", text)
         text = _unwrapped(re.sub(r"\\([A-Za-z]+|.)", lambda name: _COMMANDS.get(name[1], name[0]), text))
         text = re.sub(r"\^ ?(?:\\circ|\{\\circ\})", "°", text)
-        text = re.sub(
-            r"\\frac ?(\d)(?: ?(\d))?", lambda m: rf"\frac{{{m[1]}}}" + f"{{{m[2]}}}" * bool(m[2]), text
-        )
+        text = re.sub(r"\\frac ?(\d) ?(\d)", r"\\frac{\1}{\2}", text)
+        text = re.sub(r"\\frac ?(\d)", r"\\frac{\1}", text)
     text = re.sub(r"(?<=[\d)])\*\*(?=-?\d)|(?<=\d) \*\* (?=-?\d)", "^", text)
     text = re.sub(r"<sup>(-?\d{1,9})</sup>", r"^{\1}", text)
     return re.sub(" {2,}", " ", text.replace("**", "").replace("{,}", ",").replace("{.}", "."))
@@ -67,7 +66,7 @@ def _spelt_fraction(glyph: re.Match[str]) -> str:
 
 
 def _unwrapped(text: str) -> str:
-    """Replace each of the commands that only set the look, such as `\\boxed{...}`, with what it holds."""
+    """Replace each formatting command, such as `\\boxed{...}`, with what it holds."""
     wrappers: list[bool] = []  # Whether each open brace belongs to such a command.
 
     def replace(token: re.Match[str]) -> str:

@@ -10,7 +10,7 @@ from nofluke.checks.notation import plain_notation
 
 ARITHMETIC = Context(prec=400)
 
-_NEAR = 60  # Characters on each side of a number that can show it to be a part of something larger.
+_NEAR = 60  # How many characters before and after a number are searched for signs of a larger expression.
 _SCALES = {
     "dozen": 12,
     "hundred": 100,
@@ -70,6 +70,7 @@ _NUMBER = rf"""
     )
 """
 
+# Text before or after a number that makes it part of a sum, a date, a ratio or the like.
 _OPERAND = r"(?: [\d)}π%°] | (?<![\w']) [a-z] | \d[a-z] )"
 _JOINED_BEFORE = rf"""(?:
         {_OPERAND} [ ]? [-+*÷] [ ]? \(? | [/^√±∛∜] [ ]? [(\[]? | [^\W_]_ | [a-z]\(
@@ -127,7 +128,8 @@ def last_number(text: str) -> Reading | None:
     text = plain_notation(text)
     match = None
     for found in _compiled(_NUMBER).finditer(text):
-        match = match if found["other"] else found
+        if not found["other"]:
+            match = found
     if match is None:
         return None
     before, after = text[max(0, match.start() - _NEAR) : match.start()], text[match.end() :][:_NEAR]

@@ -1,12 +1,16 @@
-"""A check as the user wrote it, in YAML or Python, to a template."""
+"""Reading a check as the user wrote it, in YAML or Python, into a template."""
 
+import dataclasses
+import inspect
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from nofluke import checks
-from nofluke.checks.base import Check, OutputCheck
-from nofluke.checks.baseline import narrowing_baseline
-from nofluke.checks.logic import Group
+from nofluke.checks.base import Check, OutputCheck, key_of, negated, subclass_with_key
+from nofluke.checks.baseline import select_in_baseline
+from nofluke.checks.code import Python, adapter_for
+from nofluke.checks.logic import CheckGroup
 from nofluke.core.config import field_names, given, refuse_unknown_keys
 from nofluke.core.data import quoted, to_data
 from nofluke.core.errors import NoflukeError, placed, suggest
@@ -14,82 +18,125 @@ from nofluke.core.located import Located, like, place_of, rekeyed
 from nofluke.core.parts import Template
 from nofluke.core.protocols import Grader
 from nofluke.core.references import Reference, with_references
+from nofluke.files.plugins import plugin_class, plugins
 
+# The built-in checks, by their YAML key.
 CLASSES: dict[str, type[Check]] = {
-    cls.key: cls for cls in (getattr(checks, name) for name in checks.__all__) if issubclass(cls, Check)
+    cls.key: cls
+    for cls in vars(checks).values()
+    if isinstance(cls, type) and issubclass(cls, Check) and not inspect.isabstract(cls)
 }
-_MODIFIERS = field_names(OutputCheck)
+_COMMON = field_names(OutputCheck)  # The options that stand beside a check's key.
 _LITERAL = ("name", "at", "extract")  # `$.items` is a path here, not a reference.
 
 
 def parse_check(written: Any, place: str | None, inherited: Mapping[str, Any] = {}) -> Template[Grader]:
+    """Return the template of a check. `inherited` has the options of the groups that it is inside."""
     place = place_of(written) or place
     with placed(place):
-        cls, fields = _class_and_fields(written)
-        if not issubclass(cls, Group):
-            passed_down = {key: value for key, value in inherited.items() if key in field_names(cls)}
-            refuse_unknown_keys(cls, fields)
-            scanned = with_references(
-                like(fields, {k: v for k, v in fields.items() if k not in _LITERAL}), place
-            )
-            return Template(
-                cls, like(fields, narrowing_baseline({**passed_down, **fields, **scanned})), place
-            )
-        # A group looks at nothing itself, so its `at` and the like go to the checks inside it.
-        shared = {
-            key: fields.pop(key) for key in list(fields) if key in _MODIFIERS and key not in field_names(cls)
-        }
-        inner = fields["checks"]
-        if not isinstance(inner, list | tuple):
-            raise NoflukeError(f"{cls.key} needs a list of checks", "start each one with a dash")
-        fields["checks"] = [
-            parse_check(check, place_of(inner, [index]) or place, {**inherited, **shared})
-            for index, check in enumerate(inner)
-        ]
-        return Template(cls, fields, place)
+        cls, fields = _from_mapping(written) if isinstance(written, dict) else _from_object(written)
+        if issubclass(cls, CheckGroup):
+            return _parse_group(cls, fields, place, inherited)
+        refuse_unknown_keys(cls, fields)
+        from_group = {key: value for key, value in inherited.items() if key in field_names(cls)}
+        scanned = with_references(like(fields, {k: v for k, v in fields.items() if k not in _LITERAL}), place)
+        return Template(cls, like(fields, select_in_baseline({**from_group, **fields, **scanned})), place)
+
+
+def _parse_group(
+    cls: type[CheckGroup], fields: dict[str, Any], place: str | None, inherited: Mapping[str, Any]
+) -> Template[Grader]:
+    # A group looks at nothing itself, so its `at` and the like go to the checks inside it.
+    shared = {key: fields.pop(key) for key in list(fields) if key in _COMMON and key not in field_names(cls)}
+    inner = fields["checks"]
+    if not isinstance(inner, list | tuple):
+        raise NoflukeError(f"{cls.key} needs a list of checks", "start each one with a dash")
+    fields["checks"] = [
+        parse_check(check, place_of(inner, [index]) or place, {**inherited, **shared})
+        for index, check in enumerate(inner)
+    ]
+    return Template(cls, fields, place)
 
 
 def written_form(template: Template[Grader]) -> dict[str, Any]:
-    """JSON data that `parse_check` reads as the same check, unless it holds a function."""
+    """Return JSON data that `parse_check` reads as the same check, unless it holds Python objects."""
 
-    def plain(value: Any) -> Any:
+    def as_data(value: Any) -> Any:
         if isinstance(value, Template):
             return written_form(value)
         if isinstance(value, dict):
-            return {key: plain(item) for key, item in value.items()}
+            return {key: as_data(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [plain(item) for item in value]
+            return [as_data(item) for item in value]
         if isinstance(value, str) and value.startswith("$"):
             return f"${value}"
         return str(value) if isinstance(value, Reference) else to_data(value, lenient=True)
 
     cls, fields = template.cls, template.fields
-    data = {key: value if key in _LITERAL else plain(value) for key, value in fields.items()}
-    return {cls.key: data} if getattr(cls, "spreads", False) else {cls.key: data.pop(cls.main), **data}
+    data = {key: value if key in _LITERAL else as_data(value) for key, value in fields.items()}
+    return {cls.key: data} if getattr(cls, "spreads", False) else {cls.key: data.pop(cls.main, True), **data}
 
 
-def _class_and_fields(written: Any) -> tuple[type[Check], dict[str, Any]]:
-    if isinstance(written, Check):
-        return type(written), given(written)
-    if isinstance(written, type) and issubclass(written, Check):
+@cache
+def check_named(key: str) -> type[Check] | None:
+    """Return the built-in or plugin check that has this YAML key. Only that plugin is imported."""
+    if key in CLASSES:
+        return CLASSES[key]
+    if key in plugins("checks"):
+        cls = plugin_class("checks", key)
+        if not issubclass(cls, Check):
+            return adapter_for(cls, key)
+        _require_dataclass(cls)
+        return subclass_with_key(cls, key, name=cls.__name__)
+    if key.removeprefix("not_") in plugins("checks") and (positive := check_named(key.removeprefix("not_"))):
+        return negated(positive)
+    return None
+
+
+def plugin_keys() -> list[str]:
+    return [prefix + name for name in plugins("checks") for prefix in ("", "not_")]
+
+
+def _from_object(written: Any) -> tuple[type[Check], dict[str, Any]]:
+    """Return the class and the fields of a check that was made in Python."""
+    if isinstance(written, type) and hasattr(written, "grade"):
         raise NoflukeError(f"{written.__name__} is a class, not a check", f"write {written.__name__}(...)")
+    if isinstance(written, Check):
+        _require_dataclass(type(written))
+        return type(written), given(written)
     if callable(written):
-        return checks.Python, {"function": written}
-    if not isinstance(written, dict):
-        fix = (
-            f"write `{written}: true`"
-            if written in ("is_json", "no_tool_errors")
-            else "write it as `contains: TEXT`"
-        )
-        raise NoflukeError(f"a check is a mapping, but this is {quoted(written, 60)}", fix)
-    classes = CLASSES if written.keys() & CLASSES.keys() else _with_plugins()
-    cls = classes[_key_of(written, classes)]
+        return Python, {"function": written}
+    if hasattr(written, "grade"):
+        cls = type(written)
+        if not dataclasses.is_dataclass(cls):
+            raise NoflukeError(f"{cls.__name__} is not a dataclass", "put @dataclass above the class")
+        settings = {one.name: getattr(written, one.name) for one in dataclasses.fields(cls) if one.init}
+        return adapter_for(cls, key_of(cls)), {"settings": settings}
+    is_flag = written in ("is_json", "no_tool_errors")
+    fix = f"write `{written}: true`" if is_flag else "write it as `contains: TEXT`"
+    raise NoflukeError(f"a check is a mapping, but this is {quoted(written, 60)}", fix)
+
+
+def _require_dataclass(cls: type) -> None:
+    """A check is rebuilt from its fields for each case, so any other state would be lost."""
+    has_state = "__init__" in vars(cls) or inspect.get_annotations(cls)
+    if has_state and "__dataclass_fields__" not in vars(cls):
+        raise NoflukeError(f"{cls.__name__} is not a dataclass", "put @dataclass above the class")
+
+
+def _from_mapping(written: dict[str, Any]) -> tuple[type[Check], dict[str, Any]]:
+    """Return the class and the fields of a check that is written as in YAML."""
+    cls = check_named(_key_in(written))
+    assert cls is not None
     value = written[cls.key]
     if cls.main in written and cls.main != cls.key:
-        raise NoflukeError(
-            f"`{cls.main}` does not belong beside `{cls.key}`", "remove it", place_of(written, [cls.main])
-        )
-    if not (cls.spreads and isinstance(value, dict)):
+        problem = f"`{cls.main}` does not belong beside `{cls.key}`"
+        raise NoflukeError(problem, "remove it", place_of(written, [cls.main]))
+    if not cls.main:
+        if value not in (True, {}):
+            raise NoflukeError(f"`{cls.key}` takes no value", f"write `{cls.key}: true`")
+        value = {}
+    elif not (cls.spreads and isinstance(value, dict)):
         return cls, rekeyed(written, {cls.key: cls.main})
     if twice := sorted(value.keys() & written.keys()):
         raise NoflukeError(f"`{twice[0]}` is given twice", "keep one", place_of(written, [twice[0]]))
@@ -99,26 +146,23 @@ def _class_and_fields(written: Any) -> tuple[type[Check], dict[str, Any]]:
     return cls, fields
 
 
-def _with_plugins() -> dict[str, type[Check]]:
-    from nofluke.checks.plugin import plugin_checks
-
-    return plugin_checks() | CLASSES
-
-
-def _key_of(written: dict[str, Any], classes: dict[str, type[Check]]) -> str:
-    keys = [key for key in written if key in classes]
+def _key_in(written: dict[str, Any]) -> str:
+    """Return the one key of the mapping that names a check."""
+    # Listing the plugins takes time, so it is done only if no built-in check is named.
+    keys = [key for key in written if key in CLASSES] or [key for key in written if key in plugin_keys()]
     if len(keys) > 1:
-        problem = f"one check has both `{keys[0]}` and `{keys[1]}`"
+        fix = "make them two checks, each with its own dash"
         raise NoflukeError(
-            problem, "make them two checks, each with its own dash", place_of(written, [keys[1]])
+            f"one check has both `{keys[0]}` and `{keys[1]}`", fix, place_of(written, keys[1:2])
         )
     if keys:
         return keys[0]
     for key in written:
-        if key not in _MODIFIERS:
+        if key not in _COMMON:
             respelt = str(key).replace("-", "_")
-            known = [name for name in classes if name.startswith("not_") == respelt.startswith("not")]
+            is_negated = respelt.startswith("not")
+            known = [name for name in [*plugin_keys(), *CLASSES] if name.startswith("not_") == is_negated]
             raise NoflukeError(
-                f"no check is named {key!r}", suggest(respelt, known or classes), place_of(written, [key])
+                f"no check is named {key!r}", suggest(respelt, known), place_of(written, [key])
             )
     raise NoflukeError("this check does not say what to check", "add a key such as `contains:` or `equals:`")

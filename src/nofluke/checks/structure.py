@@ -1,46 +1,50 @@
-"""Checks on JSON."""
+"""Checks on the structure of JSON output."""
 
 import re
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any
+from os import PathLike
+from typing import TYPE_CHECKING, Annotated, Any
 
-from nofluke.checks.base import AssertionResult, Missing, OutputCheck, Subject
-from nofluke.checks.embedded import Unclear, json_among_words, the_only
-from nofluke.checks.equality import difference
+from nofluke.checks.base import OutputCheck, negated
+from nofluke.checks.context import CheckContext, Missing
+from nofluke.checks.embedded import AmbiguousJson, json_among_words, the_only
+from nofluke.checks.equality import Equality
 from nofluke.checks.text import FROM_CELL, expected_data
 from nofluke.core import regexes
 from nofluke.core.config import given
-from nofluke.core.data import UNSET, clip, json_in, quoted, structured
+from nofluke.core.data import UNSET, clip, json_in, quoted, structured, to_data
 from nofluke.core.errors import NoflukeError, Ungraded
+from nofluke.core.hints import OrReference, default
 from nofluke.core.parts import Workspace, fingerprint
-from nofluke.core.protocols import TrialContext
+from nofluke.core.score import Score
+from nofluke.files.rows import read_document
+
+if TYPE_CHECKING:
+    from nofluke.files.json_schema import Validator
+
+__all__ = ["IsJson", "Matches", "NotIsJson", "NotMatches", "NotSchema", "Schema"]
 
 
 @dataclass
 class IsJson(OutputCheck):
     """Passes if the value is JSON: data, or text that parses, bare or as one code block with no prose."""
 
-    key = "is_json"
-    main = "wanted"
-    wanted: bool = True
+    wanted: OrReference[bool] = default(True)
 
-    async def test(self, context: TrialContext) -> AssertionResult:
-        subject = await self.subject(context)
+    def grade(self, context: CheckContext) -> Score:
         valid = True
-        if isinstance(text := subject.value, str):
+        if isinstance(text := context.output, str):
             fenced = re.fullmatch(r"```[ \t]*(?:json\w*)?(.*)```", text.strip(), re.I | re.S)
             valid = json_in(fenced[1] if fenced else text, fences=False) is not UNSET
-        fact = f"{subject.label} is JSON" if valid else f"{subject.label} is not JSON: it is {quoted(text)}"
-        return valid == self.wanted, fact
+        fact = f"{context.label} is JSON" if valid else f"{context.label} is not JSON: it is {quoted(text)}"
+        return Score(passed=valid == self.wanted, reason=fact)
 
 
 @dataclass
 class Matches(OutputCheck):
     """Passes if the value includes these fields, at any depth. Lists must have the same length and order."""
 
-    key = "matches"
-    main = "fields"
     fields: Annotated[Any, FROM_CELL]
 
     def prepare(self, workspace: Workspace) -> None:
@@ -50,63 +54,56 @@ class Matches(OutputCheck):
             fix = "write `matches: {field: value}`; for a pattern, use `regex`"
             raise NoflukeError(f"matches needs fields to look for, but has {quoted(self.fields)}", fix)
 
-    async def test(self, context: TrialContext) -> AssertionResult:
-        subject = await self.subject(context)
-        value = structured(subject.against(self.fields))
+    def grade(self, context: CheckContext) -> Score:
+        value = structured(context.to_compare_with(self.fields))
         if isinstance(value, str):
             try:
                 found = [one for one in json_among_words(value) if type(one) is type(self.fields)]
                 value = the_only(found) if found else value
-            except Unclear as unclear:
-                raise Missing(f"{subject.label} {unclear}: it is {quoted(value)}") from None
+            except AmbiguousJson as problem:
+                raise Missing(f"{context.label} {problem}: it is {quoted(value)}") from None
         if not isinstance(value, dict | list):
-            raise Missing(f"{subject.label} is not a JSON object: it is {quoted(value)}")
-        reason = difference(
-            self.fields,
-            value,
-            subject.label,
-            ignore_case=self.ignore_case,
-            partial=True,
-            forbidden=self.forbids,
+            raise Missing(f"{context.label} is not a JSON object: it is {quoted(value)}")
+        difference = Equality(self.ignore_case, self.forbids, allows_extra_fields=True).difference
+        reason = difference(self.fields, value, context.label)
+        return Score(
+            passed=reason is None, reason=reason or f"{context.label} includes {quoted(self.fields)}"
         )
-        return reason is None, reason or f"{subject.label} includes {quoted(self.fields)}"
 
 
 @dataclass
 class Schema(OutputCheck):
     """Passes if the value fits a JSON Schema, given inline or as a JSON or YAML file."""
 
-    key = "schema"
-    main = "schema"
     schema: Any
 
     def prepare(self, workspace: Workspace) -> None:
-        from nofluke.files.json_schema import Validator
-
         super().prepare(workspace)
         source = structured(self.schema)
         self._validator = workspace.once(
-            ("schema", fingerprint(source)), lambda: Validator(source, workspace)
+            ("schema", fingerprint(source)), lambda: _load_schema(source, workspace)
         )
 
     def identity(self) -> Any:
         return {**given(self), "schema": self._validator.fingerprint}
 
-    async def test(self, context: TrialContext) -> AssertionResult:
-        subject = await self.subject(context)
-        value = self._instance(subject)
-        error = await regexes.time_limited(partial(self._validator.worst_error, value), context.timeout)
+    async def grade(self, context: CheckContext) -> Score:
+        value = self._value_to_validate(context)
+        error = await regexes.time_limited(
+            partial(self._validator.worst_error, value), context.runner.timeout
+        )
         if error is None and self._validator.unchecked:
             raise Ungraded(self._validator.unchecked[0])
         if error is None:
-            return True, f"{subject.label} fits the schema"
-        where = ".".join([subject.label, *map(str, error.absolute_path)])
+            return Score(passed=True, reason=f"{context.label} fits the schema")
+        where = ".".join([context.label, *map(str, error.absolute_path)])
         message = error.message.replace(repr(error.instance), quoted(error.instance, 60))
-        return False, f"{where} does not fit the schema: {clip(message, 200)}"
+        return Score(passed=False, reason=f"{where} does not fit the schema: {clip(message, 200)}")
 
-    def _instance(self, subject: Subject) -> Any:
+    def _value_to_validate(self, context: CheckContext) -> Any:
+        """Return the output, parsed as JSON unless the schema asks for plain text."""
         types = self._validator.types
-        value = subject.matches if subject.matches and "array" in types else subject.value
+        value = context.matches if context.matches and "array" in types else context.output
         if not isinstance(value, str):
             return value
         if self.at is not None:  # A field that is text is text, unless it holds a whole document.
@@ -116,7 +113,27 @@ class Schema(OutputCheck):
             return parsed if isinstance(parsed, dict | list | str) else value
         # `required` and `properties` let through whatever is not an object, prose included.
         if parsed is UNSET or (types == {"object"} and not isinstance(parsed, dict)):
-            raise Missing(
-                f"{subject.label} is not {'JSON' if parsed is UNSET else 'an object'}: it is {quoted(value)}"
-            )
+            wanted = "JSON" if parsed is UNSET else "an object"
+            raise Missing(f"{context.label} is not {wanted}: it is {quoted(value)}")
         return parsed
+
+
+def _load_schema(source: Any, workspace: Workspace) -> "Validator":
+    from nofluke.files.json_schema import Validator
+
+    is_file = isinstance(source, str | PathLike)
+    path = workspace.folder / (source if is_file else "inline")
+    schema = to_data(read_document(path) if is_file else source, lenient=True)
+    if not isinstance(schema, dict) or not schema:
+        raise NoflukeError(
+            f"a schema needs keywords, but this is {quoted(schema)}", "start with `type: object`"
+        )
+    validator = Validator(schema, "this", path=path, checks_formats=True)
+    for warning in validator.unchecked:
+        workspace.warn(warning)
+    return validator
+
+
+NotIsJson = negated(IsJson)
+NotMatches = negated(Matches)
+NotSchema = negated(Schema)

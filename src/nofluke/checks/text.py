@@ -6,30 +6,43 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, WrapValidator
 
-from nofluke.checks.base import AssertionResult, OutputCheck, Subject
-from nofluke.checks.equality import difference, folded
+from nofluke.checks.base import OutputCheck, negated, searchable_texts
+from nofluke.checks.context import CheckContext
+from nofluke.checks.equality import Equality, folded
 from nofluke.checks.typography import is_about_typography, plain, plain_pattern
 from nofluke.core import regexes
 from nofluke.core.cells import ListCell, cell_data, texts_in
 from nofluke.core.config import LISTED, Count
 from nofluke.core.data import count, quoted, text_of, to_data
 from nofluke.core.errors import NoflukeError
+from nofluke.core.hints import OrReference, typed_dataclass
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import TrialContext
 from nofluke.core.references import Anything, Reference
+from nofluke.core.score import Score
+
+__all__ = ["Contains", "ContainsAny", "Equals", "MaxLength", "MinLength", "OneOf", "Regex"]
+__all__ += [
+    "NotContains",
+    "NotContainsAny",
+    "NotEquals",
+    "NotMaxLength",
+    "NotMinLength",
+    "NotOneOf",
+    "NotRegex",
+]
 
 FROM_CELL = BeforeValidator(cell_data)
 
 
 def _keeping_cells(value: Any, validate: Callable[[Any], list[str]]) -> list[str]:
-    """Validate a text or a list of texts, which by itself would make plain text of a ListCell."""
+    """Validate a text or a list of texts, and restore each ListCell that pydantic made plain text of."""
     texts = validate(value)
     given = value if isinstance(value, list) else [value] * len(texts)
     return [old if isinstance(old, ListCell) else new for old, new in zip(given, texts, strict=True)]
 
 
 def expected_data(value: Any) -> Any:
-    """An expected value as JSON data, like the output that it will meet."""
+    """Convert an expected value to JSON data, like the output that it is compared with."""
     if isinstance(value, dict):
         return {key: expected_data(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -39,60 +52,42 @@ def expected_data(value: Any) -> Any:
 
 @dataclass
 class Equals(OutputCheck):
-    """Passes if the value is this one. Outer white space and Unicode normal form do not count."""
+    """Passes if the output equals this value. Outer white space and Unicode normal form are ignored."""
 
-    key = "equals"
-    main = "value"
     value: Any
 
     def prepare(self, workspace: Workspace) -> None:
         super().prepare(workspace)
         self.value = expected_data(self.value)
 
-    async def test(self, context: TrialContext) -> AssertionResult:
-        subject = await self.subject(context)
-        reason = difference(
-            self.value,
-            subject.against(self.value),
-            subject.label,
-            ignore_case=self.ignore_case,
-            forbidden=self.forbids,
-        )
-        return reason is None, reason or f"{subject.label} is {quoted(subject.value)}"
+    def grade(self, context: CheckContext) -> Score:
+        equality = Equality(self.ignore_case, self.forbids)
+        reason = equality.difference(self.value, context.to_compare_with(self.value), context.label)
+        return Score(passed=reason is None, reason=reason or f"{context.label} is {quoted(context.output)}")
 
 
-@dataclass
+@typed_dataclass()
 class OneOf(OutputCheck):
-    """Passes if the value equals one of these."""
+    """Passes if the output equals one of these values."""
 
-    key = "one_of"
-    main = "values"
-    values: Annotated[list[Any], Field(min_length=1), FROM_CELL]
+    values: OrReference[Annotated[list[Any], Field(min_length=1), FROM_CELL]]
 
     def prepare(self, workspace: Workspace) -> None:
         super().prepare(workspace)
         self.values = expected_data(self.values)
 
-    async def test(self, context: TrialContext) -> AssertionResult:
-        subject = await self.subject(context)
-        fact = f"{subject.label} is {quoted(subject.value)}"
-        if any(
-            difference(
-                value, subject.against(value), "", ignore_case=self.ignore_case, forbidden=self.forbids
-            )
-            is None
-            for value in self.values
-        ):
-            return True, fact
-        return False, f"{fact}, expected one of {quoted(self.values)}"
+    def grade(self, context: CheckContext) -> Score:
+        fact = f"{context.label} is {quoted(context.output)}"
+        difference = Equality(self.ignore_case, self.forbids).difference
+        if any(difference(value, context.to_compare_with(value), "") is None for value in self.values):
+            return Score(passed=True, reason=fact)
+        return Score(passed=False, reason=f"{fact}, expected one of {quoted(self.values)}")
 
 
 @dataclass
 class Contains(OutputCheck):
-    """Passes if this text, or every text of a list, is found. Negated, none may be found."""
+    """Passes if the output contains this text, or every text of a list. With `not_`, it may contain none."""
 
-    key = "contains"
-    main = "text"
     text: Annotated[str | list[str], LISTED, WrapValidator(_keeping_cells)]
 
     def prepare(self, workspace: Workspace) -> None:
@@ -115,26 +110,26 @@ class Contains(OutputCheck):
     def one_is_enough(self) -> bool:
         return self.negated
 
-    async def test(self, context: TrialContext) -> AssertionResult:
-        subject = await self.subject(context)
-        texts = subject.texts()
-        if self.ignore_case or not all(map(str.isascii, texts)):  # Each as it is written, and as it is read.
+    def grade(self, context: CheckContext) -> Score:
+        texts = searchable_texts(context.output)
+        if self.ignore_case or not all(map(str.isascii, texts)):  # Search with and without typography.
             texts = [folded(form, self.ignore_case) for text in texts for form in {text, plain(text)}]
         found: list[str] = []
         absent: list[str] = []
         for needle, sought in self._sought:
-            (found if any(sought in text for text in texts) else absent).append(needle)
+            if any(sought in text for text in texts):
+                found.append(needle)
+            else:
+                absent.append(needle)
         if found and (not absent or self.one_is_enough()):
-            return True, f"{subject.label} contains {' and '.join(map(quoted, found))}"
+            return Score(passed=True, reason=f"{context.label} contains {' and '.join(map(quoted, found))}")
         lacking = " or ".join(map(quoted, absent)) or "anything forbidden"
-        return False, f"{subject.label} does not contain {lacking}: it is {quoted(subject.value)}"
+        reason = f"{context.label} does not contain {lacking}: it is {quoted(context.output)}"
+        return Score(passed=False, reason=reason)
 
 
-@dataclass
 class ContainsAny(Contains):
-    """Passes if at least one of these texts is found."""
-
-    key = "contains_any"
+    """Passes if the output contains at least one of these texts."""
 
     def one_is_enough(self) -> bool:
         return True
@@ -142,10 +137,8 @@ class ContainsAny(Contains):
 
 @dataclass
 class Regex(OutputCheck):
-    """Passes if the pattern matches somewhere."""
+    """Passes if the pattern matches anywhere in the output."""
 
-    key = "regex"
-    main = "pattern"
     pattern: str
 
     def prepare(self, workspace: Workspace) -> None:
@@ -155,66 +148,69 @@ class Regex(OutputCheck):
         self._plain = regexes.compiled(plain_pattern(written), self.ignore_case)
         self._is_literal = is_about_typography(self._plain.pattern)
 
-    async def test(self, context: TrialContext) -> AssertionResult:
-        subject = await self.subject(context)
-        written = [folded(text, False) for text in subject.texts()]
+    async def grade(self, context: CheckContext) -> Score:
+        written = [folded(text, False) for text in searchable_texts(context.output)]
         as_read = [text if text.isascii() else folded(plain(text), False) for text in written]
         searches = [(self._pattern, written), (self._plain, as_read)]
-        # What is forbidden is looked for both ways. Otherwise a second way would only be a second chance.
+        # Only a forbidden pattern is searched for both with and without typography.
         if not self.forbids or searches[0] == searches[1]:
             searches = searches[:1] if self._is_literal else searches[1:]
         match = None
         for pattern, texts in searches:
             match = match or await regexes.first_match(pattern, texts)
         if match:
-            return True, f"{subject.label} has {quoted(match[0])}, matching /{self.pattern}/"
-        return False, f"{subject.label} does not match /{self.pattern}/: it is {quoted(subject.value)}"
+            return Score(
+                passed=True, reason=f"{context.label} has {quoted(match[0])}, matching /{self.pattern}/"
+            )
+        reason = f"{context.label} does not match /{self.pattern}/: it is {quoted(context.output)}"
+        return Score(passed=False, reason=reason)
 
 
-@dataclass
+@typed_dataclass()
 class MinLength(OutputCheck):
     """Passes if text has at least this many characters, or a list this many items."""
 
-    key = "min_length"
-    main = "length"
-    length: Count
+    length: OrReference[Count]
 
-    async def test(self, context: TrialContext) -> AssertionResult:
-        subject = await self.subject(context)
-        length, unit = min(_lengths(subject))
-        return (
-            length >= self.length,
-            f"{subject.label} has {count(length, unit)}; the least is {self.length:,}",
-        )
+    def grade(self, context: CheckContext) -> Score:
+        length, unit = min(_lengths(context))
+        reason = f"{context.label} has {count(length, unit)}; the least is {self.length:,}"
+        return Score(passed=length >= self.length, reason=reason)
 
 
-@dataclass
+@typed_dataclass()
 class MaxLength(OutputCheck):
     """Passes if text has at most this many characters, or a list this many items."""
 
-    key = "max_length"
-    main = "length"
-    length: Count
+    length: OrReference[Count]
 
-    async def test(self, context: TrialContext) -> AssertionResult:
-        subject = await self.subject(context)
-        length, unit = max(_lengths(subject))
-        return (
-            length <= self.length,
-            f"{subject.label} has {count(length, unit)}; the most is {self.length:,}",
-        )
+    def grade(self, context: CheckContext) -> Score:
+        length, unit = max(_lengths(context))
+        reason = f"{context.label} has {count(length, unit)}; the most is {self.length:,}"
+        return Score(passed=length <= self.length, reason=reason)
 
 
 def _sought_form(needle: str, ignore_case: bool) -> str:
-    """A mark with no word around it, such as a curly quote, is looked for as it is written."""
+    """Return the text without typography, unless it is only a symbol, such as a curly quote."""
     return folded(plain(needle) if any(map(str.isalnum, plain(needle))) else needle, ignore_case)
 
 
-def _lengths(subject: Subject) -> list[tuple[int, str]]:
-    values = subject.value if subject.label == "replies" else [subject.matches or subject.value]
-    return [
-        (len(value), "item")
-        if isinstance(value, list)
-        else (0 if value is None else len(folded(text_of(value), False)), "character")
-        for value in values
-    ]
+def _lengths(context: CheckContext) -> list[tuple[int, str]]:
+    """Return the output's length and its unit. With `of: replies`, each reply is measured."""
+    values = context.output if context.label == "replies" else [context.matches or context.output]
+    return [_length(value) for value in values]
+
+
+def _length(value: Any) -> tuple[int, str]:
+    if isinstance(value, list):
+        return len(value), "item"
+    return 0 if value is None else len(folded(text_of(value), False)), "character"
+
+
+NotContains = negated(Contains)
+NotContainsAny = negated(ContainsAny)
+NotEquals = negated(Equals)
+NotMaxLength = negated(MaxLength)
+NotMinLength = negated(MinLength)
+NotOneOf = negated(OneOf)
+NotRegex = negated(Regex)

@@ -1,26 +1,32 @@
 """Checks on the tools that the agent called."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from nofluke.checks.base import AssertionResult, Check, Missing
-from nofluke.checks.equality import difference
+from nofluke.checks.base import Check, negated
+from nofluke.checks.context import CheckContext, Missing
+from nofluke.checks.equality import Equality
 from nofluke.checks.text import FROM_CELL, expected_data
 from nofluke.core.cells import cell_data, texts_in
 from nofluke.core.config import LISTED, Config, Count, Name
 from nofluke.core.data import clip, count, quoted
 from nofluke.core.errors import NoflukeError, Ungraded
+from nofluke.core.hints import Accepts, OrReference, default, typed_dataclass
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import TrialContext
 from nofluke.core.references import Anything
+from nofluke.core.score import Score
 from nofluke.core.trace import ToolCall
 from nofluke.traces.calls import NOT_RECORDED
 
+__all__ = ["Called", "CalledBefore", "CalledInOrder", "Calls", "NoToolErrors"]
+__all__ += ["NotCalled", "NotCalledBefore", "NotCalledInOrder", "NotCalls", "NotNoToolErrors"]
+
 Names = Annotated[Name | list[Name], Field(min_length=1), LISTED]
+WrittenCalls = Sequence[str | Mapping[str, Any]]
 
 
 def _names(written: Iterable[str], *, may_be_empty: bool = False) -> list[str]:
@@ -33,6 +39,8 @@ def _names(written: Iterable[str], *, may_be_empty: bool = False) -> list[str]:
 
 @dataclass
 class ExpectedCall(Config):
+    """A call that a check looks for. With no `args`, any arguments match."""
+
     tool: Name
     args: Annotated[Any, FROM_CELL] = None
 
@@ -53,6 +61,8 @@ class ExpectedCall(Config):
 
 @dataclass(kw_only=True)
 class Times(Config):
+    """How often a tool is to be called. A single number stands for both limits."""
+
     min: Count = 0
     max: Count | None = None
 
@@ -68,25 +78,27 @@ class Times(Config):
 
 @dataclass(kw_only=True)
 class ToolCheck(Check):
-    ignore_case: bool = False  # In arguments.
+    """The base class of the checks on tool calls."""
 
-    def made(self, context: TrialContext, wanted: Iterable[ExpectedCall] = ()) -> list[ToolCall]:
-        calls = context.trace.tool_calls
-        if calls is None:
-            raise Ungraded(
-                "the agent's tool calls are unknown; use @nofluke.tool, tool_calls_at or OpenTelemetry"
-            )
-        calls = self.counted(calls)
+    allows_extra_args: ClassVar[bool] = True
+    ignore_case: OrReference[bool] = default(False)  # In arguments.
+
+    def made(self, context: CheckContext, wanted: Iterable[ExpectedCall] = ()) -> list[ToolCall]:
+        """Return the calls that count. Raise if unreadable arguments keep `wanted` from being checked."""
+        if context.trace.tool_calls is None:
+            fix = "use @nofluke.tool, tool_calls_at or OpenTelemetry"
+            raise Ungraded(f"the agent's tool calls are unknown; {fix}")
+        calls = self.counted(context.trace.tool_calls)
         for expected in wanted:
             for call in calls:
-                if call.invalid_args is not None and call.name == expected.tool and expected.args is not None:
-                    reason = f"the arguments of {call.name} are not valid JSON: {quoted(call.invalid_args)}"
-                    met = any(self.mismatch(expected, other) is None for other in calls)
-                    if call.invalid_args == NOT_RECORDED and not (met and self.one_match_settles_it()):
-                        raise Ungraded(f"the trace does not record the arguments of {call.name}")
-                    # A later good call can meet an expectation, but a bad one might be the forbidden one.
-                    if self.negated or not met:
-                        raise Missing(reason)
+                if call.invalid_args is None or call.name != expected.tool or expected.args is None:
+                    continue
+                is_met = any(self.mismatch(expected, other) is None for other in calls)
+                if call.invalid_args == NOT_RECORDED and not (is_met and self.one_match_settles_it()):
+                    raise Ungraded(f"the trace does not record the arguments of {call.name}")
+                # A later good call can meet an expectation, but a bad one might be the forbidden one.
+                if self.negated or not is_met:
+                    raise Missing(_invalid_arguments(call))
         return calls
 
     def counted(self, calls: list[ToolCall]) -> list[ToolCall]:
@@ -96,28 +108,25 @@ class ToolCheck(Check):
         return False
 
     def mismatch(self, expected: ExpectedCall, call: ToolCall, *, too_many: bool = False) -> str | None:
-        """Say how the call differs. With `too_many`, a match would count towards an upper limit."""
+        """Say how a call differs, or return None. With `too_many`, a match counts towards an upper limit."""
         if call.name != expected.tool:
             return f"{call.name} was called"
         if expected.args is None:
             return None
         if call.invalid_args is not None:
             return f"its arguments are not valid JSON: {quoted(call.invalid_args)}"
-        partial = not isinstance(self, Calls)
-        return difference(
-            expected.args,
-            call.args,
-            "args",
-            ignore_case=self.ignore_case,
-            partial=partial,
-            forbidden=self.forbids != too_many,
-        )
+        equality = Equality(self.ignore_case, self.forbids != too_many, self.allows_extra_args)
+        return equality.difference(expected.args, call.args, "args")
 
     def why_absent(self, expected: ExpectedCall, calls: list[ToolCall]) -> str:
         for call in calls:
             if call.name == expected.tool and (reason := self.mismatch(expected, call)):
                 return f"{expected.tool} was called with other arguments: {reason}"
         return f"{expected.tool} was not called; {_listing(calls)}"
+
+
+def _invalid_arguments(call: ToolCall) -> str:
+    return f"the arguments of {call.name} are not valid JSON: {quoted(call.invalid_args)}"
 
 
 def _listing(calls: list[ToolCall]) -> str:
@@ -128,35 +137,33 @@ def _listing(calls: list[ToolCall]) -> str:
 class Called(ToolCheck):
     """Passes if the tool was called, with at least these `args`, and `times` times if given.
 
-    With a list, every tool must have been called; negated, none of them.
+    With a list, every tool must have been called. With `not_`, none may have been.
     """
 
-    key = "called"
-    main = "tool"
     spreads = True
     tool: Names
     _: KW_ONLY
     args: Any = None
-    times: Times | None = None
+    times: Accepts[Times | None, int | Mapping[str, int | str] | str | None] = default(None)
 
     def prepare(self, workspace: Workspace) -> None:
-        self._wanted = [
-            ExpectedCall(name, self.args) for name in _names(self.tool, may_be_empty=self.negated)
-        ]
+        names = _names(self.tool, may_be_empty=self.negated)
+        self._wanted = [ExpectedCall(name, self.args) for name in names]
         if self.times and self.times.max is not None and self.times.min > self.times.max:
             raise NoflukeError("`times` has a min above its max", "swap them")
 
-    async def test(self, context: TrialContext) -> AssertionResult:
+    def grade(self, context: CheckContext) -> Score:
         calls = self.made(context, self._wanted)
-        results = [self._test_one(expected, calls) for expected in self._wanted] or [
-            (False, "no tool is forbidden")
-        ]
-        return next((result for result in results if result[0] == self.negated), results[0])
+        scores = [self._grade_one(expected, calls) for expected in self._wanted]
+        if not scores:
+            return Score(passed=False, reason="no tool is forbidden")
+        # Report the first tool that makes the check fail.
+        return next((score for score in scores if score.passed == self.negated), scores[0])
 
     def one_match_settles_it(self) -> bool:
         return self.times is None and not self.negated
 
-    def _test_one(self, expected: ExpectedCall, calls: list[ToolCall]) -> AssertionResult:
+    def _grade_one(self, expected: ExpectedCall, calls: list[ToolCall]) -> Score:
         times = sum(self.mismatch(expected, call) is None for call in calls)
         holds = times >= (self.times.min if self.times else 1)
         if holds and self.times and self.times.max is not None:
@@ -164,36 +171,35 @@ class Called(ToolCheck):
             holds = times <= self.times.max
         fact = f"{expected} was called {count(times, 'time')}"
         if holds:
-            return True, fact
-        return False, f"{fact}, expected {self.times}" if times else self.why_absent(expected, calls)
+            return Score(passed=True, reason=fact)
+        reason = f"{fact}, expected {self.times}" if times else self.why_absent(expected, calls)
+        return Score(passed=False, reason=reason)
 
 
-@dataclass
+@typed_dataclass()
 class CalledInOrder(ToolCheck):
     """Passes if these calls were made in this order. Others may come between them."""
 
-    key = "called_in_order"
-    main = "calls"
-    calls: Annotated[list[ExpectedCall], Field(min_length=1), FROM_CELL]
+    calls: Accepts[Annotated[list[ExpectedCall], Field(min_length=1), FROM_CELL], WrittenCalls]
 
-    async def test(self, context: TrialContext) -> AssertionResult:
+    def grade(self, context: CheckContext) -> Score:
         calls = self.made(context, self.calls)
         remaining = iter(calls)
         for position, expected in enumerate(self.calls):
             if any(self.mismatch(expected, call) is None for call in remaining):
                 continue
             if position and any(self.mismatch(expected, call) is None for call in calls):
-                return False, f"{expected} was not called after {self.calls[position - 1]}; {_listing(calls)}"
-            return False, self.why_absent(expected, calls)
-        return True, f"{', '.join(call.tool for call in self.calls)} were called in that order"
+                reason = f"{expected} was not called after {self.calls[position - 1]}; {_listing(calls)}"
+                return Score(passed=False, reason=reason)
+            return Score(passed=False, reason=self.why_absent(expected, calls))
+        tools = ", ".join(call.tool for call in self.calls)
+        return Score(passed=True, reason=f"{tools} were called in that order")
 
 
 @dataclass
 class CalledBefore(ToolCheck):
-    """Passes if every call of `then` has an earlier call of `first`, so also if `then` is never called."""
+    """Passes if `first` was called before any call of `then`. It also passes if `then` is never called."""
 
-    key = "called_before"
-    main = "first"
     spreads = True
     first: Names
     then: Names
@@ -201,32 +207,31 @@ class CalledBefore(ToolCheck):
     def prepare(self, workspace: Workspace) -> None:
         self._first, self._then = _names(self.first), _names(self.then)
 
-    async def test(self, context: TrialContext) -> AssertionResult:
+    def grade(self, context: CheckContext) -> Score:
         first, then = " or ".join(self._first), " or ".join(self._then)
         for call in self.made(context):
             if call.name in self._then:
-                return False, f"{call.name} was called with no earlier {first}"
+                return Score(passed=False, reason=f"{call.name} was called with no earlier {first}")
             if call.name in self._first:
-                return True, f"{call.name} was called before any {then}"
-        return True, f"{then} was never called"
+                return Score(passed=True, reason=f"{call.name} was called before any {then}")
+        return Score(passed=True, reason=f"{then} was never called")
 
 
-@dataclass
+@typed_dataclass()
 class Calls(ToolCheck):
     """Passes if the calls are the expected ones, with equal arguments where those are given.
 
     `match` is `exact` (the same order), `unordered`, or `includes` (other calls are fine).
-    `only` drops other tools from both sides, and `skip_errors` drops calls that returned an error.
+    `only` ignores other tools, expected or called, and `skip_errors` ignores calls that returned an error.
     """
 
-    key = "calls"
-    main = "expected"
     spreads = True
-    expected: Annotated[list[ExpectedCall], FROM_CELL]
+    allows_extra_args = False
+    expected: Accepts[Annotated[list[ExpectedCall], FROM_CELL], WrittenCalls]
     _: KW_ONLY
-    match: Literal["exact", "unordered", "includes"] = "exact"
-    only: Annotated[list[Name] | None, Field(min_length=1), LISTED] = None
-    skip_errors: bool = False
+    match: OrReference[Literal["exact", "unordered", "includes"]] = default("exact")
+    only: OrReference[Annotated[list[Name] | None, Field(min_length=1), LISTED]] = default(None)
+    skip_errors: OrReference[bool] = default(False)
 
     def prepare(self, workspace: Workspace) -> None:
         self._only = None if self.only is None else _names(self.only)
@@ -239,25 +244,34 @@ class Calls(ToolCheck):
             and not (self.skip_errors and call.error is not None)
         ]
 
-    async def test(self, context: TrialContext) -> AssertionResult:
+    def grade(self, context: CheckContext) -> Score:
         wanted = [call for call in self.expected if self._only is None or call.tool in self._only]
         calls = self.made(context, wanted)
+        problem = self._first_problem(wanted, calls)
+        return Score(
+            passed=not problem, reason=problem or f"the {count(len(wanted), 'expected call')} matched"
+        )
+
+    def _first_problem(self, wanted: list[ExpectedCall], calls: list[ToolCall]) -> str | None:
         fits = [[i for i, call in enumerate(calls) if self.mismatch(one, call) is None] for one in wanted]
         taken_by = pair_up(fits)
         spare = [call for index, call in enumerate(calls) if index not in taken_by]
-        for position in sorted(set(range(len(wanted))) - set(taken_by.values())):
-            if fits[position]:
-                return False, f"{wanted[position]} was called fewer times than expected; {_listing(calls)}"
-            return False, self.why_absent(wanted[position], [*spare, *calls] if spare else calls)
+        if unmet := set(range(len(wanted))) - set(taken_by.values()):
+            if fits[min(unmet)]:
+                return f"{wanted[min(unmet)]} was called fewer times than expected; {_listing(calls)}"
+            return self.why_absent(wanted[min(unmet)], [*spare, *calls] if spare else calls)
         if spare and self.match != "includes":
-            return False, f"{spare[0].name} {quoted(spare[0].args)} was called, but not expected"
+            return f"{spare[0].name} {quoted(spare[0].args)} was called, but not expected"
         if self.match == "exact" and not all(index in fit for index, fit in enumerate(fits)):
-            return False, f"the expected calls came in another order; {_listing(calls)}"
-        return True, f"the {count(len(wanted), 'expected call')} matched"
+            return f"the expected calls came in another order; {_listing(calls)}"
+        return None
 
 
 def pair_up(fits: list[list[int]]) -> dict[int, int]:
-    """Give as many expected calls as possible an actual call of their own (augmenting paths)."""
+    """Give as many expected calls as possible an actual call of their own, by augmenting paths.
+
+    `fits` lists the actual calls that each expected call matches. The result maps actual to expected.
+    """
     taken_by: dict[int, int] = {}
     holds: dict[int, int] = {}
     for start in range(len(fits)):
@@ -282,18 +296,23 @@ def pair_up(fits: list[list[int]]) -> dict[int, int]:
 class NoToolErrors(ToolCheck):
     """Passes if no tool call failed or had unreadable arguments."""
 
-    key = "no_tool_errors"
-    main = "wanted"
-    wanted: bool = True
+    wanted: OrReference[bool] = default(True)
 
     def prepare(self, workspace: Workspace) -> None:
         if not self.wanted:
             raise NoflukeError(f"`{self.key}: false` would check nothing", "remove it, or set it to true")
 
-    async def test(self, context: TrialContext) -> AssertionResult:
+    def grade(self, context: CheckContext) -> Score:
         for call in self.made(context):
             if call.invalid_args not in (None, NOT_RECORDED):
-                return False, f"the arguments of {call.name} are not valid JSON: {quoted(call.invalid_args)}"
+                return Score(passed=False, reason=_invalid_arguments(call))
             if call.error is not None:
-                return False, f"{call.name} failed: {clip(call.error, 160)}"
-        return True, "no tool call failed"
+                return Score(passed=False, reason=f"{call.name} failed: {clip(call.error, 160)}")
+        return Score(passed=True, reason="no tool call failed")
+
+
+NotCalled = negated(Called)
+NotCalledBefore = negated(CalledBefore)
+NotCalledInOrder = negated(CalledInOrder)
+NotCalls = negated(Calls)
+NotNoToolErrors = negated(NoToolErrors)

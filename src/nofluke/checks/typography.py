@@ -1,4 +1,4 @@
-"""Text as a reader sees it, without the typography that models and word processors put in."""
+"""Removing the typography that models and word processors add, such as curly quotes and special spaces."""
 
 import re
 import unicodedata
@@ -44,10 +44,12 @@ def plain_quotes_and_spaces(text: str) -> str:
 
 
 def plain_pattern(pattern: str) -> str:
-    """Return the regex with plain marks inside its words. A mark elsewhere may be just what it looks for."""
+    """Return the regex without typography inside its words. Elsewhere it may be what the regex is for."""
 
-    def replace(mark: re.Match[str]) -> str:
-        return mark[0] if mark[0][0] in "[\\" or plain(mark[0]) == mark[0] else re.escape(plain(mark[0]))
+    def replace(match: re.Match[str]) -> str:
+        text = match[0]
+        is_escape_or_set = text[0] in "[\\"
+        return text if is_escape_or_set or plain(text) == text else re.escape(plain(text))
 
     return re.sub(r"\\.[^\x00-\x7f]?|\[[^\[\]]*\]|(?<=\w)[^\x00-\x7f](?=\w)", replace, pattern)
 

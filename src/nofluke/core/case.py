@@ -1,5 +1,6 @@
 """A case: one thing to ask the agent."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
@@ -8,6 +9,7 @@ from pydantic import Field
 from nofluke.core.cells import ListCell, list_in
 from nofluke.core.config import LISTED, STRUCTURED, Config, Name
 from nofluke.core.data import UNSET, text_of
+from nofluke.core.hints import Accepts, CheckLike, default
 
 Kind = Literal["capability", "regression"]
 Message = dict[str, Any]
@@ -23,7 +25,7 @@ class Case(Config):
 
     id: Name | None = None
     description: str | None = None
-    tags: Annotated[list[Name], LISTED] = field(default_factory=list)
+    tags: Accepts[Annotated[list[Name], LISTED], Sequence[str]] = default(factory=list)
     input: Any = UNSET
     messages: Annotated[list[Message] | None, STRUCTURED] = None
     turns: Annotated[list[str] | None, Field(min_length=1), STRUCTURED] = None
@@ -32,7 +34,7 @@ class Case(Config):
     expected: Any = UNSET
     meta: Annotated[dict[str, Any], STRUCTURED] = field(default_factory=dict)
     files: Annotated[Any, STRUCTURED] = None
-    checks: Annotated[list[Any], STRUCTURED] = field(default_factory=list)
+    checks: Accepts[Annotated[list[Any], STRUCTURED], Sequence[CheckLike]] = default(factory=list)
     kind: Kind | None = None
     when: Name | None = None
     holdout: bool | None = None
@@ -40,8 +42,9 @@ class Case(Config):
 
 
 def input_of(case: Case) -> Any:
-    """The input, or else the last user message."""
-    for message in reversed(conversation_of(case) if case.turns else case.messages or []):
+    """Return the input, or else the last user message."""
+    messages = conversation_of(case) if case.turns else case.messages
+    for message in reversed(messages or []):
         if message["role"] == "user":
             return message.get("content")
     return case.input
@@ -60,6 +63,7 @@ def _is_message(item: Any) -> bool:
 
 
 def conversation_of(case: Case) -> list[Message]:
+    """Return what the case asks as chat messages, in whichever form it was written."""
     if case.messages is not None:
         return case.messages
     if case.turns is not None:
@@ -70,16 +74,16 @@ def conversation_of(case: Case) -> list[Message]:
 
 
 def variations_of(case: Case) -> list[Case]:
-    """The case as written, then as each of its variations words it."""
+    """Return the case as written, and then a copy for each of its variations."""
     if case.turns is not None:
         return [case, *(replace(case, turns=[*case.turns[:-1], text_of(last)]) for last in case.variations)]
     if case.messages is None:
         first = [case] if case.input is not UNSET or not case.variations else []
         return first + [replace(case, input=variation) for variation in case.variations]
-    worded = [case]
+    cases = [case]
     for variation in case.variations:
         messages = list(case.messages)
         last = max(index for index, message in enumerate(messages) if message["role"] == "user")
         messages[last] = {**messages[last], "content": text_of(variation)}
-        worded.append(replace(case, messages=messages))
-    return worded
+        cases.append(replace(case, messages=messages))
+    return cases

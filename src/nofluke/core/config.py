@@ -1,6 +1,6 @@
-"""One validation for everything that a user writes, in YAML or in Python.
+"""Validating everything that a user writes, in YAML or in Python.
 
-A Spec is a dataclass whose fields are its schema. Making one checks nothing, because a field may
+A Config is a dataclass whose fields are its schema. Creating one validates nothing, because a field may
 still hold a reference; `validated` makes the checked copy that the rest of the code uses.
 """
 
@@ -15,7 +15,7 @@ from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails, core_schema
 
 from nofluke.core.data import quoted, structured, text_of
-from nofluke.core.errors import NoflukeError, suggest
+from nofluke.core.errors import NoflukeError, describe, suggest
 from nofluke.core.located import Located, like, place_of
 
 
@@ -48,15 +48,17 @@ Share = Annotated[float, Field(ge=0, le=1), NUMERIC]
 
 @dataclasses.dataclass(eq=False)
 class Config:
+    """The base class of a dataclass that a user fills in."""
+
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> core_schema.CoreSchema:
         inner = dict(handler.resolve_ref_schema(handler(source)))
-        ref = inner.pop("ref")  # On the wrapper, or a second use of the class would go round it.
+        ref = inner.pop("ref")  # Moved to the wrapper, or a second use of the class would bypass it.
         return core_schema.no_info_before_validator_function(cls._fields_from, inner, ref=ref)
 
     @classmethod
     def _expand(cls, value: Any) -> Any:
-        """The mapping that a short form stands for."""
+        """Return the mapping that a short form stands for."""
         return value
 
     @classmethod
@@ -76,24 +78,36 @@ S = TypeVar("S", bound=Config)
 
 
 def validated(cls: type[S], value: Any) -> S:
+    """Return a checked instance of `cls`, or raise a NoflukeError that names the place and the fix."""
     try:
-        checked: S = _adapter(cast(type, cls)).validate_python(value)
+        checked: S = type_adapter(cast(type, cls)).validate_python(value)
         return checked
     except NoflukeError as error:
         error.place = error.place or place_of(value)
         raise
     except ValidationError as error:
         raise _explain(cls, error.errors()[0], value) from None
+    except Exception as error:
+        if is_builtin(cls):
+            raise
+        raise NoflukeError(
+            f"{cls.__name__} could not be set up: {describe(error)}", "check its fields"
+        ) from None
 
 
-def given(spec: Config) -> dict[str, Any]:
-    """The fields that differ from their defaults."""
+def is_builtin(cls: type) -> bool:
+    """Tell nofluke's own classes from those of a user or a plugin."""
+    return cls.__module__.startswith("nofluke.")
+
+
+def given(config: Config) -> dict[str, Any]:
+    """Return the fields that differ from their defaults."""
     changed = {}
-    for name, default in _defaults(cast(type, type(spec))):
-        if (value := getattr(spec, name)) is default:
+    for name, default in _defaults(cast(type, type(config))):
+        if (value := getattr(config, name)) is default:
             continue
-        numbers = type(value) is float and type(default) is int
-        if not ((type(value) is type(default) or numbers) and value == default):
+        both_numbers = type(value) is float and type(default) is int
+        if not ((type(value) is type(default) or both_numbers) and value == default):
             changed[name] = value
     return changed
 
@@ -121,13 +135,13 @@ def refuse_unknown_keys(cls: type, value: Mapping[str, Any]) -> None:
 
 
 @cache
-def _adapter(cls: Any) -> TypeAdapter[Any]:
+def type_adapter(cls: Any) -> TypeAdapter[Any]:
     return TypeAdapter(cls)
 
 
 @cache
 def _text_fields(cls: Any) -> dict[str, bool]:
-    """The fields that hold only text, and whether each may be null."""
+    """Return the fields that hold only text, and whether each may be null."""
     found = {}
     for name, hint in get_type_hints(cls).items():
         options = set(get_args(hint)) if get_origin(hint) in (Union, UnionType) else {hint}
@@ -137,7 +151,7 @@ def _text_fields(cls: Any) -> dict[str, bool]:
 
 
 def _as_typed(container: Any, key: Any) -> Any:
-    """Where text is wanted, `1.10` and `True` are the text that was typed."""
+    """Return a value as the text that was typed, for a text field where YAML read `1.10` as a number."""
     value = container[key]
     if isinstance(value, list | tuple):
         return like(value, [_as_typed(value, index) for index in range(len(value))])
@@ -163,21 +177,17 @@ _PLAIN_WORDS = {
 
 
 def _explain(cls: type[Config], error: ErrorDetails, value: Any) -> NoflukeError:
-    path = error["loc"]
-    steps = [
-        step
-        for step in path
-        if isinstance(step, str) and "[" not in step and step not in ("str", "int", "constrained-int")
-    ]
+    """Reword one of pydantic's errors in the terms of a suite file."""
+    path, union_labels = error["loc"], ("str", "int", "constrained-int")
+    steps = [step for step in path if isinstance(step, str) and "[" not in step and step not in union_labels]
     if key := getattr(cls, "key", None):
         # The first field of a check or an agent is written under its key.
         steps = [key, *(step for step in steps if step != getattr(cls, "main", None))]
     name = ".".join(steps) or cls.__name__.lower()
     if error["type"] == "missing":
         return NoflukeError(f"{name} is missing", f"add `{path[-1]}:` here", place_of(value, path[:-1]))
-    rule = _PLAIN_WORDS.get(error["type"]) or error["msg"].removeprefix("Value error, ").removeprefix(
-        "Input "
-    )
+    message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    rule = _PLAIN_WORDS.get(error["type"], message)
     fix = "change the value"
     if error["type"] == "literal_error":
         options = error.get("ctx", {})["expected"].replace(" or ", ", ").replace("'", "").split(", ")

@@ -1,5 +1,6 @@
 """The gate: what a run must reach to pass."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -7,6 +8,7 @@ from pydantic import Field
 
 from nofluke.core import limits
 from nofluke.core.config import NUMERIC, PATH, Amount, Config, Name, Share
+from nofluke.core.hints import Accepts, OrMapping, default
 
 
 @dataclass(kw_only=True)
@@ -24,8 +26,8 @@ class CheckThreshold(Config):
 @dataclass(kw_only=True)
 class Thresholds(Config):
     pass_rate: Share | None = None
-    pass_at_k: ThresholdAtK | None = None
-    pass_all_k: ThresholdAtK | None = None
+    pass_at_k: OrMapping[ThresholdAtK | None] = default(None)
+    pass_all_k: OrMapping[ThresholdAtK | None] = default(None)
 
     @property
     def has_threshold(self) -> bool:
@@ -34,7 +36,7 @@ class Thresholds(Config):
 
 @dataclass(kw_only=True)
 class Drift(Config):
-    """The share by which each figure may rise above the baseline's."""
+    """The share by which each metric may rise above the baseline's."""
 
     cost: Amount | None = None
     tokens: Amount | None = None
@@ -43,10 +45,12 @@ class Drift(Config):
 
 @dataclass(kw_only=True)
 class Gate(Thresholds):
-    tags: dict[str, Thresholds] = field(default_factory=dict)
-    checks: dict[str, CheckThreshold] = field(default_factory=dict)
+    """What a run must reach to pass. It takes the keys of a suite file's `gate`."""
+
+    tags: OrMapping[dict[str, Thresholds]] = default(factory=dict)
+    checks: OrMapping[dict[str, CheckThreshold]] = default(factory=dict)
     confidence: Annotated[float, Field(ge=0.5, lt=1), NUMERIC] | None = None
-    baseline: Annotated[Name | None, PATH] = None
-    drift: Drift = field(default_factory=Drift)
+    baseline: Accepts[Annotated[Name | None, PATH], str | os.PathLike[str] | None] = default(None)
+    drift: OrMapping[Drift] = default(factory=Drift)
     calibrated: bool = False
     quarantine: dict[Name, Name] = field(default_factory=dict)  # The reason, by case id.

@@ -1,40 +1,61 @@
-"""The trial in progress, as the agent's own code can reach it."""
+"""`nofluke.current()` and `@nofluke.tool`: how an agent's own code reaches the trial in progress."""
 
 import functools
 import inspect
 import sys
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar, overload
+from typing import Any, Protocol, TypeVar, overload
 
 from nofluke.core.data import to_data
 from nofluke.core.errors import describe
 from nofluke.core.trace import ToolCall
 
 F = TypeVar("F", bound=Callable[..., Any])
-# Frameworks hand a tool their own state under these types. It is no argument, and may hold keys.
+# Frameworks hand a tool their own state under these types. It may hold keys, so it is not recorded.
 _INJECTED = ("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime")
+_making_folder = threading.Lock()
+
+
+class Caller(Protocol):
+    def __call__(self, function: Callable[..., Any], /, *args: Any) -> Awaitable[Any]:
+        """Call a user's function, sync or async, without blocking the other trials."""
 
 
 @dataclass(slots=True, weakref_slot=True)  # Its secrets are remembered for as long as it lives.
 class Trial:
-    """`id` is unique to the trial. `seed` follows from the run's seed, the case and `index`."""
+    """One attempt at one case. `seed` follows from the run's seed, the case and `index`."""
 
     id: str
     index: int
     seed: int
-    folder: Path | None = None
     fixture: Any = None
+    # These two are not public.
+    made_folder: Path | None = None
+    make_folder: Callable[[], Path] | None = field(default=None, repr=False)
+
+    @property
+    def folder(self) -> Path | None:
+        """The trial's temporary folder, which is made on first use. None if the trial cannot have one."""
+        if self.made_folder is None and (make := self.make_folder):
+            with _making_folder:  # Two of the agent's threads may ask at once.
+                self.made_folder = self.made_folder or make()
+        return self.made_folder
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave out `make_folder`, since nothing would remove a folder that another process made."""
+        return Trial, (self.id, self.index, self.seed, self.fixture, self.made_folder)
 
 
 @dataclass(slots=True)
 class TimedCall:
-    """In nanoseconds since 1970, as spans are. A `start` of 0 and an `end` of None are unknown."""
+    """A tool call, timed in nanoseconds since 1970. A `start` of 0 or an `end` of None is unknown."""
 
     call: ToolCall
     start: int = 0
@@ -47,22 +68,22 @@ class ToolLog:
 
     calls: list[TimedCall] = field(default_factory=list)
     spans: dict[int, Any] = field(default_factory=dict)  # By id.
-    unclaimed_spans: list[Any] = field(default_factory=list)  # This trial's, or another's.
-    incomplete: bool = False
+    unclaimed_spans: list[Any] = field(default_factory=list)  # They may belong to another trial.
+    incomplete: bool = False  # A call was made that may have belonged to this log.
     abandoned: bool = False  # The trial is over, and the agent's code may run on.
 
 
 current_trial: ContextVar[Trial | None] = ContextVar("nofluke_trial", default=None)
 current_log: ContextVar[ToolLog | None] = ContextVar("nofluke_tools", default=None)
-# Told as each call of a `@tool` function starts and ends, in a process that may not live to report it.
+# Called as each `@tool` call starts and ends, in a worker process that may die before it can report.
 call_watcher: ContextVar[Callable[[ToolCall], None] | None] = ContextVar("nofluke_watcher", default=None)
-open_logs: set[ToolLog] = set()
-# Not by name, unless it was never imported: two suites may each have a bot.py.
+open_logs: set[ToolLog] = set()  # Of the agent calls in progress.
+# Module objects where possible, because two suites may each have a module named `bot`.
 modules_with_tools: set[ModuleType | str] = set()
 
 
 def current() -> Trial:
-    """The trial that is running: its `id`, `index`, `seed`, `folder` and `fixture`."""
+    """Return the trial that is running: its `id`, `index`, `seed`, `folder` and `fixture`."""
     trial = current_trial.get()
     if trial is None:
         raise LookupError(
@@ -101,9 +122,9 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
 def _recording(
     name: str, signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Iterator[Callable[[Any], Any]]:
-    log, unsure = claim()
+    log, candidates = find_log()
     if log is None:
-        for other in unsure:
+        for other in candidates:
             other.incomplete = True
         yield lambda result: result
         return
@@ -128,8 +149,8 @@ def _recording(
             watcher(call)
 
 
-def claim() -> tuple[ToolLog | None, tuple[ToolLog, ...]]:
-    """The log for what is happening now or, where there is no telling, the logs that it might be for."""
+def find_log() -> tuple[ToolLog | None, tuple[ToolLog, ...]]:
+    """Return the log that the caller belongs to or, if that is unclear, None and the candidates."""
     if current_trial.get() is None:  # A thread that the agent started does not inherit the context.
         logs = tuple(open_logs)
         return (logs[0], ()) if len(logs) == 1 else (None, logs)
@@ -141,6 +162,7 @@ def claim() -> tuple[ToolLog | None, tuple[ToolLog, ...]]:
 
 
 def _by_name(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Return a call's arguments by name, without `self` and what a framework injects."""
     try:
         passed = signature.bind(*args, **kwargs).arguments
     except TypeError:  # The call is about to fail, and the trace should show it.

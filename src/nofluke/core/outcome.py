@@ -1,27 +1,36 @@
-"""A trial's grades to its status and score."""
+"""Combining the results of a trial's checks into the trial's status and score."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from nofluke.core.results import Status
 from nofluke.core.score import CheckResult
 
-TrialResult = tuple[
-    Status, float | None, str, list[CheckResult]
-]  # With the score, the reason and each check's grade.
+
+class TrialResult(NamedTuple):
+    """How a whole trial turned out."""
+
+    status: Status
+    score: float | None  # The weighted mean of the checks' values. None if any check is ungraded.
+    reason: str  # Why it did not pass.
+    grades: list[CheckResult]  # One for each check, or none if no check ran.
 
 
 def outcome_of(grades: list[CheckResult], weights: Iterable[float]) -> TrialResult:
+    """Return the trial's result. A failed check fails the trial, even if another is ungraded."""
     failed = ungraded = None
     earned = possible = 0.0
-    for one, weight in zip(grades, weights, strict=True):
-        if one.value is None:
-            ungraded = ungraded or one
+    for grade, weight in zip(grades, weights, strict=True):
+        if grade.value is None:
+            ungraded = ungraded or grade
             continue
-        if one.passed is False:
-            failed = failed or one
-        earned += weight * one.value
+        if grade.passed is False:
+            failed = failed or grade
+        earned += weight * grade.value
         possible += weight
-    score = None if ungraded else earned / possible if possible else float(not failed)
-    if blamed := failed or ungraded:
-        return "failed" if failed else "ungraded", score, f"{blamed.check}: {blamed.reason}", grades
-    return "passed", score, "", grades
+    score = earned / possible if possible else float(not failed)
+    if failed:
+        return TrialResult("failed", None if ungraded else score, f"{failed.check}: {failed.reason}", grades)
+    if ungraded:
+        return TrialResult("ungraded", None, f"{ungraded.check}: {ungraded.reason}", grades)
+    return TrialResult("passed", score, "", grades)

@@ -1,4 +1,4 @@
-"""What checks and agents share: a key in the suite file, and fields that may hold references."""
+"""Parts, which are checks and agents: how one is bound to a case, and how it is fingerprinted."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Hashable
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from nofluke.core.case import Case
-from nofluke.core.config import Config, given, validated
+from nofluke.core.config import Config, given, is_builtin, validated
 from nofluke.core.data import UNSET, digest, to_data
 from nofluke.core.errors import placed
 from nofluke.core.fingerprints import Fingerprint, Revised
@@ -30,31 +30,36 @@ _SETTINGS = frozenset(
 
 @dataclass
 class Workspace:
-    """What the parts of one run share."""
+    """The state that the checks and the agent of one run share."""
 
     folder: Path  # Paths in the suite are relative to this.
     saves_state: bool = False
     warnings: list[str] = field(default_factory=list)
-    data_files: list[Path] = field(default_factory=list)  # Which an export must not overwrite.
+    data_files: list[Path] = field(default_factory=list)  # An export must not overwrite these.
     cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)  # Closed when the run ends.
     judge: Judging | None = None
-    # Another variant's answer to the same trial, by case and index.
+    # Returns the reference variant's trace for a case id and a trial index.
     reference_trace: Callable[[str, int], Awaitable[Trace | None]] | None = None
-    # Waits for a request's turn, by server and requests a minute, where other processes share that limit.
+    # Waits until a request may go to a server whose limit per minute is shared with other processes.
     pace: Callable[[str, float], Awaitable[None]] | None = None
-    hosts: dict[Hashable, Any] = field(default_factory=dict)  # Variants share these, and so their limits.
+    hosts: dict[Hashable, Any] = field(default_factory=dict)  # Rate limiters, which variants share.
     _made: dict[Hashable, Any] = field(default_factory=dict)
+    _noted: set[Path] = field(default_factory=set)
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Return what `make` returns, calling it only the first time that `key` is seen."""
         if key not in self._made:
             self._made[key] = make()
         return self._made[key]  # type: ignore[no-any-return]
 
+    def note_file(self, path: Path) -> Path:
+        """Record that the suite uses this file or folder, and return it."""
+        self._noted.add(path)
+        return path
+
     def files_read(self) -> list[Path]:
-        """The files and folders that the suite names, as far as loading it has shown."""
-        keys = [part for key in self._made if isinstance(key, tuple) for part in key]
-        code = [self.folder / key for key in keys if isinstance(key, str) and key.endswith(".py")]
-        return [*self.data_files, *code, *(key for key in keys if isinstance(key, Path))]
+        """Return the files and folders that the suite has used so far."""
+        return [*self.data_files, *sorted(self._noted)]
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:
@@ -63,19 +68,21 @@ class Workspace:
 
 @dataclass
 class Part(Config):
-    key: ClassVar[str]
+    """A check or an agent."""
+
+    key: ClassVar[str]  # Its name in a suite file.
     main: ClassVar[str]  # The field that takes the value written under the key.
 
     @cached_property
     def written(self) -> dict[str, Any]:
-        """The fields with their references unresolved, to tell the suite's text from a case's."""
+        """The fields as the suite has them, with references unresolved."""
         return given(self)
 
     def prepare(self, workspace: Workspace) -> None:
         """Load what the part needs, and raise NoflukeError if it could never work."""
 
     def identity(self) -> Any:
-        """What makes this part the same one in another run. It is hashed, never stored."""
+        """Return the data that the part's fingerprint is a hash of."""
         return given(self)
 
 
@@ -102,10 +109,11 @@ class Template(Generic[P]):
 
     @cached_property
     def roots(self) -> frozenset[str]:
+        """What its references start with, such as "expected"."""
         return frozenset(reference.root for reference in self.references) - {"any"}
 
     def bind(self, workspace: Workspace, case: Case, trial: Trial | None = None, saved: Any = UNSET) -> P:
-        """`saved` is the output that `$baseline` stands for."""
+        """Resolve the references, and return the validated part. `$baseline` stands for `saved`."""
 
         def resolve(value: Any) -> Any:
             if isinstance(value, Reference):
@@ -118,8 +126,10 @@ class Template(Generic[P]):
 
         with placed(self.place):
             fields = resolve(self.fields)
-            for name in _SETTINGS.intersection(fields):  # First: an error may quote them.
+            for name in _SETTINGS.intersection(fields):  # Before validation, whose errors may quote them.
                 hide_in_settings(fields[name], name)
+            if not is_builtin(self.cls):
+                hide_in_settings(fields, "settings")
             part = validated(self.cls, fields)
             part.written = self.fields
             part.prepare(workspace)
@@ -133,28 +143,29 @@ def fingerprint(value: Any) -> str:
 def content_fingerprint(value: Any) -> Fingerprint:
     """Fingerprint a part of a case, so that line ends and the layout of code make no difference."""
     former = _comparable(value)
-    mark, now = digest(former), _as_of_today(former)
-    return Fingerprint(mark if now == former else digest(now), mark)
+    hashed, now = digest(former), _normalised(former)
+    return Fingerprint(hashed if now == former else digest(now), hashed)
 
 
-def _as_of_today(data: Any) -> Any:
+def _normalised(data: Any) -> Any:
     if isinstance(data, Revised):
         return data.now
-    if isinstance(data, str):  # A text that is only a line end is about that line end.
+    if isinstance(data, str):  # In a text that is only white space, the line end is the point.
         return data.replace("\r\n", "\n") if "\r" in data and not data.isspace() else data
     if isinstance(data, dict):
-        return {key: _as_of_today(item) for key, item in data.items()}
-    return [_as_of_today(item) for item in data] if isinstance(data, list) else data
+        return {key: _normalised(item) for key, item in data.items()}
+    return [_normalised(item) for item in data] if isinstance(data, list) else data
 
 
 def _unnamed(fields: Any) -> Any:
-    """Renaming a check does not make it another one."""
-    return (
-        {key: item for key, item in fields.items() if key != "name"} if isinstance(fields, dict) else fields
-    )
+    """Drop `name`, because renaming a check does not make it another one."""
+    if not isinstance(fields, dict):
+        return fields
+    return {key: item for key, item in fields.items() if key != "name"}
 
 
 def _comparable(value: Any) -> Any:
+    """Return the value as JSON data. Any change here changes the fingerprints in stored files."""
     if value is None or type(value) in (str, Revised):
         return value
     if type(value) is list:

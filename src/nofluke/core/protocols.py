@@ -1,45 +1,40 @@
-"""What the runner asks of an agent and of a check."""
+"""The interfaces through which the runner calls an agent and a check."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 from nofluke.core.case import Case, input_of
 from nofluke.core.config import Amount, Name
 from nofluke.core.data import UNSET
 from nofluke.core.errors import NoflukeError
-from nofluke.core.live import Trial
+from nofluke.core.hints import OrReference, default
+from nofluke.core.live import Caller, Trial
 from nofluke.core.parts import Part, Workspace
 from nofluke.core.questions import Question
 from nofluke.core.score import CheckResult, Score
 from nofluke.core.trace import Trace
 
 
-class Caller(Protocol):
-    def __call__(self, function: Callable[..., Any], /, *args: Any) -> Awaitable[Any]:
-        """Call a user's function, sync or async, without blocking the other trials."""
-
-
 @dataclass(slots=True)
 class TrialContext:
-    """One trial, as its agent and then its checks see it."""
+    """The state of one trial, which the runner passes to its agent and then to its checks."""
 
-    case: Case  # In this trial's wording. Shared between trials: copy what you hand to a user's code.
+    case: Case  # In this trial's variation. Trials share it, so copy what you pass to a user's code.
     trial: Trial
     workspace: Workspace
     call: Caller
     timeout: float
     trace: Trace = field(default_factory=Trace)
     waited: float = 0.0  # Seconds spent on rate limits and retries, which are not the agent's.
-    # Since when a provider has been silent. The clock stands still until it is known whose time that is.
+    # When a provider went silent. The timeout is paused until it is known whether that is the agent's time.
     waiting_since: float | None = None
     outage: str | None = None  # Why a timeout now would not be the agent's fault.
-    memory: dict[str, Any] | None = None  # In a case with `turns`: the agent's, from one turn to the next.
-    carried: dict[int, CheckResult] | None = None  # Earlier scores that stand in for checks, by position.
+    memory: dict[str, Any] | None = None  # What the agent keeps from one of a case's `turns` to the next.
+    carried: dict[int, CheckResult] | None = None  # Stored results to use in place of checks, by position.
     held_up: float = 0.0  # Seconds added to the timeout, as another trial or a debugger stopped this one.
-    judgements: tuple[dict[str, Any], ...] = ()  # Made by the check that is running.
+    judgements: tuple[dict[str, Any], ...] = ()  # The questions asked by the check that is running.
 
 
 class FieldRole(Enum):
@@ -53,6 +48,8 @@ class FieldRole(Enum):
 
 @dataclass
 class Agent(Part, ABC):
+    """The base class of each kind of agent."""
+
     replays: ClassVar[bool] = False  # True if it returns the traces of a `recording()`, and so is not timed.
     remote: ClassVar[bool] = False  # True if it cannot see the trial's folder.
     needs_folder: ClassVar[bool] = False
@@ -96,24 +93,26 @@ class Agent(Part, ABC):
 
 
 class Needs(Flag):
-    """What a check needs beside the trace."""
+    """What a check needs besides the trace, and when it should run."""
 
     NOTHING = 0
-    FOLDER = auto()
-    AGENTS_FILES = auto()  # An agent that can write to the folder.
-    FIXTURE = auto()
-    LAST = auto()  # To run after the other checks, because it changes the folder.
-    SKIP_IF_FAILED = auto()  # That the trial may still pass, because it costs money or a person's time.
+    FOLDER = auto()  # It reads the trial's folder, so it cannot run on a stored trace.
+    AGENTS_FILES = auto()  # The agent must be one that can write to the folder.
+    FIXTURE = auto()  # It reads the fixture, so it cannot run on a stored trace.
+    LAST = auto()  # Run it after the other checks, because it changes the folder.
+    SKIP_IF_FAILED = auto()  # Skip it once the trial has failed, because it costs money or a person's time.
 
 
 @dataclass(kw_only=True)
 class Grader(Part, ABC):
+    """A check as the runner sees it. To write a check, extend `checks.Check`, which implements this."""
+
     name: Name | None = None
-    weight: Amount = 1
+    weight: OrReference[Amount] = default(1)
 
     @abstractmethod
     async def evaluate(self, context: TrialContext) -> Score:
-        """A score with `passed`, `value` and `reason` all set. Raise Ungraded if there is no telling."""
+        """Return a score with `passed`, `value` and `reason` all set, or raise Ungraded."""
 
     def default_name(self) -> str:
         return self.key
@@ -122,6 +121,7 @@ class Grader(Part, ABC):
         return Needs.NOTHING
 
     def questions(self) -> list[Question]:
+        """Return what the check asks of a judge or a person."""
         return []
 
     def admit(self, case: Case) -> None:

@@ -1,11 +1,10 @@
-"""Checks that ask for an opinion, a judge's or a person's."""
+"""The questions that checks put to a judge or a person, and the interface of a judge."""
 
-from collections.abc import Awaitable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Any, Literal, Protocol
 
-if TYPE_CHECKING:
-    from nofluke.core.protocols import TrialContext
+from nofluke.core.case import Case
+from nofluke.core.live import Caller, Trial
 
 
 @dataclass(kw_only=True, slots=True)
@@ -14,16 +13,14 @@ class Question:
 
     by: Literal["judge", "person"]
     text: str  # As a person is to read it. Yes is a pass.
-    rubric: str  # Its fingerprint, with references unresolved, so that many cases can share one.
-    calls: int = 0  # Of the judge, in one trial.
+    rubric: str  # A fingerprint of the question with references unresolved, which many cases can share.
+    calls: int = 0  # How many calls to the judge it takes in one trial.
     negated: bool = False
-    against: Literal["baseline", "variant"] | None = (
-        None  # Whose output a pairwise check sets this one against.
-    )
+    against: Literal["baseline", "variant"] | None = None  # The other output of a pairwise check.
     variant: str | None = None  # The name of that variant.
     nested: bool = False  # It is one part of a check, such as `any_of`.
-    position: int = 0  # Of its check in the case.
-    name: str = ""  # Its check's, numbered if the case has several of one name. Labels go by this.
+    position: int = 0  # The position of its check in the case.
+    name: str = ""  # The check's name, numbered if the case repeats it. Labels refer to this.
 
 
 @dataclass(slots=True)
@@ -36,10 +33,10 @@ class JudgeReply:
 
 
 class Judging(Protocol):
-    """Who judges for a suite."""
+    """A suite's judge, as the checks see it."""
 
     prompt: str | None
-    record: dict[str, Any]  # What a run keeps of it: `name`, `fingerprint` and `calibration`.
+    record: dict[str, Any]  # What a run stores about it: `name`, `fingerprint` and `calibration`.
 
-    def ask(self, prompt: str, schema: dict[str, Any], context: "TrialContext") -> Awaitable[JudgeReply]:
-        """Raises Ungraded if there is no reply."""
+    async def ask(self, case: Case, trial: Trial, call: Caller, timeout: float) -> JudgeReply:
+        """Return the judge's reply to the input of `case`. Raise Ungraded if there is none."""

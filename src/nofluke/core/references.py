@@ -8,7 +8,7 @@ from typing import Any
 
 from nofluke.core.case import Case, conversation_of, input_of
 from nofluke.core.data import UNSET, Unset, quoted, structured
-from nofluke.core.errors import NoflukeError, placed, suggest
+from nofluke.core.errors import NoflukeError, suggest
 from nofluke.core.live import Trial
 from nofluke.core.located import like, place_of
 
@@ -16,10 +16,29 @@ ROOTS = ("input", "messages", "expected", "meta", "trial", "baseline", "any")
 _TRIAL_FIELDS = ("id", "index", "seed", "folder", "fixture")
 _REFERENCE = re.compile(r"\$([^\W\d]\w*)((?:\.[^.\n]+)*)")
 
-# Parts are tried out before the run, when no fixture has yielded anything. This stands in for what one
-# would yield: it passes for text and for a number, and an error that quotes it is a false alarm.
-VALIDATION_TRIAL = Trial(id="rehearsal", index=1, seed=1, folder=Path("rehearsal"))
-STAND_IN = "0.2718281828"
+
+class StandIn(str):
+    """The value of every reference to a fixture while a suite is validated, before any fixture has run."""
+
+
+STAND_IN = StandIn("0.2718281828")  # It is valid as text and as a number.
+# Stored fingerprints include these values, so they must not change.
+VALIDATION_TRIAL = Trial("rehearsal", 1, 1, fixture=STAND_IN, made_folder=Path("rehearsal"))
+
+
+class UnresolvedReference(NoflukeError):
+    """A case, a trial or a saved output lacks what a reference names."""
+
+    def __init__(self, root: str, problem: str, fix: str | None = None, place: str | None = None) -> None:
+        super().__init__(problem, fix, place)
+        self.root = root
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NoflukeError, (self.problem, self.fix, self.place)
+
+
+class FieldNotGiven(UnresolvedReference):
+    """The case has no `input` or no `expected` at all."""
 
 
 class Anything:
@@ -34,7 +53,7 @@ class Reference:
     root: str
     path: tuple[str, ...]
     place: str | None
-    narrow: Callable[[Any], Any] | None = None  # Picks from a saved output what its check picks from the new.
+    narrow: Callable[[Any], Any] | None = None  # Applies the check's `at` and `extract` to `$baseline`.
 
     def __str__(self) -> str:
         return ".".join([f"${self.root}", *self.path])
@@ -44,25 +63,25 @@ class Reference:
         return self.root == "trial" and self.path[:1] not in (("id",), ("index",), ("seed",), ("folder",))
 
     def value(self, case: Case, trial: Trial | None, saved: Any) -> Any:
-        if trial is VALIDATION_TRIAL and self.needs_fixture:
-            return STAND_IN
+        """Return what the reference stands for. `saved` is the output that `$baseline` names."""
+        if trial is not None and isinstance(trial.fixture, StandIn) and self.needs_fixture:
+            return str(trial.fixture)
         if self.root == "baseline" and saved is UNSET:
             raise NoflukeError("$baseline can stand only in a check", "remove it here", self.place)
         if self.narrow is not None:
             return self.narrow(saved)
         value = saved if self.root == "baseline" else self._root_value(case, trial)
         if value is UNSET:
-            raise NoflukeError(
-                f"{self} is used, but case {case.id!r} has no {self.root}",
-                f"give the case `{self.root}:`, or name its column with `columns: {{{self.root}: NAME}}`",
-                self.place,
-            )
+            problem = f"{self} is used, but case {case.id!r} has no {self.root}"
+            fix = f"give the case `{self.root}:`, or name its column with `columns: {{{self.root}: NAME}}`"
+            raise FieldNotGiven(self.root, problem, fix, self.place)
         for step in self.path:
             parent, value = value, child_of(value, step)
             if value is UNSET:
                 known = structured(parent)
                 fix = suggest(step, known) if isinstance(known, Mapping) else f"it holds {quoted(parent, 60)}"
-                raise NoflukeError(f"{self} does not exist in case {case.id!r}", fix, self.place)
+                problem = f"{self} does not exist in case {case.id!r}"
+                raise UnresolvedReference(self.root, problem, fix, self.place)
         return value
 
     def _root_value(self, case: Case, trial: Trial | None) -> Any:
@@ -77,11 +96,13 @@ class Reference:
         assert trial is not None
         if self.path and self.path[0] not in _TRIAL_FIELDS:
             return trial.fixture
-        fields = {name: getattr(trial, name) for name in _TRIAL_FIELDS}
-        return {**fields, "folder": trial.folder and str(trial.folder)}
+        folder = trial.folder if self.path[:1] == ("folder",) else trial.made_folder
+        fields = {"id": trial.id, "index": trial.index, "seed": trial.seed}
+        return {**fields, "folder": folder and str(folder), "fixture": trial.fixture}
 
 
 def child_of(parent: Any, step: str) -> Any | Unset:
+    """Return the key, item or attribute that one step of a reference names, or UNSET."""
     parent = structured(parent)
     if isinstance(parent, Mapping):
         if step in parent:
@@ -97,16 +118,13 @@ def child_of(parent: Any, step: str) -> Any | Unset:
 
 
 def with_references(value: Any, place: str | None = None) -> Any:
-    """A copy of `value` in which each `$name` is a Reference."""
+    """Return a copy of `value` in which each `$name` is a Reference."""
     if isinstance(value, dict):
-        items = value.items()
-        return like(
-            value, {key: with_references(item, place_of(value, [key]) or place) for key, item in items}
-        )
+        fields = {key: with_references(item, place_of(value, [key]) or place) for key, item in value.items()}
+        return like(value, fields)
     if type(value) is tuple or isinstance(value, list):
-        return like(
-            value, [with_references(item, place_of(value, [i]) or place) for i, item in enumerate(value)]
-        )
+        items = [with_references(item, place_of(value, [i]) or place) for i, item in enumerate(value)]
+        return like(value, items)
     if not isinstance(value, str) or not value.startswith("$"):
         return value
     if value.startswith("$$"):
@@ -116,15 +134,16 @@ def with_references(value: Any, place: str | None = None) -> Any:
         return value
     root, path = match.groups()
     if root not in ROOTS:
-        with placed(place):
-            fix = suggest(f"${root}", [f"${name}" for name in ROOTS])
-            raise NoflukeError(f"${root} is not a reference", f"{fix} For the text itself, write ${value}")
+        fix = suggest(f"${root}", [f"${name}" for name in ROOTS])
+        raise NoflukeError(f"${root} is not a reference", f"{fix} For the text itself, write ${value}", place)
     return Reference(root, tuple(path.split(".")[1:]), place)
 
 
 def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
-    else:
+    """Yield every value inside nested dicts and lists."""
+    if not isinstance(value, dict | list):
         yield value
+        return
+    items = value.values() if isinstance(value, dict) else value
+    for item in items:
+        yield from leaves(item)

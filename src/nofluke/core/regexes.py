@@ -1,4 +1,4 @@
-"""Regular expressions under a time limit, since a user's pattern meets an agent's text."""
+"""Regular expressions with a time limit, since a user's pattern may never finish on an agent's text."""
 
 import asyncio
 from collections import deque
@@ -38,16 +38,13 @@ def compiled(pattern: str, ignore_case: bool = False) -> "Pattern[str]":
 
 def extracted(match: "Match[str]") -> str | None:
     """Return the first group that took part in the match, or the whole match if the pattern has no group."""
-    return (
-        next((group for group in match.groups() if group is not None), None) if match.re.groups else match[0]
-    )
+    if not match.re.groups:
+        return match[0]
+    return next((group for group in match.groups() if group is not None), None)
 
 
 async def time_limited(work: Callable[[float], T], seconds: float = limits.REGEX_SECONDS) -> T:
-    """Run `work(seconds)`, which raises TimeoutError when they or a regex's own are up.
-
-    Slow work moves off the event loop.
-    """
+    """Run `work`, which is given its time limit and raises TimeoutError. Slow work moves to a thread."""
     try:
         return work(_QUICK_SECONDS)
     except TimeoutError:
@@ -65,15 +62,14 @@ async def time_limited(work: Callable[[float], T], seconds: float = limits.REGEX
 
 async def first_match(pattern: "Pattern[str]", texts: Iterable[str]) -> "Match[str] | None":
     def search(seconds: float) -> "Match[str] | None":
-        return next(
-            filter(None, (pattern.search(text, timeout=seconds, concurrent=True) for text in texts)), None
-        )
+        matches = (pattern.search(text, timeout=seconds, concurrent=True) for text in texts)
+        return next(filter(None, matches), None)
 
     return await time_limited(search)
 
 
 async def last_match(pattern: "Pattern[str]", texts: Iterable[str]) -> "Match[str] | None":
-    """The last match in the first of the texts that has one."""
+    """Return the last match in the first of the texts that has one."""
 
     def search(seconds: float) -> "Match[str] | None":
         for text in texts:

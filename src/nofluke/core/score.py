@@ -1,4 +1,4 @@
-"""A score: what one check makes of one trace."""
+"""The result of one check in one trial: as the check returns it, and as it is stored."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 @dataclass(kw_only=True, slots=True)
 class Score:
-    """Give `passed`, a `value` in 0..1, or both; the one left out follows from the other."""
+    """What a check returns. Give `passed`, a `value` in 0..1, or both; either follows from the other."""
 
     passed: bool | None = None
     value: float | None = None
@@ -15,17 +15,17 @@ class Score:
 
 
 class CheckResult(NamedTuple):
-    """A score as it is stored, under its check's name. `passed` and `value` are None if ungraded."""
+    """What is stored for a check: its name, and its score or the reason why it has none."""
 
     check: str
-    passed: bool | None
-    value: float | None
+    passed: bool | None  # None if it is ungraded or skipped.
+    value: float | None  # None if it is ungraded, and 0 if it is skipped.
     reason: str
     judgements: Sequence[dict[str, Any]] = ()  # Each question to a judge: its raw replies, verdicts and cost.
 
     @property
     def status(self) -> str:
-        """A check is skipped, and earns nothing, if it is costly and the trial has already failed."""
+        """One of "passed", "failed", "ungraded", or "skipped" for a costly check of a failed trial."""
         if self.passed is None:
             return "ungraded" if self.value is None else "skipped"
         return "passed" if self.passed else "failed"

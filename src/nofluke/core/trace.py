@@ -37,7 +37,7 @@ class Trace:
     model: str | None = None
     state: Any = None
     files: dict[str, Any] | None = None  # What changed in the trial's folder, by path.
-    meta: dict[str, Any] = field(default_factory=dict)  # Joins the trial's `$meta`.
+    meta: dict[str, Any] = field(default_factory=dict)  # Added to the case's `$meta` for this trial's checks.
 
     @property
     def tokens(self) -> int | None:
@@ -47,7 +47,7 @@ class Trace:
 
     @property
     def is_cut_off(self) -> bool:
-        """Tell whether a token cap ended a reply, so that nobody knows how it would have gone on."""
+        """Whether a token cap ended the reply before it was complete."""
         return self.meta.get("finish_reason") == "length"
 
     def mark_cut_off(self) -> None:
@@ -61,11 +61,12 @@ class Trace:
 
 
 def is_blanked(trace: Trace) -> bool:
-    """Whether a stored trace has lost a secret that a check would have seen."""
+    """Tell whether a stored trace has lost a secret that a check would have seen."""
     return MARK in str([trace.output, trace.messages, trace.tool_calls, trace.state, trace.files, trace.meta])
 
 
 def trace_to_data(trace: Trace) -> dict[str, Any]:
+    """Return the trace as JSON data, without the fields that are unknown or empty."""
     data = {"output": trace.output}
     for name, value in vars(trace).items():
         if value is not None and (value or name not in ("messages", "meta")):

@@ -39,6 +39,8 @@ def _named_function(target: Any, workspace: Workspace) -> Callable[..., Any]:
             f"{quoted(target)} does not name a function", 'write "file.py:name" or "pkg.module:name"'
         )
     where, _, name = target.strip().rpartition(":")
+    if where.endswith(".py"):
+        workspace.note_file(workspace.folder / where)
     found: Any = workspace.once(("module", where), lambda: load_module(where, workspace.folder))
     if file := workspace.once(("module file", where), lambda: file_of(found)):
         code_files(workspace).add(file)  # The function itself may be a framework's.

@@ -73,7 +73,8 @@ def contents_hash(copies: Copies, workspace: Workspace) -> dict[str, str]:
 
     try:
         return {
-            target: workspace.once(("hash", path), partial(hashed, path)) for target, path in copies.items()
+            target: workspace.once(("hash", workspace.note_file(path)), partial(hashed, path))
+            for target, path in copies.items()
         }
     except OSError as error:
         raise NoflukeError(

@@ -3,7 +3,6 @@
 import re
 from datetime import datetime
 from difflib import get_close_matches
-from os import PathLike
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -17,9 +16,8 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
 from nofluke.core import regexes
-from nofluke.core.data import digest, quoted, to_data
+from nofluke.core.data import clip, digest, to_data
 from nofluke.core.errors import NoflukeError
-from nofluke.core.parts import Workspace
 from nofluke.files.rows import read_document
 from nofluke.files.schema_keywords import deadline, keywords_over
 
@@ -27,18 +25,18 @@ _OLD_DRAFTS = "http://json-schema.org/draft-"
 _OTHER_KEYWORDS = {"definitions", "dependencies", "description", "then", "else", "minContains", "maxContains"}
 # Listed, since the library's own set depends on which other packages happen to be installed.
 _FORMATS = FormatChecker(["date", "email", "ipv4", "ipv6", "regex", "uuid"])
-# These say how a value is stored or shown, and rule out none.
-_NOTES = {"binary", "double", "float", "int32", "int64", "password", "path"}
+# These formats only say how a value is stored or shown, so there is nothing to check.
+_ANNOTATIONS = {"binary", "double", "float", "int32", "int64", "password", "path"}
 
 
 class Validator:
-    def __init__(self, source: Any, workspace: Workspace) -> None:
-        path = workspace.folder / (source if isinstance(source, str | PathLike) else "inline")
-        schema = to_data(read_document(path) if isinstance(source, str | PathLike) else source, lenient=True)
-        if not isinstance(schema, dict) or not schema:
-            raise NoflukeError(
-                f"a schema needs keywords, but this is {quoted(schema)}", "start with `type: object`"
-            )
+    """A JSON Schema that has been checked for mistakes."""
+
+    def __init__(
+        self, schema: dict[str, Any], name: str, *, path: Path | None = None, checks_formats: bool = False
+    ) -> None:
+        """`name` is what errors call the schema. With a `path`, a `$ref` may name a file relative to it."""
+        self._name, self._has_files, schema = name, path is not None, dict(schema)
         draft = str(schema.pop("$schema", "")).replace("https://json-schema.org/draft-", _OLD_DRAFTS)
         base = validators.validator_for({"$schema": draft}, default=Draft202012Validator)
         self._dialect = specification_with(draft, default=DRAFT202012)
@@ -47,11 +45,11 @@ class Validator:
             base.check_schema(schema, format_checker=None)  # type: ignore[call-arg]
         except SchemaError as error:
             where = ".".join(map(str, error.absolute_path))
-            raise NoflukeError(
-                f"this is not a valid JSON Schema at {where}: {error.message}", "correct it"
-            ) from None
+            problem = f"{name} is not a valid JSON Schema at {where}: {clip(error.message, 200)}"
+            raise NoflukeError(problem, "correct it") from None
         own_id = self._dialect.id_of(schema)
-        schema["id" if self._dialect.name == "draft-04" else "$id"] = path.absolute().as_uri()
+        if path is not None:
+            schema["id" if self._dialect.name == "draft-04" else "$id"] = path.absolute().as_uri()
         self.unchecked: list[str] = []  # What the schema asks for that is not tested, each with its fix.
         self._files: dict[str, Resource[Any]] = {}
         root = self._dialect.create_resource(schema)
@@ -59,22 +57,21 @@ class Validator:
         if own_id and urlsplit(own_id).scheme:  # It may refer to itself by the address that it gave.
             registry = registry.with_resource(own_id, root)
         self._inspect(root, registry.resolver_with_root(root), {*base.VALIDATORS, *_OTHER_KEYWORDS}, set())
-        for gap in self.unchecked:
-            workspace.warn(gap)
         extended = validators.extend(base, keywords_over(base.VALIDATORS))  # type: ignore[no-untyped-call]
-        self._validator = extended(schema, registry=registry, format_checker=_FORMATS)
-        self.types = _types_of(schema)
-        self.fingerprint = digest(
-            [{**schema, "$id": None, "id": None}, [file.contents for file in self._files.values()]]
+        self._validator = extended(
+            schema, registry=registry, format_checker=_FORMATS if checks_formats else None
         )
+        self.types = _types_of(schema)
+        files = [file.contents for file in self._files.values()]
+        self.fingerprint = digest([{**schema, "$id": None, "id": None}, files])
 
     def worst_error(self, value: Any, seconds: float) -> ValidationError | None:
-        """Raises TimeoutError after `seconds`, or when one pattern takes too long."""
+        """Return the most relevant error. Raise TimeoutError after `seconds`, or if a pattern is too slow."""
         deadline.set(monotonic() + seconds)
         return best_match(self._validator.iter_errors(value))  # type: ignore[no-any-return]
 
     def _retrieve(self, uri: str) -> Resource[Any]:
-        if not uri.startswith("file:"):
+        if not (self._has_files and uri.startswith("file:")):
             raise LookupError(uri)
         if uri not in self._files:
             contents = to_data(read_document(Path(url2pathname(urlsplit(urldefrag(uri).url).path))))
@@ -83,7 +80,7 @@ class Validator:
         return self._files[uri]
 
     def _inspect(self, resource: Resource[Any], resolver: Any, keywords: set[str], seen: set[int]) -> None:
-        """Find now what would otherwise show only after the agent was paid for, or never."""
+        """Find misspelt keywords, bad patterns and broken references before any agent is called."""
         schema = resource.contents
         if not isinstance(schema, dict) or id(schema) in seen:
             return
@@ -103,13 +100,15 @@ class Validator:
                 problem = f"the schema's patternProperties cannot use {pattern!r}: {error}"
                 raise NoflukeError(problem, "write it for Python's re module") from None
         name = None if schema.get("pattern") else schema.get("format")
-        if isinstance(name, str) and name not in {*_FORMATS.checkers, *_NOTES}:
+        if isinstance(name, str) and name not in {*_FORMATS.checkers, *_ANNOTATIONS}:
             self.unchecked.append(f"a schema has the format {name!r}, which is not checked; add a `pattern`")
         if "$ref" in schema:
             try:
                 target = resolver.lookup(schema["$ref"])
             except Unresolvable:
                 fix = "point it into this schema or at a file beside it; nothing is downloaded"
+                if not self._has_files:
+                    fix = f"point it into {self._name} itself: a model sees no other schema"
                 raise NoflukeError(f"the schema's $ref {schema['$ref']!r} leads nowhere", fix) from None
             self._inspect(self._dialect.create_resource(target.contents), target.resolver, keywords, seen)
         for inner in resource.subresources():
@@ -117,7 +116,7 @@ class Validator:
 
 
 def _types_of(schema: dict[str, Any]) -> set[str]:
-    """The types that the schema's author had in mind."""
+    """Return the types that the schema states or implies."""
     if "type" in schema:
         return {schema["type"]} if isinstance(schema["type"], str) else set(schema["type"])
     if schema.keys() & {"properties", "required"}:
@@ -128,7 +127,7 @@ def _types_of(schema: dict[str, Any]) -> set[str]:
 
 @_FORMATS.checks("date-time", raises=ValueError)
 def _is_date_time(value: Any) -> bool:
-    """RFC 3339. Python reads more than that, but no leap second."""
+    """Check for RFC 3339. `fromisoformat` alone accepts more than that, but no leap second."""
     if not isinstance(value, str):
         return True
     shape = r"(\d{4}-\d\d-\d\dT\d\d:\d\d):(?:[0-5]\d|60)(?:\.\d+)?(Z|[-+]\d\d:[0-5]\d)"
@@ -143,6 +142,6 @@ def _is_time(value: Any) -> bool:
 
 @_FORMATS.checks("uri")
 def _is_uri(value: Any) -> bool:
-    """A scheme, and only the characters of RFC 3986."""
+    """Check for a scheme, followed only by the characters of RFC 3986."""
     shape = r"[a-z][a-z0-9+.-]*:(?:[\w.~:/?#\[\]@!$&'()*+,;=-]|%[0-9a-f]{2})*+"
     return not isinstance(value, str) or bool(re.fullmatch(shape, value, re.A | re.I))

@@ -26,5 +26,5 @@ def prompt_text(written: Any, setting: str, workspace: Workspace) -> str | None:
         return written
     if not isinstance(written, dict) or list(written) != ["file"]:
         raise NoflukeError(f"`{setting}` is {quoted(written, 60)}", "give text in quotes, or {file: PATH}")
-    path = workspace.folder / str(written["file"])
+    path = workspace.note_file(workspace.folder / str(written["file"]))
     return workspace.once(("text", path), lambda: read_text(path))

@@ -1,4 +1,4 @@
-"""JSON Schema keywords that take the place of the library's, so that no output can hang the check."""
+"""Replacements for some of jsonschema's keywords, so that no value can make validation hang."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -17,7 +17,7 @@ deadline: ContextVar[float] = ContextVar("nofluke_schema_deadline")  # Past it, 
 
 
 def keywords_over(library: Mapping[str, Keyword]) -> dict[str, Keyword]:
-    """Return a draft's keywords, with ours in their place and each one minding the deadline."""
+    """Return the library's keywords with our replacements, each of them stopping at the deadline."""
 
     def additional_properties(validator: Any, rule: Any, instance: Any, schema: Any) -> Any:
         if isinstance(instance, dict) and (wanted := schema.get("patternProperties")):
@@ -45,7 +45,7 @@ def _timed(keyword: Keyword) -> Keyword:
 
 
 def _matches(pattern: str, text: str) -> bool:
-    """Python's own `re` has no time limit, and lets no other thread run."""
+    """Search with `regex`, because Python's own `re` has no time limit and blocks other threads."""
     seconds = min(max(deadline.get() - monotonic(), 0.001), limits.REGEX_SECONDS)
     return not pattern or bool(regexes.compiled(pattern).search(text, timeout=seconds, concurrent=True))
 
@@ -56,14 +56,16 @@ def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterat
 
 
 def _pattern_properties(validator: Any, rules: Any, instance: Any, schema: Any) -> Iterator[ValidationError]:
-    for pattern, rule in rules.items() if isinstance(instance, dict) else ():
+    if not isinstance(instance, dict):
+        return
+    for pattern, rule in rules.items():
         for key, value in instance.items():
             if _matches(pattern, key):
                 yield from validator.descend(value, rule, path=key, schema_path=pattern)
 
 
 def _unique_items(validator: Any, wanted: bool, instance: Any, schema: Any) -> Iterator[ValidationError]:
-    """The library compares every object with every other."""
+    """Find duplicates in linear time. The library compares every object with every other."""
     if wanted and isinstance(instance, list):
         # Read back so that 1.0 is written as 1, which JSON takes it to be.
         items = json.loads(json.dumps(instance), parse_float=_whole_if_it_is)
@@ -77,6 +79,6 @@ def _whole_if_it_is(text: str) -> float:
 
 
 def _multiple_of(validator: Any, step: float, instance: Any, schema: Any) -> Iterator[ValidationError]:
-    """In decimal, as JSON writes numbers. Divided as floats, 19.99 is no multiple of 0.01."""
+    """Divide exactly, because in floating point 19.99 is not a multiple of 0.01."""
     if validator.is_type(instance, "number") and Fraction(str(instance)) % Fraction(str(step)):
         yield ValidationError(f"{instance!r} is not a multiple of {step}")

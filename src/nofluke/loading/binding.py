@@ -1,5 +1,6 @@
-"""Trying each check and agent against each case, so that a bad suite is refused before any call."""
+"""Binding each check and agent to each case, so that a bad suite is refused before any call."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,10 +9,13 @@ from nofluke.checks.baseline import BestMatch
 from nofluke.core.case import Case
 from nofluke.core.data import quoted
 from nofluke.core.errors import NoflukeError, placed
+from nofluke.core.live import Trial
 from nofluke.core.parts import P, Template, Workspace, content_fingerprint, fingerprint
 from nofluke.core.plan import PlannedCheck
 from nofluke.core.protocols import Agent, Grader, Needs
-from nofluke.core.references import STAND_IN, VALIDATION_TRIAL
+from nofluke.core.references import STAND_IN, VALIDATION_TRIAL, StandIn, UnresolvedReference
+
+_VARYING = {"input", "messages"}  # The references that differ between the variations of a case.
 
 
 def names_the_folder(template: Template[P]) -> bool:
@@ -22,14 +26,30 @@ def names_the_folder(template: Template[P]) -> bool:
 
 def _needs(template: Template[Grader], samples: list[Grader]) -> Needs:
     # With no sample to ask, a folder is the safe guess.
-    needs = samples[0].needs() if samples else Needs.FOLDER if template.roots != {"meta"} else Needs.NOTHING
+    guess = Needs.NOTHING if template.roots == {"meta"} else Needs.FOLDER
+    needs = samples[0].needs() if samples else guess
     if any(reference.needs_fixture for reference in template.references):
         needs |= Needs.FIXTURE
     return needs | Needs.FOLDER if names_the_folder(template) else needs
 
 
+def _trial_with(stand_in: StandIn) -> Trial:
+    return replace(VALIDATION_TRIAL, fixture=stand_in)
+
+
+def _is_caused_by_stand_in(error: NoflukeError, bind: Callable[[StandIn], object]) -> bool:
+    """Tell a false alarm from a real mistake, which is reported in the same way with any stand-in."""
+    try:
+        bind(StandIn("0.6093417725"))
+    except NoflukeError as second:
+        return second.problem != error.problem
+    return True
+
+
 @dataclass
 class Binder:
+    """Binds the templates of one suite. A "sample" is a template bound to a case, for validation."""
+
     workspace: Workspace
     has_fixture: bool
     recording: Recording | None
@@ -39,57 +59,48 @@ class Binder:
     _constant: dict[int, Any] = field(default_factory=dict)  # What is the same for every case, by template.
 
     def check(self, template: Template[Grader], variations: list[Case]) -> PlannedCheck:
-        planned = self._check(template, variations)
-        for case in variations if planned.questions and isinstance(planned.check, Grader) else ():
-            with placed(template.place):
-                planned.check.admit(case)  # type: ignore[union-attr]
-        return planned
-
-    def _check(self, template: Template[Grader], variations: list[Case]) -> PlannedCheck:
+        """Return the planned check for the variations of one case."""
         if id(template) in self._constant:
-            return self._constant[id(template)][1]  # type: ignore[no-any-return]
-        per_trial = self._is_per_trial(template, variations)
-        if self.recording and "meta" in template.roots:
-            per_trial = True
-            first = self.recording.trace(str(variations[0].id), 0)
-            variations = (
-                [replace(case, meta={**case.meta, **first.meta}) for case in variations] if first else []
-            )
-        samples = self._validate(template, variations)
-        if samples:
-            name, weight = samples[0].name or samples[0].default_name(), samples[0].weight
+            planned: PlannedCheck = self._constant[id(template)][1]
         else:
-            name, weight = str(template.fields.get("name") or template.cls.key), 1.0
-        mark, former = content_fingerprint(samples or template)
-        check, questions = template if per_trial else samples[0], samples[0].questions() if samples else []
-        needs = _needs(template, samples)
-        planned = PlannedCheck(name, weight, mark, check, needs, questions=questions, former=former)
-        if (
-            reference_variant := getattr(samples and samples[0], "variant", None)
-        ) and reference_variant != self.reference_variant:
-            planned = self._without_reference(planned, template, reference_variant)
-        if not template.roots:
-            self._constant[id(template)] = (
-                template,
-                planned,
-            )  # The template is kept so that its id is not reused.
+            planned = self._plan_check(template, variations)
+            if not template.roots:  # The template is kept so that its id is not reused.
+                self._constant[id(template)] = template, planned
+        if planned.questions and isinstance(planned.check, Grader):
+            with placed(template.place):
+                for case in variations:
+                    planned.check.admit(case)
         return planned
 
-    def _without_reference(
-        self, planned: PlannedCheck, template: Template[Grader], reference_variant: str
-    ) -> PlannedCheck:
+    def _plan_check(self, template: Template[Grader], variations: list[Case]) -> PlannedCheck:
+        per_trial = self._is_per_trial(template, variations)
+        if self.recording and "meta" in template.roots:  # Each recorded row brings its own `meta`.
+            per_trial, first = True, self.recording.trace(str(variations[0].id), 0)
+            variations = [replace(case, meta={**case.meta, **first.meta}) for case in variations if first]
+        samples = self._samples(template, variations)
+        name, weight, questions = str(template.fields.get("name") or template.cls.key), 1.0, []
+        if samples:
+            sample = samples[0]
+            name, weight, questions = sample.name or sample.default_name(), sample.weight, sample.questions()
+        now, former = content_fingerprint(samples or template)
+        check, needs = template if per_trial else samples[0], _needs(template, samples)
+        planned = PlannedCheck(name, weight, now, check, needs, questions=questions, former=former)
+        wanted = questions[0].variant if questions else None  # The variant that `pairwise` compares with.
+        if not wanted or wanted == self.reference_variant:
+            return planned
         if self.reference_variant is not None:
-            problem = f"`pairwise` is against the variant {reference_variant!r}, but {self.reference_variant!r} is the first"
-            raise NoflukeError(problem, f"start with --variant {reference_variant}", template.place)
-        if self.variant != reference_variant:
-            self.workspace.warn(
-                f"`pairwise` was skipped; it needs --variant {reference_variant} and then another"
+            problem = (
+                f"`pairwise` is against the variant {wanted!r}, but {self.reference_variant!r} is the first"
             )
+            raise NoflukeError(problem, f"start with --variant {wanted}", template.place)
+        if self.variant != wanted:
+            self.workspace.warn(f"`pairwise` was skipped; it needs --variant {wanted} and then another")
         return replace(planned, weight=0.0, check=BestMatch(template=template), skipped=True)
 
     def check_against_baseline(
         self, template: Template[Grader], case: Case, outputs: list[Any]
     ) -> PlannedCheck:
+        """Return the planned check for a template that mentions `$baseline`."""
         usable, sample, unfit = [], None, None
         for saved in outputs:
             try:
@@ -102,11 +113,7 @@ class Binder:
             fix = f"correct it, or run `nofluke accept --all`. It has {quoted(outputs[0], 200)}"
             raise NoflukeError(problem, fix, template.place)
         if sample is None:
-            try:  # To find any mistake that is the check's own.
-                sample = template.bind(self.workspace, case, VALIDATION_TRIAL, STAND_IN)
-            except NoflukeError as error:
-                if not any(word in error.problem for word in (STAND_IN, "$baseline", "saved output")):
-                    raise
+            sample = self._sample_without_outputs(template, case)
             if self.expects_outputs:
                 self.workspace.warn(
                     "checks against $baseline were skipped where it has no saved output for them"
@@ -115,42 +122,59 @@ class Binder:
         weight = sample.weight if sample and usable else 0.0
         needs = _needs(template, [sample]) if sample else Needs.NOTHING
         questions = sample.questions() if sample else []
-        check = BestMatch(template=template, outputs=usable, duels=any(one.against for one in questions))
-        mark, former = content_fingerprint(template)
-        return PlannedCheck(name, weight, mark, check, needs, True, not usable, questions, former)
+        is_pairwise = any(question.against for question in questions)
+        check = BestMatch(template=template, outputs=usable, is_pairwise=is_pairwise)
+        now, former = content_fingerprint(template)
+        return PlannedCheck(name, weight, now, check, needs, True, not usable, questions, former)
+
+    def _sample_without_outputs(self, template: Template[Grader], case: Case) -> Grader | None:
+        """Bind a check with a stand-in for `$baseline`, to find the mistakes that are the check's own."""
+
+        def bind(stand_in: StandIn) -> Grader:
+            return template.bind(self.workspace, case, _trial_with(stand_in), str(stand_in))
+
+        try:
+            return bind(STAND_IN)
+        except NoflukeError as error:
+            lacks_output = isinstance(error, UnresolvedReference) and error.root == "baseline"
+            if lacks_output or _is_caused_by_stand_in(error, bind):
+                return None
+            raise
 
     def agent(self, template: Template[Agent], variations: list[Case]) -> tuple[Agent | Template[Agent], str]:
-        """The agent for a case, and its fingerprint."""
+        """Return the agent for the variations of one case, and its fingerprint."""
         if template.roots or id(template) not in self._constant:
-            samples = self._validate(template, variations if template.roots else variations[:1])
+            samples = self._samples(template, variations)
             self._constant[id(template)] = samples, fingerprint(samples or template)
-        samples, mark = self._constant[id(template)]
-        for sample, case in zip(
-            samples if template.roots else samples * len(variations), variations, strict=False
-        ):
-            sample.admit(case)
-        per_turn = variations[0].turns is not None and bool(template.roots & {"input", "messages"})
-        return template if per_turn or self._is_per_trial(template, variations) else samples[0], mark
+        samples, agent_fingerprint = self._constant[id(template)]
+        agents = samples if template.roots else samples * len(variations)
+        for agent, case in zip(agents, variations, strict=False):
+            agent.admit(case)
+        per_turn = variations[0].turns is not None and bool(template.roots & _VARYING)
+        if per_turn or self._is_per_trial(template, variations):
+            return template, agent_fingerprint
+        return samples[0], agent_fingerprint
 
     def _is_per_trial(self, template: Template[P], variations: list[Case]) -> bool:
-        return "trial" in template.roots or (
-            len(variations) > 1 and bool(template.roots & {"input", "messages"})
-        )
+        return "trial" in template.roots or (len(variations) > 1 and bool(template.roots & _VARYING))
 
-    def _validate(self, template: Template[P], variations: list[Case]) -> list[P]:
-        for reference in template.references:
-            if reference.needs_fixture and not self.has_fixture:
-                fix = "use $trial.id, $trial.index or $trial.seed, or give the suite a `fixture`"
-                raise NoflukeError(
-                    f"{reference} would come from a fixture, but there is none", fix, reference.place
-                )
-        if not template.roots & {"input", "messages"}:
-            variations = variations[:1]
+    def _samples(self, template: Template[P], variations: list[Case]) -> list[P]:
+        """Return a sample for each variation that matters, or none if that takes a real fixture's value."""
+        from_fixture = [reference for reference in template.references if reference.needs_fixture]
+        if from_fixture and not self.has_fixture:
+            problem = f"{from_fixture[0]} would come from a fixture, but there is none"
+            fix = "use $trial.id, $trial.index or $trial.seed, or give the suite a `fixture`"
+            raise NoflukeError(problem, fix, from_fixture[0].place)
+        cases = variations if template.roots & _VARYING else variations[:1]
+
+        def bind(trial: Trial) -> list[P]:
+            return [template.bind(self.workspace, case, trial) for case in cases]
+
         try:
-            return [template.bind(self.workspace, case, VALIDATION_TRIAL) for case in variations]
+            return bind(VALIDATION_TRIAL)
         except NoflukeError as error:
-            if STAND_IN in error.problem:
+            if from_fixture and _is_caused_by_stand_in(error, lambda other: bind(_trial_with(other))):
                 return []
-            if template.roots and f"case {variations[0].id!r}" not in error.problem:
-                error.problem += f" (in case {variations[0].id!r})"
+            if template.roots and not isinstance(error, UnresolvedReference):  # That one names the case.
+                error.problem += f" (in case {cases[0].id!r})"
             raise

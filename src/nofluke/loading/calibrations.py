@@ -17,7 +17,7 @@ _MAKE_AGAIN = "make one with `nofluke calibrate --out FILE`"
 
 
 @dataclass(kw_only=True)
-class _Entry(Config):
+class _CalibratedCheck(Config):
     """What a run needs of the calibration of one check."""
 
     check: str | None
@@ -33,7 +33,7 @@ class _Entry(Config):
 
 
 def calibration_of(written: Any, workspace: Workspace) -> dict[str, Any] | None:
-    """A file that does not exist yet vouches for nothing, and is no error: it is made from a run."""
+    """Read the judge's calibration record. The file need not exist yet, since it is made from a run."""
     if written is None:
         return None
     if not isinstance(written, str | os.PathLike) or not os.fspath(written).lower().endswith(".json"):
@@ -45,6 +45,7 @@ def calibration_of(written: Any, workspace: Workspace) -> dict[str, Any] | None:
 
 
 def read_entries(path: Path) -> list[dict[str, Any]]:
+    """Return the entries of a calibration record, one for each check."""
     with placed(shown(path)):
         document = read_json(path)
         entries = document.get("checks") if isinstance(document, dict) else None
@@ -57,6 +58,10 @@ def read_entries(path: Path) -> list[dict[str, Any]]:
 
 def _checked(entry: dict[str, Any], path: Path) -> dict[str, Any]:
     try:
-        return asdict(validated(_Entry, {key: entry[key] for key in field_names(_Entry) if key in entry}))
+        return asdict(
+            validated(
+                _CalibratedCheck, {key: entry[key] for key in field_names(_CalibratedCheck) if key in entry}
+            )
+        )
     except NoflukeError as error:
         raise NoflukeError(f"this record is damaged: {error.problem}", _MAKE_AGAIN, shown(path)) from None

@@ -1,4 +1,4 @@
-"""The suite's `judge`, and the opinions that each case asks for."""
+"""Loading a suite's `judge`, and listing the questions that a case's checks ask."""
 
 from collections import Counter
 from dataclasses import replace
@@ -29,16 +29,15 @@ _NOT_BEHAVIOUR = ("url", "price")
 
 
 def load_judge(written: Any, workspace: Workspace, place: str | None = None) -> None:
-    """Sets `workspace.judge`. A function stands for `{agent: ...}`, and text for `{model: ...}`."""
+    """Set `workspace.judge`. A function stands for `{agent: ...}`, and text for `{model: ...}`."""
     if written is None:
         return
     with placed(place):
         if not isinstance(written, dict):
             written = {"agent" if callable(written) else "model": written}
         template = _template(like(written, {k: v for k, v in written.items() if k not in _OWN_KEYS}), place)
-        sample = template.bind(
-            workspace, Case(id="judge", input="judge", meta={"schema": {}}), VALIDATION_TRIAL
-        )
+        case = Case(id="judge", input="judge", meta={"schema": {}})
+        sample = template.bind(workspace, case, VALIDATION_TRIAL)
         if isinstance(identity := sample.identity(), dict):
             identity = {key: value for key, value in identity.items() if key not in _NOT_BEHAVIOUR}
         named = getattr(sample, sample.main)
@@ -51,11 +50,11 @@ def load_judge(written: Any, workspace: Workspace, place: str | None = None) -> 
             "content": content_fingerprint([sample.key, _behaviour(sample, identity, workspace), prompt]).now,
             "calibration": calibration,
         }
-        workspace.judge = SuiteJudge(template if template.roots else sample, prompt, record)
+        workspace.judge = SuiteJudge(template if template.roots else sample, prompt, record, workspace)
 
 
 def _behaviour(judge: Agent, identity: Any, workspace: Workspace) -> Any:
-    """Return what a baseline knows a judge by. For a function, that is not its whole file."""
+    """Return what identifies a judge to a baseline. For a function, that is only the code that it reaches."""
     if judge.field_roles.get(judge.main) is not FieldRole.FUNCTION:
         return identity
     function = load_function(getattr(judge, judge.main), workspace)
@@ -66,9 +65,8 @@ def _template(written: dict[str, Any], place: str | None) -> Template[Agent]:
     if "agent" in written:
         if extra := [key for key in written if key != "agent"]:
             fix = "put the agent's own keys inside `agent`; beside it stand only `prompt` and `calibration`"
-            raise NoflukeError(
-                f"the judge has both `agent` and `{extra[0]}`", fix, place_of(written, extra[:1])
-            )
+            problem = f"the judge has both `agent` and `{extra[0]}`"
+            raise NoflukeError(problem, fix, place_of(written, extra[:1]))
         return parse_agent(written["agent"], place)
     if "model" not in written and (not written or written.keys() & {*KINDS}):
         fix = 'write `judge: {model: "openai:NAME"}`, or `judge: {agent: {...}}` for any kind of agent'
@@ -79,6 +77,7 @@ def _template(written: dict[str, Any], place: str | None) -> Template[Agent]:
 
 
 def questions_of(checks: list[PlannedCheck]) -> list[Question]:
+    """Return the questions of a case's checks, each with its position and a unique name."""
     seen: Counter[str] = Counter()
     questions = []
     for position, check in enumerate(checks):
@@ -90,13 +89,10 @@ def questions_of(checks: list[PlannedCheck]) -> list[Question]:
 
 
 def ask_where_scores_count(cases: list[PlannedCase], suite: Suite) -> None:
-    """A bar on a check, or a `when` on a score, needs its grade even in a trial that has failed."""
+    """Have a costly check run even in a failed trial, if a gate or a `when` depends on its score."""
     mentions = [one for planned in cases if planned.condition for one in planned.condition.mentions.values()]
     scored = {case_id for case_id, field in mentions if field == "score"}
     for planned in cases:
-        planned.checks = [
-            replace(check, needs=check.needs & ~Needs.SKIP_IF_FAILED)
-            if check.questions and (check.name in suite.gate.checks or planned.id in scored)
-            else check
-            for check in planned.checks
-        ]
+        for position, check in enumerate(planned.checks):
+            if check.questions and (check.name in suite.gate.checks or planned.id in scored):
+                planned.checks[position] = replace(check, needs=check.needs & ~Needs.SKIP_IF_FAILED)

@@ -201,7 +201,9 @@ class Planner:
             if Needs.AGENTS_FILES in check.needs and (kind.remote or kind.replays):
                 problem = f"the check {check.name} looks at files, but a `{kind.key}` agent leaves none"
                 raise NoflukeError(problem, "check the output instead")
-        checked = any(Needs.FOLDER in check.needs for check in checks)
+        # Other trials get a folder when they ask for it, but these agents must have theirs from the start.
+        cannot_ask = kind.replays or bool(self.agent.fields.get("isolate"))
+        checked = cannot_ask and any(Needs.FOLDER in check.needs for check in checks)
         return bool(copies) or checked or kind.needs_folder or names_the_folder(self.agent)
 
     def _input_fingerprint(self, variations: list[Case], copies: Copies) -> Fingerprint | None:

@@ -8,29 +8,29 @@ from pydantic import TypeAdapter
 
 from nofluke.agents.judge_model import JudgeModel
 from nofluke.agents.kinds import all_kinds
-from nofluke.checks.logic import Group
-from nofluke.checks.parse import CLASSES
+from nofluke.checks.logic import CheckGroup
+from nofluke.checks.parse import CLASSES, plugin_keys
 from nofluke.core.case import Case
 from nofluke.core.config import Config
 from nofluke.core.suite import Suite
 from nofluke.files.plugins import plugins
 from nofluke.loading.case_files import CaseFile
 
-Schema = dict[str, Any]
+JsonSchema = dict[str, Any]
 
-_CHECKS: Schema = {"type": "array", "items": {"$ref": "#/definitions/check"}}
-_AGENT: Schema = {"$ref": "#/definitions/agent"}
+_CHECKS: JsonSchema = {"type": "array", "items": {"$ref": "#/definitions/check"}}
+_AGENT: JsonSchema = {"$ref": "#/definitions/agent"}
 _REFERENCE = {"type": "string", "pattern": r"\$"}  # `$expected`, or `${NAME}` within text.
 
 
-def suite_schema() -> Schema:
+def suite_schema() -> JsonSchema:
     case, case_file = (_object(_fields(cls) | {"checks": _CHECKS}) for cls in (Case, CaseFile))
-    judge: dict[str, Schema] = _fields(JudgeModel, references=True) | {
+    judge: dict[str, JsonSchema] = _fields(JudgeModel, references=True) | {
         "agent": _AGENT,
         "prompt": {},
         "calibration": {"type": "string"},
     }
-    suite: dict[str, Schema] = _fields(Suite) | {
+    suite: dict[str, JsonSchema] = _fields(Suite) | {
         "agent": _AGENT,
         "judge": {"anyOf": [_object(judge), {"type": ["string", "null"]}]},
         "checks": _CHECKS,
@@ -45,11 +45,11 @@ def suite_schema() -> Schema:
     }
 
 
-def _object(properties: dict[str, Schema]) -> Schema:
+def _object(properties: dict[str, JsonSchema]) -> JsonSchema:
     return {"type": "object", "properties": properties, "additionalProperties": False}
 
 
-def _agent() -> Schema:
+def _agent() -> JsonSchema:
     kinds = [
         {**_object(_fields(cls, references=True)), "required": [cls.key], "description": _summary(cls)}
         for cls in all_kinds()
@@ -58,16 +58,17 @@ def _agent() -> Schema:
     return {"anyOf": [*kinds, *added, {"type": "string"}]}
 
 
-def _check() -> Schema:
-    keys: dict[str, Schema] = {f"{prefix}{name}": {} for name in plugins("checks") for prefix in ("", "not_")}
-    beside: dict[str, Schema] = {}
+def _check() -> JsonSchema:
+    keys: dict[str, JsonSchema] = {key: {} for key in plugin_keys()}
+    beside: dict[str, JsonSchema] = {}
     for key, cls in CLASSES.items():
         fields = _fields(cls, references=True)
-        value = _CHECKS if issubclass(cls, Group) else fields[cls.main]
+        value = _CHECKS if issubclass(cls, CheckGroup) else fields.get(cls.main, {})
         if cls.spreads:
             value = {"if": {"type": "object"}, "then": _object(fields), "else": value}
         keys[key] = {**value, "description": _summary(cls)}
         for name in fields.keys() - {cls.main}:
+            # An option that two checks type differently accepts anything.
             beside[name] = fields[name] if beside.get(name, fields[name]) == fields[name] else {}
     return {**_object(dict(sorted(beside.items())) | keys), "oneOf": [{"required": [key]} for key in keys]}
 
@@ -76,7 +77,7 @@ def _summary(cls: type) -> str:
     return " ".join((inspect.getdoc(cls) or "").partition("\n\n")[0].split())
 
 
-def _fields(cls: Any, *, references: bool = False) -> dict[str, Schema]:
+def _fields(cls: Any, *, references: bool = False) -> dict[str, JsonSchema]:
     hints, fields = get_type_hints(cls, include_extras=True), {}
     for field in dataclasses.fields(cls):
         strict = TypeAdapter(hints[field.name]).json_schema()
@@ -84,8 +85,8 @@ def _fields(cls: Any, *, references: bool = False) -> dict[str, Schema]:
     return fields
 
 
-def _loosened(strict: Schema, definitions: dict[str, Schema], references: bool) -> Schema:
-    """A field's schema, widened by the short forms that loading takes."""
+def _loosened(strict: JsonSchema, definitions: dict[str, JsonSchema], references: bool) -> JsonSchema:
+    """Widen a field's schema to allow references and the short forms that loading accepts."""
 
     def inner(schema: Any) -> Any:
         return _loosened(schema, definitions, references) if isinstance(schema, dict) else schema
@@ -97,12 +98,13 @@ def _loosened(strict: Schema, definitions: dict[str, Schema], references: bool) 
     }
     kind = schema.get("type")
     schema |= {key: inner(schema[key]) for key in ("items", "additionalProperties") if key in schema}
-    others: list[Schema] = [_REFERENCE] if references and (kind != "string" or "enum" in schema) else []
+    others: list[JsonSchema] = [_REFERENCE] if references and (kind != "string" or "enum" in schema) else []
     if "anyOf" in schema:
         return {**schema, "anyOf": [inner(option) for option in schema["anyOf"]]}
     if "properties" in schema:
         schema |= _object({name: inner(field) for name, field in schema["properties"].items()})
-        others += [{"not": {"type": "object"}}] if strict.get("title") in _with_short_forms(Config) else []
+        if strict.get("title") in _with_short_forms(Config):
+            others.append({"not": {"type": "object"}})
     elif kind == "string" and not schema.keys() & {"enum", "const"}:
         schema["type"] = ["string", "number", "boolean"]  # `1.10` is the text that was typed.
     elif kind == "array":
@@ -111,5 +113,6 @@ def _loosened(strict: Schema, definitions: dict[str, Schema], references: bool) 
 
 
 def _with_short_forms(cls: type[Config]) -> set[str]:
+    """Return the names of `cls` and its subclasses that may be written as something other than a mapping."""
     below = {name for subclass in cls.__subclasses__() for name in _with_short_forms(subclass)}
     return below | {cls.__name__} if "_expand" in vars(cls) else below

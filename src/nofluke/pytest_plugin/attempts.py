@@ -60,7 +60,7 @@ class Attempts:
                 setup = self._phase("setup", lambda: item.ihook.pytest_runtest_setup(item=item))
                 if setup.report.passed:
                     folder: Any = item.funcargs.get("tmp_path")
-                    trial.folder = folder
+                    trial.made_folder = folder
                     before_body()
                     call, seconds = self._body(log)
             finally:

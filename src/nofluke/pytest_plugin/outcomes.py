@@ -12,7 +12,7 @@ from nofluke.core.score import CheckResult
 from nofluke.core.trace import Trace
 from nofluke.pytest_plugin.attempts import Attempt, Phase
 from nofluke.pytest_plugin.marker import CHECK
-from nofluke.workflows.expect import Answer
+from nofluke.workflows.expect import GivenAnswer
 
 _SPENT = ("cost", "steps", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
@@ -91,7 +91,7 @@ def _trace(attempt: Attempt) -> Trace:
     """The last answer that `expect` saw, with the calls and the spending of the whole trial."""
     if attempt.call is None:
         return Trace()
-    answers = attempt.log.answers or [Answer(None)]
+    answers = attempt.log.answers or [GivenAnswer(None)]
     trace = answers[-1].trace(attempt.log)
     for name in _SPENT if len(answers) > 1 else ():
         if known := [figure for answer in answers if (figure := getattr(answer.stated, name)) is not None]:

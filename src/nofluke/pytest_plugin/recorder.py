@@ -9,12 +9,12 @@ import pytest
 
 from nofluke.agents.sdks import otel
 from nofluke.core.case import KIND_TRIALS
-from nofluke.core.data import digest
 from nofluke.core.errors import NoflukeError
 from nofluke.core.live import Trial
 from nofluke.core.plan import Selection
 from nofluke.core.results import CaseRecord, RunRecord, TrialRecord
 from nofluke.core.secrets import hide_environment, redact_configured
+from nofluke.core.seeds import case_key, new_trial
 from nofluke.pytest_plugin import RUN_ID, is_marked
 from nofluke.pytest_plugin.marker import case_of
 from nofluke.pytest_plugin.settings import options_of
@@ -92,8 +92,7 @@ class SessionRecorder:
         return self._positions[item], self._cases[self._positions[item]]
 
     def trial(self, case: CaseRecord, index: int) -> Trial:
-        key = digest([self.run.seed, case.id])
-        return Trial(f"{self.run.id}-{key[:10]}-{index}", index, int(digest([key, index]), 16) >> 33)
+        return new_trial(self.run.id, case_key(self.run.seed, case.id), index)
 
     def begin(self) -> TrialWriter:
         """Not before a trial needs it, so that a session whose tests are all skipped leaves no run."""

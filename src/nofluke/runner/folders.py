@@ -1,41 +1,61 @@
-"""A fresh folder around a trial."""
+"""A trial's temporary folder, which is made when something first reads `trial.folder`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from nofluke.core.errors import Ungraded, describe
-from nofluke.core.protocols import TrialContext
-from nofluke.files.folders import Copies, changes, copy_in, snapshot
+from nofluke.core.live import Trial
+from nofluke.files.folders import Copies, Snapshot, changes, copy_in, snapshot
 from nofluke.processes.guard import folder_prefix
 
 T = TypeVar("T")
 
 
-@asynccontextmanager
-async def folder_around(copies: Copies, context: TrialContext) -> AsyncIterator[None]:
-    temporary = await _off_loop(
-        lambda: TemporaryDirectory(prefix=folder_prefix(), ignore_cleanup_errors=True)
-    )
-    try:
-        context.trial.folder = Path(temporary.name).resolve()
-        await _off_loop(copy_in, copies, context.trial.folder)
-        yield
-    finally:
-        await asyncio.to_thread(temporary.cleanup)
+class FolderOnDemand:
+    """An async context in which a trial can get a folder. If it does, the folder is removed at the end."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
+        self._temporary: TemporaryDirectory[str] | None = None
+
+    async def __aenter__(self) -> None:
+        self._trial.make_folder = self._make
+
+    async def __aexit__(self, *error: object) -> None:
+        self._trial.make_folder = None
+        if self._temporary is not None:
+            await asyncio.to_thread(self._temporary.cleanup)
+
+    def _make(self) -> Path:
+        try:
+            self._temporary = TemporaryDirectory(prefix=folder_prefix(), ignore_cleanup_errors=True)
+        except OSError as error:
+            raise _unusable(error) from None
+        return Path(self._temporary.name).resolve()
 
 
-async def noting_changes(work: Callable[[], Awaitable[None]], folder: Path, context: TrialContext) -> None:
-    before = await _off_loop(snapshot, folder)
-    await work()
-    context.trace.files = await _off_loop(changes, before, folder)
+async def fill_folder(copies: Copies, trial: Trial) -> None:
+    """Make the trial's folder now, and copy a case's files into it."""
+    await _off_loop(copy_in, copies, await _off_loop(lambda: trial.folder))
+
+
+async def snapshot_of(folder: Path) -> Snapshot:
+    return await _off_loop(snapshot, folder)
+
+
+async def changes_in(folder: Path, before: Snapshot) -> dict[str, Any]:
+    return await _off_loop(changes, before, folder)
 
 
 async def _off_loop(function: Callable[..., T], *args: Any) -> T:
     try:
         return await asyncio.to_thread(function, *args)
     except OSError as error:
-        raise Ungraded(f"the trial's folder could not be used: {describe(error)}") from None
+        raise _unusable(error) from None
+
+
+def _unusable(error: OSError) -> Ungraded:
+    return Ungraded(f"the trial's folder could not be used: {describe(error)}")

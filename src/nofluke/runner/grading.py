@@ -18,7 +18,7 @@ async def grade(
     """`grades` is filled in, by position, as each check ends."""
     if context.trace.error is not None:
         context.trace.error = clip(context.trace.error, 4000)
-        return "error", 0.0, context.trace.error, []
+        return TrialResult("error", 0.0, context.trace.error, [])
     if context.trace.meta:
         context.case = replace(context.case, meta={**context.case.meta, **context.trace.meta})
     grades, lost = {} if grades is None else grades, False

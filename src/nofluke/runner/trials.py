@@ -2,32 +2,30 @@
 
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from functools import partial
 from typing import Protocol
 
 from nofluke.core import limits
 from nofluke.core.data import clip, digest
 from nofluke.core.errors import Ungraded
-from nofluke.core.live import Trial, current_trial
+from nofluke.core.live import current_trial
 from nofluke.core.outcome import TrialResult
 from nofluke.core.parts import Template
 from nofluke.core.plan import Plan, PlannedCase
 from nofluke.core.protocols import Needs, TrialContext
 from nofluke.core.results import CaseRecord, RunRecord, TrialRecord
 from nofluke.core.score import CheckResult
+from nofluke.core.seeds import case_key, new_trial, random_bits
 from nofluke.core.trace import is_blanked
 from nofluke.processes.activity import Activity
 from nofluke.processes.board import AGENT, FIXTURE
 from nofluke.processes.recovery import Charges
 from nofluke.runner.answering import get_answer
 from nofluke.runner.fixtures import fixture_around, save_state
-from nofluke.runner.folders import folder_around, noting_changes
+from nofluke.runner.folders import FolderOnDemand, changes_in, fill_folder, snapshot_of
 from nofluke.runner.grading import grade
 from nofluke.runner.sync_executor import SyncExecutor
 from nofluke.runner.thread_safety import refusal, thread_error_in_tools
 from nofluke.store.answers import Key, PendingTrial
-
-_BITS = 2**64 - 1
 
 
 class TrialSource(Protocol):
@@ -53,11 +51,12 @@ class Trials:
     async def run(self, position: int, index: int, executor: SyncExecutor, charges: Charges) -> TrialRecord:
         """Carry out a trial. A step in `charges` has ended a process, and is recorded without being run."""
         plan, planned, (origin, key) = self._plan, self._plan.cases[position], self._origins[position]
-        bits = _mix(int(key, 16) + index)
-        trial = Trial(f"{origin}-{key[:10]}-{index}", index, bits >> 33)  # A seed that any API takes.
-        # A few trials that always began with the first wording would not be a fair sample of them all.
+        trial = new_trial(origin, key, index)
+        # A few trials that always began with the first variation would not be a fair sample of them all.
         turn = index + (int(key, 16) if planned.fixed else 0)
-        variation = (bits % 2**32 if planned.case.vary == "random" else turn) % len(planned.variations)
+        if planned.case.vary == "random":
+            turn = random_bits(key, index) % 2**32
+        variation = turn % len(planned.variations)
         context = TrialContext(
             planned.variations[variation], trial, plan.workspace, executor, plan.suite.timeout
         )
@@ -67,12 +66,12 @@ class Trials:
         try:
             outcome = await self._outcome(position, context, executor, activity, charges)
         except Ungraded as error:
-            outcome = "ungraded", None, clip(str(error) or "the agent raised Ungraded", 2000), []
+            outcome = TrialResult("ungraded", None, clip(str(error) or "the agent raised Ungraded", 2000), [])
             if context.trace.error is not None:  # A teardown that fails afterwards does not excuse the agent.
-                outcome = "error", 0.0, context.trace.error, []
+                outcome = TrialResult("error", 0.0, context.trace.error, [])
         finally:
             activity.end()
-        fault = activity.thread_error or (outcome[0] != "passed" and thread_error_in_tools(context.trace))
+        fault = activity.thread_error or (outcome.status != "passed" and thread_error_in_tools(context.trace))
         if not fault:
             return TrialRecord(position, index, variation, *outcome, context.trace)
         if self.answers:
@@ -93,7 +92,7 @@ class Trials:
     ) -> TrialResult:
         plan, planned = self._plan, self._plan.cases[position]
         if AGENT in charges and _could_end_the_process(planned):
-            return "error", 0.0, charges[AGENT], []
+            return TrialResult("error", 0.0, charges[AGENT], [])
         if charges and min(charges) < 0:
             raise Ungraded(charges[min(charges)])
         grades = {
@@ -106,11 +105,14 @@ class Trials:
             context.trace = answer.trace
             return await grade(planned.checks, context, answer.grades)
         if plan.fixture is None and planned.files is None:
-            return await self._attempt(position, context, activity, grades)
+            if getattr(planned.agent, "replays", False):  # A new folder would lack the agent's files.
+                return await self._attempt(position, context, activity, grades)
+            async with FolderOnDemand(context.trial):
+                return await self._attempt(position, context, activity, grades)
         activity.begin(FIXTURE, limits.FIXTURE_SECONDS)
-        async with AsyncExitStack() as around:
+        async with FolderOnDemand(context.trial), AsyncExitStack() as around:
             if planned.files is not None:
-                await around.enter_async_context(folder_around(planned.files, context))
+                await fill_folder(planned.files, context.trial)
             if plan.fixture is not None:
                 await around.enter_async_context(fixture_around(plan.fixture, context, executor))
             around.callback(activity.begin, FIXTURE, limits.FIXTURE_SECONDS)
@@ -122,10 +124,11 @@ class Trials:
         planned = self._plan.cases[position]
         assert planned.agent is not None
         activity.begin(AGENT, context.timeout)
-        if context.trial.folder is None:
-            await get_answer(planned.agent, context)
-        else:
-            await noting_changes(partial(get_answer, planned.agent, context), context.trial.folder, context)
+        trial = context.trial
+        before = await snapshot_of(trial.made_folder) if trial.made_folder else {}
+        await get_answer(planned.agent, context)
+        if trial.made_folder:
+            context.trace.files = await changes_in(trial.made_folder, before)
         if self._plan.state is not None and context.trace.error is None:
             activity.begin(FIXTURE, limits.FIXTURE_SECONDS)
             await save_state(self._plan.state, context)
@@ -136,7 +139,7 @@ class Trials:
 
 def origin_of(run: RunRecord, case: PlannedCase | CaseRecord) -> list[str]:
     """Return the run that called the agent for a case, and the key of its trials' seeds and wordings."""
-    return case.origin or [run.regraded_from or run.id, digest([run.seed, case.id])]
+    return case.origin or [run.regraded_from or run.id, case_key(run.seed, case.id)]
 
 
 def run_number(run: RunRecord) -> int:
@@ -154,11 +157,3 @@ def _can_be_finished(answer: PendingTrial, planned: PlannedCase) -> bool:
     left = [check for position, check in enumerate(planned.checks) if position not in answer.grades]
     gone = Needs.FOLDER | Needs.FIXTURE
     return not left or not (is_blanked(answer.trace) or any(check.needs & gone for check in left))
-
-
-def _mix(number: int) -> int:
-    """SplitMix64, so that neighbouring trials get unrelated seeds."""
-    number = number * 0x9E3779B97F4A7C15 & _BITS
-    number = (number ^ number >> 30) * 0xBF58476D1CE4E5B9 & _BITS
-    number = (number ^ number >> 27) * 0x94D049BB133111EB & _BITS
-    return number ^ number >> 31

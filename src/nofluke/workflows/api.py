@@ -1,4 +1,4 @@
-"""`nofluke.run`, `nofluke.arun` and `nofluke.compare`."""
+"""The public functions `run`, `arun` and `compare`, and their results."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ FilePath = str | os.PathLike[str]
 
 
 class Keywords(TypedDict, total=False):
-    """The flags of `nofluke run`."""
+    """The keyword arguments of `run`, which are the flags of `nofluke run`."""
 
     case: str | Sequence[str]
     tag: str | Sequence[str]
@@ -54,12 +54,12 @@ class Run:
 
     @property
     def runs(self) -> list["Run"]:
-        """One for each variant, if several ran. Otherwise just this one."""
+        """The run of each variant, if several ran. Otherwise a list of just this run."""
         return [Run(document, self._store) for document in self._document.get("runs", [])] or [self]
 
     @property
     def id(self) -> str | None:
-        """None for a dry run, and for several variants together."""
+        """The run's id in the store. None for a dry run, and for several variants together."""
         return self._document.get("run")
 
     @property
@@ -77,7 +77,7 @@ class Run:
         return self._document.get("pass_rate", {}).get("value")  # type: ignore[no-any-return]
 
     def to_dict(self) -> dict[str, Any]:
-        """What `nofluke run --json` prints."""
+        """Return what `nofluke run --json` prints."""
         return deepcopy(self._document)
 
     def __bool__(self) -> bool:
@@ -89,7 +89,7 @@ class Run:
 
 
 class Comparison:
-    """How a second run stands to a first."""
+    """The result of comparing a new run with an old one."""
 
     def __init__(self, document: dict[str, Any]) -> None:
         self._document = document
@@ -104,7 +104,7 @@ class Comparison:
 
     @property
     def p(self) -> float | None:
-        """The overall test's, two-sided. None if no case was compared."""
+        """The two-sided p-value of the overall test. None if no case was compared."""
         return self._document["p"]  # type: ignore[no-any-return]
 
     @property
@@ -116,7 +116,7 @@ class Comparison:
         return list(self._document["improved"])
 
     def to_dict(self) -> dict[str, Any]:
-        """What `nofluke compare --json` prints."""
+        """Return what `nofluke compare --json` prints."""
         return deepcopy(self._document)
 
     def __bool__(self) -> bool:
@@ -135,7 +135,7 @@ def run(suite: Source, **keywords: Unpack[Keywords]) -> Run:
 
 
 async def arun(suite: Source, **keywords: Unpack[Keywords]) -> Run:
-    """Like `run`, on the caller's event loop."""
+    """Run a suite as `run` does, but on the caller's event loop."""
     options = _options(keywords)
     return await _run(prepare([suite], options)[0], options)
 
@@ -147,7 +147,7 @@ def compare(
     store: FilePath | None = None,
     columns: Mapping[str, str | None] | None = None,
 ) -> Comparison:
-    """Each is a Run, a run's id or name, a baseline file or a file of outcomes."""
+    """Compare two runs. Each is a Run, a run's id or name, a baseline file or a file of outcomes."""
     before, after = (one._store if isinstance(one, Run) else store_path(store) for one in (old, new))
     compared = results.compare(_name_of(old), _name_of(new), (before, after), columns)
     return Comparison({"format": FORMAT, **comparison_document(compared)})
@@ -155,9 +155,8 @@ def compare(
 
 def _name_of(run: Run | FilePath) -> str:
     if isinstance(run, Run) and run.id is None:
-        raise NoflukeError(
-            "this Run is a dry run, or holds several variants", "pass one that ran, or one of its `.runs`"
-        )
+        fix = "pass one that ran, or one of its `.runs`"
+        raise NoflukeError("this Run is a dry run, or holds several variants", fix)
     return str(run.id) if isinstance(run, Run) else os.fspath(run)
 
 
@@ -165,14 +164,11 @@ def _options(keywords: Keywords) -> Options:
     baseline = keywords.get("baseline")
     if not isinstance(baseline, Run):
         return validated(Options, keywords)
-    options = validated(
-        Options,
-        {**keywords, "baseline": _name_of(baseline), "store": keywords.get("store") or baseline._store},
-    )
+    store = keywords.get("store") or baseline._store
+    options = validated(Options, {**keywords, "baseline": _name_of(baseline), "store": store})
     if options.store != baseline._store:
-        raise NoflukeError(
-            "the baseline is a run of another store", "save it with `nofluke baseline`, and pass that file"
-        )
+        fix = "save it with `nofluke baseline`, and pass that file"
+        raise NoflukeError("the baseline is a run of another store", fix)
     return options
 
 

@@ -1,4 +1,4 @@
-"""`nofluke.expect`: checks as an assertion."""
+"""`nofluke.expect`, which runs checks on one output and raises AssertionError if any fails."""
 
 import inspect
 from collections.abc import Callable
@@ -7,22 +7,25 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, cast
 
 from nofluke.agents.python import PythonAgent
+from nofluke.checks.judge.check import NoJudge
 from nofluke.core import live
 from nofluke.core.case import Case
 from nofluke.core.data import UNSET, NotData
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded
+from nofluke.core.hints import AgentLike, CheckLike
 from nofluke.core.outcome import TrialResult
 from nofluke.core.parts import Workspace
 from nofluke.core.plan import Plan, PlannedCheck, Selection
 from nofluke.core.protocols import Needs, TrialContext
+from nofluke.core.references import FieldNotGiven
 from nofluke.core.secrets import redact
 from nofluke.core.suite import Suite
 from nofluke.core.trace import Trace
 from nofluke.loading.planning import Planner
-from nofluke.runner.folders import folder_around
+from nofluke.runner.folders import FolderOnDemand
 from nofluke.runner.grading import grade
 from nofluke.runner.loop import run_to_end
 from nofluke.runner.sync_executor import SyncExecutor
@@ -30,14 +33,9 @@ from nofluke.traces.answer import keep_answer
 from nofluke.traces.calls import BadTranscript
 
 _NO_TRIAL = live.Trial("expect", 0, 0)
-_FIXES = {  # In place of those that speak of a suite file, by a sign of the problem.
-    "needs a judge": 'pass judge="openai:NAME" to expect()',
-    "has no expected": "pass expected= to expect()",
-    "has no input": "pass input= to expect()",
-}
 
 
-class Answer(PythonAgent):
+class GivenAnswer(PythonAgent):
     """What a test hands to `expect`, read as if a Python agent had returned it."""
 
     def __init__(self, output: Any) -> None:
@@ -48,15 +46,14 @@ class Answer(PythonAgent):
         try:
             self._read_result(output, context)
         except NotData as error:
-            raise NoflukeError(
-                f"expect() was given {error}, which is not JSON data", "pass text, a dict, a model or a Trace"
-            ) from None
+            fix = "pass text, a dict, a model or a Trace"
+            raise NoflukeError(f"expect() was given {error}, which is not JSON data", fix) from None
         except (AgentError, BadTranscript) as error:
             raise NoflukeError(f"expect() cannot read what it was given: {error}") from None
         self.output, self.stated = output, context.trace
 
     def trace(self, log: live.ToolLog | None) -> Trace:
-        """With the tool calls and spans that `log` has seen so far."""
+        """Return the answer's trace, with the tool calls and spans that `log` has seen so far."""
         context = _bare_context(deepcopy(self.stated))
         if log is not None:
             self._has_tools = isinstance(log, BodyLog) and not log.calls and log.has_tools()
@@ -77,7 +74,7 @@ class BodyLog(live.ToolLog):
     has_tools: Callable[[], bool] = lambda: False  # If so, no recorded call means that none was made.
     started: float = 0.0
     checking: float = 0.0  # Seconds spent in `expect`, which are not the agent's.
-    answers: list[Answer] = field(default_factory=list)  # Each object once, however often it is checked.
+    answers: list[GivenAnswer] = field(default_factory=list)  # Each object once, however often it is checked.
     judgements: list[dict[str, Any]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -87,7 +84,12 @@ class BodyLog(live.ToolLog):
 
 
 def expect(
-    output: Any, /, *checks: Any, input: Any = UNSET, expected: Any = UNSET, judge: Any = None
+    output: Any,
+    /,
+    *checks: CheckLike,
+    input: Any = UNSET,
+    expected: Any = UNSET,
+    judge: AgentLike | None = None,
 ) -> None:
     """Assert that an agent's output, or a Trace, passes every check.
 
@@ -96,11 +98,11 @@ def expect(
     `input`, `expected` and `judge` are what they are in a suite.
     """
     __tracebackhide__ = True
-    log, began = live.current_log.get() or live.claim()[0], BodyLog.clock()
+    log, began = live.current_log.get() or live.find_log()[0], BodyLog.clock()
     body = log if isinstance(log, BodyLog) else BodyLog()
     seconds = body.seconds if body is log else None
     try:
-        answer = Answer(output)
+        answer = GivenAnswer(output)
         trace = answer.trace(log)
         trace.seconds = seconds if trace.seconds is None else trace.seconds
         plan = _plan(checks, Case(id="expect", input=input, expected=expected), judge)
@@ -121,14 +123,16 @@ def expect(
 
 def _plan(checks: tuple[Any, ...], case: Case, judge: Any) -> Plan:
     if not checks:
-        raise NoflukeError(
-            "expect() was given no check, so it could never fail", "add one, such as checks.Contains(TEXT)"
-        )
-    suite = Suite(agent=None, checks=list(checks), cases=[case], judge=judge)
+        fix = "add one, such as checks.Contains(TEXT)"
+        raise NoflukeError("expect() was given no check, so it could never fail", fix)
+    suite = Suite(agent=cast(Any, None), checks=list(checks), cases=[case], judge=judge)
     try:
         plan = Planner(suite, with_agent=False).plan(Selection(), None)
-    except NoflukeError as error:
-        error.fix = next((fix for sign, fix in _FIXES.items() if sign in error.problem), error.fix)
+    except NoJudge as error:  # The usual fixes speak of a suite file.
+        error.fix = 'pass judge="openai:NAME" to expect()'
+        raise
+    except FieldNotGiven as error:
+        error.fix = f"pass {error.root}= to expect()"
         raise
     for check in plan.cases[0].checks:
         if check.against_baseline or any(one.against or one.by == "person" for one in check.questions):
@@ -141,21 +145,19 @@ async def _graded(trace: Trace, plan: Plan) -> TrialResult:
     (planned,), executor = plan.cases, SyncExecutor()
     trial = replace(live.current_trial.get() or _NO_TRIAL)
     context = TrialContext(planned.case, trial, plan.workspace, executor, plan.suite.timeout, trace)
-    # Only in this task. A tool that a check or a judge calls is not the agent's.
+    # These hold only in this task. A tool that a check or a judge calls is not the agent's.
     live.current_trial.set(trial)
     live.current_log.set(None)
     async with plan.workspace.cleanup, AsyncExitStack() as around:
         around.callback(executor.close)
-        if trial.folder is None and _needs_own_folder(planned.checks):
-            await around.enter_async_context(folder_around({}, context))
+        if trial.made_folder is None:
+            _refuse_file_checks(planned.checks)
+            await around.enter_async_context(FolderOnDemand(trial))
         return await grade(planned.checks, context)
 
 
-def _needs_own_folder(checks: list[PlannedCheck]) -> bool:
+def _refuse_file_checks(checks: list[PlannedCheck]) -> None:
     for check in checks:
         if Needs.AGENTS_FILES in check.needs:
-            raise NoflukeError(
-                f"the check {check.name} looks at files, but there is no trial's folder",
-                "mark the test with `nofluke`, and let the agent work in its `tmp_path`",
-            )
-    return any(Needs.FOLDER in check.needs for check in checks)
+            fix = "mark the test with `nofluke`, and let the agent work in its `tmp_path`"
+            raise NoflukeError(f"the check {check.name} looks at files, but there is no trial's folder", fix)

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from nofluke.core import limits
 from nofluke.core.config import LISTED, NUMERIC, PATH, Config, Name, validated
-from nofluke.core.suite import Trials
+from nofluke.core.suite import TrialCount
 from nofluke.files.columns import parse_columns
 from nofluke.store.store import store_path
 
@@ -19,7 +19,7 @@ class Options(Config):
     case: Annotated[list[Name], LISTED] = field(default_factory=list)
     tag: Annotated[list[Name], LISTED] = field(default_factory=list)
     variant: Annotated[list[Name], LISTED] = field(default_factory=list)
-    trials: Trials | None = None
+    trials: TrialCount | None = None
     concurrency: Annotated[int, Field(ge=1, le=limits.CONCURRENCY), NUMERIC] | None = None
     seed: int | None = None
     name: Name | None = None

@@ -139,7 +139,7 @@ class WorkerPool:
 async def _ask(worker: Child, request: bytes, context: TrialContext) -> Exception | None:
     """Have a worker answer. Return how the agent failed, if it did and the worker can be used again."""
     environment = {name: value for name, value in os.environ.items() if name != OWNER}
-    worker.send((request, environment, context.trial.folder or Path.cwd()))
+    worker.send((request, environment, context.trial.made_folder or Path.cwd()))
     calls: dict[int, ToolCall] = {}
     try:
         while (message := await _receive(worker))[0] != "done":

@@ -81,7 +81,7 @@ def _wrap_sdk(sdk: Any) -> None:
     @wraps(start_span)
     def start_and_keep(tracer: Any, *args: Any, **kwargs: Any) -> Any:
         span = start_span(tracer, *args, **kwargs)
-        log, unsure = live.claim()
+        log, unsure = live.find_log()
         if log is None and not unsure:
             return span
         if not span.is_recording():  # The user's sampler dropped it. Ours is not exported either.
@@ -107,7 +107,7 @@ def _wrap_api(api: Any) -> None:
     def standing_in(method: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(method)
         def start(tracer: Any, *args: Any, **kwargs: Any) -> Any:
-            log, unsure = live.claim()
+            log, unsure = live.find_log()
             if (log or unsure) and isinstance(api.get_tracer_provider(), api.ProxyTracerProvider):
                 scope = getattr(tracer, "_instrumenting_module_name", "")
                 if own := _own_tracer(scope):

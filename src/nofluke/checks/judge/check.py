@@ -1,28 +1,22 @@
-"""The check that asks a judge."""
+"""The `judge` check, which asks a model or another agent to grade the output."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Annotated, Any, Literal
 
-from nofluke.checks.base import AssertionResult, OutputCheck, Subject
-from nofluke.checks.judge.judgement import Judgement, keep_question
-from nofluke.checks.judge.pairs import judge_pair
-from nofluke.checks.judge.prompts import (
-    VERSION,
-    Form,
-    Rubric,
-    calls_text,
-    check_prompt,
-    check_slots,
-    material_of,
-)
+from nofluke.checks.base import OutputCheck, negated
+from nofluke.checks.context import CheckContext
+from nofluke.checks.judge import prompts
+from nofluke.checks.judge.judgement import Judgement, new_record
+from nofluke.checks.judge.prompts import Form, Rubric, calls_text, material_of
 from nofluke.core.case import Case, input_of
 from nofluke.core.config import NUMERIC, STRUCTURED
 from nofluke.core.data import UNSET, clip, quoted, text_of
 from nofluke.core.errors import NoflukeError
+from nofluke.core.hints import Accepts, OrReference, default
 from nofluke.core.parts import Workspace, fingerprint
-from nofluke.core.protocols import Needs, TrialContext
+from nofluke.core.protocols import Needs
 from nofluke.core.questions import Question
 from nofluke.core.references import Reference
 from nofluke.core.score import Score
@@ -30,52 +24,56 @@ from nofluke.core.secrets import MARK, redact
 from nofluke.core.trace import Trace
 from nofluke.files.prompts import prompt_text
 
+__all__ = ["Judge", "NotJudge"]
+
 _MOST_ITEMS = 100
 _Number = Annotated[float, NUMERIC]
+
+
+class NoJudge(NoflukeError):
+    """A check asks for a judge, but none is set up."""
 
 
 @dataclass
 class Judge(OutputCheck):
     """Asks the suite's judge, in one of four forms: `checklist`, `criteria`, `reference` or `pairwise`."""
 
-    key = "judge"
-    main = "checklist"
     spreads = True
     checklist: Annotated[Any, STRUCTURED] = UNSET
     criteria: Annotated[Any, STRUCTURED] = UNSET
     reference: Any = UNSET
     pairwise: Any = UNSET
-    scale: tuple[_Number, _Number] | None = None
-    min: _Number | None = None
+    scale: Accepts[tuple[_Number, _Number] | None, Sequence[float | str] | None] = default(None)
+    min: OrReference[_Number | None] = default(None)
     prompt: Any = None
-    tool_calls: bool = False
-    always: bool = False
+    tool_calls: OrReference[bool] = default(False)
+    always: OrReference[bool] = default(False)
 
     def prepare(self, workspace: Workspace) -> None:
         super().prepare(workspace)
         if workspace.judge is None:
-            raise NoflukeError("this check needs a judge", 'add `judge: {model: "openai:NAME"}` to the suite')
+            raise NoJudge("this check needs a judge", 'add `judge: {model: "openai:NAME"}` to the suite')
         form = self._form()
         listed = self.checklist if form == "checklist" else self.criteria
         self._rubric = Rubric(form, () if listed is UNSET else _items(listed), self.scale or (1, 10))
         self._threshold = self._checked_threshold()
         self._prompt = prompt_text(self.prompt, "prompt", workspace) or workspace.judge.prompt
-        check_prompt(self._prompt or "", form)
-        rival = self.written.get("pairwise")
-        is_variant = isinstance(rival, dict) and list(rival) == ["variant"]
-        self.variant = text_of(self.pairwise["variant"]) if is_variant else None
-        is_baseline = isinstance(rival, Reference) and rival.root == "baseline"
-        self._against: Literal["baseline", "variant"] | None = (
-            "variant" if is_variant else "baseline" if is_baseline else None
-        )
-        if self._against and (self.in_file or (self.of != "output" and not is_variant)):
-            raise NoflukeError("the other side has saved only its output", "remove `in_file` and `of`")
-        self._mark = rubric_of(self.written, workspace)
+        prompts.validate_custom(self._prompt or "", form)
+        other = self.written.get("pairwise")
+        self._against: Literal["baseline", "variant"] | None = None
+        self.variant: str | None = None
+        if isinstance(other, dict) and list(other) == ["variant"]:
+            self._against, self.variant = "variant", text_of(self.pairwise["variant"])
+        elif isinstance(other, Reference) and other.root == "baseline":
+            self._against = "baseline"
+        if self._against and (self.in_file or (self.of != "output" and self._against == "baseline")):
+            raise NoflukeError("only the output is saved to compare with", "remove `in_file` and `of`")
+        self._fingerprint = rubric_of(self.written, workspace)
 
     def _form(self) -> Form:
         known: tuple[Form, ...] = ("pairwise", "checklist", "criteria", "reference")
         forms = [form for form in known if getattr(self, form) is not UNSET]
-        if forms == ["pairwise", "criteria"]:  # They say what "better" means.
+        if forms == ["pairwise", "criteria"]:  # Here the criteria say what "better" means.
             forms.pop()
         if len(forms) != 1:
             problem = f"has both `{forms[0]}` and `{forms[1]}`" if forms else "does not say what to judge"
@@ -97,9 +95,8 @@ class Judge(OutputCheck):
         low, high = self._rubric.scale if form == "criteria" else (0, 1)
         if not low < high < 1e9:
             raise NoflukeError("`scale` should be the lowest score, then the highest", "write scale: [1, 10]")
-        threshold = (
-            (low + (high - low) * 2 / 3 if form == "criteria" else 0.5) if self.min is None else self.min
-        )
+        usual = low + (high - low) * 2 / 3 if form == "criteria" else 0.5
+        threshold = usual if self.min is None else self.min
         if not low <= threshold <= high:
             raise NoflukeError(f"`min` is {threshold:g}", f"put it between {low:g} and {high:g}")
         return threshold
@@ -109,102 +106,94 @@ class Judge(OutputCheck):
 
     def admit(self, case: Case) -> None:
         if self._prompt is not None and input_of(case) is not UNSET:
-            check_slots(self._prompt, material_of(case, Trace(), {}))
+            prompts.validate_for_case(self._prompt, material_of(case, Trace(), {}))
 
     def needs(self) -> Needs:
         return super().needs() | (Needs.NOTHING if self.always else Needs.SKIP_IF_FAILED)
 
     def questions(self) -> list[Question]:
-        rubric = self._rubric
-        low, high = rubric.scale
-        question = {
-            "checklist": f"Is {'any' if self.negated else 'all'} of this true of the output?",
-            "criteria": f"From {low:g} to {high:g}, does the output average {self._threshold:.3g} or more on this?",
-            "reference": f"Does the output agree with this?\n{text_of(self.reference)}",
-            "pairwise": f"Is the output {'better than' if self._threshold > 0.5 else 'as good as'} the other one?",
-        }[rubric.form] + "".join(f"\n- {item}" for item in rubric.items)
-        return [
-            Question(
-                by="judge",
-                text=question,
-                rubric=self._mark,
-                calls=1 + (rubric.form == "pairwise"),
-                negated=self.negated,
-                against=self._against,
-                variant=self.variant,
-            )
-        ]
+        question = Question(
+            by="judge",
+            text="\n- ".join([self._question_for_a_person(), *self._rubric.items]),
+            rubric=self._fingerprint,
+            calls=2 if self._rubric.form == "pairwise" else 1,
+            negated=self.negated,
+            against=self._against,
+            variant=self.variant,
+        )
+        return [question]
 
-    async def test(self, context: TrialContext) -> AssertionResult:
-        return (await self._judged(context))[:2]
+    def _question_for_a_person(self) -> str:
+        form, (low, high) = self._rubric.form, self._rubric.scale
+        if form == "checklist":
+            return f"Is {'any' if self.negated else 'all'} of this true of the output?"
+        if form == "criteria":
+            return f"From {low:g} to {high:g}, does the output average {self._threshold:.3g} or more on this?"
+        if form == "reference":
+            return f"Does the output agree with this?\n{text_of(self.reference)}"
+        return f"Is the output {'better than' if self._threshold > 0.5 else 'as good as'} the other one?"
 
-    async def score(self, context: TrialContext) -> Score:
-        if self.negated:
-            return await super().score(context)
-        passed, reason, value = await self._judged(context)
-        return Score(passed=passed, value=value, reason=reason)
-
-    async def _judged(self, context: TrialContext) -> tuple[bool, str, float]:
-        subject = await self.subject(context)
-        judgement = Judgement(self._rubric, self._mark, self._prompt, context, subject.value)
-        keep_question(judgement.record, self)
-        form = self._rubric.form
+    async def grade(self, context: CheckContext) -> Score:
+        form, record = self._rubric.form, new_record(self, self._fingerprint, context)
+        judgement = Judgement(self._rubric, self._prompt, context.runner, record)
         if form == "pairwise":
-            passed, reason, value = await self._paired(judgement, text_of(subject.value), context)
+            score = await self._compare(judgement, context)
         else:
-            blocks = {"output": text_of(subject.value)}
-            if self.tool_calls:
-                blocks = {"tool calls": calls_text(context.trace), **blocks}
+            blocks = {"tool calls": calls_text(context.trace)} if self.tool_calls else {}
+            blocks["output"] = text_of(context.output)
             if form == "reference":
                 blocks["reference"] = text_of(self.reference)
             await judgement.ask(material_of(context.case, context.trace, blocks))
-            passed, reason, value = (self._scored if form == "criteria" else self._ticked)(judgement.record)
-        judgement.record |= {"passed": passed, "reason": clip(reason, 2000)}
-        return passed, judgement.record["reason"], value
+            score = self._mean_score(record) if form == "criteria" else self._yes_or_no(record["items"])
+        score.reason = clip(score.reason, 2000)
+        record |= {"passed": score.passed, "reason": score.reason}
+        return score
 
-    def _ticked(self, record: dict[str, Any]) -> tuple[bool, str, float]:
-        items = record["items"]
-        # Negated, it means none of them, as `not_contains` does.
-        holds = (any if self.negated else all)(item["passed"] for item in items)
-        telling = [item for item in items if item["passed"] == holds]
+    def _yes_or_no(self, items: list[dict[str, Any]]) -> Score:
+        verdicts = [item["passed"] for item in items]
+        holds = any(verdicts) if self.negated else all(verdicts)  # With `not_`, no item may be true.
         if self._rubric.form == "reference":
             fact = f"the output {'agrees' if holds else 'does not agree'} with {quoted(self.reference, 60)}"
-            return holds, _because(fact, items[0]["reason"]), float(holds)
-        facts = [_because(f"{'' if holds else 'not '}met: {i['item']}", i["reason"]) for i in telling]
-        return holds, "; ".join(facts), fmean(item["passed"] for item in items)
+            return Score(passed=holds, reason=_because(fact, items[0]["reason"]))
+        word = "met" if holds else "not met"
+        facts = [_because(f"{word}: {one['item']}", one["reason"]) for one in items if one["passed"] == holds]
+        return Score(passed=holds, value=fmean(verdicts), reason="; ".join(facts))
 
-    def _scored(self, record: dict[str, Any]) -> tuple[bool, str, float]:
+    def _mean_score(self, record: dict[str, Any]) -> Score:
         (low, high), items = self._rubric.scale, record["items"]
         mean = fmean(item["score"] for item in items)
         passed, weakest = mean >= self._threshold - 1e-9, min(items, key=lambda item: item["score"])
         fact = f"scored {mean:.4g} of {high:g}" + ("" if passed else f", under {self._threshold:.4g}")
         if len(items) > 1:
             fact += f"; lowest is {weakest['item'].partition(': ')[0]}, {weakest['score']:g}"
-        said = " ".join(dict.fromkeys(filter(None, [weakest["reason"], record.get("feedback")])))
-        return passed, _because(fact, said), (mean - low) / (high - low)
+        comments = " ".join(dict.fromkeys(filter(None, [weakest["reason"], record.get("feedback")])))
+        return Score(passed=passed, value=(mean - low) / (high - low), reason=_because(fact, comments))
 
-    async def _paired(self, judgement: Judgement, own: str, context: TrialContext) -> tuple[bool, str, float]:
-        other = text_of(self.pairwise)
+    async def _compare(self, judgement: Judgement, context: CheckContext) -> Score:
+        own, other = text_of(context.output), text_of(self.pairwise)
         if self.variant is not None:
-            find = context.workspace.reference_trace
-            rival = await find(str(context.case.id), context.trial.index) if find else None
-            if rival is None:
-                return True, f"skipped: variant {self.variant} has no passing answer in this trial", 0.5
-            other = text_of((await self.narrowed(Subject(self.of, getattr(rival, self.of)))).value)
-        if MARK in other:  # It was blanked when it was stored, and that must not tell the two apart.
+            find = context.runner.workspace.reference_trace
+            trace = await find(str(context.case.id), context.trial.index) if find else None
+            if trace is None:
+                reason = f"skipped: variant {self.variant} has no passing answer in this trial"
+                return Score(passed=True, value=0.5, reason=reason)
+            reference = CheckContext(trace.output, trace, context.case, context.trial)
+            await self.select_output(reference)
+            other = text_of(reference.output)
+        if MARK in other:  # A secret was blanked when it was stored, which must not tell the two apart.
             own = redact(own)
-        value, reason = await judge_pair(judgement, own, other, context)
-        return value >= self._threshold, reason, value
+        value, reason = await judgement.compare(own, other)
+        return Score(passed=value >= self._threshold, value=value, reason=reason)
 
 
 def rubric_of(written: Mapping[str, Any], workspace: Workspace) -> str:
-    """The fingerprint of what the judge is asked."""
+    """Return the fingerprint of what the judge is asked."""
     assert workspace.judge is not None
     prompt = written.get("prompt")
     if not isinstance(prompt, Reference):
         prompt = prompt_text(prompt, "prompt", workspace) or workspace.judge.prompt
     asked = {key: value for key, value in written.items() if key not in ("name", "weight", "always")}
-    return fingerprint([VERSION, {**asked, "prompt": prompt}])
+    return fingerprint([prompts.VERSION, {**asked, "prompt": prompt}])
 
 
 def _because(fact: str, reason: str) -> str:
@@ -212,6 +201,7 @@ def _because(fact: str, reason: str) -> str:
 
 
 def _items(listed: Any) -> list[str]:
+    """Return the statements of a checklist or the criteria, each as one line of text."""
     if isinstance(listed, Mapping):
         listed = [{name: text} for name, text in listed.items()]
     items = []
@@ -225,3 +215,6 @@ def _items(listed: Any) -> list[str]:
     if not 1 <= len(items) <= _MOST_ITEMS:
         raise NoflukeError(f"the judge is given {len(items)} items", f"give it 1 to {_MOST_ITEMS}")
     return items
+
+
+NotJudge = negated(Judge)

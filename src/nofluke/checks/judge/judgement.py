@@ -1,81 +1,116 @@
-"""One trial's questions to the judge for one rubric, and the record that is kept of them."""
+"""Asking the judge about one trial, and recording its replies, verdicts and cost."""
 
+from dataclasses import dataclass
 from typing import Any
 
-from nofluke.checks.judge.prompts import Material, Rubric, asked_again, output_fields, prompt_for
+from nofluke.checks.context import CheckContext
+from nofluke.checks.judge.prompts import (
+    Material,
+    Rubric,
+    material_of,
+    output_fields,
+    prompt_for,
+    retry_prompt,
+)
 from nofluke.checks.judge.replies import Unreadable, Verdicts, read_reply
-from nofluke.core.data import clip, quoted, to_data
+from nofluke.core.case import Case
+from nofluke.core.data import clip, digest, quoted, to_data
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.protocols import Grader, TrialContext
 from nofluke.core.questions import JudgeReply
 from nofluke.core.references import Reference, leaves
+from nofluke.core.trace import Trace
 
-_FIELDS = {"criteria": "score", "pairwise": "winner"}
+_VERDICT_FIELDS = {"checklist": "passed", "criteria": "score", "reference": "passed", "pairwise": "winner"}
+_PAIRWISE_VALUES = {"won": 1.0, "tied": 0.5, "lost": 0.0}
 
 
-def new_record(rubric: str, subject: Any, context: TrialContext) -> dict[str, Any]:
-    """It joins the grade at once, so that what was paid for is kept even if no verdict comes."""
-    record: dict[str, Any] = {"rubric": rubric, "passed": None, "items": [], "replies": []}
+def new_record(check: Grader, rubric_fingerprint: str, context: CheckContext) -> dict[str, Any]:
+    """Start the stored record of a question. It is attached at once, so that a failed call's cost is kept."""
+    record: dict[str, Any] = {"rubric": rubric_fingerprint, "passed": None, "items": [], "replies": []}
     record |= {"model": None, "cost": 0.0, "tokens": 0}
-    if subject is not context.trace.output:
-        record["subject"] = to_data(subject, lenient=True)
-    context.judgements = (*context.judgements, record)
+    if context.output is not context.trace.output:
+        record["subject"] = to_data(context.output, lenient=True)
+    # A case stores its question once, so a question that may differ between trials is stored with each.
+    if any(isinstance(leaf, Reference) and leaf.root != "expected" for leaf in leaves(dict(check.written))):
+        record["question"] = check.questions()[0].text
+    context.runner.judgements = (*context.runner.judgements, record)
     return record
 
 
-def keep_question(record: dict[str, Any], check: Grader) -> None:
-    """A case keeps one question for a person to label by, but a reference may differ from trial to trial."""
-    if any(isinstance(leaf, Reference) and leaf.root != "expected" for leaf in leaves(dict(check.written))):
-        record["question"] = check.questions()[0].text
-
-
+@dataclass
 class Judgement:
-    def __init__(
-        self, rubric: Rubric, mark: str, prompt: str | None, context: TrialContext, subject: Any
-    ) -> None:
-        self._rubric, self._prompt, self._context = rubric, prompt, context
-        self.record = new_record(mark, subject, context)
+    """The calls to the judge that one check makes in one trial."""
+
+    rubric: Rubric
+    custom_prompt: str | None
+    context: TrialContext
+    record: dict[str, Any]
 
     async def ask(self, material: Material) -> None:
-        """Adds the verdicts to the record's `items`. A reply that cannot be read is asked for again, once."""
-        if self._prompt:
+        """Add the judge's verdicts to the record's `items`. An unreadable reply is retried once."""
+        if self.custom_prompt:
             judged = material.blocks.get("output", "")
-            material.values |= output_fields(self._prompt, judged, self._context.trace.output)
+            material.values |= output_fields(self.custom_prompt, judged, self.context.trace.output)
         try:
-            prompt = prompt_for(self._rubric, material, self._prompt)
+            prompt = prompt_for(self.rubric, material, self.custom_prompt)
         except NoflukeError as error:
             raise Ungraded(error.problem) from None
         try:
             verdicts = await self._attempt(prompt, material)
         except Unreadable as first:
             try:
-                verdicts = await self._attempt(asked_again(prompt, str(first)), material)
+                verdicts = await self._attempt(retry_prompt(prompt, str(first)), material)
             except Unreadable as error:
-                said = quoted(self.record["replies"][-1], 80)
-                raise Ungraded(f"the judge's reply could not be read, twice: {error}: {said}") from None
-        names = self._rubric.items if self._rubric.form in ("checklist", "criteria") else [self._rubric.form]
+                reply = quoted(self.record["replies"][-1], 80)
+                raise Ungraded(f"the judge's reply could not be read, twice: {error}: {reply}") from None
+        form = self.rubric.form
+        names = self.rubric.items if form in ("checklist", "criteria") else [form]
         self.record["items"] += [
-            {"item": name, _FIELDS.get(self._rubric.form, "passed"): answer.value, "reason": answer.reason}
-            for name, answer in zip(names, verdicts.answers, strict=True)
+            {"item": name, _VERDICT_FIELDS[form]: verdict.value, "reason": verdict.reason}
+            for name, verdict in zip(names, verdicts.items, strict=True)
         ]
-        self.record |= {"feedback": verdicts.feedback} if verdicts.feedback else {}
+        if verdicts.feedback:
+            self.record["feedback"] = verdicts.feedback
+
+    async def compare(self, own: str, other: str) -> tuple[float, str]:
+        """Return the value of `own` against `other`, and the reason. The judge sees them in both orders."""
+        outcome, why = "tied", "they are the same"
+        if own.strip() != other.strip():
+            places = "BA" if int(digest(["order", self.context.trial.seed]), 16) % 2 else "AB"
+            first, second = [await self._compare_as(place, own, other) for place in places]
+            why = "the two orders gave different verdicts"
+            if first == second:
+                item = self.record["items"][0]
+                outcome, why = first, f"{item['item']}: {clip(item['reason'], 400) or 'no reason given'}"
+        self.record |= {"outcome": outcome, "other": other}
+        return _PAIRWISE_VALUES[outcome], f"{outcome} against {quoted(other, 60)} ({why})"
+
+    async def _compare_as(self, place: str, own: str, other: str) -> str:
+        a, b = (own, other) if place == "A" else (other, own)
+        await self.ask(material_of(self.context.case, Trace(), {"output A": a, "output B": b}))
+        item = self.record["items"][-1]
+        item["item"] = f"with this output as {place}"
+        return {"tie": "tied", place: "won"}.get(item["winner"], "lost")
 
     async def _attempt(self, prompt: str, material: Material) -> Verdicts:
-        judge = self._context.workspace.judge
+        context, judge = self.context, self.context.workspace.judge
         assert judge is not None
-        reply = await judge.ask(prompt, self._rubric.schema(), self._context)
-        self._note(reply)
+        # The prompt is the judge's input, and `$meta.schema` is the JSON Schema of its reply.
+        case = Case(id=context.case.id, input=prompt, meta={"schema": self.rubric.schema()})
+        reply = await judge.ask(case, context.trial, context.call, context.timeout)
+        self._record_reply(reply)
         if reply.flaw:
             raise Unreadable(reply.flaw)
-        return read_reply(reply.text, self._rubric, material.text)
+        return read_reply(reply.text, self.rubric, material.text)
 
-    def _note(self, reply: JudgeReply) -> None:
+    def _record_reply(self, reply: JudgeReply) -> None:
         record = self.record
         record["replies"].append(clip(reply.text, 100_000))
         record["model"] = reply.model or record["model"]
         for name, more in (("cost", reply.cost), ("tokens", reply.tokens)):
             record[name] = None if record[name] is None or more is None else record[name] + more
-        if reply.model is not None and reply.model == self._context.trace.model:
-            self._context.workspace.warn(
+        if reply.model is not None and reply.model == self.context.trace.model:
+            self.context.workspace.warn(
                 f"{reply.model} judged its own answers, and models tend to favour those; use another judge"
             )

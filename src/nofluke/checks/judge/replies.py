@@ -1,4 +1,4 @@
-"""A judge's reply to its verdicts. Whatever is in doubt is refused, since a guess could pass a bad answer."""
+"""Reading the verdicts in a judge's reply. An unclear reply is refused: a guess could pass a bad answer."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from nofluke.checks.judge.lines import Answer, answers_in_lines, value_of
+from nofluke.checks.judge.lines import ItemVerdict, value_of, verdicts_in_lines
 from nofluke.checks.judge.prompts import CLOSING, OPENING, Rubric
 from nofluke.core.data import text_of
 from nofluke.traces.reasoning import without_reasoning
@@ -21,17 +21,17 @@ _START = re.compile(r'\{\s*"|\[\s*\{')
 
 
 class Unreadable(Exception):
-    """The message says what is wrong with the reply."""
+    """The judge's reply gives no clear verdict. The message says why."""
 
 
 @dataclass
 class Verdicts:
-    answers: list[Answer]  # One for each item of the rubric, or just one.
+    items: list[ItemVerdict]  # One for each item of the rubric, or just one.
     feedback: str = ""
 
 
 class _Quotes:
-    """Tells what the judge may have copied from the graded text."""
+    """The graded text, for telling whether the judge copied a phrase from it."""
 
     def __init__(self, material: str) -> None:
         self._lines = {_unordered(line) for line in [material, *material.split("\n")]}
@@ -43,16 +43,17 @@ class _Quotes:
 
 
 def _unordered(text: str) -> str:
-    """JSON may be quoted with its keys in another order."""
+    """Return the words sorted, since JSON may be quoted with its keys in another order."""
     return " ".join(sorted(_words(text).split()))
 
 
 def _words(text: str) -> str:
-    """Without punctuation, case or escapes, which change in quoting."""
+    """Return the text without punctuation, case or escapes, which may change when it is quoted."""
     return " " + " ".join(re.findall(r"[^\W_]+", re.sub(r"\\+[nrt]", " ", text).casefold())) + " "
 
 
 def read_reply(reply: str, rubric: Rubric, material: str) -> Verdicts:
+    """Return the verdicts in a reply, in JSON or in words. Those copied from `material` do not count."""
     # A marker that the judge quotes from the graded text must not cut its reply in two.
     may_quote = _MARKER.search(material) and not _MARKER.match(reply.lstrip())
     text, quotes = reply if may_quote else without_reasoning(reply), _Quotes(material)
@@ -60,27 +61,29 @@ def read_reply(reply: str, rubric: Rubric, material: str) -> Verdicts:
         text = text.rpartition(CLOSING)[2] if CLOSING in text else ""
         if not text.strip(" \n'\"]}"):
             raise Unreadable("it only repeats the prompt")
-    if not text.strip() or len(text) > _LONGEST:
-        raise Unreadable("it is far too long" if text.strip() else "it is empty")
+    if not text.strip():
+        raise Unreadable("it is empty")
+    if len(text) > _LONGEST:
+        raise Unreadable("it is far too long")
     found, prose, start = [], [], 0
     for begin, end, value in _json_values(text):
         prose.append(text[start:begin])
         start = end
-        if text[begin:end] not in quotes and (pairs := _answers_in(value, rubric)):
+        if text[begin:end] not in quotes and (pairs := _verdicts_in(value, rubric)):
             feedback = value.get("feedback") if isinstance(value, dict) else None
-            found.append(Verdicts(_complete(pairs, rubric), text_of(feedback or "")))
-    plain = list(answers_in_lines("\n".join([*prose, text[start:]]), rubric, quotes.__contains__))
+            found.append(Verdicts(_one_per_item(pairs, rubric), text_of(feedback or "")))
+    plain = list(verdicts_in_lines("\n".join([*prose, text[start:]]), rubric, quotes.__contains__))
     labelled = [pair for pair in plain if pair[1].labelled]
-    if found:
-        _complete([*(pair for one in found for pair in enumerate(one.answers)), *labelled], rubric)
+    if found:  # Every JSON verdict and every labelled one must agree.
+        _one_per_item([*(pair for one in found for pair in enumerate(one.items)), *labelled], rubric)
         return found[-1]
     firm = [pair for pair in plain if pair[1].firm]
     if not firm:
         raise Unreadable("it holds no verdict of the judge's own")
-    answers = _complete(firm, rubric)
-    if not labelled and len(answers) == 1:  # With no label, nothing may speak against it.
-        _complete(plain, rubric)
-    return Verdicts(answers)
+    verdicts = _one_per_item(firm, rubric)
+    if not labelled and len(verdicts) == 1:  # An unlabelled verdict must not be contradicted at all.
+        _one_per_item(plain, rubric)
+    return Verdicts(verdicts)
 
 
 def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -94,6 +97,7 @@ _decode = json.JSONDecoder(strict=False, object_pairs_hook=_without_conflicts).r
 
 
 def _json_values(text: str) -> Iterator[tuple[int, int, Any]]:
+    """Yield the start, the end and the value of each JSON object or list in the text."""
     position = 0
     while match := _START.search(text, position):
         try:
@@ -108,25 +112,24 @@ def _json_values(text: str) -> Iterator[tuple[int, int, Any]]:
             yield match.start(), position, value
 
 
-def _answers_in(value: Any, rubric: Rubric) -> list[tuple[int, Answer]]:
-    """Each with its item's index. Empty if this JSON is something other than a verdict."""
+def _verdicts_in(value: Any, rubric: Rubric) -> list[tuple[int, ItemVerdict]]:
+    """Return each verdict in a JSON value with the index of its item. Other JSON gives none."""
     listed = value
     if isinstance(value, dict) and (rubric.items or not value.keys() & {*_verdict_keys(rubric)}):
         keys = ("items", "checklist", "criteria", "scores", "results")
         listed = next((value[key] for key in keys if isinstance(value.get(key), list | dict)), value)
     if isinstance(listed, dict):
-        if any(str(key).lower() in _verdict_keys(rubric) for key in listed) and len(rubric.items) <= 1:
-            return [(0, _answer(listed, rubric))]
-        if rubric.form == "pairwise" and "winner" in listed:
-            return [(0, _answer(listed, rubric))]
+        has_verdict = any(str(key).lower() in _verdict_keys(rubric) for key in listed)
+        if (has_verdict and len(rubric.items) <= 1) or (rubric.form == "pairwise" and "winner" in listed):
+            return [(0, _read_entry(listed, rubric))]
         named = [(_index(key, rubric), entry) for key, entry in listed.items()]
-        return [(index, _answer(entry, rubric)) for index, entry in named if index is not None]
-    answers = []
+        return [(index, _read_entry(entry, rubric)) for index, entry in named if index is not None]
+    verdicts = []
     for place, entry in enumerate(listed):
         names = [entry.get(key) for key in ("item", "criterion", "name")] if isinstance(entry, dict) else []
         index = next((i for name in names if (i := _index(name, rubric)) is not None), place)
-        answers.append((index, _answer(entry, rubric)))
-    return answers
+        verdicts.append((index, _read_entry(entry, rubric)))
+    return verdicts
 
 
 def _verdict_keys(rubric: Rubric) -> tuple[str, ...]:
@@ -140,28 +143,28 @@ def _index(name: Any, rubric: Rubric) -> int | None:
     return next((index for index, known in enumerate(spellings) if _words(str(name)) in known), None)
 
 
-def _answer(entry: Any, rubric: Rubric) -> Answer:
+def _read_entry(entry: Any, rubric: Rubric) -> ItemVerdict:
     fields = {str(key).lower(): item for key, item in entry.items()} if isinstance(entry, dict) else None
-    said = [entry] if fields is None else [fields[key] for key in _verdict_keys(rubric) if key in fields]
-    values = {value_of(text_of(one), rubric) for one in said}
-    if len(values - {None}) != 1 or value_of(text_of(said[0]), rubric) is None:
+    words = [entry] if fields is None else [fields[key] for key in _verdict_keys(rubric) if key in fields]
+    values = [value_of(text_of(word), rubric) for word in words]
+    if len(set(values) - {None}) != 1 or values[0] is None:
         raise Unreadable("a verdict is missing, or is not of the kind asked for")
     reason = next((text_of(fields[key]) for key in _REASON_KEYS if fields and fields.get(key)), "")
-    return Answer(value_of(text_of(said[0]), rubric), reason)
+    return ItemVerdict(values[0], reason)
 
 
-def _complete(answers: list[tuple[int, Answer]], rubric: Rubric) -> list[Answer]:
-    """Exactly one verdict for each item, within the scale."""
+def _one_per_item(verdicts: list[tuple[int, ItemVerdict]], rubric: Rubric) -> list[ItemVerdict]:
+    """Return one verdict for each item. Raise if any is missing, contradicted or off the scale."""
     size = 1 if rubric.form == "pairwise" else max(1, len(rubric.items))
-    by_index: dict[int, Answer] = {}
-    for index, answer in answers:
+    by_index: dict[int, ItemVerdict] = {}
+    for index, verdict in verdicts:
         if not 0 <= index < size:
             raise Unreadable(f"there is no item {index + 1}")
-        if by_index.setdefault(index, answer).value != answer.value:
+        if by_index.setdefault(index, verdict).value != verdict.value:
             raise Unreadable("it holds two verdicts that differ")
         low, high = rubric.scale
-        if rubric.form == "criteria" and not low <= answer.value <= high:
-            raise Unreadable(f"{answer.value:g} is not on the scale of {low:g} to {high:g}")
+        if rubric.form == "criteria" and not low <= verdict.value <= high:
+            raise Unreadable(f"{verdict.value:g} is not on the scale of {low:g} to {high:g}")
     if missing := [str(index + 1) for index in range(size) if index not in by_index]:
         raise Unreadable(f"it has no verdict on item {', '.join(missing)}")
     return [by_index[index] for index in range(size)]

@@ -4,13 +4,13 @@ import asyncio
 
 from nofluke.analysis.pairwise import position_bias
 from nofluke.analysis.ratings import ratings_in
-from nofluke.core.data import digest
 from nofluke.core.errors import NoflukeError, Ungraded, suggest
-from nofluke.core.live import Trial, current_trial
+from nofluke.core.live import current_trial
 from nofluke.core.located import LocatedMap
 from nofluke.core.protocols import TrialContext
 from nofluke.core.results import CaseRecord, Graded
 from nofluke.core.score import CheckResult
+from nofluke.core.seeds import new_trial
 from nofluke.features.calibrate.analysis import FAIL, PASS, Calibration, Standard
 from nofluke.features.calibrate.labelled_outputs import JudgeChecks, LabelledOutput
 from nofluke.loading.planning import Planner
@@ -67,7 +67,7 @@ async def _ask_all(outputs: list[LabelledOutput], planner: Planner) -> list[Grad
         executor = SyncExecutor()
         try:
             for index, output in queue:
-                trial = Trial(f"calibration-{index}", index, int(digest(index), 16) >> 33)
+                trial = new_trial("calibration", "0", index)
                 context = TrialContext(
                     output.case, trial, planner.workspace, executor, suite.timeout, output.trace
                 )

@@ -10,8 +10,7 @@ from typing import Any
 from nofluke.agents.kinds import field_roles_of
 from nofluke.checks import Command, Judge, Python, Schema, Similar
 from nofluke.checks.base import OutputCheck
-from nofluke.checks.parse import CLASSES
-from nofluke.checks.plugin import plugin_checks
+from nofluke.checks.parse import check_named
 from nofluke.core.case import Case
 from nofluke.core.config import field_names
 from nofluke.core.data import NotData, Written, structured, to_data
@@ -69,7 +68,7 @@ class Move:
 
     def check(self, template: Template[Any], case: Case) -> dict[str, Any]:
         cls = template.cls
-        if CLASSES.get(cls.key) is not cls and plugin_checks().get(cls.key) is not cls:
+        if check_named(cls.key) is not cls:
             problem = f"a suite file has no way to write the check {cls.key}"
             raise NoflukeError(problem, "write the case by hand", template.place)
         fields = like(template.fields, dict(template.fields))
