@@ -12,10 +12,11 @@ if TYPE_CHECKING:
     from nofluke.core.errors import NoflukeError, Ungraded
     from nofluke.core.gate import Gate
     from nofluke.core.hints import AgentLike, CheckLike
-    from nofluke.core.live import Trial, current, tool
+    from nofluke.core.live import tool
     from nofluke.core.score import Score
     from nofluke.core.suite import Suite
     from nofluke.core.trace import ToolCall, Trace
+    from nofluke.core.trial import Trial, current
     from nofluke.features.ab.assignment import assign
     from nofluke.features.prompt_spec.api import run_spec
     from nofluke.workflows.api import Comparison, Run, arun, compare, run
@@ -27,7 +28,8 @@ _MODULES = {
     "core.errors": ["NoflukeError", "Ungraded"],
     "core.gate": ["Gate"],
     "core.hints": ["AgentLike", "CheckLike"],
-    "core.live": ["Trial", "current", "tool"],
+    "core.live": ["tool"],
+    "core.trial": ["Trial", "current"],
     "core.score": ["Score"],
     "core.suite": ["Suite"],
     "core.trace": ["ToolCall", "Trace"],

@@ -10,11 +10,11 @@ from typing import Any
 from nofluke.core.case import Case
 from nofluke.core.data import text_of
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded
-from nofluke.core.live import Caller, Trial
 from nofluke.core.parts import Template, Workspace
 from nofluke.core.protocols import Agent, TrialContext
 from nofluke.core.questions import JudgeReply
 from nofluke.core.timing import answer_in_time
+from nofluke.core.trial import Caller, Trial
 from nofluke.models.chat import RAISE_TOKEN_CAP
 from nofluke.processes.guard import folder_prefix
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nofluke.core.case import Case
-from nofluke.core.live import Trial
 from nofluke.core.protocols import TrialContext
 from nofluke.core.trace import Trace
+from nofluke.core.trial import Trial
 
 
 @dataclass(slots=True)

@@ -1,56 +1,24 @@
-"""`nofluke.current()` and `@nofluke.tool`: how an agent's own code reaches the trial in progress."""
+"""`@nofluke.tool`, and the log in which it records the tool calls of the trial in progress."""
 
 import functools
 import inspect
 import sys
-import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from pathlib import Path
 from types import ModuleType
-from typing import Any, Protocol, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 from nofluke.core.data import to_data
 from nofluke.core.errors import describe
 from nofluke.core.trace import ToolCall
+from nofluke.core.trial import current_trial
 
 F = TypeVar("F", bound=Callable[..., Any])
 # Frameworks hand a tool their own state under these types. It may hold keys, so it is not recorded.
 _INJECTED = ("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime")
-_making_folder = threading.Lock()
-
-
-class Caller(Protocol):
-    def __call__(self, function: Callable[..., Any], /, *args: Any) -> Awaitable[Any]:
-        """Call a user's function, sync or async, without blocking the other trials."""
-
-
-@dataclass(slots=True, weakref_slot=True)  # Its secrets are remembered for as long as it lives.
-class Trial:
-    """One attempt at one case. `seed` follows from the run's seed, the case and `index`."""
-
-    id: str
-    index: int
-    seed: int
-    fixture: Any = None
-    # These two are not public.
-    made_folder: Path | None = None
-    make_folder: Callable[[], Path] | None = field(default=None, repr=False)
-
-    @property
-    def folder(self) -> Path | None:
-        """The trial's temporary folder, which is made on first use. None if the trial cannot have one."""
-        if self.made_folder is None and (make := self.make_folder):
-            with _making_folder:  # Two of the agent's threads may ask at once.
-                self.made_folder = self.made_folder or make()
-        return self.made_folder
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Leave out `make_folder`, since nothing would remove a folder that another process made."""
-        return Trial, (self.id, self.index, self.seed, self.fixture, self.made_folder)
 
 
 @dataclass(slots=True)
@@ -73,24 +41,12 @@ class ToolLog:
     abandoned: bool = False  # The trial is over, and the agent's code may run on.
 
 
-current_trial: ContextVar[Trial | None] = ContextVar("nofluke_trial", default=None)
 current_log: ContextVar[ToolLog | None] = ContextVar("nofluke_tools", default=None)
 # Called as each `@tool` call starts and ends, in a worker process that may die before it can report.
 call_watcher: ContextVar[Callable[[ToolCall], None] | None] = ContextVar("nofluke_watcher", default=None)
 open_logs: set[ToolLog] = set()  # Of the agent calls in progress.
 # Module objects where possible, because two suites may each have a module named `bot`.
 modules_with_tools: set[ModuleType | str] = set()
-
-
-def current() -> Trial:
-    """Return the trial that is running: its `id`, `index`, `seed`, `folder` and `fixture`."""
-    trial = current_trial.get()
-    if trial is None:
-        raise LookupError(
-            "nofluke.current() was called outside a trial. In a thread of your own, "
-            "run the code through contextvars.copy_context().run"
-        )
-    return trial
 
 
 @overload

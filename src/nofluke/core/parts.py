@@ -13,12 +13,12 @@ from nofluke.core.config import Config, given, is_builtin, validated
 from nofluke.core.data import UNSET, digest, to_data
 from nofluke.core.errors import placed
 from nofluke.core.fingerprints import Fingerprint, Revised
-from nofluke.core.live import Trial
 from nofluke.core.located import like
 from nofluke.core.questions import Judging
 from nofluke.core.references import Anything, Reference, leaves
 from nofluke.core.secrets import hide_in_settings
 from nofluke.core.trace import Trace
+from nofluke.core.trial import Trial
 
 T = TypeVar("T")
 

@@ -10,11 +10,11 @@ from nofluke.core.config import Amount, Name
 from nofluke.core.data import UNSET
 from nofluke.core.errors import NoflukeError
 from nofluke.core.hints import OrReference, default
-from nofluke.core.live import Caller, Trial
 from nofluke.core.parts import Part, Workspace
 from nofluke.core.questions import Question
 from nofluke.core.score import CheckResult, Score
 from nofluke.core.trace import Trace
+from nofluke.core.trial import Caller, Trial
 
 
 @dataclass(slots=True)

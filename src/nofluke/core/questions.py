@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from nofluke.core.case import Case
-from nofluke.core.live import Caller, Trial
+from nofluke.core.trial import Caller, Trial
 
 
 @dataclass(kw_only=True, slots=True)

@@ -9,8 +9,8 @@ from typing import Any
 from nofluke.core.case import Case, conversation_of, input_of
 from nofluke.core.data import UNSET, Unset, quoted, structured
 from nofluke.core.errors import NoflukeError, suggest
-from nofluke.core.live import Trial
 from nofluke.core.located import like, place_of
+from nofluke.core.trial import Trial
 
 ROOTS = ("input", "messages", "expected", "meta", "trial", "baseline", "any")
 _TRIAL_FIELDS = ("id", "index", "seed", "folder", "fixture")

@@ -28,6 +28,7 @@ from nofluke.core.secret_names import (
     kind_of,
 )
 from nofluke.core.secret_patterns import Found, has_hint, secrets_in, secrets_in_field
+from nofluke.core.trial import current_trial
 
 MARK = "[secret]"
 
@@ -45,20 +46,14 @@ _assigned: set[str] = set()  # Variables that were set to a secret while this pr
 
 def hide(value: str) -> None:
     """Blank `value` from now on. If a trial is running, it is forgotten some time after that has ended."""
-    _learn(value, configured=True, lasting=_running_trial() is None)
-
-
-def _running_trial() -> object | None:
-    from nofluke.core.live import current_trial  # Which imports this module.
-
-    return current_trial.get()
+    _learn(value, configured=True, lasting=current_trial.get() is None)
 
 
 def _learn(value: str, *, configured: bool, lasting: bool, variable: tuple[str, str] | None = None) -> None:
     value = value.strip()
     if len(value) < SHORTEST or value.lower() in STAND_INS:
         return
-    trial = _running_trial()
+    trial = current_trial.get()
     for spelling in (value, *(_in_base64(value) if configured else ())):
         secret = Secret(spelling, configured, *(variable or (None, None)))
         secret.trial = None if trial is None else weakref.ref(trial)

@@ -1,7 +1,7 @@
 """The id and the seed of a trial, which follow from the run's seed, the case and the trial's index."""
 
 from nofluke.core.data import digest
-from nofluke.core.live import Trial
+from nofluke.core.trial import Trial
 
 _MASK = 2**64 - 1
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from io import StringIO
 from pathlib import Path
 
-from nofluke.core.live import current_trial
 from nofluke.core.secrets import hide, hide_environment, secrets_of_variable
+from nofluke.core.trial import current_trial
 from nofluke.files.text import read_text, shown
 
 

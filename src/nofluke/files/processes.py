@@ -12,7 +12,7 @@ from pathlib import Path
 from nofluke.core import limits
 from nofluke.core.data import clip
 from nofluke.core.errors import NoflukeError
-from nofluke.core.live import Trial
+from nofluke.core.trial import Trial
 from nofluke.processes.guard import OWNER, owner_id
 from nofluke.processes.platform import require_posix
 

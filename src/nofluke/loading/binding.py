@@ -9,11 +9,11 @@ from nofluke.checks.baseline import BestMatch
 from nofluke.core.case import Case
 from nofluke.core.data import quoted
 from nofluke.core.errors import NoflukeError, placed
-from nofluke.core.live import Trial
 from nofluke.core.parts import P, Template, Workspace, content_fingerprint, fingerprint
 from nofluke.core.plan import PlannedCheck
 from nofluke.core.protocols import Agent, Grader, Needs
 from nofluke.core.references import STAND_IN, VALIDATION_TRIAL, StandIn, UnresolvedReference
+from nofluke.core.trial import Trial
 
 _VARYING = {"input", "messages"}  # The references that differ between the variations of a case.
 

@@ -14,6 +14,7 @@ import pytest
 
 from nofluke.agents.user_code import can_reach_tools
 from nofluke.core import limits, live
+from nofluke.core.trial import Trial, current_trial
 from nofluke.pytest_plugin import TIMEOUT
 from nofluke.pytest_plugin.loops import OneLoop, as_sync_test
 from nofluke.workflows.expect import BodyLog
@@ -28,7 +29,7 @@ class Phase(NamedTuple):
 
 @dataclass
 class Attempt:
-    trial: live.Trial
+    trial: Trial
     log: BodyLog
     setup: Phase
     call: Phase | None  # None if the set-up did not pass.
@@ -50,7 +51,7 @@ class Attempts:
         self._debugged = False
         self._in_body = False
 
-    def run(self, trial: live.Trial, before_body: Callable[[], object]) -> Attempt:
+    def run(self, trial: Trial, before_body: Callable[[], object]) -> Attempt:
         item, log = self._item, BodyLog(has_tools=self._has_tools)
         call = seconds = None
         self._renew()
@@ -152,12 +153,12 @@ class Attempts:
 
 
 @contextmanager
-def _inside(trial: live.Trial | None, log: live.ToolLog | None) -> Iterator[None]:
-    trial_token, log_token = live.current_trial.set(trial), live.current_log.set(log)
+def _inside(trial: Trial | None, log: live.ToolLog | None) -> Iterator[None]:
+    trial_token, log_token = current_trial.set(trial), live.current_log.set(log)
     try:
         yield
     finally:
-        live.current_trial.reset(trial_token)
+        current_trial.reset(trial_token)
         live.current_log.reset(log_token)
 
 
@@ -173,7 +174,7 @@ def _timed(item: pytest.Function) -> Iterator[None]:
 
 def _in_this_trial(body: Callable[..., Any]) -> Callable[..., Any]:
     """Anyio may run a test in a task older than its trial, and async plugins drop what it returns."""
-    trial, log = live.current_trial.get(), live.current_log.get()
+    trial, log = current_trial.get(), live.current_log.get()
 
     @wraps(body)
     async def run(**fixtures: Any) -> None:

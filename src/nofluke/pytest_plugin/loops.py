@@ -12,6 +12,7 @@ from typing import Any
 import pytest
 
 from nofluke.core import live
+from nofluke.core.trial import Trial, current_trial
 from nofluke.runner.loop import shared_loop
 
 _SCOPES = ("function", "class", "module", "package", "session")
@@ -50,11 +51,11 @@ class OneLoop(ExitStack):
             self._anyio_runner = self.enter_context(get_runner(*extract_backend_and_options(backend)))
             self.callback(self.enter_trial, None, None)
 
-    def enter_trial(self, trial: live.Trial | None, log: live.ToolLog | None) -> None:
+    def enter_trial(self, trial: Trial | None, log: live.ToolLog | None) -> None:
         """Tell anyio's task which trial it is in. It runs every fixture, and is older than the trial."""
 
         async def enter() -> None:
-            live.current_trial.set(trial)
+            current_trial.set(trial)
             live.current_log.set(log)
 
         if self._anyio_runner is not None:

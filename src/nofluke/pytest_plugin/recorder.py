@@ -10,11 +10,11 @@ import pytest
 from nofluke.agents.sdks import otel
 from nofluke.core.case import KIND_TRIALS
 from nofluke.core.errors import NoflukeError
-from nofluke.core.live import Trial
 from nofluke.core.plan import Selection
 from nofluke.core.results import CaseRecord, RunRecord, TrialRecord
 from nofluke.core.secrets import hide_environment, redact_configured
 from nofluke.core.seeds import case_key, new_trial
+from nofluke.core.trial import Trial
 from nofluke.pytest_plugin import RUN_ID, is_marked
 from nofluke.pytest_plugin.marker import case_of
 from nofluke.pytest_plugin.settings import options_of

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from nofluke.core.errors import Ungraded, describe
-from nofluke.core.live import Trial
+from nofluke.core.trial import Trial
 from nofluke.files.folders import Copies, Snapshot, changes, copy_in, snapshot
 from nofluke.processes.guard import folder_prefix
 

@@ -7,7 +7,6 @@ from typing import Protocol
 from nofluke.core import limits
 from nofluke.core.data import clip, digest
 from nofluke.core.errors import Ungraded
-from nofluke.core.live import current_trial
 from nofluke.core.outcome import TrialResult
 from nofluke.core.parts import Template
 from nofluke.core.plan import Plan, PlannedCase
@@ -16,6 +15,7 @@ from nofluke.core.results import CaseRecord, RunRecord, TrialRecord
 from nofluke.core.score import CheckResult
 from nofluke.core.seeds import case_key, new_trial, random_bits
 from nofluke.core.trace import is_blanked
+from nofluke.core.trial import current_trial
 from nofluke.processes.activity import Activity
 from nofluke.processes.board import AGENT, FIXTURE
 from nofluke.processes.recovery import Charges

@@ -24,6 +24,7 @@ from nofluke.core.references import FieldNotGiven
 from nofluke.core.secrets import redact
 from nofluke.core.suite import Suite
 from nofluke.core.trace import Trace
+from nofluke.core.trial import Trial, current_trial
 from nofluke.loading.planning import Planner
 from nofluke.runner.folders import FolderOnDemand
 from nofluke.runner.grading import grade
@@ -32,7 +33,7 @@ from nofluke.runner.sync_executor import SyncExecutor
 from nofluke.traces.answer import keep_answer
 from nofluke.traces.calls import BadTranscript
 
-_NO_TRIAL = live.Trial("expect", 0, 0)
+_NO_TRIAL = Trial("expect", 0, 0)
 
 
 class GivenAnswer(PythonAgent):
@@ -143,10 +144,10 @@ def _plan(checks: tuple[Any, ...], case: Case, judge: Any) -> Plan:
 
 async def _graded(trace: Trace, plan: Plan) -> TrialResult:
     (planned,), executor = plan.cases, SyncExecutor()
-    trial = replace(live.current_trial.get() or _NO_TRIAL)
+    trial = replace(current_trial.get() or _NO_TRIAL)
     context = TrialContext(planned.case, trial, plan.workspace, executor, plan.suite.timeout, trace)
     # These hold only in this task. A tool that a check or a judge calls is not the agent's.
-    live.current_trial.set(trial)
+    current_trial.set(trial)
     live.current_log.set(None)
     async with plan.workspace.cleanup, AsyncExitStack() as around:
         around.callback(executor.close)

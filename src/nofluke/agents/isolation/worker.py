@@ -22,6 +22,7 @@ from nofluke.core.parts import Workspace
 from nofluke.core.protocols import TrialContext
 from nofluke.core.secrets import new_secrets
 from nofluke.core.trace import Trace
+from nofluke.core.trial import current_trial
 from nofluke.files.code import load_function
 from nofluke.files.imports import search_first
 from nofluke.processes.guard import OWNER
@@ -82,7 +83,7 @@ class _Server:
         context = TrialContext(case, trial, self._workspace, self._call, timeout)
         agent = PythonAgent(python=self._address, params=job.params, tool_calls_at=job.tool_calls_at)
         fixture = to_data(trial.fixture)
-        live.current_trial.set(trial)
+        current_trial.set(trial)
         live.call_watcher.set(lambda call: self._send(("call", id(call), call)))
         sdk_waits.wait_watcher.set(lambda wait: self._send(("wait", trial.id, wait)))
         failure: Exception | None = None

@@ -5,12 +5,12 @@ import asyncio
 from nofluke.analysis.pairwise import position_bias
 from nofluke.analysis.ratings import ratings_in
 from nofluke.core.errors import NoflukeError, Ungraded, suggest
-from nofluke.core.live import current_trial
 from nofluke.core.located import LocatedMap
 from nofluke.core.protocols import TrialContext
 from nofluke.core.results import CaseRecord, Graded
 from nofluke.core.score import CheckResult
 from nofluke.core.seeds import new_trial
+from nofluke.core.trial import current_trial
 from nofluke.features.calibrate.analysis import FAIL, PASS, Calibration, Standard
 from nofluke.features.calibrate.labelled_outputs import JudgeChecks, LabelledOutput
 from nofluke.loading.planning import Planner

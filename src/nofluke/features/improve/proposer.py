@@ -14,11 +14,11 @@ from nofluke.core.case import Case
 from nofluke.core.config import field_names
 from nofluke.core.data import clip, text_of
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded
-from nofluke.core.live import Trial
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import TrialContext
 from nofluke.core.results import TrialRecord
 from nofluke.core.secrets import redact_configured
+from nofluke.core.trial import Trial
 from nofluke.models.chat import Reply, Request
 from nofluke.models.model import Model
 from nofluke.reports.result import Result

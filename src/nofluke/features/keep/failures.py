@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from nofluke.agents.kinds import replays
 from nofluke.checks import Judge, Python
@@ -55,7 +55,7 @@ def failure_of(result: Result, case_id: str, index: int | None, suite: Source) -
     # A recording is not read again: in production it may have moved on, and the store has the trace.
     cases = source.suite.cases or ([_case_of_rows(record)] if is_recorded else [])
     variants = dict.fromkeys(filter(None, [run.variant]))
-    bare = replace(source.suite, agent=None, variants=variants, cases=cases, gate=Gate())
+    bare = replace(source.suite, agent=cast(Any, None), variants=variants, cases=cases, gate=Gate())
     assert result.store.path is not None
     planner = handler.planner(replace(source, suite=bare), result.store.path, with_agent=False)
     loaded = _case_in(planner, record, run)

@@ -10,10 +10,10 @@ from typing import Any
 from nofluke.agents.shapes import shape_of
 from nofluke.core.data import UNSET, digest, quoted, text_of, to_data
 from nofluke.core.errors import NoflukeError, placed, suggest
-from nofluke.core.live import current
 from nofluke.core.located import place_of
 from nofluke.core.parts import Workspace
 from nofluke.core.references import child_of
+from nofluke.core.trial import current
 from nofluke.features.prompt_spec import sections
 from nofluke.features.prompt_spec.generators import SLOT, Generator, read_generator
 

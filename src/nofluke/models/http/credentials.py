@@ -7,9 +7,9 @@ from typing import Any
 
 from nofluke.core.data import text_of
 from nofluke.core.errors import NoflukeError
-from nofluke.core.live import current_trial
 from nofluke.core.references import STAND_IN, VALIDATION_TRIAL
 from nofluke.core.secrets import hide, hide_in_value
+from nofluke.core.trial import current_trial
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.A)
 

@@ -19,7 +19,6 @@ from nofluke.checks.parse import parse_check
 from nofluke.core.case import Case
 from nofluke.core.errors import NoflukeError
 from nofluke.core.fingerprints import combined_fingerprint, same_content, same_judge
-from nofluke.core.live import Trial, current_trial
 from nofluke.core.outcome import outcome_of
 from nofluke.core.parts import Template, Workspace
 from nofluke.core.patterns import count_grades
@@ -27,6 +26,7 @@ from nofluke.core.plan import Plan, PlannedCase, PlannedCheck
 from nofluke.core.protocols import Grader, Needs, TrialContext
 from nofluke.core.results import CaseRecord, Graded, StatusCounts, Tally, TrialRecord
 from nofluke.core.score import CheckResult
+from nofluke.core.trial import Trial, current_trial
 from nofluke.loading.binding import Binder
 from nofluke.reports.result import Result
 from nofluke.runner.budget import CostLimit, judge_costs
