@@ -1,5 +1,6 @@
-"""How often `nofluke ab` finds a difference that is not there, in 30 looks. Run with `make bench-ab`.
+"""Measure how often `nofluke ab` finds a difference that is not there, in 30 looks.
 
+Run with `make bench-ab`.
 Simulated units go through the command's own analysis. The last row also goes through its reading of files.
 """
 
@@ -18,7 +19,7 @@ from nofluke.features.ab.design import Design, Metric
 from nofluke.features.ab.workflow import analyse
 from nofluke.stats.means import Sample
 
-LOOKS, REPETITIONS, BAR = 30, 2000, 0.05
+LOOKS, REPETITIONS, MOST_FALSE_ALARMS = 30, 2000, 0.05
 
 # Given each unit's arm and the look at which it arrives, its value at each look.
 Values = Callable[[np.random.Generator, np.ndarray, np.ndarray], np.ndarray]
@@ -93,7 +94,7 @@ def sample(values: np.ndarray) -> Sample:
 
 
 def looks_at_a_file(path: Path, name: str, rng: np.random.Generator) -> Iterator[Experiment]:
-    """300 users, in arms by `assign`. Any who has arrived may come back."""
+    """Yield each look at a growing file of 300 users, in arms by `assign`, who may come back."""
     arms, chances = [assign(user, name, ["control", "new"]) for user in range(300)], rng.beta(1.2, 0.8, 300)
     path.write_text("user,arm,resolved\n")
     for look in range(1, LOOKS + 1):
@@ -145,8 +146,8 @@ def main() -> None:
     measured.append({name: seen[name] / repetitions for name in measured[0]})
     show(f"from a growing file, {repetitions} experiments", measured[-1])
     print(f"--final misused at each look, on the first row: {measured[0]['final at any look']:.1%}")
-    if max(shares["any look"] for shares in measured) > BAR:
-        sys.exit(f"a row with no effect is over {BAR:.0%}")
+    if max(shares["any look"] for shares in measured) > MOST_FALSE_ALARMS:
+        sys.exit(f"a row with no effect is over {MOST_FALSE_ALARMS:.0%}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The time and peak memory of `nofluke ab --final` on up to a million events. Run with `make bench-ab`."""
+"""Measure the time and memory of `nofluke ab --final` on a million events. Run with `make bench-ab`."""
 
 import json
 import os
@@ -14,7 +14,8 @@ FLAGS = ["--unit", "user", "--metric", "resolved", "--lower-is-better", "cost", 
 def write_events(path: Path, events: int, users: int) -> None:
     rng = random.Random(0)
     with path.open("w") as file:
-        file.write("user,arm,resolved,cost\n" * (path.suffix == ".csv"))
+        if path.suffix == ".csv":
+            file.write("user,arm,resolved,cost\n")
         for index in range(events):
             user = index % users
             event = {
@@ -23,13 +24,12 @@ def write_events(path: Path, events: int, users: int) -> None:
                 "resolved": rng.random() < 0.6,
                 "cost": round(rng.lognormvariate(-4, 1), 6),
             }
-            print(
-                ",".join(map(str, event.values())) if path.suffix == ".csv" else json.dumps(event), file=file
-            )
+            line = ",".join(map(str, event.values())) if path.suffix == ".csv" else json.dumps(event)
+            print(line, file=file)
 
 
 def measure(path: Path, events: int) -> tuple[float, float]:
-    """CPU seconds, and megabytes."""
+    """Return the CPU seconds and the peak megabytes of one analysis."""
     command = [sys.executable, "-m", "nofluke", "ab", str(path), *FLAGS]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         printed = json.load(process.stdout)

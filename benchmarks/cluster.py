@@ -1,4 +1,4 @@
-"""`--dask`: a CPU-bound agent on one worker and on two, and the most trials a second that a client can take.
+"""Measure `--dask`: a CPU-bound agent on one worker and on two, and a client's most trials a second.
 
 It starts a real scheduler and workers on loopback. Rates are taken between the first trial's end and the
 last's, so they leave out the start-up, which is given apart.
@@ -72,11 +72,11 @@ def once(agent, trials, concurrency, cluster):
     with Store(options.store, create=True) as store:
         run_to_end(execute(prepare(["suite.yaml"], options), store, options, meter))
     first, last = meter.readings
-    figures = {f"{name} ms": 1000 * (last[name] - first[name]) / (trials - 1) for name in processes}
+    cpu = {f"{name} ms": 1000 * (last[name] - first[name]) / (trials - 1) for name in processes}
     return {
         "trials/s": (trials - 1) / (last["clock"] - first["clock"]),
         "first s": first["clock"] - began,
-        **figures,
+        **cpu,
     }
 
 

@@ -1,4 +1,7 @@
-"""How long `nofluke compare` takes on 10,000 cases of 20 trials. Run with `make bench-compare`."""
+"""Measure how long `nofluke compare` takes on 10,000 cases of 20 trials.
+
+Run with `make bench-compare`.
+"""
 
 import json
 import resource
@@ -19,7 +22,7 @@ def write_outcomes(path: Path, rates: np.ndarray, rng: np.random.Generator) -> N
 
 
 def measure(folder: Path, *args: str) -> tuple[dict, float]:
-    """What one whole command prints, and its CPU seconds, which other load changes less than wall time."""
+    """Return a command's JSON and its CPU seconds, which other load changes less than wall time."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     command = [sys.executable, "-m", "nofluke", *args, "--json"]
     finished = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE)
@@ -34,9 +37,9 @@ def main() -> None:
     rates = np.linspace(0.1, 1, CASES)  # Nearly every case is flaky, so the exact test can skip few.
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for side, lost in (("before", 0), ("after", 0.01)):
-            write_outcomes(folder / f"{side}.csv", rates - lost, rng)
-            measure(folder, "baseline", f"{side}.csv", "--out", f"{side}.json")
+        for run, lost in (("before", 0), ("after", 0.01)):
+            write_outcomes(folder / f"{run}.csv", rates - lost, rng)
+            measure(folder, "baseline", f"{run}.csv", "--out", f"{run}.json")
         for kind, suffix in (("baseline files", "json"), ("CSV files of outcomes", "csv")):
             compared, cpu = measure(folder, "compare", f"before.{suffix}", f"after.{suffix}")
             print(

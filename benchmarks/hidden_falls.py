@@ -1,4 +1,4 @@
-"""False alarms, and falls of one check that whole cases hide, in seeded simulations.
+"""Measure false alarms, and how often a fall of one check is caught, in seeded simulations.
 
 Run with `make bench-checks`. Each repetition draws a fresh baseline, and calls the shipped code.
 """
@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nofluke.analysis.check_stats import CheckStats, outcomes_of
+from nofluke.analysis.check_stats import CheckStats
 from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.snapshots import CaseStats, RunSnapshot
+from nofluke.core.patterns import outcomes_of
 from nofluke.stats.decision import MOST_TRIALS, Rounds, first_rounds
 
 CASES, FAILING_CASES = 30, 3
@@ -56,7 +57,7 @@ def noisy(checks: int) -> Agent:
     return Agent(np.random.default_rng(checks).uniform(0.5 ** (1 / checks), 0.97, (CASES, checks)))
 
 
-def figures(row: int, checks: list[CheckStats], *views: list[str]) -> CaseStats:
+def case_stats(row: int, checks: list[CheckStats], *views: list[str]) -> CaseStats:
     """`views` are the trials that were fixed in advance, those of the common rounds, and all of them."""
     fixed, common, whole = (Counter(view) for view in views)
     return CaseStats(
@@ -74,20 +75,24 @@ def figures(row: int, checks: list[CheckStats], *views: list[str]) -> CaseStats:
 def one_run(rng: np.random.Generator, was: Agent, now: Agent, *, auto: bool) -> tuple[bool, int]:
     """Return whether the run is called worse, and how often it called the agent."""
     checks = [CheckStats(name=str(at), fingerprint=str(at)) for at in range(was.rates.shape[1])]
-    saved = [figures(row, checks, of, of, of) for row, of in enumerate(was.trials(rng, MOST_TRIALS))]
+    saved = [
+        case_stats(row, checks, patterns, patterns, patterns)
+        for row, patterns in enumerate(was.trials(rng, MOST_TRIALS))
+    ]
     baseline = RunSnapshot("baseline", {case.id: case for case in saved})
     drawn = now.trials(rng, _LONGEST_STREAK if auto else MOST_TRIALS)
     first = first_rounds(len(saved)) if auto else MOST_TRIALS
     rounds, trials = Rounds(first, first), [first] * len(saved)
     while True:
         cases = (
-            figures(row, checks, of[:first], of[: rounds.now], of[:count])
-            for row, (of, count) in enumerate(zip(drawn, trials, strict=True))
+            case_stats(row, checks, patterns[:first], patterns[: rounds.now], patterns[:count])
+            for row, (patterns, count) in enumerate(zip(drawn, trials, strict=True))
         )
         run = RunSnapshot("run", {case.id: case for case in cases}, rounds=rounds if auto else None)
         comparison = SnapshotComparison(baseline, run)
         if not auto or (following := comparison.next_trials()) == (rounds, trials):
-            return comparison.decision().change == "worse" or bool(comparison.check_falls()), sum(trials)
+            is_worse = comparison.decision().change == "worse" or bool(comparison.check_regressions())
+            return is_worse, sum(trials)
         rounds, trials = following
 
 
@@ -99,18 +104,16 @@ def simulate(was: Agent, now: Agent, repetitions: int, *, auto: bool) -> tuple[f
 
 
 def table(counts: list[int], repetitions: int, *, auto: bool) -> bool:
-    print(
-        "| Checks a case | Nothing changed | Nothing changed, all flaky | Hidden fall | In one case |", end=""
-    )
-    print(" Agent calls |\n|---|---|---|---|---|---|")
+    columns = "Nothing changed | Nothing changed, all flaky | Hidden fall | In one case | Agent calls"
+    print(f"| Checks a case | {columns} |\n|---|---|---|---|---|---|")
     met = True
     for checks in counts:
         agent = usual(checks)
         same = [simulate(one, one, repetitions, auto=auto) for one in (agent, noisy(checks))]
-        fallen = [
-            simulate(agent, with_hidden_fall(agent, cases), repetitions, auto=auto)
-            for cases in ((FAILING_CASES, 1) if checks > 1 else ())
-        ]
+        fallen = []
+        if checks > 1:
+            agents = (with_hidden_fall(agent, cases) for cases in (FAILING_CASES, 1))
+            fallen = [simulate(agent, changed, repetitions, auto=auto) for changed in agents]
         cells = [f"{alarms:.1%}" for alarms, _ in same + fallen] + [""] * (2 - len(fallen))
         calls = ", ".join(dict.fromkeys(f"{calls:,.0f}" for _, calls in same + fallen))
         print(f"| {checks} | {' | '.join(cells)} | {calls} |", flush=True)

@@ -1,4 +1,7 @@
-"""How often each 95% interval holds its target, in a seeded simulation. Run with `make bench-coverage`."""
+"""Measure how often each 95% interval holds its target, in a seeded simulation.
+
+Run with `make bench-coverage`.
+"""
 
 import itertools
 import sys
@@ -23,7 +26,7 @@ SHAPES: dict[str, Callable[[np.random.Generator, float, tuple[int, int]], np.nda
 
 
 def coverage(shape: str, cases: int, trials: int, rate: float, repetitions: int) -> np.ndarray:
-    """The coverage of these_cases and similar_cases, then their mean widths."""
+    """Return the coverage of these_cases and similar_cases, then their mean widths."""
 
     @cache
     def intervals(passes: tuple[int, ...]) -> tuple[float, ...]:

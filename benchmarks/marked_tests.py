@@ -1,4 +1,4 @@
-"""What the pytest plugin adds to a trial, with a test that calls no agent."""
+"""Measure the CPU time that the pytest plugin adds to a trial, with a test that calls no agent."""
 
 import os
 import resource

@@ -1,4 +1,4 @@
-"""What the benchmarks of whole commands share."""
+"""Helpers for the benchmarks that time whole commands."""
 
 import os
 import subprocess
@@ -24,7 +24,7 @@ class TooSlow(Exception):
 
 
 def measure(command: list, folder: Path, *, codes: tuple[int, ...] = (0,), limit: float = 1800) -> Cost:
-    """One process, from its start to its exit."""
+    """Run a command, and return what it cost from start to exit."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=out, stderr=err)

@@ -1,5 +1,6 @@
-"""How often the monitor alerts, in seeded simulations. Run with `make bench-monitor`.
+"""Measure how often the monitor alerts, in seeded simulations.
 
+Run with `make bench-monitor`.
 The decisions are made by the code that nofluke ships. Each simulated monitor draws one baseline and
 keeps it for all its rounds, as a real one does, so a lucky baseline counts in full.
 """
@@ -53,7 +54,7 @@ class Watch:
     fallen: set[int] = field(default_factory=set)
 
     def rounds(self, draw: Draw, rounds: int) -> Iterator[bool]:
-        """Whether an incident is open after each."""
+        """Yield, after each round, whether an incident is open."""
         for _ in range(rounds):
             first, counts = self._run(draw)
             regressed = [first]
@@ -92,7 +93,7 @@ def lucky(failures: int) -> Draw:
 def monthly(
     months: int, baseline: Draw, agent: Draw, measure: str = "pass_rate"
 ) -> tuple[float, float, float]:
-    """Incidents a month, the share of rounds spent in one, and the share of rounds that ran twice."""
+    """Return incidents a month, the share of rounds spent in one, and the share of rounds that ran twice."""
     rng, starts, alarmed, confirmations = np.random.default_rng(1), 0, 0, 0
     for _ in range(months):
         one = watch(rng, baseline, measure)
@@ -106,7 +107,7 @@ def monthly(
 def delays(
     repetitions: int, before: Draw, after: Draw, rounds: int, measure: str = "pass_rate"
 ) -> np.ndarray:
-    """The round of each change in which it was reported, after 8 sound ones. Infinite if in none."""
+    """Return the round in which each change was reported, or infinity. 8 sound rounds come first."""
     rng, found = np.random.default_rng(2), []
     for _ in range(repetitions):
         one = watch(rng, before, measure)
@@ -117,7 +118,7 @@ def delays(
 
 
 def recoveries(repetitions: int, sound: Draw, broken: Draw) -> np.ndarray:
-    """The round after the repair in which the incident ended."""
+    """Return how many rounds after each repair the incident ended."""
     rng, found = np.random.default_rng(3), []
     for _ in range(repetitions):
         one = watch(rng, sound)

@@ -1,6 +1,7 @@
-"""How often a skill or a proposed prompt is accepted, in seeded simulations. Run with `make bench-no-effect`.
+"""Measure how often a skill or a proposed prompt is accepted, in seeded simulations.
 
-Trials are drawn here, independently on the two sides. From their tallies on, the code is what nofluke
+Run with `make bench-no-effect`.
+Trials are drawn here, independently for the two runs. From their tallies on, the code is what nofluke
 ships: the choice of the best prompt, the comparison and the verdict. Fails if anything with no effect
 is accepted over 5% of the time.
 """
@@ -40,9 +41,9 @@ def checklist(rng: Rng, levels: np.ndarray, trials: int) -> tuple[np.ndarray, np
 
 def scale(rng: Rng, levels: np.ndarray, trials: int) -> tuple[np.ndarray, np.ndarray]:
     """From 1 to 10, passing at 6. One trial in 20 goes wrong altogether, which skews the scores."""
-    marks = np.clip(np.round(rng.normal(1 + 9 * levels[:, None], 1.2, (len(levels), trials))), 1, 10)
-    marks[rng.random(marks.shape) < 0.05] = 1
-    return marks >= 6, (marks - 1) / 9
+    ratings = np.clip(np.round(rng.normal(1 + 9 * levels[:, None], 1.2, (len(levels), trials))), 1, 10)
+    ratings[rng.random(ratings.shape) < 0.05] = 1
+    return ratings >= 6, (ratings - 1) / 9
 
 
 GRADINGS = {"pass or fail": pass_or_fail, "checklist of 5": checklist, "scale of 1 to 10": scale}
@@ -55,7 +56,7 @@ class Scenario(NamedTuple):
     gain: float = 0.0  # Added to each level, by the skill or by every proposal.
 
     def tallies(self, rng: Rng, *, changed: bool, holdout: bool = False) -> Tallies:
-        levels = np.minimum(1, self.levels + self.gain * changed)
+        levels = np.minimum(1, self.levels + (self.gain if changed else 0))
         tallies = []
         for number, (passed, scores) in enumerate(zip(*self.grading(rng, levels, self.trials), strict=True)):
             case = CaseRecord(id=str(number), trials=self.trials, holdout=holdout)
@@ -72,8 +73,8 @@ def _run(name: str, kind: str) -> RunRecord:
 
 def _wins(before: Tallies, after: Tallies, kind: str) -> bool:
     old, new = _run("before", kind), _run("after", kind)
-    contest = SuperiorityTest(snapshot_of(old, before), snapshot_of(new, after), kind)
-    return Summary(new, after, [], against_first=contest, rules=handler_for(new)).verdict == "passed"
+    test = SuperiorityTest(snapshot_of(old, before), snapshot_of(new, after), kind)
+    return Summary(new, after, [], against_first=test, rules=handler_for(new)).verdict == "passed"
 
 
 def skill(rng: Rng, scenario: Scenario) -> bool:
@@ -81,19 +82,19 @@ def skill(rng: Rng, scenario: Scenario) -> bool:
 
 
 def higher_score(rng: Rng, scenario: Scenario) -> bool:
-    """What reading the two means of a benchmark amounts to."""
+    """Accept a skill whenever its mean score is the higher, as a reader of two means would."""
     before, after = (scenario.tallies(rng, changed=changed).whole for changed in (False, True))
     return sum(t.sums["score"].total for t in after) > sum(t.sums["score"].total for t in before) + 1e-9
 
 
 def best_on_tuning(rng: Rng, scenario: Scenario) -> bool:
-    """A search with no held-out test."""
+    """Accept any proposal that leads on the tuning cases, with no held-out test."""
     runs = [scenario.tallies(rng, changed=number > 0) for number in range(1 + ROUNDS)]
     return leader([Summary(_run("tuning", "tuning"), tallies, []) for tallies in runs]) > 0
 
 
 def optimize(rng: Rng, scenario: Scenario) -> bool:
-    """With as many held-out cases as tuning ones."""
+    """Accept a proposal as `nofluke optimize` does, with as many held-out cases as tuning ones."""
     if not best_on_tuning(rng, scenario):
         return False
     before, after = (scenario.tallies(rng, changed=changed, holdout=True) for changed in (False, True))

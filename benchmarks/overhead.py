@@ -1,4 +1,4 @@
-"""The harness's own cost, beside two other tools' and a bare loop's. Run with `make bench`.
+"""Measure nofluke's own cost, beside two other tools' and a bare loop's. Run with `make bench`.
 
 Each contender is installed by pip in an environment of its own. The other tools reach out to the
 network, so the measuring is done in a network namespace that has loopback alone, or not at all.
@@ -76,35 +76,35 @@ CONTENDERS = [
 
 
 def median_of(repeats: int, run: Callable[[], Cost]) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds, and the median latency that the contender reported."""
+    """Return the medians of wall seconds, CPU seconds, and the latency that the contender reported."""
     costs = [run() for _ in range(repeats)]
     rows = [(cost.wall, cost.cpu, json.loads(cost.out)["seconds"]["median"]) for cost in costs]
     wall, cpu, latency = (statistics.median(column) for column in zip(*rows, strict=True))
     return wall, cpu, latency
 
 
-def figures_of(one: Contender, url: str) -> dict[str, float]:
+def metrics_of(one: Contender, url: str) -> dict[str, float]:
     one.run("async", 1, 1)  # Warms the disk's cache.
     start, start_cpu, _ = median_of(max(3, 2 * one.repeats - 1), lambda: one.run("async", 1, 1))
-    figures = {"start to exit, s": start}
+    metrics = {"start to exit, s": start}
     for agent in ("async", "sync"):
         _, cpu, _ = median_of(one.repeats, lambda agent=agent: one.run(agent, 100, one.trials))
-        figures[f"CPU a trial, {agent}, ms"] = (cpu - start_cpu) / (100 * one.trials) * 1000
+        metrics[f"CPU a trial, {agent}, ms"] = (cpu - start_cpu) / (100 * one.trials) * 1000
     for agent in ("model", "aiohttp") if one.name == "pydantic-evals" else ("model",):
         repeats = 1 if agent == "model" and one.environment != "nofluke" else one.repeats
         wall, _, latency = median_of(repeats, lambda agent=agent: one.run(agent, 100, 20, 200, url))
         how = " through aiohttp" if agent == "aiohttp" else ""
-        figures |= {f"2,000 calls{how}, s": wall, f"median latency{how}, ms": latency * 1000}
+        metrics |= {f"2,000 calls{how}, s": wall, f"median latency{how}, ms": latency * 1000}
     try:
-        figures["memory at 10,000 trials, MB"] = one.run("async", 100, 100).peak
+        metrics["memory at 10,000 trials, MB"] = one.run("async", 100, 100).peak
     except TooSlow:
         print(f"{one.name} did not finish 10,000 trials in {LIMIT} s")
-    return figures
+    return metrics
 
 
 def targets(results: dict[str, dict[str, float]]) -> dict[str, bool]:
     met = {}
-    for figure, other, least, most in (
+    for metric, other, least, most in (
         ("CPU a trial, async, ms", "pydantic-evals", 0, 0.333),
         ("CPU a trial, sync, ms", "pydantic-evals", 0, 1),
         ("start to exit, s", "pydantic-evals", 0, 0.6),
@@ -112,8 +112,8 @@ def targets(results: dict[str, dict[str, float]]) -> dict[str, bool]:
         ("median latency, ms", "floor", 0.9, 1.1),
     ):
         if {"nofluke", other} <= results.keys():
-            ratio = results["nofluke"][figure] / results[other][figure]
-            met[f"{figure}: {ratio:.2f} times that of {other}, at most {most}"] = least <= ratio <= most
+            ratio = results["nofluke"][metric] / results[other][metric]
+            met[f"{metric}: {ratio:.2f} times that of {other}, at most {most}"] = least <= ratio <= most
     return met
 
 
@@ -127,9 +127,9 @@ def measure_all(chosen: list[Contender]) -> None:
             url = server.stdout.readline().strip()
             for one in chosen:
                 print(f"{one.name} ({load()})", flush=True)
-                results[one.name] = figures_of(one, url)
-                for figure, value in results[one.name].items():
-                    print(f"  {figure:38}{value:10.3f}", flush=True)
+                results[one.name] = metrics_of(one, url)
+                for metric, value in results[one.name].items():
+                    print(f"  {metric:38}{value:10.3f}", flush=True)
         finally:
             server.terminate()
     print(load())

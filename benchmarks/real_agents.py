@@ -1,5 +1,6 @@
-"""How often each rule raises the alarm on the case rates of real agents. Run with `make bench-real`.
+"""Measure how often each rule raises the alarm on the case rates of real agents.
 
+Run with `make bench-real`.
 The rates are from Antoine Zambelli's forge (MIT): tool-calling agents, each run 50 times on 26 scenarios.
 Trials are drawn from those rates with a seed, and judged by the code that nofluke ships.
 """
@@ -76,15 +77,15 @@ def targets(cells: dict[str, np.ndarray]) -> dict[str, bool]:
 
 
 def print_scenarios(changes: dict[str, list[Change]], seed: int) -> dict[str, np.ndarray]:
-    """Print a row for each rule, and return the figures of `trials: auto`."""
+    """Print a row for each rule, and return the results of `trials: auto`."""
     print(f"| Rule | {' | '.join(changes)} | Agent calls |\n|---|---|---|---|---|")
-    figures = {}
+    results = {}
     for name, rule in RULES.items():
-        cells = figures[rule] = {column: replay(rule, runs, seed) for column, runs in changes.items()}
+        cells = results[rule] = {column: replay(rule, runs, seed) for column, runs in changes.items()}
         alarms = " | ".join(f"{share:.1%}" for share, _ in cells.values())
         calls = ", ".join(dict.fromkeys(f"{calls:,.0f}" for _, calls in cells.values()))
         print(f"| {name} | {alarms} | {calls} |", flush=True)
-    return figures[auto]
+    return results[auto]
 
 
 def pairs_by_size(folder: Path, agents: dict[str, Rates]) -> dict[str, list[Change]]:
@@ -118,7 +119,8 @@ def main() -> None:
         if not (options.data / name).is_file():
             print(
                 f"Nothing was measured: {options.data / name} is missing. The data is not in this repository;"
-                " docs/concepts/statistics.md says where it comes from. Put it there, or name its folder with --data.",
+                " docs/concepts/statistics.md says where it comes from."
+                " Put it there, or name its folder with --data.",
                 file=sys.stderr,
             )
             sys.exit(2)

@@ -1,5 +1,6 @@
-"""How often each rule raises the alarm, in seeded simulations. Run with `make bench-stats`.
+"""Measure how often each rule raises the alarm, in seeded simulations.
 
+Run with `make bench-stats`.
 The rules called exact and auto are the code that nofluke ships.
 """
 
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nofluke.stats import allocation, decision
-from nofluke.stats.decision import Evidence, Rounds
+from nofluke.stats.decision import CaseCounts, Rounds
 
 REFERENCE = np.array([0.995] * 35 + [0.94] * 10 + [0.85] * 5)
 COLUMNS = {
@@ -21,12 +22,8 @@ COLUMNS = {
     "One case broken": np.array([0, *REFERENCE[1:]]),
     "One case falls to 0.3": np.array([0.3, *REFERENCE[1:]]),
 }
-TARGETS = [
-    (0, 0.02, 200),
-    (0.95, 1, 312),
-    (0.99, 1, 312),
-    (0.8, 1, 312),
-]  # Least and most alarms; most calls.
+# For each column: the least and the most alarms, and the most calls.
+TARGETS = [(0, 0.02, 200), (0.95, 1, 312), (0.99, 1, 312), (0.8, 1, 312)]
 MOST_FALSE_ALARMS = 0.05  # For any shape of suite.
 SECOND_MEASURE = 20_000  # Repetitions.
 
@@ -64,9 +61,8 @@ def any_failure(drawn: Draw) -> tuple[bool, int]:
 
 
 def lower_rate(drawn: Draw) -> tuple[bool, int]:
-    return sum(passes for passes, _ in drawn.after(20)) < sum(passes for passes, _ in drawn.before), 20 * len(
-        drawn.before
-    )
+    is_lower = sum(passes for passes, _ in drawn.after(20)) < sum(passes for passes, _ in drawn.before)
+    return is_lower, 20 * len(drawn.before)
 
 
 def exact(drawn: Draw, trials: int = 20) -> tuple[bool, int]:
@@ -79,7 +75,7 @@ def auto(drawn: Draw) -> tuple[bool, int]:
     rounds, trials = Rounds(first, first), [first] * len(drawn.before)
     while True:
         cases = [
-            Evidence(before, drawn.of_case(case, rounds.now), drawn.of_case(case, trials[case]), first)
+            CaseCounts(before, drawn.of_case(case, rounds.now), drawn.of_case(case, trials[case]), first)
             for case, before in enumerate(drawn.before)
         ]
         if (following := allocation.next_trials(cases, rounds)) == (rounds, trials):
@@ -103,7 +99,7 @@ RULES = {
 def simulate(
     rule: Rule, was: np.ndarray, now: np.ndarray, repetitions: int, baseline_trials: int = 20
 ) -> np.ndarray:
-    """The share of alarms, and the mean number of agent calls."""
+    """Return the share of alarms, and the mean number of agent calls."""
     rng = np.random.default_rng([len(was), baseline_trials, round(1000 * now.sum())])
     return np.mean([rule(draw(rng, was, now, baseline_trials)) for _ in range(repetitions)], axis=0)
 
@@ -126,7 +122,7 @@ def reference_table(repetitions: int) -> bool:
 
 
 def false_alarms_again(rule: Rule, rates: np.ndarray, baseline_trials: int) -> float:
-    """The highest of many noisy figures reads too high, so one over the limit is measured on fresh draws."""
+    """Measure a false-alarm rate on fresh draws, since the highest of many noisy rates reads too high."""
     rng = np.random.default_rng(1)
     return float(np.mean([rule(draw(rng, rates, rates, baseline_trials))[0] for _ in range(SECOND_MEASURE)]))
 

@@ -1,4 +1,4 @@
-"""The report and the viewer, on runs of 100,000 trials. Run with `make bench-report`; it needs chromium."""
+"""Measure the report and the viewer on 100,000 trials. Run with `make bench-report`; it needs chromium."""
 
 import html
 import os
@@ -40,7 +40,7 @@ async def agent(question: str) -> Trace:
 
 
 def opening_seconds(report: Path) -> list[tuple[float, float]]:
-    """Five times, until the file has loaded and been drawn: seconds by the clock, and of the tab's CPU."""
+    """Open the report five times, and return the wall and CPU seconds until each was drawn."""
     with sync_playwright() as playwright:
         browser, times = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET), []
         for _ in range(5):
@@ -58,7 +58,7 @@ def opening_seconds(report: Path) -> list[tuple[float, float]]:
 
 
 def pages(address: str | None, times: list[float]) -> Iterator[str]:
-    """The page at the address, and each that Next leads to."""
+    """Yield the page at the address, and each that Next leads to."""
     while address:
         started = time.perf_counter()
         text = OPENER.open(address).read().decode()
@@ -69,7 +69,7 @@ def pages(address: str | None, times: list[float]) -> Iterator[str]:
 
 
 def walk(store: Path, *, traces: bool) -> tuple[int, int, list[float]]:
-    """The cases and the traces that the viewer's links lead to, and the time that each page took."""
+    """Count the cases and traces that the viewer's links lead to, and time each page."""
     times: list[float] = []
     with serving(store, 0, "latest") as address:
         cases = {

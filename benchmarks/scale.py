@@ -1,4 +1,4 @@
-"""A million trials, and a case file of 100,000 rows. Run with `make bench-scale`."""
+"""Measure a million trials, and a case file of 100,000 rows. Run with `make bench-scale`."""
 
 import json
 import tempfile

@@ -1,4 +1,4 @@
-"""`kill -9` at random moments, and `--resume` after each. Run with `make bench-soak`.
+"""Send `kill -9` at random moments, and `--resume` after each. Run with `make bench-soak`.
 
 Usage: soak.py [KILLS [SEED]]. It stops at once if the store is damaged or a total is wrong.
 """
@@ -54,7 +54,7 @@ class Soak:
         return [*NOFLUKE, "run", "--json", *(["--resume", self.run] if self.run else ["suite.yaml"])]
 
     def kill(self, seconds: float, *, from_first_call: bool) -> float:
-        """How long before the kill the oldest lost answer had been given."""
+        """Run and kill the command. Return the age of the oldest answer that was lost."""
         with subprocess.Popen(self.command(), cwd=self.folder, stdout=subprocess.DEVNULL) as process:
             while from_first_call and process.poll() is None and not self.calls.stat().st_size:
                 time.sleep(0.005)
@@ -76,7 +76,7 @@ class Soak:
         return answered
 
     def read_store(self) -> None:
-        """From a copy, so that it is nofluke that has to recover the real one."""
+        """Check a copy of the store, so that nofluke itself has to recover the real one."""
         with tempfile.TemporaryDirectory() as copy:
             for file in self.folder.glob(".nofluke/runs.db*"):
                 (Path(copy) / file.name).write_bytes(file.read_bytes())

@@ -28,5 +28,5 @@ async def ask(session, url, question):
 
 
 def report(passed, seconds):
-    """With the keys of `nofluke run --json`."""
+    """Print the result with the keys of `nofluke run --json`."""
     print(json.dumps({"trials": {"passed": passed}, "seconds": {"median": statistics.median(seconds)}}))

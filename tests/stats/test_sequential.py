@@ -11,7 +11,7 @@ from scipy import stats
 from support import ROOT, needs_data
 
 from nofluke.stats import allocation, decision, differences
-from nofluke.stats.decision import ALPHA, CASE_SHARE, LOOKS, OVERALL_SHARE, Evidence, Method, Rounds
+from nofluke.stats.decision import ALPHA, CASE_SHARE, LOOKS, OVERALL_SHARE, CaseCounts, Method, Rounds
 
 MIXED = np.resize([1, 1, 0.98, 1, 0.9, 1, 0.6, 1, 0.95, 0.3], 26)
 
@@ -39,7 +39,7 @@ def test_a_case_that_is_tested_after_every_trial_keeps_to_its_share(cases, basel
         for trials in range(1, 150):
             quiet = np.pad(quiet * (1 - rates), ((0, 1), (0, 0))) + np.pad(quiet * rates, ((1, 0), (0, 0)))
             for passes in range(trials + 1) if trials >= fixed else ():
-                case = Evidence((was, baseline), (0, 0), (passes, trials), fixed)
+                case = CaseCounts((was, baseline), (0, 0), (passes, trials), fixed)
                 if not decision.has_regressed(case, Method.SEQUENTIAL, ALPHA / cases):
                     break
                 alarms = alarms + quiet[passes]
@@ -49,7 +49,7 @@ def test_a_case_that_is_tested_after_every_trial_keeps_to_its_share(cases, basel
 
 
 def test_a_case_that_never_passed_and_now_always_does_has_improved():
-    cases = [Evidence((0, 20), (2, 2), (5, 5), 2), *[Evidence((20, 20), (2, 2), (2, 2), 2)] * 49]
+    cases = [CaseCounts((0, 20), (2, 2), (5, 5), 2), *[CaseCounts((20, 20), (2, 2), (2, 2), 2)] * 49]
 
     decided = decision.decide_sequential(cases, Rounds(2, 2, Method.SEQUENTIAL))
 
@@ -78,7 +78,7 @@ def test_a_dead_case_among_flaky_ones_is_caught_as_often_as_with_20_trials(bench
 
 
 def test_the_detectable_drop_is_caught_at_least_4_times_in_5(bench):
-    rng, bars = np.random.default_rng(1), allocation.hurdles(Rounds(3, 3, Method.SEQUENTIAL))
+    rng, bars = np.random.default_rng(1), allocation.look_thresholds(Rounds(3, 3, Method.SEQUENTIAL))
     draws = [bench.draw(rng, MIXED, MIXED, 20) for _ in range(20)]
     drop = np.mean(
         [differences.detectable_drop(list(zip(one.before, one.after(3), strict=True)), bars) for one in draws]

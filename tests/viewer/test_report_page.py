@@ -48,8 +48,10 @@ def test_a_failure_stands_beside_a_pass_with_the_step_at_which_they_part(project
 
     shown.get_by_role("link", name="wobbly", exact=True).click()
 
-    expect(shown).to_contain_text("they part at tool call 2: they called one tool with different arguments")
-    expect(shown.locator(".parting mark")).to_have_text(["9", "7"])
+    expect(shown).to_contain_text(
+        "they diverge at tool call 2: they called one tool with different arguments"
+    )
+    expect(shown.locator(".divergence mark")).to_have_text(["9", "7"])
 
 
 @pytest.mark.parametrize(
@@ -64,7 +66,7 @@ def test_a_failure_stands_beside_a_pass_with_the_step_at_which_they_part(project
 def test_it_says_how_two_trials_part(project, failing, said):
     scripted(project, {"a": [FOUND, failing]}, out="o.html")
 
-    assert f"they part at {said}" in (project.folder / "o.html").read_text()
+    assert f"they diverge at {said}" in (project.folder / "o.html").read_text()
 
 
 def test_cases_come_worst_first_and_can_be_searched_and_filtered(project, show):
@@ -242,7 +244,7 @@ def test_with_scripts_off_every_page_is_there_to_read(project, browser):
     page.goto((project.folder / "o.html").as_uri())
 
     expect(page.locator(".cases > li:visible")).to_have_count(28)
-    expect(page.locator(".parting:visible")).to_have_count(2)
+    expect(page.locator(".divergence:visible")).to_have_count(2)
 
 
 @needs_data

@@ -1,1 +1,1 @@
-"""Stored counts to figures and a verdict."""
+"""Turn the stored results of runs into rates, comparisons and verdicts."""

@@ -1,68 +1,62 @@
-"""Comparisons that set an exit code, and so do not pass on evidence that is known to fall short."""
+"""Comparisons that set an exit code. They are undecided where a pass would rest on too little evidence."""
 
 from functools import cached_property
-from typing import Literal
 
-from nofluke.analysis.comparison import SnapshotComparison
+from nofluke.analysis.comparison import Conclusion, SnapshotComparison, undecided
 from nofluke.analysis.matching import is_other_judge, two_judges
 from nofluke.analysis.snapshots import CaseStats, RunSnapshot
 from nofluke.core.data import count
 from nofluke.core.fingerprints import same_judge
-from nofluke.core.results import Verdict
-from nofluke.stats.decision import Change
 from nofluke.stats.exact import Table, adjusted_fall_ps
 
-# With a trial or two a case, some case of an unchanged agent often goes from all passes to none. Only a
-# fall that luck gives less often than this, in any of the cases, holds up the verdict.
-_LUCK = 0.1
-_FEWEST_COMPARED = 0.25  # Of the earlier run's cases.
+# With a trial or two per case, some case of an unchanged agent often goes from all passes to none. Such a
+# case holds up the verdict only if its adjusted p is at most this.
+_STOPPED_P = 0.1
+_FEWEST_COMPARED = 0.25  # A share of the earlier run's cases.
 
 
 class GatedComparison(SnapshotComparison):
-    """Is undecided in place of passing if a case stopped passing, with too few trials to prove it.
+    """A comparison that does not pass if a case stopped passing, even with too few trials to prove it.
 
-    Checks that another judge graded are left out, and then only a failure on the rest is decided.
+    Checks that another judge graded are left out. The comparison can then fail on the rest, but not pass.
     """
 
     _any_judge = False
 
-    @cached_property
-    def _outcome(self) -> tuple[Change | Literal["undecided"], Verdict, str]:
-        outcome = super()._outcome
-        if outcome[1] != "failed" and self.before.finished and self.after.finished and self.matching.judges:
-            which = two_judges(*self.matching.judges)
-            doubt: str | None = (
-                f"another judge graded {self.before.label} ({which}), so its checks were not compared"
-            )
-            return "undecided", "undecided", f"{doubt}; {self._for_another_judge}"
-        if outcome[1] == "passed" and (doubt := self._doubt()):
-            return "undecided", "undecided", doubt
-        return outcome
-
-    @property
-    def _for_another_judge(self) -> str:
-        assert self.matching.judges is not None
-        if self.before.accept is None:
-            return "regrade that run, or save a new baseline"
-        # Only a run shows which version of a model answers, so `accept` cannot tell what is stale.
-        return f"run `{self.before.accept}{' --all' * same_judge(*self.matching.judges)}`"
+    def _conclude(self) -> Conclusion:
+        conclusion, judges = super()._conclude(), self.matching.judges
+        if judges and conclusion.gate_verdict != "failed" and self.before.finished and self.after.finished:
+            fix = "regrade that run, or save a new baseline"
+            if accept := self.before.accept:
+                # Only a run shows which version of a model answers, so `accept` cannot tell what is stale.
+                fix = f"run `{accept} --all`" if same_judge(*judges) else f"run `{accept}`"
+            why = f"another judge graded {self.before.label} ({two_judges(*judges)})"
+            return undecided(f"{why}, so its checks were not compared; {fix}")
+        if conclusion.gate_verdict == "passed" and (doubt := self._doubt()):
+            return undecided(doubt)
+        return conclusion
 
     @cached_property
     def stopped_passing(self) -> list[CaseStats]:
         """Return the cases that passed every trial before and fail every trial now, if that is unusual."""
-        tables: list[Table] = [(case.before, case.whole) for case in self.evidence("kind")]
+        tables = [(case.before, case.whole) for case in self.counts("best_case")]
         return [self.pairs[row][1] for row in _stopped(tables)]
 
     def _doubt(self) -> str | None:
-        cells = [cell for cell in self.kind_cells if cell.whole.is_distinct]
-        stopped = [("", case) for case in self.stopped_passing] or [
-            (f"check {cells[row].check[0]} of ", self.pairs[cells[row].case][1])
-            for row in _stopped([cell.whole.table for cell in cells])
-        ]
-        if not stopped:
-            return None
-        check, case = min(stopped, key=lambda one: one[1].holdout)
-        name = "a check of " * bool(check) + "a held-out case" if case.holdout else f"{check}case {case.id}"
+        """Return a reason not to pass, although no test found a regression."""
+        if self.stopped_passing:
+            case = min(self.stopped_passing, key=lambda case: case.holdout)
+            name = "a held-out case" if case.holdout else f"case {case.id}"
+        else:
+            cells = [cell for cell in self.best_case_cells if cell.whole.is_distinct]
+            stopped = [cells[row] for row in _stopped([cell.whole.table for cell in cells])]
+            if not stopped:
+                return None
+            cell = min(stopped, key=lambda cell: self.pairs[cell.case][1].holdout)
+            case = self.pairs[cell.case][1]
+            name = (
+                "a check of a held-out case" if case.holdout else f"check {cell.check[0]} of case {case.id}"
+            )
         return (
             f"{name} always passed in {self.before.label} and never does now, but there are too few "
             "trials to rule out luck; use 10 or more trials per case"
@@ -70,15 +64,14 @@ class GatedComparison(SnapshotComparison):
 
 
 def _stopped(tables: list[Table]) -> list[int]:
-    dead = [
-        row for row, ((was, of), (now, trials)) in enumerate(tables) if was == of and now == 0 < trials - 1
-    ]
-    chances = adjusted_fall_ps(tables) if dead else []
-    return [row for row in dead if chances[row] <= _LUCK + 1e-9]
+    """Return the positions of the tables that went from all passes to none, in two trials or more."""
+    rows = [row for row, ((was, m), (now, n)) in enumerate(tables) if was == m and now == 0 and n > 1]
+    ps = adjusted_fall_ps(tables) if rows else []
+    return [row for row in rows if ps[row] <= _STOPPED_P + 1e-9]
 
 
 class RunComparison(GatedComparison):
-    """Answers `nofluke compare`, where no other gate covers the cases that were left out."""
+    """The comparison of `nofluke compare`, where no other gate covers the cases that were left out."""
 
     _follows_renames = True
 
@@ -89,17 +82,14 @@ class RunComparison(GatedComparison):
 
     def _doubt(self) -> str | None:
         label = self.before.label
-        cases = [case for case in self.before.cases.values() if not case.holdout and case.outcomes.total]
-        found = {*self.after.cases, *self.matching.earlier_ids.values()}
-        asked = [
-            case.id
-            for case in cases
-            if (case.id in found or not self._selected) and case.id not in self.matching.quarantined
-        ]
+        wanted = {case.id for case in self.before.cases.values() if not case.holdout and case.outcomes.total}
+        wanted -= self.matching.quarantined
+        if self._selected:
+            wanted &= {*self.after.cases, *self.matching.earlier_ids.values()}
         compared = sum(not old.holdout for old, _ in self.pairs)
-        if compared < _FEWEST_COMPARED * len(asked):
+        if compared < _FEWEST_COMPARED * len(wanted):
             return (
-                f"only {compared:,} of the {count(len(asked), 'case')} of {label} could be compared; "
+                f"only {compared:,} of the {count(len(wanted), 'case')} of {label} could be compared; "
                 "use the same cases in both runs, or regrade the older run"
             )
         if is_other_judge(self.before.judge, self.after.judge):

@@ -1,4 +1,4 @@
-"""Which cases of two sides can be compared, and on which of their checks."""
+"""Pair up the cases of two snapshots, on the checks that they have in common."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -13,14 +13,14 @@ Pair = tuple[CaseStats, CaseStats]  # Where both have checks, they are the same 
 
 @dataclass
 class Matching:
+    """The paired cases of two snapshots, and what was left out."""
+
     pairs: list[Pair] = field(default_factory=list)
     not_compared: dict[str, str] = field(default_factory=dict)  # Why, by id. No held-out case is named.
     earlier_ids: dict[str, str] = field(default_factory=dict)  # By the id that each case has now.
-    new_check_names: dict[str, list[str]] = field(default_factory=dict)  # The cases that have each.
-    new_checks: dict[str, list[int]] = field(
-        default_factory=dict
-    )  # By id, the positions of the new and edited.
-    lost_checks: list[str] = field(default_factory=list)  # Fingerprints that only the first side has.
+    new_check_names: dict[str, list[str]] = field(default_factory=dict)  # Case ids, by check name.
+    new_checks: dict[str, list[int]] = field(default_factory=dict)  # New or edited checks, by case id.
+    lost_checks: list[str] = field(default_factory=list)  # Fingerprints that only the earlier run has.
     quarantined: set[str] = field(default_factory=set)
     other_judge: set[str] = field(default_factory=set)  # The ids of cases whose judge has changed.
     judges: tuple[Mapping[str, Any], Mapping[str, Any]] | None = None  # Those of one such case, then and now.
@@ -41,14 +41,15 @@ class Matching:
             self.lost_checks += [check.fingerprint for at, check in enumerate(old.checks) if at not in kept]
             if added := [at for at in range(len(new.checks)) if at not in known]:
                 self.new_checks[new.id] = added
-            for name in () if new.holdout else dict.fromkeys(new.checks[at].name for at in added):
-                self.new_check_names.setdefault(name, []).append(new.id)
+            if not new.holdout:
+                for name in dict.fromkeys(new.checks[at].name for at in added):
+                    self.new_check_names.setdefault(name, []).append(new.id)
         if judges_differ:
             self.other_judge.add(new.id)
             if not (shared := [(was, at) for was, at in shared if not new.checks[at].judged]):
                 return "judge changed"
         if not shared or (not edited and not judges_differ and len(shared) < len(new.checks)):
-            old = replace(old, checks=[])
+            old = replace(old, checks=[])  # Compare the case only as a whole.
         elif edited or judges_differ or any(was != at for was, at in shared):
             old = with_checks(old, [was for was, _ in shared])
             new = with_checks(new, [at for _, at in shared])
@@ -60,7 +61,7 @@ class Matching:
 
 
 def match(before: RunSnapshot, after: RunSnapshot, *, any_judge: bool, renames: bool) -> Matching:
-    """Pair the cases of two sides. Unless `any_judge`, verdicts of two judges are not compared.
+    """Pair the cases of two snapshots. Unless `any_judge`, verdicts of two judges are not compared.
 
     With `renames`, a case whose id has changed is found by its content.
     """
@@ -87,19 +88,20 @@ def match(before: RunSnapshot, after: RunSnapshot, *, any_judge: bool, renames: 
 
 
 def _earlier_cases(before: RunSnapshot, after: RunSnapshot, renames: bool) -> dict[str, CaseStats]:
-    """Return, by its id now, each case as the first side has it."""
+    """Return, by its id now, each case as the earlier snapshot has it."""
     # A baseline file hides the ids of held-out cases.
-    ids = {masked(case_id): case_id for case_id in after.cases} if _has_held_out(before) else {}
+    has_held_out = any(case.holdout for case in before.cases.values())
+    ids = {masked(case_id): case_id for case_id in after.cases} if has_held_out else {}
     cases = {
         case.id if case.id in after.cases else ids.get(case.id, case.id): case
         for case in before.cases.values()
     }
     if not renames:
         return {case_id: cases[case_id] for case_id in after.cases if case_id in cases}
-    marks = ({case_id: case.fingerprints for case_id, case in of.items()} for of in (cases, after.cases))
+    fingerprints = ({key: case.fingerprints for key, case in run.items()} for run in (cases, after.cases))
     return {
         case_id: cases[was]
-        for case_id, was in match_cases(*marks).items()
+        for case_id, was in match_cases(*fingerprints).items()
         if case_id == was or _have_a_check_in_common(cases[was], after.cases[case_id])
     }
 
@@ -108,23 +110,20 @@ def _have_a_check_in_common(old: CaseStats, new: CaseStats) -> bool:
     return not difference_between(old.fingerprints, new.fingerprints) or bool(shared_checks(old, new))
 
 
-def _has_held_out(side: RunSnapshot) -> bool:
-    return any(case.holdout for case in side.cases.values())
-
-
 def shared_checks(old: CaseStats, new: CaseStats) -> list[tuple[int, int]]:
     """Return the positions, then and now, of each check that was not edited."""
-    waiting: dict[str, list[int]] = {}
+    unmatched: dict[str, list[int]] = {}
     for position, check in enumerate(old.checks):
-        waiting.setdefault(check.fingerprint, []).append(position)
+        unmatched.setdefault(check.fingerprint, []).append(position)
     return [
-        (waiting[check.fingerprint].pop(0), position)
+        (unmatched[check.fingerprint].pop(0), position)
         for position, check in enumerate(new.checks)
-        if waiting.get(check.fingerprint)
+        if unmatched.get(check.fingerprint)
     ]
 
 
 def two_judges(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
+    """Name two judges so that a reader can tell them apart."""
     names = [", ".join(map(str, one["models"])) or str(one.get("name")) for one in (old, new)]
     return " and ".join(names) if names[0] != names[1] else f"{names[0]}, set up in two ways"
 

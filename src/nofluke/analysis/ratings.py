@@ -1,4 +1,4 @@
-"""What judges said in a run, trial by trial, without the long texts."""
+"""Collect the answers that judges and people gave in a run, without their long texts."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,32 +10,41 @@ from nofluke.core.score import CheckResult
 
 
 class Rating(NamedTuple):
-    """One opinion on one trial."""
+    """A judge's or a person's answer to one question about one trial."""
 
     case: int
     trial: int
     question: Question
-    passed: bool | None  # The answer to the opinion's question. None if there is none yet.
+    passed: bool | None  # None if there is no answer yet.
     decisive: bool  # Every other check passed, so this one decides the trial.
     outcome: str | None  # Of a pairwise judgement: won, tied or lost.
-    rival: int  # Which of the rival's outputs it met.
+    reference: int  # Which of the reference outputs the trial was compared with.
     winners: tuple[str, ...]  # The position that the judge preferred, in each order.
-    sound: bool = True  # No check failed or went ungraded, pairwise ones aside.
+    is_comparable: bool = True  # No check failed or went ungraded, pairwise ones aside.
 
 
 @dataclass
 class Ratings:
-    said: dict[str, list[Rating]] = field(default_factory=dict)  # By the opinion's name.
+    """All the ratings of a run, and what its judge used to give them."""
+
+    by_name: dict[str, list[Rating]] = field(default_factory=dict)  # By the question's name.
     calls: int = 0
     cost: float | None = 0.0
     tokens: int | None = 0
     models: list[str] = field(default_factory=list)  # The versions that answered.
 
-    def of(self, by: str) -> dict[str, list[Rating]]:
-        named = {name: [one for one in said if one.question.by == by] for name, said in self.said.items()}
-        return {name: said for name, said in named.items() if said}
+    def all(self) -> list[Rating]:
+        return [rating for ratings in self.by_name.values() for rating in ratings]
 
-    def pay(self, judgement: dict[str, Any]) -> None:
+    def given_by(self, rater: str) -> dict[str, list[Rating]]:
+        """Return the ratings of the "judge" or of a "person", by the question's name."""
+        found: dict[str, list[Rating]] = {}
+        for rating in self.all():
+            if rating.question.by == rater:
+                found.setdefault(rating.question.name, []).append(rating)
+        return found
+
+    def add_usage(self, judgement: dict[str, Any]) -> None:
         self.calls += len(judgement["replies"])
         cost, tokens = judgement["cost"], judgement["tokens"]
         self.cost = None if self.cost is None or cost is None else round(self.cost + cost, 12)
@@ -47,10 +56,13 @@ class Ratings:
 def ratings_in(cases: Sequence[CaseRecord], trials: Iterable[Graded]) -> Ratings:
     found = Ratings()
     for position, index, grades in trials:
+        if not grades:
+            continue
+        case = cases[position]
         for grade in grades:
             for paid in grade.judgements:
-                found.pay(paid)
-        for question in cases[position].questions if grades else ():
+                found.add_usage(paid)
+        for question in case.questions:
             grade = grades[question.position]
             if (judgement := judgement_of(question, grade.judgements)) is None:
                 continue
@@ -58,16 +70,16 @@ def ratings_in(cases: Sequence[CaseRecord], trials: Iterable[Graded]) -> Ratings
             if question.by == "person" and grade.passed is not None:
                 passed = grade.passed != question.negated
             decisive = all(other.passed for i, other in enumerate(grades) if i != question.position)
-            sound = _is_sound(cases[position], grades, question) if question.against else decisive
+            is_fair = _is_comparable(case, grades, question) if question.against else decisive
             winners = tuple(item["winner"] for item in judgement["items"] if "winner" in item)
-            outcome, rival = judgement.get("outcome"), judgement.get("saved_output", index)
-            said = Rating(position, index, question, passed, decisive, outcome, rival, winners, sound)
-            found.said.setdefault(question.name, []).append(said)
+            outcome, reference = judgement.get("outcome"), judgement.get("saved_output", index)
+            rating = Rating(position, index, question, passed, decisive, outcome, reference, winners, is_fair)
+            found.by_name.setdefault(question.name, []).append(rating)
     return found
 
 
-def _is_sound(case: CaseRecord, grades: Sequence[CheckResult], pairwise: Question) -> bool:
-    """A trial is held to what its rival was held to, or one side would field only its winners.
+def _is_comparable(case: CaseRecord, grades: Sequence[CheckResult], pairwise: Question) -> bool:
+    """Tell whether a trial passed the checks that its reference had to pass, so that neither is favoured.
 
     A saved output may have lost any pair, but a first variant's answer has not lost to the baseline.
     """
@@ -76,5 +88,5 @@ def _is_sound(case: CaseRecord, grades: Sequence[CheckResult], pairwise: Questio
 
 
 def judgement_of(question: Question, judgements: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
-    """None if it was not asked. Against several saved outputs, the last one asked settled it."""
+    """Return the judgement that answers a question. Against several saved outputs, the last one does."""
     return next((one for one in reversed(judgements) if one["rubric"] == question.rubric), None)

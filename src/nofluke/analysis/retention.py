@@ -1,4 +1,4 @@
-"""Which runs a store can do without."""
+"""Choose the stored runs that pruning may delete."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ _TIME_TO_RESUME = timedelta(days=1)
 
 
 def expired(runs: Sequence[RunRecord], keep: int | str, now: datetime) -> list[RunRecord]:
-    """Those past `keep`, a number of runs of each suite or a time. `runs` are newest first."""
+    """Return the runs beyond `keep`, a number of runs per suite or a duration. `runs` are newest first."""
     seen: Counter[tuple[str, str | None]] = Counter()
     old = []
     for run in runs:
@@ -27,22 +27,21 @@ def expired(runs: Sequence[RunRecord], keep: int | str, now: datetime) -> list[R
 
 
 def unneeded(old: Sequence[RunRecord], runs: Sequence[RunRecord], in_use: set[str]) -> list[RunRecord]:
-    """Those of `old` that are not named or `in_use`, and that no run which stays has a use for."""
+    """Return those of `old` that have no name, are not `in_use`, and are needed by no run that stays."""
     by_id = {run.id: run for run in runs}
     # The run with the highest number is the only record of how often held-out cases were looked at.
-    counters = {
-        run.suite: run.id for run in sorted(runs, key=lambda run: run.holdout_look) if run.holdout_look
-    }
+    by_look = sorted(runs, key=lambda run: run.holdout_look)
+    counters = {run.suite: run.id for run in by_look if run.holdout_look}
     wanted = (by_id.keys() - {run.id for run in old if not run.name}) | in_use | set(counters.values())
-    kept = _with_their_parts(wanted, by_id)
-    # Not the baselines of those in turn: where each run is held to the one before, nothing could ever go.
+    kept = _with_related(wanted, by_id)
+    # Keep their baselines, but not the baselines' baselines, or a chain of runs could never be pruned.
     baselines = [(by_id[run_id].baseline or {}).get(key) for run_id in kept for key in ("source", "run")]
-    kept |= _with_their_parts(baselines, by_id)
+    kept |= _with_related(baselines, by_id)
     return [run for run in old if run.id not in kept]
 
 
-def _with_their_parts(ids: Iterable[str | None], by_id: dict[str, RunRecord]) -> set[str]:
-    """With the variants that ran beside them, and the runs whose answers they regrade."""
+def _with_related(ids: Iterable[str | None], by_id: dict[str, RunRecord]) -> set[str]:
+    """Return the ids with those of the variants that ran beside them, and of the runs that they regrade."""
     found: set[str] = set()
     waiting = list(ids)
     while waiting:

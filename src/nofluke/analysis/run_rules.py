@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.gates import GateResult
-from nofluke.analysis.snapshots import RunSnapshot
 from nofluke.core.results import RunRecord
 
 if TYPE_CHECKING:
     from rich.text import Text
 
+    from nofluke.analysis.comparison import SnapshotComparison
+    from nofluke.analysis.snapshots import RunSnapshot
     from nofluke.analysis.summary import Summary
 
 
@@ -31,7 +31,7 @@ class RunRules:
     def __init__(self, run: RunRecord) -> None:
         self.run = run
 
-    def compare(self, first: RunSnapshot, this: RunSnapshot) -> SnapshotComparison | None:
+    def compare(self, first: "RunSnapshot", this: "RunSnapshot") -> "SnapshotComparison | None":
         """Return this run's comparison with the first variant, or None to use the usual one."""
         return None
 

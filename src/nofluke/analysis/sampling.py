@@ -1,4 +1,4 @@
-"""Which of a judge's verdicts a person should check, and how much each label then weighs.
+"""Draw a stratified random sample of a judge's verdicts, for people to label.
 
 The verdicts are split into strata, each in a fixed random order, and are offered from each stratum
 in turn. So a judge's rare failures are checked as often as its many passes, and any number of
@@ -15,44 +15,45 @@ from nofluke.core.results import CaseRecord
 Stratum = tuple[bool | None, bool]  # The judge's verdict, and whether it decided the trial.
 Key = tuple[str, int]  # A case's id, and a trial's index.
 
-_GAP = 5  # A label that lies beyond this many unlabelled trials was not drawn, but picked.
+_GAP = 5  # A label that comes after more unlabelled trials than this was picked by hand, not drawn.
 
 
-def key_of(said: Rating, cases: Sequence[CaseRecord]) -> Key:
-    return cases[said.case].id, said.trial
+def key_of(rating: Rating, cases: Sequence[CaseRecord]) -> Key:
+    return cases[rating.case].id, rating.trial
 
 
-def strata_of(said: Sequence[Rating], cases: Sequence[CaseRecord], seed: int) -> dict[Stratum, list[Rating]]:
-    """Held-out cases are left out, since nobody is to read them."""
+def strata_of(ratings: list[Rating], cases: Sequence[CaseRecord], seed: int) -> dict[Stratum, list[Rating]]:
+    """Group ratings into strata, each in a seeded random order. Held-out cases are left out."""
     strata: dict[Stratum, list[Rating]] = {}
-    for one in sorted(said, key=lambda one: digest(["label", seed, *key_of(one, cases)])):
+    for one in sorted(ratings, key=lambda one: digest(["label", seed, *key_of(one, cases)])):
         if not cases[one.case].holdout:
             strata.setdefault((one.passed, one.decisive), []).append(one)
     return strata
 
 
 def offered(strata: dict[Stratum, list[Rating]], cases: Sequence[CaseRecord]) -> list[Rating]:
-    """Shuffled within blocks, or the order would give the judge's verdict away."""
+    """Return the order for labelling. It is shuffled within blocks, so as not to give the verdicts away."""
     rounds = [[one for one in row if one] for row in zip_longest(*strata.values())]
     blocks = (list(chain(*rounds[start : start + 5])) for start in range(0, len(rounds), 5))
     return [one for block in blocks for one in sorted(block, key=lambda one: digest(key_of(one, cases)))]
 
 
 def drawn(stratum: Sequence[Rating], labelled: Container[Key], cases: Sequence[CaseRecord]) -> list[Rating]:
-    """The labelled trials that make a random sample of the stratum."""
+    """Return the labelled trials that make a random sample of the stratum."""
     sample, gap = [], 0
     for one in stratum:
-        gap = 0 if key_of(one, cases) in labelled else gap + 1
-        if gap > _GAP:
+        if key_of(one, cases) in labelled:
+            sample.append(one)
+            gap = 0
+        elif (gap := gap + 1) > _GAP:
             break
-        sample += [] if gap else [one]
     return sample
 
 
 def weights_of(
     strata: dict[Stratum, list[Rating]], labelled: Container[Key], cases: Sequence[CaseRecord]
 ) -> dict[Key, float]:
-    """How many trials each drawn label stands for. Any other label stands for its own trial alone."""
+    """Return how many trials each drawn label stands for. Any other label stands for one."""
     weights: dict[Key, float] = {}
     for stratum in strata.values():
         sample = drawn(stratum, labelled, cases)

@@ -67,7 +67,8 @@ def compare(
     """Say whether B is better or worse than A, and on which cases. Exit with 1 if it is worse."""
     output.begin(as_json=as_json)
     from nofluke.cli.step_summary import append_summary
-    from nofluke.reports.comparisons import comparison_document, comparison_lines
+    from nofluke.reports.comparison_documents import comparison_document
+    from nofluke.reports.comparisons import comparison_lines
     from nofluke.reports.documents import FORMAT
     from nofluke.reports.exports import check_targets, export_comparison
     from nofluke.reports.markdown import comparison_markdown

@@ -1,45 +1,47 @@
-"""A trial's pattern: one letter for the result of each of its checks, such as `ppf`."""
+"""Patterns: a trial's check results as one letter per check, such as `ppf` for pass, pass, fail."""
 
 from collections.abc import Mapping, Sequence
 
-from nofluke.core.results import Status, Sums, Tally
+from nofluke.core.results import Status, StatusCounts, Sums, Tally
 from nofluke.core.score import CheckResult
 
 PASSED, FAILED, UNGRADED, ERROR = "p", "f", "u", "e"
 SKIPPED = "s"  # A judge was not asked, because the trial had already failed.
-NO_SAY = "-"  # The check had no output to compare with, or it only ranks the answer against a rival's.
-LETTERS = PASSED + FAILED + UNGRADED + ERROR + SKIPPED + NO_SAY
+NOT_COUNTED = "-"  # The check had no output to compare with, or it is a pairwise check.
+LETTERS = PASSED + FAILED + UNGRADED + ERROR + SKIPPED + NOT_COUNTED
 
 Patterns = Mapping[str, int]  # Trials, counted by their pattern.
 
 
-def marks_of(grades: Sequence[CheckResult]) -> str:
+def stored_pattern(grades: Sequence[CheckResult]) -> str:
     """Return the pattern as the store keeps it, with a capital where the value is not a plain 1 or 0."""
-    marks = ""
+    letters = ""
     for _, passed, value, _, _ in grades:
         if passed is None:
-            marks += UNGRADED if value is None else SKIPPED
+            letters += UNGRADED if value is None else SKIPPED
+        elif passed:
+            letters += "p" if value == 1 else "P"
         else:
-            marks += ("p" if value == 1 else "P") if passed else "f" if value == 0 else "F"
-    return marks
+            letters += "f" if value == 0 else "F"
+    return letters
 
 
-def pattern_of(marks: str, status: Status, checks: int) -> str:
-    """Return the pattern for stored marks. If no check ran, each one takes the trial's status."""
-    return marks.lower() or status[0] * checks
+def pattern_of(stored: str, status: Status, checks: int) -> str:
+    """Read a stored pattern. If no check ran, each one takes the trial's status."""
+    return stored.lower() or status[0] * checks
 
 
 def count_grades(tally: Tally, status: Status, grades: Sequence[CheckResult]) -> None:
     """Add one trial to a tally's patterns and to its checks' values."""
-    marks = marks_of(grades)
-    for position, (mark, grade) in enumerate(zip(marks, grades, strict=True)):
-        if mark.isupper() and position not in tally.check_values:
+    letters = stored_pattern(grades)
+    for position, (letter, grade) in enumerate(zip(letters, grades, strict=True)):
+        if letter.isupper() and position not in tally.check_values:
             # The check's values so far were each a plain 1 or 0, so the patterns have them.
-            passed, failed = (trials_with(tally.patterns, position, letter) for letter in (PASSED, FAILED))
+            passed, failed = (trials_with(tally.patterns, position, one) for one in (PASSED, FAILED))
             tally.check_values[position] = Sums(passed + failed, passed, passed)
         if position in tally.check_values and grade.passed is not None:
             tally.check_values[position].add(grade.value or 0.0)
-    if pattern := pattern_of(marks, status, len(tally.case.checks)):
+    if pattern := pattern_of(letters, status, len(tally.case.checks)):
         tally.patterns[pattern] = tally.patterns.get(pattern, 0) + 1
 
 
@@ -48,10 +50,16 @@ def trials_with(patterns: Patterns, position: int, letters: str) -> int:
     return sum(trials for pattern, trials in patterns.items() if pattern[position] in letters)
 
 
-def status_of(pattern: str) -> Status:
-    """Return how a trial would have ended with only these checks."""
-    if ERROR in pattern:
-        return "error"
-    if FAILED in pattern:
-        return "failed"
-    return "ungraded" if UNGRADED in pattern or SKIPPED in pattern else "passed"
+def outcomes_of(patterns: Patterns) -> StatusCounts:
+    """Count trials by how they would have ended with only the checks in their patterns."""
+    outcomes = StatusCounts()
+    for pattern, trials in patterns.items():
+        if ERROR in pattern:
+            outcomes.error += trials
+        elif FAILED in pattern:
+            outcomes.failed += trials
+        elif UNGRADED in pattern or SKIPPED in pattern:
+            outcomes.ungraded += trials
+        else:
+            outcomes.passed += trials
+    return outcomes

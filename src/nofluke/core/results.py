@@ -1,4 +1,4 @@
-"""What a run leaves behind: the records that the store keeps and the analysis reads."""
+"""The records of a run, its cases and its trials, and the tallies that the store adds them up into."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -12,6 +12,7 @@ Status = Literal["passed", "failed", "error", "ungraded"]
 Verdict = Literal["passed", "failed", "undecided"]
 
 STATUSES: tuple[Status, ...] = ("passed", "failed", "error", "ungraded")
+STATES = ("broken", "flaky", "ungraded", "skipped", "unfinished", "passed")  # Of a case, worst first.
 METRICS = ("score", "cost", "tokens", "seconds")
 
 
@@ -36,7 +37,7 @@ class Graded(NamedTuple):
 
 
 class Label(NamedTuple):
-    """A person's answer to the question of one opinion, about one trial."""
+    """A person's answer to one check's question about one trial."""
 
     run: str  # Where it was given. It holds for every regrade of the same answers.
     case: str
@@ -49,32 +50,30 @@ class Label(NamedTuple):
 class CaseRecord:
     id: str
     trials: int  # As planned so far.
-    fixed: int | None = None  # With `trials: auto`, how many of them were certain from the start.
+    fixed: int | None = None  # With `trials: auto`, how many of them were fixed in advance.
     skipped: bool = False
     tags: list[str] = field(default_factory=list)
     kind: Kind | None = None
     holdout: bool = False
     description: str | None = None
-    variations: list[Any] = field(default_factory=list)  # The input, in each of its wordings.
+    variations: list[Any] = field(default_factory=list)  # Each form of the input.
     expected: Any = None
     checks: list[str] = field(default_factory=list)  # Names.
     check_fingerprints: list[str] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
-    baseline_checks: list[int] = field(default_factory=list)  # Positions of those that use `$baseline`,
-    baseline_forms: list[Any] = field(default_factory=list)  # and each as a suite would write it.
-    skipped_checks: list[str] = field(default_factory=list)  # Names of those with no output to compare with.
-    baseline: dict[str, Any] | None = None  # Its figures there, as in a baseline file.
+    baseline_checks: list[int] = field(default_factory=list)  # Positions of the checks that use `$baseline`.
+    baseline_forms: list[Any] = field(default_factory=list)  # Those checks, as a suite would write them.
+    skipped_checks: list[str] = field(default_factory=list)  # Names of checks with nothing to compare with.
+    baseline: dict[str, Any] | None = None  # Its entry in the baseline file.
     fingerprints: dict[str, str] = field(default_factory=dict)  # Of its input, expected value and so on.
-    quarantine: str | None = None  # The reason, if the run's gate gives this case no say.
+    quarantine: str | None = None  # The reason, if the run's gate ignores this case.
     origin: list[str] | None = None  # As in PlannedCase.
-    gate: dict[str, Any] | None = (
-        None  # A pytest test's own. It is judged by that alone, apart from the rest.
-    )
+    gate: dict[str, Any] | None = None  # A pytest test's own gate, which replaces the run's.
 
     @property
     def pairwise_checks(self) -> list[int]:
-        """Positions of the pairwise checks against the baseline or another variant."""
+        """Return the positions of the pairwise checks against the baseline or another variant."""
         return [question.position for question in self.questions if question.against]
 
 
@@ -101,20 +100,18 @@ class RunRecord:
     regraded_from: str | None = None  # The run that called the agent.
     variant: str | None = None
     group: list[str] = field(default_factory=list)  # The runs of the variants that ran together, in order.
-    reference_run: str | None = (
-        None  # The first of those, unless this is it. For a regrade, a regrade of the first.
-    )
+    reference_run: str | None = None  # The first variant's run, or its regrade. None in that run itself.
     regraded_group: list[str] = field(default_factory=list)  # For a regrade, the `group` of `regraded_from`.
-    baseline: dict[str, Any] | None = None  # Its `digest` is None if it did not exist yet.
+    baseline: dict[str, Any] | None = None  # Where the baseline came from. `digest` is None if it is missing.
     judge: dict[str, Any] | None = None  # Its `name`, `fingerprint` and `calibration`.
-    rounds: list[int] | None = None  # With `trials: auto`: a case's first and present trials, and the Method.
-    holdout_look: int = 0  # Which of the suite's runs with held-out cases this is.
+    rounds: list[int] | None = None  # With `trials: auto`: the fields of stats.decision.Rounds.
+    holdout_look: int = 0  # How many runs of the suite have had held-out cases, counting this one.
     gate: dict[str, Any] = field(default_factory=dict)
     selection: dict[str, Any] = field(default_factory=dict)
     fingerprints: dict[str, str] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)  # A hash of each code and prompt file, by path.
     warnings: list[str] = field(default_factory=list)
-    # False for a run of the first release, which judged cases only as wholes. It keeps its verdict.
+    # False for an old run that compared only whole cases. It is still judged so, to keep its verdict.
     by_check: bool = True
 
     @property
@@ -144,6 +141,9 @@ class StatusCounts:
     def add(self, status: Status, trials: int) -> None:
         setattr(self, status, getattr(self, status) + trials)
 
+    def __add__(self, other: "StatusCounts") -> "StatusCounts":
+        return StatusCounts(*(getattr(self, status) + getattr(other, status) for status in STATUSES))
+
 
 @dataclass(slots=True)
 class Cause:
@@ -156,7 +156,7 @@ class Cause:
 
 @dataclass(slots=True)
 class Sums:
-    """One figure, over the trials for which it is known."""
+    """The count, sum and sum of squares of one metric, over the trials for which it is known."""
 
     known: int = 0
     total: float = 0.0
@@ -177,17 +177,33 @@ class Tally:
     by_variation: dict[int, StatusCounts] = field(default_factory=dict)
     by_check: dict[str, StatusCounts] = field(default_factory=dict)
     patterns: dict[str, int] = field(default_factory=dict)  # Trials, by pattern (see core/patterns.py).
-    # By position, where it passed or failed, for each check that gave more than plain 1s and 0s.
+    # The values of each check that gave more than plain 1s and 0s, by position.
     check_values: dict[int, Sums] = field(default_factory=dict)
     causes: dict[tuple[Status, str], Cause] = field(default_factory=dict)
-    sums: dict[str, Sums] = field(default_factory=lambda: {figure: Sums() for figure in METRICS})
-    graded: bool = False  # A trial passed with less than full marks.
-    without_pairwise: StatusCounts | None = None  # As if no pairwise check against a rival had been lost.
+    sums: dict[str, Sums] = field(default_factory=lambda: {metric: Sums() for metric in METRICS})
+    graded: bool = False  # A trial passed with a score below 1.
+    without_pairwise: StatusCounts | None = None  # The outcomes if pairwise losses are not failures.
+
+    @property
+    def state(self) -> str:
+        """Return the word of STATES that sums up the case."""
+        if self.case.skipped:
+            return "skipped"
+        if self.outcomes.failed or self.outcomes.error:
+            return "flaky" if self.outcomes.passed else "broken"
+        if self.outcomes.ungraded:
+            return "ungraded"
+        return "passed" if self.outcomes.total >= self.case.trials else "unfinished"
+
+    @property
+    def has_recovered(self) -> bool:
+        """Tell whether the case is quarantined, and yet passed every trial."""
+        return bool(self.case.quarantine) and self.state == "passed"
 
 
 class Tallies(NamedTuple):
     """A run's cases, counted in three ways that differ only under `trials: auto`."""
 
-    whole: list[Tally]
-    fixed: list[Tally]  # The trials that were certain from the start.
+    whole: list[Tally]  # All trials, including the top-ups of cases that looked worse.
+    fixed: list[Tally]  # The trials that were fixed in advance, which give unbiased rates.
     common: list[Tally]  # Those, and the later rounds that every case had.

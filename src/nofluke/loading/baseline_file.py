@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from nofluke.analysis.check_stats import patterns_fit
-from nofluke.analysis.snapshots import CaseStats, RunSnapshot, stats_from_data
+from nofluke.analysis.baseline_entries import patterns_fit, stats_from_data
+from nofluke.analysis.snapshots import CaseStats, RunSnapshot
 from nofluke.core.config import Amount, Config, Count, Name, field_names, validated
 from nofluke.core.data import to_data
 from nofluke.core.errors import NoflukeError, placed

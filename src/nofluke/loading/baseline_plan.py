@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from nofluke.analysis.snapshots import CaseStats, RunSnapshot, difference_between, masked, stats_to_data
+from nofluke.analysis.baseline_entries import stats_to_data
+from nofluke.analysis.snapshots import CaseStats, RunSnapshot, difference_between, masked
 from nofluke.core.data import digest
 from nofluke.core.fingerprints import (
     Fingerprints,

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import pytest
 
-from nofluke.analysis.percent import percent, sentence
+from nofluke.analysis.formatting import percent, sentence
 from nofluke.analysis.summary import Summary
 from nofluke.core.data import clip, count
 from nofluke.core.results import STATUSES, CaseRecord, RunRecord, Tallies, Tally, TrialRecord

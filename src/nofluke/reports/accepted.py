@@ -1,4 +1,4 @@
-"""What `nofluke accept` changed, or would change."""
+"""Report what `nofluke accept` changed or would change, in the terminal and as JSON."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -24,6 +24,8 @@ _TRACES_NOTICE = (
 
 @dataclass(kw_only=True)
 class Change:
+    """What happened to one case's entry in the baseline."""
+
     id: str
     kind: Kind
     holdout: bool
@@ -42,13 +44,13 @@ class Accepted:
     changes: list[Change] = field(default_factory=list)
     unchanged: int = 0
     calls: int = 0
-    judge_calls: int | None = None  # At most. Only a dry run counts them.
-    cost: float | None = None  # Likewise an estimate.
+    judge_calls: int | None = None  # The most that a dry run expects.
+    cost: float | None = None  # A dry run's estimate.
     run: str | None = None
     traces: str | None = None  # Their folder, if they are kept.
     traces_changed: int = 0
     traces_asked: bool = False
-    to_finish: str | None = None  # The command, if --max-cost stopped it.
+    to_finish: str | None = None  # The command that finishes the job, if --max-cost stopped it.
     warnings: list[str] = field(default_factory=list)
 
 
@@ -66,7 +68,7 @@ def accepted_lines(done: Accepted, *, verbose: bool) -> Iterator[Text]:
     yield from (warning_line(redact(warning)) for warning in done.warnings)
     if done.traces and (done.traces_asked or done.traces_changed):
         verb = "would be" if done.dry_run else "are"
-        yield plain(f"The traces {verb} in {done.traces}. " + _TRACES_NOTICE * done.traces_asked)
+        yield plain(f"The traces {verb} in {done.traces}. {_TRACES_NOTICE if done.traces_asked else ''}")
     yield plain(_sentence(done))
 
 
@@ -77,10 +79,8 @@ def accepted_document(done: Accepted) -> dict[str, Any]:
             "change": change.kind,
             "reason": change.reason,
             "renamed_from": change.renamed_from,
-            **{
-                name: one and {"passed": one.passed, "trials": one.total}
-                for name, one in (("before", change.before), ("after", change.after))
-            },
+            "before": change.before and {"passed": change.before.passed, "trials": change.before.total},
+            "after": change.after and {"passed": change.after.passed, "trials": change.after.total},
         }
         for change in done.changes
         if not change.holdout
@@ -100,7 +100,7 @@ def accepted_document(done: Accepted) -> dict[str, Any]:
         "held_out_changes": len(done.changes) - len(changes),
         "unchanged": done.unchanged,
         "traces": done.traces,
-        "warnings": redact_data(done.warnings + [_TRACES_NOTICE] * done.traces_asked),
+        "warnings": redact_data([*done.warnings, _TRACES_NOTICE] if done.traces_asked else done.warnings),
     }
 
 
@@ -115,14 +115,16 @@ def _sentence(done: Accepted) -> str:
         stopped = "Stopped at --max-cost, and nothing was saved."
         return f"{stopped} To finish, with a higher limit or none: {done.to_finish}"
     kinds = Counter(change.kind for change in done.changes)
-    parts = [f"{number:,} {kind}" for kind, number in kinds.items()]
-    cases = ", ".join(parts + [f"{done.unchanged:,} unchanged"] * bool(done.unchanged))
+    cases = ", ".join(f"{n:,} {kind}" for kind, n in [*kinds.items(), ("unchanged", done.unchanged)] if n)
     if held_out := sum(change.holdout for change in done.changes):
         cases += f" ({held_out:,} of the changed cases held out)"
     if done.dry_run:
-        calls += f", about {dollars(done.cost)}" if done.cost else ""
-        calls += f"; up to {count(done.judge_calls, 'judge call')}" if done.judge_calls else ""
+        if done.cost:
+            calls += f", about {dollars(done.cost)}"
+        if done.judge_calls:
+            calls += f"; up to {count(done.judge_calls, 'judge call')}"
         return f"{done.baseline} would have {cases}; {calls}. Nothing was called or written."
     if done.saved:
-        return f"Saved {done.baseline}: {cases}; {calls}. Commit it{' with its traces' * bool(done.traces)}."
+        advice = "Commit it with its traces." if done.traces else "Commit it."
+        return f"Saved {done.baseline}: {cases}; {calls}. {advice}"
     return f"{done.baseline} {'is up to date' if done.is_complete else 'was not changed'}: {cases}; {calls}."

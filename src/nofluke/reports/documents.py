@@ -1,15 +1,13 @@
-"""Results as JSON. Keys may be added, never renamed, and an unknown figure is null."""
+"""Write runs and trials as JSON. Keys may be added but never renamed, and an unknown value is null."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
-from nofluke.analysis.summary import Rate, Summary, has_recovered, rate_of, state_of, worst
+from nofluke.analysis.rates import PassRate, rate_of
+from nofluke.analysis.summary import Summary, worst
 from nofluke.core.results import StatusCounts, Tally, TrialRecord
+from nofluke.core.score import CheckResult
 from nofluke.core.trace import trace_to_data
-from nofluke.reports.checks import run_checks_document
-from nofluke.reports.comparisons import comparison_document
-from nofluke.reports.judges import judge_keys
 from nofluke.reports.result import Result
 
 FORMAT = 1
@@ -23,6 +21,7 @@ def runs_document(summaries: Sequence[Summary]) -> dict[str, Any]:
 
 
 def joined(documents: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return the only document, or one that holds them all under the worst of their verdicts."""
     if len(documents) == 1:
         return documents[0]
     verdict = worst([document["verdict"] for document in documents])
@@ -36,31 +35,39 @@ def joined(documents: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def run_document(summary: Summary) -> dict[str, Any]:
-    compared = summary.against_first or summary.against_baseline
-    return {
+    tags, checks = summary.by_tag.items(), summary.checks.items()
+    document = {
         "format": FORMAT,
         **headline(summary),
         "pass_at_k": _by_k(summary.pass_at_k),
         "pass_all_k": _by_k(summary.pass_all_k),
         "failure_rate_bound": summary.failure_bound,
-        "gates": [
-            {"verdict": gate_result.verdict, "reason": gate_result.reason}
-            for gate_result in summary.gate_results
-        ],
-        "tags": {
-            tag: {"cases": len(of), "pass_rate": _rate(rate_of(of))} for tag, of in summary.by_tag.items()
-        },
-        "checks": run_checks_document(summary),
+        "gates": [{"verdict": gate.verdict, "reason": gate.reason} for gate in summary.gate_results],
+        "tags": {tag: {"cases": len(cases), "pass_rate": _rate(rate_of(cases))} for tag, cases in tags},
+        "checks": {name: {"pass_rate": rate.pass_rate, "mean": rate.mean} for name, rate in checks},
         "cases": [_case(tally) for tally in summary.visible],
         "holdout": _held_out(summary),
-        **judge_keys(summary),
-        "comparison": compared and comparison_document(compared),
-        "baseline_comparison": summary.against_baseline and comparison_document(summary.against_baseline),
+        "judge": None,
+        "corrected_pass_rate": None,
+        "pairwise": None,
+        "labels_wanted": summary.judges.waiting if summary.judges else 0,
+        "comparison": None,
+        "baseline_comparison": None,
         "warnings": summary.warnings,
     }
+    if summary.judges:
+        from nofluke.reports.judges import judge_keys
+
+        document |= judge_keys(summary)
+    if summary.comparisons:
+        from nofluke.reports.comparison_documents import add_comparisons
+
+        add_comparisons(document, summary)
+    return document
 
 
 def headline(summary: Summary) -> dict[str, Any]:
+    """Return the keys that describe a run as a whole, which lists of runs show too."""
     run = summary.run
     return {
         "run": run.id,
@@ -74,7 +81,7 @@ def headline(summary: Summary) -> dict[str, Any]:
         "seed": run.seed if run.started else None,
         "git_commit": run.git_commit,
         "regraded_from": run.regraded_from,
-        "trials": {"total": summary.outcomes.total, **asdict(summary.outcomes)},
+        "trials": {"total": summary.outcomes.total, **_statuses(summary.outcomes)},
         "pass_rate": _rate(summary.rate),
         "score": summary.score,
         "cost": summary.cost,
@@ -106,7 +113,7 @@ def trial_document(result: Result, trial: TrialRecord) -> dict[str, Any]:
         "tags": case.tags,
         "quarantine": case.quarantine,
         "tool_calls": trace_to_data(trace).get("tool_calls"),
-        "scores": [{**grade._asdict(), "status": grade.status} for grade in trial.grades],
+        "scores": [_score(grade) for grade in trial.grades],
         "trace": trace_to_data(trace),
     }
 
@@ -118,48 +125,49 @@ def _by_k(curve: list[float]) -> dict[str, float]:
 def _held_out(summary: Summary) -> dict[str, Any] | None:
     if (held := summary.held_out) is None:
         return None
-    gap = {"value": held.gap, "interval": held.gap_interval and list(held.gap_interval)}
-    looks = summary.run.holdout_look or None
     return {
         "cases": held.cases,
         "trials": held.trials,
         "pass_rate": _rate(held.rate),
-        "gap": gap,
-        "looks": looks,
+        "gap": {"value": held.gap, "interval": held.gap_interval and list(held.gap_interval)},
+        "looks": summary.run.holdout_look or None,
     }
 
 
-def _rate(rate: Rate | None) -> dict[str, Any]:
-    if rate is None:
-        return {"value": None, "these_cases": None, "similar_cases": None}
-    return {
-        "value": rate.value,
-        "these_cases": list(rate.these_cases),
-        "similar_cases": list(rate.similar_cases),
-    }
+def _rate(rate: PassRate | None) -> dict[str, Any]:
+    value, these, similar = rate or (None, None, None)
+    return {"value": value, "these_cases": these and list(these), "similar_cases": similar and list(similar)}
+
+
+def _statuses(outcomes: StatusCounts) -> dict[str, int]:
+    graded = {"passed": outcomes.passed, "failed": outcomes.failed}
+    return graded | {"error": outcomes.error, "ungraded": outcomes.ungraded}
+
+
+def _score(grade: CheckResult) -> dict[str, Any]:
+    result = {"check": grade.check, "passed": grade.passed, "value": grade.value, "reason": grade.reason}
+    return result | {"judgements": grade.judgements, "status": grade.status}
 
 
 def _case(tally: Tally) -> dict[str, Any]:
     case, outcomes = tally.case, tally.outcomes
-    document = {
+    document: dict[str, Any] = {
         "id": case.id,
         "trials": outcomes.total,
-        **asdict(outcomes),
+        **_statuses(outcomes),
         "skipped": case.skipped,
-        "state": state_of(tally),
+        "state": tally.state,
         "score": tally.sums["score"].total / outcomes.total if tally.sums["score"].known else None,
         "tags": case.tags,
         "kind": case.kind,
         "holdout": case.holdout,
         "quarantine": case.quarantine,
-        "recovered": has_recovered(tally),
+        "recovered": tally.has_recovered,
     }
     if len(case.variations) > 1:
-        worded = [
-            (text, tally.by_variation.get(index, StatusCounts()))
-            for index, text in enumerate(case.variations)
-        ]
+        counts = (tally.by_variation.get(index, StatusCounts()) for index in range(len(case.variations)))
         document["variations"] = [
-            {"input": text, "trials": of.total, "passed": of.passed} for text, of in worded
+            {"input": variation, "trials": trials.total, "passed": trials.passed}
+            for variation, trials in zip(case.variations, counts, strict=True)
         ]
     return document

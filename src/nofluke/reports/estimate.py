@@ -1,4 +1,4 @@
-"""What a run would take: the answer to `--dry-run`."""
+"""Report the calls and the cost that a run would take, for `--dry-run`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -27,22 +27,23 @@ class Estimate:
     @property
     def sentence(self) -> str:
         name = f"{self.suite} ({self.variant})" if self.variant else self.suite
-        parts = [
-            f"{count(self.cases, 'case')}, {count(self.trials, 'trial')}, {count(self.calls, 'agent call')}"
-        ]
-        parts += [f"`when` may skip {count(self.conditional, 'trial')}"] * bool(self.conditional)
-        parts += [f"`trials: auto` may add up to {count(self.top_ups, 'trial')}"] * bool(self.top_ups)
-        parts += [
-            "cost unknown"
-            if self.cost is None
-            else f"about {dollars(self.cost)}, based on run {self.priced_by}"
-        ]
+        trials, calls = count(self.trials, "trial"), count(self.calls, "agent call")
+        parts = [f"{count(self.cases, 'case')}, {trials}, {calls}"]
+        if self.conditional:
+            parts.append(f"`when` may skip {count(self.conditional, 'trial')}")
+        if self.top_ups:
+            parts.append(f"`trials: auto` may add up to {count(self.top_ups, 'trial')}")
+        if self.cost is None:
+            parts.append("cost unknown")
+        else:
+            parts.append(f"about {dollars(self.cost)}, based on run {self.priced_by}")
         if self.judge_calls:
             price = "cost unknown" if self.judge_cost is None else f"about {dollars(self.judge_cost)}"
             parts.append(f"up to {count(self.judge_calls, 'judge call')}, {price}")
         return f"{name}: {'; '.join(parts)}. Nothing was called."
 
     def document(self) -> dict[str, Any]:
+        planned = {"cases": self.cases, "trials": self.trials, "most_trials": self.trials + self.top_ups}
         return {
             "format": FORMAT,
             "run": None,
@@ -55,10 +56,6 @@ class Estimate:
             "estimated_cost": self.cost,
             "judge_calls": self.judge_calls,
             "estimated_judge_cost": self.judge_cost,
-            "planned": {
-                "cases": self.cases,
-                "trials": self.trials,
-                "most_trials": self.trials + self.top_ups,
-            },
+            "planned": planned,
             "warnings": redact_data(self.warnings),
         }

@@ -1,118 +1,103 @@
-"""JUnit XML. It holds a failure or an error exactly when the exit code is not 0."""
+"""Write results as JUnit XML, which holds a failure or an error exactly when the exit code is not 0."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from nofluke.analysis.comparison import SnapshotComparison
-from nofluke.analysis.percent import sentence
-from nofluke.analysis.summary import Summary, has_recovered
+from nofluke.analysis.summary import Summary
 from nofluke.core.data import clip, count
-from nofluke.core.results import STATUSES, StatusCounts, Tally
-from nofluke.reports.checks import fallen_checks
-from nofluke.reports.failures import blamed_cases, blamed_in
-from nofluke.reports.headlines import title_of
-from nofluke.reports.terminal import why
-from nofluke.reports.text import visible
+from nofluke.core.results import StatusCounts, Tally
+from nofluke.reports.changes import ComparisonContent
+from nofluke.reports.content import RunContent, why
+from nofluke.reports.text import passes_text, visible
 
-_Kind = Literal["failure", "error", "skipped"]
+_Tag = Literal["failure", "error", "skipped"]
 _TOTALS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 _CAUSES = 10
 _NOT_XML = {0xFFFE: r"\ufffe", 0xFFFF: r"\uffff"}
 
 
-@dataclass
-class _Test:
+class _Test(NamedTuple):
     name: str
-    kind: _Kind | None  # None if it passed.
+    tag: _Tag | None  # None if it passed.
     message: str
     detail: str = ""
     seconds: float = 0.0
 
 
 def runs_xml(summaries: Sequence[Summary]) -> str:
-    return _document([_run_suite(summary) for summary in summaries])
+    return _document([_run_suite(RunContent(summary)) for summary in summaries])
 
 
 def comparison_xml(comparison: SnapshotComparison) -> str:
-    blamed, tests = blamed_in(comparison), []
-    fallen = _fallen_checks(comparison)
-    kind: _Kind = "failure" if comparison.verdict == "worse" else "error"
+    content, tests = ComparisonContent(comparison), []
+    fallen = _fallen_checks([content])
+    tag: _Tag = "failure" if content.verdict == "worse" else "error"
     for old, new in comparison.pairs:
         if not new.holdout:
-            message = f"{_passes(new.whole or new.outcomes)}; before, {_passes(old.outcomes)}"
-            message = "; ".join([*fallen.get(new.id, ()), message])
+            passes = f"{passes_text(new.all_outcomes)}; before, {passes_text(old.outcomes)}"
+            message = "; ".join([*fallen.get(new.id, ()), passes])
             example = str((new.failure or {}).get("reason", ""))
-            tests.append(_Test(new.id, kind if new.id in blamed else None, message, example))
-    tests += [_Test(case, "skipped", f"not compared: {of}") for case, of in comparison.not_compared.items()]
-    facts = {"verdict": comparison.verdict, "reason": sentence(comparison.reason)}
-    if comparison.verdict in ("worse", "undecided") and not any(test.kind == kind for test in tests):
-        tests.append(_Test("(verdict)", kind, facts["reason"]))
-    return _document([_suite(f"{comparison.after.label} against {comparison.before.label}", facts, tests)])
+            tests.append(_Test(new.id, tag if new.id in content.blamed else None, message, example))
+    tests += [_Test(key, "skipped", f"not compared: {text}") for key, text in comparison.not_compared.items()]
+    if content.verdict in ("worse", "undecided") and not any(test.tag == tag for test in tests):
+        tests.append(_Test("(verdict)", tag, content.reason))
+    return _document([_suite(content.title, tests, verdict=content.verdict, reason=content.reason)])
 
 
-def _run_suite(summary: Summary) -> Element:
-    tests = list(_case_tests(summary))
-    kind: _Kind = "failure" if summary.verdict == "failed" else "error"
+def _run_suite(content: RunContent) -> Element:
+    summary, tests = content.summary, list(_case_tests(content))
+    tag: _Tag = "failure" if summary.verdict == "failed" else "error"
     # A crash is an error even in a run that failed. Drift or a missing baseline is no one case's doing.
-    explaining = (kind, "error") if summary.outcomes.error else (kind,)
-    if summary.verdict != "passed" and not any(test.kind in explaining for test in tests):
-        tests.append(_Test("(verdict)", kind, summary.reason))
-    facts = {"run": summary.run.id, "verdict": summary.verdict, "reason": summary.reason}
-    suite = _suite(title_of(summary.run), facts, tests)
+    explaining = (tag, "error") if summary.outcomes.error else (tag,)
+    if summary.verdict != "passed" and not any(test.tag in explaining for test in tests):
+        tests.append(_Test("(verdict)", tag, summary.reason))
+    suite = _suite(content.title, tests, run=summary.run.id, verdict=summary.verdict, reason=summary.reason)
     if summary.run.started:
         suite.set("timestamp", summary.run.started.removesuffix("+00:00"))
     return suite
 
 
-def _case_tests(summary: Summary) -> Iterator[_Test]:
-    blamed, reason = blamed_cases(summary), summary.reason
-    fallen = _fallen_checks(summary.against_first, summary.against_baseline)
+def _case_tests(content: RunContent) -> Iterator[_Test]:
+    summary, fallen = content.summary, _fallen_checks(content.comparisons)
+    reason = summary.reason
     for tally in summary.visible:
-        outcomes = tally.outcomes
+        case, outcomes, seconds = tally.case, tally.outcomes, tally.sums["seconds"].total
         if not outcomes.total:
-            yield _Test(tally.case.id, "skipped", why(tally) or "the run ended before this case's turn")
-            continue
-        if tally.case.quarantine:
-            passes = "recovered: " * has_recovered(tally) + _passes(outcomes)
-            said = f"quarantined: {tally.case.quarantine} ({passes})"
-            yield _Test(
-                tally.case.id, "skipped", said, "\n".join(_causes(tally)), tally.sums["seconds"].total
-            )
-            continue
-        kind = _kind(outcomes, summary) if tally.case.id in blamed else None
-        message = ": ".join(filter(None, [_passes(outcomes), clip(why(tally), 300)]))
-        message = "; ".join([*fallen.get(tally.case.id, ()), message])
-        detail = [*_causes(tally), f"The run: {reason}" if kind else "No gate was missed for this case."]
-        shown = "" if outcomes.passed == outcomes.total else "\n".join(detail)
-        yield _Test(tally.case.id, kind, message, shown, tally.sums["seconds"].total)
+            yield _Test(case.id, "skipped", why(tally) or "the run ended before this case's turn")
+        elif case.quarantine:
+            recovered = "recovered: " if tally.has_recovered else ""
+            message = f"quarantined: {case.quarantine} ({recovered}{passes_text(outcomes)})"
+            yield _Test(case.id, "skipped", message, "\n".join(_causes(tally)), seconds)
+        else:
+            tag = _tag_of_blamed(outcomes, summary) if case.id in content.blamed else None
+            message = ": ".join(filter(None, [passes_text(outcomes), clip(why(tally), 300)]))
+            ending = f"The run: {reason}" if tag else "No gate was missed for this case."
+            detail = "" if outcomes.passed == outcomes.total else "\n".join([*_causes(tally), ending])
+            yield _Test(case.id, tag, "; ".join([*fallen.get(case.id, ()), message]), detail, seconds)
     if held := [tally for tally in summary.tallies if tally.case.holdout]:
-        outcomes = StatusCounts(
-            *(sum(getattr(tally.outcomes, status) for tally in held) for status in STATUSES)
-        )
-        kind = _kind(outcomes, summary) if any(tally.case.id in blamed for tally in held) else None
+        outcomes = sum((tally.outcomes for tally in held), StatusCounts())
+        is_blamed = any(tally.case.id in content.blamed for tally in held)
+        tag = _tag_of_blamed(outcomes, summary) if is_blamed else None
         seconds = sum(tally.sums["seconds"].total for tally in held)
-        yield _Test("(held-out cases)", kind, _passes(outcomes), reason if kind else "", seconds)
+        yield _Test("(held-out cases)", tag, passes_text(outcomes), reason if tag else "", seconds)
 
 
-def _fallen_checks(*comparisons: SnapshotComparison | None) -> dict[str, list[str]]:
+def _fallen_checks(comparisons: Sequence[ComparisonContent]) -> dict[str, list[str]]:
     """Say, by case id, how each check that regressed fell there."""
     fallen: dict[str, list[str]] = {}
-    for one in (one for comparison in filter(None, comparisons) for one in fallen_checks(comparison)):
-        was, now = ("{passed}/{trials}".format(**one[side]) for side in ("before", "after"))
-        fallen.setdefault(one["id"], []).append(f"check {one['check']} fell from {was} to {now}")
+    for comparison in comparisons:
+        for row in comparison.check_changes:
+            was, now = row.passes
+            fallen.setdefault(row.id, []).append(f"check {row.check} fell from {was} to {now}")
     return fallen
 
 
-def _kind(outcomes: StatusCounts, summary: Summary) -> _Kind | None:
+def _tag_of_blamed(outcomes: StatusCounts, summary: Summary) -> _Tag | None:
     if summary.verdict == "undecided":  # Then no gate was missed, and only the ungraded trials are at issue.
         return "error" if outcomes.ungraded else None
     return "failure" if outcomes.failed else "error"
-
-
-def _passes(outcomes: StatusCounts) -> str:
-    return f"{outcomes.passed:,} of {count(outcomes.total, 'trial')} passed"
 
 
 def _causes(tally: Tally) -> Iterator[str]:
@@ -121,23 +106,22 @@ def _causes(tally: Tally) -> Iterator[str]:
         yield f"{status} in {count(cause.trials, 'trial')}, such as {example}"
 
 
-def _suite(name: str, facts: dict[str, str], tests: list[_Test]) -> Element:
+def _suite(name: str, tests: list[_Test], **facts: str) -> Element:
     suite = Element("testsuite", name=_safe(name), tests=str(len(tests)))
-    for total, kind in _TOTALS.items():
-        suite.set(total, str(sum(test.kind == kind for test in tests)))
+    for total, tag in _TOTALS.items():
+        suite.set(total, str(sum(test.tag == tag for test in tests)))
     suite.set("time", f"{sum(test.seconds for test in tests):.3f}")
     properties = SubElement(suite, "properties")
     for key, value in facts.items():
         SubElement(properties, "property", name=key, value=_safe(value))
     for test in tests:
-        case = SubElement(
-            suite, "testcase", classname=_safe(name), name=_safe(test.name), time=f"{test.seconds:.3f}"
-        )
-        said = _safe(f"{test.message}\n{test.detail}".strip(), keep="\n")
-        if test.kind:
-            SubElement(case, test.kind, message=_safe(test.message)).text = said
+        case = SubElement(suite, "testcase", classname=_safe(name), name=_safe(test.name))
+        case.set("time", f"{test.seconds:.3f}")
+        text = _safe(f"{test.message}\n{test.detail}".strip(), keep="\n")
+        if test.tag:
+            SubElement(case, test.tag, message=_safe(test.message)).text = text
         else:
-            SubElement(case, "system-out").text = said
+            SubElement(case, "system-out").text = text
     return suite
 
 
@@ -152,5 +136,5 @@ def _document(suites: list[Element]) -> str:
 
 
 def _safe(text: str, keep: str = "") -> str:
-    """ElementTree writes whatever it is given, even characters that no XML reader accepts."""
+    """Spell out the characters that no XML reader accepts, since ElementTree would write them."""
     return visible(text, keep).translate(_NOT_XML)

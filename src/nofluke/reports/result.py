@@ -1,4 +1,4 @@
-"""A run as reports see it: its summary, and its trials on demand."""
+"""A run's summary together with its store, from which reports read single trials."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,17 +19,15 @@ class Result:
         return self.summary.tallies[trial.case].case
 
     def position_of(self, case_id: str) -> int:
+        """Return a case's position. Raise if there is no such case, or it is held out."""
         ids = [tally.case.id for tally in self.summary.tallies]
         if case_id not in ids:
             visible = [tally.case.id for tally in self.summary.visible]
-            raise NoflukeError(
-                f"run {self.summary.run.id} has no case {case_id!r}", suggest(case_id, visible)
-            )
+            fix = suggest(case_id, visible)
+            raise NoflukeError(f"run {self.summary.run.id} has no case {case_id!r}", fix)
         if self.summary.tallies[ids.index(case_id)].case.holdout:
-            raise NoflukeError(
-                f"case {case_id!r} is held out, so only totals are shown",
-                "to study it, set `holdout: false` on it",
-            )
+            fix = "to study it, set `holdout: false` on it"
+            raise NoflukeError(f"case {case_id!r} is held out, so only totals are shown", fix)
         return ids.index(case_id)
 
     def trials(self, position: int | None = None) -> Iterator[TrialRecord]:

@@ -1,13 +1,15 @@
-"""Small pieces of text that the reports share."""
+"""Format values for reports, and make untrusted text safe to print."""
 
 import re
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from rich.text import Text
 
-from nofluke.core.data import text_of
+from nofluke.core.data import count, text_of
+from nofluke.core.results import StatusCounts
 
-# Control codes, lone surrogates, and the marks that reorder text.
+# Control codes, lone surrogates, and the characters that reorder text.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
 _COLOURS = {
     **dict.fromkeys(["passed", "better", "improved"], "green"),
@@ -16,8 +18,22 @@ _COLOURS = {
 }
 
 
+class Fact(NamedTuple):
+    """One labelled line of a report."""
+
+    label: str  # Empty for a note on the fact before it.
+    text: str
+    value: str = ""  # A number that stands in bold before the text.
+
+    @property
+    def line(self) -> Text:
+        """Return the fact as the terminal shows it."""
+        value = (Text(self.value, "bold"), "  ") if self.value else ()
+        return labelled(self.label, *value, plain(self.text))
+
+
 def visible(text: str, keep: str = "") -> str:
-    """Text that cannot drive a terminal or break a file: each unsafe character is spelt out."""
+    """Spell out each character, except those in `keep`, that could drive a terminal or break a file."""
     return _UNSAFE.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
 
 
@@ -28,17 +44,17 @@ def spreadsheet_cell(value: Any) -> str:
 
 
 def plain(text: str, style: str = "") -> Text:
-    """One line of anyone's text, never read as markup."""
+    """Return one line of untrusted text, which is never read as markup."""
     return Text(visible(text), style)
 
 
 def cut(text: str, style: str = "") -> Text:
-    """The same, cut at the edge of the screen."""
+    """Return the same as `plain`, cut off at the edge of the screen."""
     return Text(visible(text[:500]), style, no_wrap=True, overflow="ellipsis")
 
 
 def coloured(word: str, *, loud: bool = False) -> Text:
-    """A status, a verdict or a case's state."""
+    """Return a status, a verdict or a case's state in its colour."""
     colour, word = _COLOURS.get(word, "yellow"), word.replace("_", " ")
     return Text(word.upper(), f"bold {colour}") if loud else Text(word, colour)
 
@@ -46,17 +62,37 @@ def coloured(word: str, *, loud: bool = False) -> Text:
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return "unknown"
-    return f"{seconds:,.1f} s" if seconds >= 1 else f"{seconds * 1000:.{0 if seconds >= 0.01 else 1}f} ms"
+    if seconds >= 1:
+        return f"{seconds:,.1f} s"
+    return f"{seconds * 1000:.0f} ms" if seconds >= 0.01 else f"{seconds * 1000:.1f} ms"
 
 
 def dollars(cost: float | None) -> str:
     if cost is None:
         return "unknown"
-    return f"${cost:,.2f}" if cost >= 1 or cost == 0 else f"${cost:.{4 if cost >= 0.001 else 6}f}"
+    if cost >= 1 or cost == 0:
+        return f"${cost:,.2f}"
+    return f"${cost:.4f}" if cost >= 0.001 else f"${cost:.6f}"
+
+
+def passes_text(outcomes: StatusCounts) -> str:
+    return f"{outcomes.passed:,} of {count(outcomes.total, 'trial')} passed"
 
 
 def labelled(label: str, *parts: str | Text) -> Text:
     return Text.assemble((f"{label:<11}", "bold"), *parts)
+
+
+def more_line(rows: int) -> Text:
+    return plain(f"and {rows:,} more; --verbose lists them all", "dim")
+
+
+def sections(*parts: Iterable[Text]) -> Iterator[Text | str]:
+    """Yield the lines of each part that has any, after a blank line."""
+    for part in parts:
+        if lines := list(part):
+            yield ""
+            yield from lines
 
 
 def warning_line(warning: str) -> Text:

@@ -1,4 +1,4 @@
-"""One case's trials, each as a timeline."""
+"""Lay out each trial of one case as a timeline for the terminal, for `nofluke show RUN CASE`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,12 +6,11 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
-from nofluke.analysis.summary import state_of
 from nofluke.core.data import clip, count, text_of
 from nofluke.core.results import TrialRecord
 from nofluke.core.trace import ToolCall, Trace
 from nofluke.reports.result import Result
-from nofluke.reports.text import coloured, dollars, duration, plain, visible
+from nofluke.reports.text import coloured, dollars, duration, passes_text, plain, visible
 from nofluke.traces.calls import NOT_RECORDED
 
 _WIDTH = 600  # Characters of one value, without --verbose.
@@ -20,8 +19,8 @@ _WIDTH = 600  # Characters of one value, without --verbose.
 def case_lines(result: Result, position: int, *, verbose: bool = False) -> Iterator[RenderableType]:
     tally = result.summary.tallies[position]
     case, width = tally.case, 10**9 if verbose else _WIDTH
-    passes = f"  {tally.outcomes.passed} of {count(tally.outcomes.total, 'trial')} passed"
-    yield Text.assemble(plain(case.id, "bold"), "  ", coloured(state_of(tally)), passes)
+    passes = f"  {passes_text(tally.outcomes)}"
+    yield Text.assemble(plain(case.id, "bold"), "  ", coloured(tally.state), passes)
     facts = {
         "quarantine": case.quarantine,
         "about": case.description,
@@ -29,11 +28,12 @@ def case_lines(result: Result, position: int, *, verbose: bool = False) -> Itera
         "expected": case.expected,
     }
     yield from (entry(label, value, width) for label, value in facts.items() if value is not None)
-    for index, of in sorted(tally.by_variation.items()):
-        yield entry(f"{of.passed}/{of.total}", case.variations[index], width)
+    for index, outcomes in sorted(tally.by_variation.items()):
+        yield entry(f"{outcomes.passed}/{outcomes.total}", case.variations[index], width)
     for trial in result.trials(position):
         yield ""
-        yield _heading(trial)
+        details = plain("  " + ", ".join(measures(trial)), "dim")
+        yield Text.assemble((f"trial {trial.index}  ", "bold"), coloured(trial.status), details)
         if len(case.variations) > 1:
             yield entry("input", case.variations[trial.variation], width)
         yield from events(trial.trace, width)
@@ -47,15 +47,17 @@ def case_lines(result: Result, position: int, *, verbose: bool = False) -> Itera
         for grade in trial.grades:
             if verbose or trial.status != "passed" or grade.judgements:
                 yield entry(coloured(grade.status), f"{grade.check}: {grade.reason}", width)
-            for judgement in grade.judgements if verbose else ():
-                yield from (entry("  reply", reply, width) for reply in judgement["replies"])
+            if verbose:
+                for judgement in grade.judgements:
+                    yield from (entry("  reply", reply, width) for reply in judgement["replies"])
         if trial.reason and not trial.grades:
             yield entry(coloured(trial.status), trial.reason, width)
 
 
-def _heading(trial: TrialRecord) -> Text:
+def measures(trial: TrialRecord) -> list[str]:
+    """Return a trial's score, time, steps, tokens, cost and model, as far as they are known."""
     trace = trial.trace
-    figures = [
+    parts = [
         None if trial.score in (None, 0, 1) else f"score {trial.score:.2f}",
         None if trace.seconds is None else duration(trace.seconds),
         None if trace.steps is None else count(trace.steps, "step"),
@@ -63,38 +65,38 @@ def _heading(trial: TrialRecord) -> Text:
         None if trace.cost is None else dollars(trace.cost),
         trace.model,
     ]
-    return Text.assemble(
-        (f"trial {trial.index}  ", "bold"),
-        coloured(trial.status),
-        plain("  " + ", ".join(filter(None, figures)), "dim"),
-    )
+    return [part for part in parts if part]
+
+
+def in_order(trace: Trace) -> list[dict[str, Any] | ToolCall]:
+    """Return a trace's messages and tool calls in the order in which they happened."""
+    end = len(trace.messages)
+    calls = [(end if call.after is None else min(call.after, end), call) for call in trace.tool_calls or []]
+    # The sort is stable, so a call that came after n messages stays ahead of the message at index n.
+    placed: list[tuple[int, dict[str, Any] | ToolCall]] = [*calls, *enumerate(trace.messages)]
+    return [event for _, event in sorted(placed, key=lambda item: item[0])]
+
+
+def arguments_of(call: ToolCall) -> Any:
+    if call.invalid_args is None:
+        return call.args
+    return NOT_RECORDED if call.invalid_args == NOT_RECORDED else f"(not valid JSON) {call.invalid_args}"
 
 
 def events(trace: Trace, width: int) -> Iterator[Text]:
-    messages = list(trace.messages)
-    calls: dict[int, list[ToolCall]] = {}
-    for call in trace.tool_calls or []:
-        calls.setdefault(len(messages) if call.after is None else min(call.after, len(messages)), []).append(
-            call
-        )
-    for index in range(len(messages) + 1):
-        for call in calls.get(index, []):
-            args = (
-                text_of(call.args) if call.invalid_args is None else f"(not valid JSON) {call.invalid_args}"
-            )
-            args = NOT_RECORDED if call.invalid_args == NOT_RECORDED else args
-            yield entry(Text("call", "cyan"), f"{call.name} {args}", width)
-            if call.error is not None:
-                yield entry(Text("  error", "red"), call.error, width)
-            elif call.result is not None:
-                yield entry(Text("  result", "cyan"), call.result, width)
-        is_output = (
-            index == len(messages) - 1
-            and messages[index]["content"] == trace.output
-            and index + 1 not in calls
-        )
-        if index < len(messages) and not is_output:
-            yield entry(visible(messages[index]["role"]), messages[index]["content"], width)
+    """Yield a trace's messages and tool calls, without a last message that only repeats the output."""
+    ordered = in_order(trace)
+    if ordered and isinstance(last := ordered[-1], dict) and last["content"] == trace.output:
+        ordered.pop()
+    for event in ordered:
+        if isinstance(event, dict):
+            yield entry(visible(event["role"]), event["content"], width)
+            continue
+        yield entry(Text("call", "cyan"), f"{event.name} {text_of(arguments_of(event))}", width)
+        if event.error is not None:
+            yield entry(Text("  error", "red"), event.error, width)
+        elif event.result is not None:
+            yield entry(Text("  result", "cyan"), event.result, width)
 
 
 def entry(label: str | Text, value: Any, width: int) -> Text:

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from nofluke.analysis.baseline_entries import baseline_of
 from nofluke.analysis.comparison import SnapshotComparison
-from nofluke.analysis.snapshots import baseline_of, snapshot_of
+from nofluke.analysis.snapshots import snapshot_of
 from nofluke.core.results import RunRecord
 from nofluke.stats.decision import Method
 from nofluke.store.store import Store

@@ -1,1 +1,1 @@
-"""Pure statistical functions."""
+"""Statistical tests and estimators, as pure functions of counts and sums."""

@@ -1,37 +1,30 @@
-"""The Beta distribution, and Student's t from it.
+"""The Beta and Student's t distributions.
 
-Importing scipy takes as long as all the rest of a small run. So ordinary shapes are worked out here,
-and scipy is left with the extreme ones, where this arithmetic would lose digits.
+Every run needs these for its intervals, and importing `scipy.special` would nearly double the time of a
+small run. The tests check them against scipy.
 """
 
 from functools import lru_cache
 from math import exp, lgamma, log, log1p, sqrt
 
-_SMALLEST, _LARGEST = 0.05, 1e5
-
 
 def beta_cdf(a: float, b: float, x: float) -> float:
-    if not _is_ordinary(a, b):
-        from scipy.special import betainc
-
-        return float(betainc(a, b, x))
+    """Return the chance that a Beta(a, b) variable is at most `x`."""
     if not 0 < x < 1:
         return float(x >= 1)
     if x < (a + 1) / (a + b + 2):
-        return _kernel(a, b, x) / a / _fraction(a, b, x)
-    return 1 - _kernel(a, b, x) / b / _fraction(b, a, 1 - x)
+        return _kernel(a, b, x) / a / _continued_fraction(a, b, x)
+    return 1 - _kernel(a, b, x) / b / _continued_fraction(b, a, 1 - x)
 
 
 @lru_cache(maxsize=4096)
-def beta_quantile(a: float, b: float, share: float) -> float:
-    """By Newton's method, or by halving where that would leave the range known to hold it."""
-    if not _is_ordinary(a, b):
-        from scipy.special import betaincinv
-
-        return float(betaincinv(a, b, share))
+def beta_quantile(a: float, b: float, probability: float) -> float:
+    """Invert `beta_cdf` by Newton's method, bisecting where a step would leave the bracket."""
+    if a <= 1e-12 or b <= 1e-12:  # All of the mass is at one end.
+        return 0.0 if a <= 1e-12 else 1.0
     low, high, x = 0.0, 1.0, a / (a + b)
     while low < x < high:
-        excess = beta_cdf(a, b, x) - share
+        excess = beta_cdf(a, b, x) - probability
         low, high = (low, x) if excess > 0 else (x, high)
         step = excess * x * (1 - x) / max(_kernel(a, b, x), 1e-300)
         if abs(step) <= 1e-9 * min(x, 1 - x) or x - step == x:
@@ -41,27 +34,23 @@ def beta_quantile(a: float, b: float, share: float) -> float:
 
 
 def t_tails(freedom: float, t: float) -> float:
-    """The chance of a value further from 0 than `t`, on either side."""
+    """Return the two-sided p of a t statistic with `freedom` degrees of freedom."""
     return beta_cdf(freedom / 2, 0.5, freedom / (freedom + t * t))
 
 
 def t_bound(freedom: float, confidence: float) -> float:
-    """How far from 0 the middle `confidence` of the distribution reaches."""
+    """Return the critical value of t for a two-sided interval."""
     x = beta_quantile(0.5, freedom / 2, confidence)
     return sqrt(freedom * x / (1 - x))
 
 
-def _is_ordinary(a: float, b: float) -> bool:
-    return min(a, b) >= _SMALLEST and a + b <= _LARGEST
-
-
 def _kernel(a: float, b: float, x: float) -> float:
-    """The density, times x(1 - x)."""
+    """Return the Beta density times x(1 - x)."""
     return exp(lgamma(a + b) - lgamma(a) - lgamma(b) + a * log(x) + b * log1p(-x))
 
 
-def _fraction(a: float, b: float, x: float) -> float:
-    """1 + d1/(1 + d2/(1 + ...)) of Abramowitz and Stegun's 26.5.8, by Lentz's method."""
+def _continued_fraction(a: float, b: float, x: float) -> float:
+    """Evaluate the continued fraction 26.5.8 of Abramowitz and Stegun by Lentz's method."""
     value, above, below = 1.0, 1.0, 0.0
     for m in range(10_000):
         odd = -(a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1))

@@ -1,11 +1,11 @@
-"""The tests that say whether the second run is worse, for a fixed number of trials and for `trials: auto`.
+"""Test whether a new run is worse or better than an earlier one.
 
-An unchanged agent is called worse at most ALPHA of the time, which three tests share. With `trials: auto`,
-each test divides its share among its looks. The parts add up to the share, so the bound holds however the
-trials are allocated (see allocation.py).
+Three tests share ALPHA, the most often that an unchanged agent is called worse. With `trials: auto` the tests
+are repeated as trials arrive. Each repeat is a look, and each test divides its share among its looks, so the
+bound holds however allocation.py spends the trials.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, NamedTuple
@@ -13,18 +13,18 @@ from typing import Literal, NamedTuple
 from nofluke.stats.exact import Count, Table, adjusted_fall_ps, fall_p, overall_ps, swapped
 
 ALPHA = 0.05
-OVERALL_SHARE = 0.5  # Sees a small drop spread over many cases.
-CASE_SHARE = 0.3  # Sees one broken case.
-SCORE_SHARE = 0.2  # Sees graded scores sink while trials still pass.
+OVERALL_SHARE = 0.5  # Of ALPHA, for the test that finds a small drop spread over many cases.
+CASE_SHARE = 0.3  # For the test that finds one broken case.
+SCORE_SHARE = 0.2  # For the tests of graded scores and of single checks.
 
-LOOKS = (2, 3, 5, 8, 12, 20)  # The numbers of trials a case at which `trials: auto` tests.
+LOOKS = (2, 3, 5, 8, 12, 20)  # The numbers of trials per case at which `trials: auto` tests.
 MOST_TRIALS = LOOKS[-1]
-_FIRST_LOOK_TRIALS = 60  # A small suite starts with more trials a case.
+_FIRST_LOOK_TRIALS = 60  # A small suite starts with more trials per case.
 
 # Early looks get little, since a large drop needs little and a small one shows only at the last look.
 _EARLY_LOOK_SHARE = 0.05
 _CASE_LOOK_SHARES = {8: 0.05, 12: 0.05, 20: 0.5}
-_STREAK_SHARE = 0.4  # The rest of a case's share, for as long as all its trials have ended alike.
+_STREAK_SHARE = 0.4  # The rest of a case's share, for an unbroken streak of failures.
 
 # A stored run keeps its verdict, so one that was finished under Method.ORIGINAL keeps these shares.
 _ORIGINAL_ROUND_SHARES = (0.3, 0.25, 0.2, 0.25)
@@ -36,28 +36,30 @@ Change = Literal["better", "worse", "no_clear_difference"]
 class Method(IntEnum):
     """How a run with `trials: auto` is tested. Runs store the number, so its meaning must never change."""
 
-    ORIGINAL = 0  # The run names no method: it has had no look yet, or the first release finished it.
+    ORIGINAL = 0  # The stored run names no method: it has had no look yet, or it predates the others.
     SEQUENTIAL = 1
     FIXED = 2  # There was too little to save, so every case gets MOST_TRIALS and the tests of `decide`.
 
 
 @dataclass(frozen=True)
 class Decision:
+    """The result of the overall test and of the tests of single cases."""
+
     change: Change
-    p: float  # The overall test's, two-sided.
-    fell: bool  # By the overall test.
+    p: float  # Of the overall test, two-sided.
+    fell: bool  # By the overall test, as is `rose`.
     rose: bool
     regressed: list[int]  # Positions of cases.
     improved: list[int]
 
 
-class Evidence(NamedTuple):
-    """One case in a run with `trials: auto`."""
+class CaseCounts(NamedTuple):
+    """One case's passes and trials in the earlier run, and in a new run with `trials: auto`."""
 
     before: Count
     common: Count  # In the rounds that every case had.
     whole: Count  # With its top-ups.
-    fixed: int  # Trials that it was sure to get.
+    fixed: int  # The number of trials that were fixed in advance.
 
 
 @dataclass(frozen=True)
@@ -87,18 +89,18 @@ class Rounds:
 
 
 def first_rounds(cases: int) -> int:
+    """Return the number of trials per case at the first look."""
     return next((look for look in LOOKS if look * cases >= _FIRST_LOOK_TRIALS), MOST_TRIALS)
 
 
 def decide(tables: Sequence[Table], alpha: float = ALPHA) -> Decision:
-    regressed, improved = (
-        [position for position, p in enumerate(adjusted_fall_ps(of)) if p <= alpha * CASE_SHARE]
-        for of in (tables, swapped(tables))
-    )
+    """Test a run whose numbers of trials were fixed in advance."""
+    regressed = [i for i, p in enumerate(adjusted_fall_ps(tables)) if p <= alpha * CASE_SHARE]
+    improved = [i for i, p in enumerate(adjusted_fall_ps(swapped(tables))) if p <= alpha * CASE_SHARE]
     return _decision(tables, alpha * OVERALL_SHARE, regressed, improved)
 
 
-def decide_sequential(cases: Sequence[Evidence], rounds: Rounds, alpha: float = ALPHA) -> Decision:
+def decide_sequential(cases: Sequence[CaseCounts], rounds: Rounds, alpha: float = ALPHA) -> Decision:
     """Test a run with `trials: auto` at its latest look.
 
     Top-ups are given to cases that look bad, so they feed only their own case's test.
@@ -117,11 +119,15 @@ def _decision(
 ) -> Decision:
     fewer, more = overall_ps(tables)
     fell, rose = fewer <= threshold, more <= threshold
-    change: Change = "worse" if fell or regressed else "better" if rose or improved else "no_clear_difference"
+    change: Change = "no_clear_difference"
+    if fell or regressed:
+        change = "worse"
+    elif rose or improved:
+        change = "better"
     return Decision(change, min(1.0, 2 * min(fewer, more)), fell, rose, regressed, improved)
 
 
-def has_regressed(case: Evidence, method: int, alpha: float) -> bool:
+def has_regressed(case: CaseCounts, method: int, alpha: float) -> bool:
     """Test one case of a run with `trials: auto`. `alpha` is the run's, divided by the number of cases.
 
     A case that has not passed yet may be tested after any number of trials, on one share for them all.
@@ -130,23 +136,27 @@ def has_regressed(case: Evidence, method: int, alpha: float) -> bool:
     """
     passes, trials = case.whole
     looks = _ORIGINAL_CASE_LOOK_SHARES if method == Method.ORIGINAL else _CASE_LOOK_SHARES
-    if trials == case.fixed:  # A case's first look has the shares of the looks that it passed over.
-        share = sum(share for look, share in looks.items() if look <= trials)
-    else:
-        share = looks.get(trials, 0)
+    share = look_share(looks, trials, case.fixed)
     if passes == 0 and method != Method.ORIGINAL:
         share = max(share, _STREAK_SHARE)
     return share > 0 and fall_p((case.before, case.whole)) <= alpha * CASE_SHARE * share
 
 
-def _mirrored(case: Evidence) -> Evidence:
+def look_share(shares: Mapping[int, float], trials: int, fixed: int) -> float:
+    """Return the share of alpha for a look. A case's first look also gets the shares of those it skipped."""
+    if trials == fixed:
+        return sum(share for look, share in shares.items() if look <= trials)
+    return shares.get(trials, 0)
+
+
+def _mirrored(case: CaseCounts) -> CaseCounts:
     """Swap passes and failures, so that a rise becomes a fall."""
     before, common, whole = ((trials - passes, trials) for passes, trials in case[:3])
-    return Evidence(before, common, whole, case.fixed)
+    return CaseCounts(before, common, whole, case.fixed)
 
 
 def one_broken_case_would_show(tables: Sequence[Table], alpha: float = ALPHA) -> bool:
-    """Say whether `decide` would name a case that passed every trial before, and now fails them all."""
+    """Tell whether `decide` would name a case that passed every trial before, and now fails them all."""
     before = max(trials for (_, trials), _ in tables)
     best = max(range(len(tables)), key=lambda position: tables[position][0][0] + tables[position][1][0])
     broken = (before, before), (0, max(trials for _, (_, trials) in tables))

@@ -1,8 +1,8 @@
-"""How large the change in pass rate is, and how small a one would have been caught."""
+"""Estimate the change in pass rate between two runs, and the smallest drop that they could detect."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from math import hypot, sqrt
+from math import sqrt
 from statistics import NormalDist
 
 from nofluke.stats import intervals, repeats
@@ -13,36 +13,28 @@ _POWER = 0.8
 
 
 def difference(tables: Sequence[Table]) -> tuple[float, Interval, Interval]:
-    """The second run's rate less the first's, with its intervals for these cases and for similar ones."""
+    """Return the second run's rate minus the first's, with intervals for these cases and for similar ones."""
     before, after = [table[0] for table in tables], [table[1] for table in tables]
     value = float(repeats.pass_rate(after) - repeats.pass_rate(before))
     low, high = intervals.bounded_mean([(1 + now / n - was / m) / 2 for (was, m), (now, n) in tables])
     similar = 2 * low - 1, 2 * high - 1
+    # Single trials cannot separate luck within a case from differences between cases.
     if all(m == n == 1 for (_, m), (_, n) in tables):
-        return (
-            value,
-            similar,
-            similar,
-        )  # With single trials, only the pairing tells chance from the cases' own spread.
-    these = between(*((float(repeats.pass_rate(run)), intervals.these_cases(run)) for run in (before, after)))
+        return value, similar, similar
+    rates = ((float(repeats.pass_rate(run)), intervals.these_cases(run)) for run in (before, after))
+    these = intervals.between(*rates)
     return value, these, (min(these[0], similar[0]), max(these[1], similar[1]))
-
-
-def between(first: tuple[float, Interval], second: tuple[float, Interval]) -> Interval:
-    """For the second of two independent rates less the first, from their own intervals (Newcombe, 1998)."""
-    (a, (a_low, a_high)), (b, (b_low, b_high)) = first, second
-    return b - a - hypot(b - b_low, a_high - a), b - a + hypot(b_high - b, a - a_low)
 
 
 def detectable_drop(tables: Sequence[Table], thresholds: Mapping[int, float]) -> float | None:
     """Return the smallest drop in the rate that the overall test catches 4 times in 5.
 
-    `bars` gives the one-sided p that the test must reach at each of its looks. A look is a number of trials
-    to which the second run's cases are raised, so a test of the tables as they are has the one look 0. The
-    chances of missing a bar are added up, which errs towards a larger drop if there are several.
+    `thresholds` gives the one-sided p that the test must reach at each look, by the look's trials per case.
+    The key 0 tests the tables as they are. The chances of missing each threshold are added up, which errs
+    towards a larger drop.
 
-    This is a normal approximation, for every case losing the same share of its passes. It returns None if
-    even total failure would not be caught.
+    This is a normal approximation, in which every case loses the same share of its passes. It returns None
+    if even total failure would not be caught.
     """
     alike = Counter(tables).items()
 
@@ -63,10 +55,7 @@ def detectable_drop(tables: Sequence[Table], thresholds: Mapping[int, float]) ->
         return NormalDist().cdf(-margin / sqrt(variance)) if variance > 0 else float(margin < 0)
 
     def is_caught(lost: float) -> bool:
-        return (
-            sum(chance_of_missing(lost, look, threshold) for look, threshold in thresholds.items())
-            <= 1 - _POWER
-        )
+        return sum(chance_of_missing(lost, look, p) for look, p in thresholds.items()) <= 1 - _POWER
 
     if not is_caught(1.0):
         return None
@@ -74,10 +63,5 @@ def detectable_drop(tables: Sequence[Table], thresholds: Mapping[int, float]) ->
     for _ in range(20):
         middle = (low + high) / 2
         low, high = (low, middle) if is_caught(middle) else (middle, high)
-    return high * float(
-        repeats.pass_rate([table[0] if table[0][1] > 1 else _pooled(table) for table in tables])
-    )
-
-
-def _pooled(table: Table) -> tuple[int, int]:
-    return table[0][0] + table[1][0], table[0][1] + table[1][1]
+    starting = [(was, m) if m > 1 else (was + now, m + n) for (was, m), (now, n) in tables]
+    return high * float(repeats.pass_rate(starting))

@@ -1,25 +1,27 @@
-"""Intervals for a suite's pass rate. `make bench-coverage` measures how often they hold."""
+"""Confidence intervals for a pass rate. `make bench-coverage` measures how often they hold."""
 
 from collections.abc import Sequence
+from math import hypot
 
 from nofluke.stats.beta import beta_quantile
 from nofluke.stats.repeats import Counts
 
 Interval = tuple[float, float]
+RateEstimate = tuple[float, Interval]
 
-# Imagined trials that behave like coin flips. They stop a few tidy cases from claiming certainty.
-_CAUTION = 2.0
+# Pseudo-trials with a design effect of 1. They keep a few consistent cases from giving a zero-width interval.
+_PRIOR_TRIALS = 2.0
 
 
 def binomial(rate: float, trials: float, confidence: float = 0.95) -> Interval:
-    """The Clopper-Pearson interval, for a number of trials that need not be whole."""
+    """Return the Clopper-Pearson interval, for a number of trials that need not be whole."""
     tail = (1 - confidence) / 2
     passes, failures = rate * trials, (1 - rate) * trials
-    return _beta_quantile(passes, failures + 1, tail), _beta_quantile(passes + 1, failures, 1 - tail)
+    return beta_quantile(passes, failures + 1, tail), beta_quantile(passes + 1, failures, 1 - tail)
 
 
 def these_cases(cases: Counts, confidence: float = 0.95) -> Interval:
-    """For the rate of these same cases, run again and again.
+    """Return the interval for the long-run pass rate of these same cases.
 
     Only the variation within a case is chance here. Cases that always pass or always fail add
     none, so the trials count for more than their number: Clopper-Pearson on the effective sample
@@ -33,13 +35,13 @@ def these_cases(cases: Counts, confidence: float = 0.95) -> Interval:
         (passes * (trials - passes) / (trials * (trials - 1)) if trials > 1 else pooled) / trials
         for passes, trials in cases
     )
-    spare = sum(trials - 1 for _, trials in cases)
-    design_effect = (spare * within / weight + _CAUTION) / (spare * pooled + _CAUTION)
+    freedom = sum(trials - 1 for _, trials in cases)
+    design_effect = (freedom * within / weight + _PRIOR_TRIALS) / (freedom * pooled + _PRIOR_TRIALS)
     return binomial(rate, len(cases) ** 2 / weight / min(1.0, design_effect), confidence)
 
 
 def at_k(cases: Counts, k: int, value: float, confidence: float = 0.95) -> Interval:
-    """For `value`, which is pass@k or pass^k of these same cases."""
+    """Return the interval for `value`, which is pass@k or pass^k of these same cases."""
     if k == 1:
         return these_cases(cases, confidence)
     # The estimate varies no more than one made from separate groups of k trials would.
@@ -47,14 +49,20 @@ def at_k(cases: Counts, k: int, value: float, confidence: float = 0.95) -> Inter
 
 
 def similar_cases(cases: Counts, confidence: float = 0.95) -> Interval:
-    """For the rate of new cases drawn like these. Never narrower than `these_cases`."""
+    """Return the interval for the pass rate of new cases drawn like these. It contains `these_cases`."""
     low, high = bounded_mean([passes / trials for passes, trials in cases], confidence)
     inner_low, inner_high = these_cases(cases, confidence)
     return min(low, inner_low), max(high, inner_high)
 
 
+def between(first: RateEstimate, second: RateEstimate) -> Interval:
+    """Return the interval for the second of two independent rates minus the first (Newcombe, 1998)."""
+    (a, (a_low, a_high)), (b, (b_low, b_high)) = first, second
+    return b - a - hypot(b - b_low, a_high - a), b - a + hypot(b_high - b, a - a_low)
+
+
 def bounded_mean(values: Sequence[float], confidence: float = 0.95) -> Interval:
-    """For the mean of independent values in 0..1.
+    """Return the interval for the mean of independent values in 0..1.
 
     The next value may be unlike any seen, so each bound adds one at its own extreme and takes a
     quantile of the Dirichlet-weighted mean (Gaffke, 2005), here as the Beta with the same two
@@ -69,12 +77,6 @@ def bounded_mean(values: Sequence[float], confidence: float = 0.95) -> Interval:
         if variance < 1e-15:
             return extreme
         size = mean * (1 - mean) / variance * (len(sample) + 1) - 1
-        return _beta_quantile(mean * size, (1 - mean) * size, quantile)
+        return beta_quantile(mean * size, (1 - mean) * size, quantile)
 
     return bound(0.0, tail), bound(1.0, 1 - tail)
-
-
-def _beta_quantile(a: float, b: float, quantile: float) -> float:
-    if a <= 1e-12 or b <= 1e-12:
-        return 0.0 if a <= 1e-12 else 1.0
-    return beta_quantile(a, b, quantile)

@@ -1,4 +1,4 @@
-"""Comparing a figure that is not yes or no, such as a score or a cost, case by case."""
+"""Compare the means of a numeric metric, such as score or cost, in two runs of the same cases."""
 
 from collections.abc import Sequence
 from math import sqrt
@@ -10,7 +10,7 @@ from nofluke.stats.intervals import Interval
 
 
 class Sample(NamedTuple):
-    """One case's values in one run."""
+    """A summary of some values, such as one case's costs in one run."""
 
     size: int
     mean: float
@@ -25,6 +25,7 @@ class Sample(NamedTuple):
         return Sample(self.size, self.mean * factor, self.squares * factor**2)
 
     def joined(self, other: "Sample") -> "Sample":
+        """Return the summary of both samples' values together."""
         size = self.size + other.size
         if not self.size or not other.size:
             return self if self.size else other
@@ -34,25 +35,27 @@ class Sample(NamedTuple):
 
 
 class Shift(NamedTuple):
+    """The change in a metric's mean between two runs."""
+
     before: float  # The mean of the cases' means.
     after: float
-    interval: Interval | None  # For after less before.
+    interval: Interval | None  # At 95%, for `after` minus `before`.
     p: float  # Two-sided.
 
 
 def shift(pairs: Sequence[tuple[Sample, Sample]]) -> Shift:
-    """Two tests must both agree, since each is fooled where the other is not.
+    """Test for a change in the mean of the cases' means. The p is the larger of two tests' ps.
 
-    Welch's t takes values that never vary for infinite evidence. The normal approximation to the
-    permutation test takes one outlier in the smaller run for a change.
+    Welch's t-test alone would treat values that never vary as infinite evidence. The normal approximation
+    to the permutation test alone would mistake one outlier in the smaller run for a change.
     """
     before, after = fmean(a.mean for a, _ in pairs), fmean(b.mean for _, b in pairs)
     gap, cases = after - before, len(pairs)
-    shuffled = sum(a.joined(b).squares / (a.size + b.size - 1) * (1 / a.size + 1 / b.size) for a, b in pairs)
+    null_var = sum(a.joined(b).squares / (a.size + b.size - 1) * (1 / a.size + 1 / b.size) for a, b in pairs)
     if all(sample.size > 1 for pair in pairs for sample in pair):
         parts = [(s.squares / (s.size - 1) / s.size, s.size - 1) for pair in pairs for s in pair]
         total = sum(part for part, _ in parts)
-        freedom = total**2 / (sum(part**2 / spare for part, spare in parts) or 1) or 1
+        freedom = total**2 / (sum(part**2 / df for part, df in parts) or 1) or 1
         error = sqrt(total) / cases
     elif cases > 1:
         error, freedom = sqrt(variance(b.mean - a.mean for a, b in pairs) / cases), cases - 1
@@ -62,5 +65,5 @@ def shift(pairs: Sequence[tuple[Sample, Sample]]) -> Shift:
     if abs(gap) <= 1e-5 * max(abs(before), abs(after)):  # A baseline keeps six digits.
         return Shift(before, after, (gap - margin, gap + margin), 1.0)
     by_t = t_tails(freedom, gap / error) if error else 0.0
-    by_permutation = NormalDist().cdf(-abs(gap) * cases / sqrt(shuffled))
+    by_permutation = NormalDist().cdf(-abs(gap) * cases / sqrt(null_var))
     return Shift(before, after, (gap - margin, gap + margin), max(by_t, 2 * by_permutation, 1e-16))

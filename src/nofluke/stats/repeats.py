@@ -1,4 +1,4 @@
-"""What k trials of one case would do, estimated from n of them."""
+"""Estimate the pass rate, pass@k and pass^k from repeated trials of each case."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,12 +9,12 @@ Counts = Sequence[tuple[int, int]]  # Each case's passes and trials.
 
 
 def pass_rate(cases: Counts) -> Fraction:
-    """The mean of the cases' rates. Exact, so that 19 of 20 meets a bar of 0.95."""
+    """Return the mean of the cases' rates. It is exact, so that 19 of 20 meets a threshold of 0.95."""
     return pass_all_k(cases, 1)
 
 
 def pass_all_k(cases: Counts, k: int) -> Fraction:
-    """pass^k: the chance that k fresh trials of a case all pass, averaged over cases.
+    """Estimate pass^k, the chance that k fresh trials of a case all pass, averaged over cases.
 
     Unbiased for independent trials, unlike the observed rate raised to the k.
     Source: Yao et al. (2024), arXiv:2406.12045.
@@ -27,7 +27,7 @@ def pass_all_k(cases: Counts, k: int) -> Fraction:
 
 
 def pass_at_k(cases: Counts, k: int) -> Fraction:
-    """pass@k: the chance that at least one of k fresh trials passes, averaged over cases.
+    """Estimate pass@k, the chance that at least one of k fresh trials passes, averaged over cases.
 
     Source: Chen et al. (2021), arXiv:2107.03374.
     """
@@ -35,7 +35,7 @@ def pass_at_k(cases: Counts, k: int) -> Fraction:
 
 
 def pass_all_curve(cases: Counts) -> list[float]:
-    """pass^k for k from 1 to the fewest trials of a case, in time linear in the trials."""
+    """Return pass^k for k from 1 to the fewest trials of a case, in time linear in the trials."""
     curve = [0.0] * min(trials for _, trials in cases)
     for (passes, trials), times in Counter(cases).items():
         chance = 1.0
@@ -50,5 +50,5 @@ def pass_at_curve(cases: Counts) -> list[float]:
 
 
 def failure_bound(clean_trials: int) -> float:
-    """The highest failure rate that still gives this many passes in a row one time in twenty."""
+    """Return the one-sided 95% upper bound on the failure rate, after this many passes and no failure."""
     return float(1 - 0.05 ** (1 / clean_trials))

@@ -7,7 +7,7 @@ from json.encoder import encode_basestring_ascii as _as_json
 from time import monotonic
 from typing import Any, Self
 
-from nofluke.core.patterns import marks_of
+from nofluke.core.patterns import stored_pattern
 from nofluke.core.results import RunRecord, TrialRecord
 from nofluke.core.secrets import redact, redacted_json
 from nofluke.core.trace import trace_to_data
@@ -115,7 +115,7 @@ class TrialWriter:
 
 def outcome_columns(trial: TrialRecord) -> tuple[Any, ...]:
     """Return the values of OUTCOME_COLUMNS for a trial, with secrets blanked."""
-    marks, grades = marks_of(trial.grades), redacted_json(trial.grades)
+    marks, grades = stored_pattern(trial.grades), redacted_json(trial.grades)
     if trial.status == "passed" and not trial.reason:
         return trial.status, marks, trial.score, '""', '""', grades
     reason = redact(trial.reason)

@@ -10,7 +10,7 @@ from nofluke.core.config import validated
 from nofluke.core.errors import NoflukeError
 from nofluke.core.results import Verdict
 from nofluke.loading.suites import Source
-from nofluke.reports.comparisons import comparison_document
+from nofluke.reports.comparison_documents import comparison_document
 from nofluke.reports.documents import FORMAT, joined, runs_document
 from nofluke.reports.exports import export
 from nofluke.runner.loop import run_to_end

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nofluke.analysis.changepoints import moves
+from nofluke.analysis.changepoints import changepoints
 from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.snapshots import snapshot_of
 from nofluke.analysis.summary import Summary
@@ -33,6 +33,8 @@ def history(path: Path, suite: str | None, limit: int) -> list[tuple[Summary, Sn
     moved = {
         line[index].run.id: move
         for line in series.values()
-        for index, move in moves([snapshot_of(summary.run, summary.all_tallies) for summary in line]).items()
+        for index, move in changepoints(
+            [snapshot_of(summary.run, summary.all_tallies) for summary in line]
+        ).items()
     }
     return [(summary, moved.get(summary.run.id)) for summary in summaries]

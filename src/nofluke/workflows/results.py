@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
+from nofluke.analysis.baseline_entries import baseline_of
 from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.gated import GatedComparison, RunComparison
 from nofluke.analysis.judges import Judges
 from nofluke.analysis.pairwise import pairwise_result
 from nofluke.analysis.ratings import Ratings, ratings_in
-from nofluke.analysis.snapshots import RunSnapshot, baseline_of, snapshot_of
+from nofluke.analysis.snapshots import RunSnapshot, snapshot_of
 from nofluke.analysis.summary import Summary
 from nofluke.core.data import clip, text_of
 from nofluke.core.errors import NoflukeError
@@ -64,7 +64,7 @@ def result_of(store: Store, run: RunRecord) -> Result:
     ) -> GatedComparison | None:
         if other is None or side is None:
             return None
-        pairwise = pairwise_result(kind, list(chain(*questions.said.values())), cases, among)
+        pairwise = pairwise_result(kind, questions.all(), cases, among)
         return GatedComparison(other, side, among=among, pairwise=pairwise)
 
     against_baseline = against(baseline, "baseline", run.variants_run)
@@ -93,7 +93,7 @@ def one_run(store: Store, wanted: str) -> RunRecord:
 def judge_identity(record: dict[str, Any], questions: Ratings) -> dict[str, Any] | None:
     """Return what a comparison knows a judge by, or None if it was never asked."""
     known = {key: record[key] for key in ("name", "fingerprint", "content") if key in record}
-    return known | {"models": questions.models} if questions.of("judge") else None
+    return known | {"models": questions.models} if questions.given_by("judge") else None
 
 
 def snapshot_with_examples(

@@ -8,7 +8,7 @@ from scipy import stats
 
 import nofluke
 from nofluke import Case, Suite
-from nofluke.stats.pairwise import losing_p
+from nofluke.stats.exact import losing_p
 from nofluke.workflows.baselines.save_run import save_baseline
 
 BASELINE = {"judge": {"pairwise": "$baseline"}}

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import product
 from typing import Literal
 
-from nofluke.analysis.percent import p_text, percent
+from nofluke.analysis.formatting import p_text, percent
 from nofluke.core.data import count, quoted
 from nofluke.features.ab import stats
 from nofluke.features.ab.design import Design, Metric

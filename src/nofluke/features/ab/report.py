@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from nofluke.analysis.percent import p_text, percent
+from nofluke.analysis.formatting import p_text, percent
 from nofluke.core.data import count
 from nofluke.features.ab.analysis import Experiment, Pair
 from nofluke.reports.documents import FORMAT

@@ -8,8 +8,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from nofluke.analysis.formatting import percent, sentence
 from nofluke.analysis.gates import GateResult
-from nofluke.analysis.percent import percent, sentence
 from nofluke.core.config import NUMERIC, Config
 from nofluke.core.config import Share as Rate
 from nofluke.core.data import count

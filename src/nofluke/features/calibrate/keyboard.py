@@ -112,7 +112,7 @@ def _report(store: Store, labelled: list[tuple[RunRecord, int]], warnings: list[
     for summary, number in summaries:
         run, judges = summary.run, summary.judges
         lines.append(plain(f"Saved {count(number, 'label')} for run {run.id}."))
-        if judges and judges.questions.of("person"):
+        if judges and judges.ratings.given_by("person"):
             lines.append(Text.assemble(coloured(summary.verdict, loud=True), "  ", plain(summary.reason)))
         if judges and any(label.check in judges.rubrics for label in judges.labels):
             lines.append(plain(f"To test the judge against them: nofluke calibrate {run.id}"))

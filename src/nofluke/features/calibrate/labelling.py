@@ -61,10 +61,10 @@ def questions(
             (*key_of(one, cases), one.question.name) for one in said if check in (None, one.question.name)
         ]
 
-    people = sorted(chain(*questions.of("person").values()), key=lambda one: (one.trial, one.case))
+    people = sorted(chain(*questions.given_by("person").values()), key=lambda one: (one.trial, one.case))
     waiting, done = (keys([one for one in people if (one.passed is None) == side]) for side in (True, False))
     samples = []
-    for said in questions.of("judge").values():
+    for said in questions.given_by("judge").values():
         order = keys(offered(strata_of(said, cases, run.seed), cases))
         done += [key for key in order if key in labelled]
         samples.append([key for key in order if key not in labelled][:count])
@@ -146,7 +146,7 @@ def label_weights(store: Store, run: RunRecord) -> dict[LabelKey, float]:
     for run_id in {label.run for label in labels}:
         source = store.find_run(run_id)
         cases = store.cases(source)
-        for name, said in ratings_of(store, source, cases).of("judge").items():
+        for name, said in ratings_of(store, source, cases).given_by("judge").items():
             own = {
                 (label.case, label.trial) for label in labels if (label.run, label.check) == (run_id, name)
             }

@@ -41,7 +41,7 @@ def judge_rows(
     found = []
     for name in dict.fromkeys(output.check for output in outputs):
         asked = ratings_in(cases, [one for one in graded if one.grades[0].check == name])
-        bias = position_bias([one for said in asked.said.values() for one in said])
+        bias = position_bias(asked.all())
         found.append(
             Calibration(
                 examples=[output.example for output in outputs if output.check == name],

@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
-from nofluke.analysis.percent import percent
+from nofluke.analysis.formatting import percent
 from nofluke.analysis.summary import worst
 from nofluke.core.data import count
 from nofluke.core.secrets import redact

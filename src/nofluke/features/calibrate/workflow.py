@@ -68,7 +68,7 @@ def calibrate(
 def _of_run(store: Store, run: RunRecord, check: str | None, standard: Standard) -> list[Calibration]:
     cases = store.cases(run)
     questions = ratings_of(store, run, cases)
-    if run.judge is None or not (judged := questions.of("judge")):
+    if run.judge is None or not (judged := questions.given_by("judge")):
         raise NoflukeError(
             f"run {run.id} has no judge's verdicts", "name a run that has, or a file of labels"
         )

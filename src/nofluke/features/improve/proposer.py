@@ -9,7 +9,7 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
-from nofluke.analysis.percent import percent
+from nofluke.analysis.formatting import percent
 from nofluke.core.case import Case
 from nofluke.core.config import field_names
 from nofluke.core.data import clip, text_of

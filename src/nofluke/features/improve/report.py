@@ -3,19 +3,19 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import unified_diff
-from itertools import islice
 from typing import Any
 
 from rich.text import Text
 
 from nofluke.analysis.comparison import SnapshotComparison
+from nofluke.analysis.formatting import p_text, percent
 from nofluke.analysis.matching import Pair
-from nofluke.analysis.percent import p_text, percent
 from nofluke.analysis.summary import Summary
 from nofluke.core.data import count
 from nofluke.core.results import STATUSES, RunRecord
 from nofluke.features.improve.superiority import SuperiorityTest
-from nofluke.reports.comparisons import changed_cases, comparison_figures
+from nofluke.reports.changes import ComparisonContent
+from nofluke.reports.comparisons import changed_cases
 from nofluke.reports.text import coloured, dollars, duration, labelled, plain, visible, warning_line
 
 _LISTED = 8
@@ -99,7 +99,7 @@ def _skill_sections(summaries: Sequence[Summary], verbose: bool) -> Iterator[Ite
     yield [Text.assemble(plain(skill["name"], "bold"), size)]
     yield _sides(summaries, ("Without", "With"))
     if last.finished and last.against_first:
-        yield changed_cases(last.against_first, verbose)
+        yield changed_cases(ComparisonContent(last.against_first), verbose)
         yield [
             plain(f"{heading}: {_listed(ids, verbose)}")
             for heading, ids in (
@@ -125,7 +125,7 @@ def _sides(summaries: Sequence[Summary], labels: tuple[str, str]) -> Iterator[Te
             cause = summary.tallies[failure.position].causes[failure.status, failure.cause]
             yield labelled("", plain(f"{failure.status}: {cause.reason[:200]}", "dim"))
     if summaries[-1].finished and (compared := summaries[-1].against_first):
-        yield from islice(comparison_figures(compared, every_figure=False), 2)  # The change, and its range.
+        yield from (fact.line for fact in ComparisonContent(compared).rate_facts(arrow="->"))
         yield from _shift_lines(compared)
 
 

@@ -6,15 +6,13 @@ original, on the held-out cases) or `tuning` (one prompt, on the other cases).
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Literal
 
-from nofluke.analysis.comparison import Reading, SnapshotComparison
+from nofluke.analysis.comparison import Conclusion, SnapshotComparison, undecided
+from nofluke.analysis.formatting import points
 from nofluke.analysis.matching import Pair
-from nofluke.analysis.percent import points
+from nofluke.analysis.significance import Scenario
 from nofluke.analysis.snapshots import CaseStats, RunSnapshot
 from nofluke.core.data import count
-from nofluke.core.results import Verdict
 from nofluke.stats import decision, repeats
 from nofluke.stats.decision import Change
 from nofluke.stats.means import Sample
@@ -32,34 +30,35 @@ class SuperiorityTest(SnapshotComparison):
             ("the skill", "earns its place") if kind == "skill" else ("the proposed prompt", "is better")
         )
 
-    def _change(self, reading: Reading) -> Change:
+    def _change(self, scenario: Scenario) -> Change:
         """A higher score, or one mended case, is no gain if fewer trials pass in all."""
-        change = super()._change(reading)
-        before, after = map(repeats.pass_rate, zip(*self.tables(reading), strict=True))
+        change = super()._change(scenario)
+        before, after = map(repeats.pass_rate, zip(*self.tables(scenario), strict=True))
         return "no_clear_difference" if change == "better" and after < before else change
 
-    @cached_property
-    def _outcome(self) -> tuple[Change | Literal["undecided"], Verdict, str]:
+    def _conclude(self) -> Conclusion:
         who = self._challenger
         if not (self.before.finished and self.after.finished and self.pairs):
-            return super()._outcome
-        kind, worst_case = self._change("kind"), self._change("harsh")
-        if kind == "better" and worst_case != "better":
+            return super()._conclude()
+        best_case, worst_case = self._change("best_case"), self._change("worst_case")
+        if best_case == "better" and worst_case != "better":
             doubt = count(self.ungraded, "ungraded trial")
-            return "undecided", "undecided", f"{doubt} could change whether {who} is better"
-        if kind == "better" and (crashes := self._crash_doubt()):
+            return undecided(f"{doubt} could change whether {who} is better")
+        if best_case == "better" and (crashes := self._crash_doubt()):
             fix = "fix those errors, or make the agent answer in place of crashing"
-            return "undecided", "undecided", f"{crashes}, so the gain may not be from {who}; {fix}"
-        if kind == "better":
-            return kind, "passed", f"{who} {self._praise}: {self._grounds(kind)}"
-        if kind == "worse":
-            return kind, "failed", f"{who} makes things worse: {self._grounds(kind)}"
+            return undecided(f"{crashes}, so the gain may not be from {who}; {fix}")
+        if best_case == "better":
+            return Conclusion(best_case, "passed", f"{who} {self._praise}: {self._evidence(best_case)}")
+        if best_case == "worse":
+            return Conclusion(best_case, "failed", f"{who} makes things worse: {self._evidence(best_case)}")
         if not gain_could_show([(old.outcomes.total, new.outcomes.total) for old, new in self.pairs]):
-            return "undecided", "undecided", f"with so few trials, no gain from {who} could show"
+            return undecided(f"with so few trials, no gain from {who} could show")
         if worst_case == "worse":
             doubt = count(self.ungraded, "ungraded trial")
-            return "undecided", "failed", f"{who} is not better, and {doubt} could hide that it is worse"
-        return kind, "failed", f"{who} is not clearly better: {self._why_not()}"
+            return Conclusion(
+                "undecided", "failed", f"{who} is not better, and {doubt} could hide that it is worse"
+            )
+        return Conclusion(best_case, "failed", f"{who} is not clearly better: {self._why_not()}")
 
     def _crash_doubt(self) -> str | None:
         """Say how often the yardstick crashed, if it mostly did or the gain is gone without the crashes."""

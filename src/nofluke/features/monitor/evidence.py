@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nofluke.analysis.baseline_gates import drift_results
 from nofluke.analysis.comparison import SnapshotComparison
+from nofluke.analysis.formatting import percent
 from nofluke.analysis.gates import GateResult
+from nofluke.analysis.gates.baseline import drift_results
 from nofluke.analysis.matching import Pair
-from nofluke.analysis.percent import percent
 from nofluke.analysis.snapshots import CaseStats
 from nofluke.analysis.summary import Summary
 from nofluke.core.data import count, digest
@@ -88,7 +88,7 @@ class Evidence:
         self._checks.add(ran)
         self._counts = {
             old.id: (case.before, case.whole)
-            for (old, new), case in zip(comparison.pairs, comparison.evidence("as_shown"), strict=True)
+            for (old, new), case in zip(comparison.pairs, comparison.counts(), strict=True)
             if not new.skipped_trials
         }
         regressed = {comparison.pairs[row][0].id for row in comparison.decision().regressed}
@@ -195,7 +195,7 @@ class Evidence:
         lost = pairwise is not None and (pairwise.change == "worse" or pairwise.doubt)
         doubted = comparison.stopped_passing or comparison.matching.judges
         # The pools may not count the extra trials of `trials: auto`, so they are slow to see a check fall.
-        unpooled = self.summary.run.rounds and any(fall.p <= ALARM for fall in comparison.check_falls())
+        unpooled = self.summary.run.rounds and any(fall.p <= ALARM for fall in comparison.check_regressions())
         is_known = any(pool.alarmed for pool in (self._pools["pass_rate"], *self._checks.pools.values()))
         hidden = unpooled and not is_known and comparison.decision().change != "worse"
         stands = lost or hidden or (comparison.gate_verdict == "undecided" and doubted)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from nofluke.analysis.percent import percent, sentence
+from nofluke.analysis.formatting import percent, sentence
 from nofluke.analysis.summary import Summary
 from nofluke.core.data import clip, count
 from nofluke.core.results import Tally

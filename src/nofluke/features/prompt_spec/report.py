@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.text import Text
 
-from nofluke.analysis.percent import percent
+from nofluke.analysis.formatting import percent
 from nofluke.core.case import conversation_of
 from nofluke.core.data import clip, text_of
 from nofluke.core.plan import Plan, PlannedCase

@@ -1,61 +1,40 @@
-"""A comparison, as its page shows it."""
+"""The data behind a comparison's page, and behind the same section of a run's page."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 from nofluke.analysis.comparison import SnapshotComparison
-from nofluke.reports.comparisons import comparison_document
+from nofluke.reports.changes import ChangeRow, ComparisonContent
 from nofluke.reports.pages.runs import RunView
-from nofluke.stats import differences, intervals
-from nofluke.stats.intervals import Interval
+from nofluke.stats import intervals
 
 _CHANGES = 200
 
 
-@dataclass
-class Change:
-    """A case whose rate moved, or one check of it."""
-
-    facts: dict[str, Any]  # As in the JSON.
+class ChangeView(NamedTuple):
+    row: ChangeRow
     value: float
-    interval: Interval
-    href: str | None  # Its page in the run where it did worse, since that is where the failures are.
+    interval: intervals.Interval
+    href: str | None  # The case's page in the run where it did worse, since that is where the failures are.
 
 
 class ComparisonView:
     def __init__(self, comparison: SnapshotComparison, before: RunView | None, after: RunView) -> None:
-        """A baseline that a run was held to has no pages, so then `before` is None."""
+        """`before` is None for a run's baseline, which has no pages."""
         self.comparison, self.before, self.after = comparison, before, after
-        self.document = comparison_document(comparison)
+        self.content = ComparisonContent(comparison)
+        self.changes = [self._view(row) for row in self.content.case_changes[:_CHANGES]]
+        self.fallen_checks = [self._view(row) for row in self.content.check_changes[:_CHANGES]]
 
-    @cached_property
-    def changes(self) -> list[Change]:
-        return self._changes("changes")
-
-    @cached_property
-    def fallen_checks(self) -> list[Change]:
-        return self._changes("check_changes")
-
-    def _changes(self, key: str) -> list[Change]:
-        changes = []
-        for facts in self.document[key][:_CHANGES]:
-            was, now = (_rate(**facts[side]) for side in ("before", "after"))
-            view = self.before if self.before and now[0] > was[0] else self.after
-            position = view.positions.get(facts["id"])
-            href = None if position is None else view.case_link(position)
-            changes.append(Change(facts, now[0] - was[0], differences.between(was, now), href))
-        return changes
+    def _view(self, row: ChangeRow) -> ChangeView:
+        was, now = ((k / n, intervals.binomial(k / n, n)) for k, n in (row.before, row.after))
+        run = self.before if self.before and now[0] > was[0] else self.after
+        position = run.positions.get(row.id)
+        href = None if position is None else run.case_link(position)
+        return ChangeView(row, now[0] - was[0], intervals.between(was, now), href)
 
 
 def comparison_in(view: RunView) -> ComparisonView | None:
-    """The one that a run's own page shows."""
-    summary = view.summary
-    compared = summary.against_first or summary.against_baseline
-    if compared is None or not summary.finished:
+    """Return the comparison that a run's own page shows."""
+    if (content := view.content.comparison) is None:
         return None
-    return ComparisonView(compared, view.rival if summary.against_first else None, view)
-
-
-def _rate(passed: int, trials: int) -> tuple[float, Interval]:
-    return passed / trials, intervals.binomial(passed / trials, trials)
+    return ComparisonView(content.comparison, view.reference if view.summary.against_first else None, view)

@@ -1,11 +1,12 @@
-"""Plots, laid out in percent of their box. The templates draw them as SVG."""
+"""Lay out plots in percent of their box, for the templates to draw as SVG."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from math import ceil, floor, log10
 
-from nofluke.analysis.percent import percent
-from nofluke.analysis.summary import Summary, counts_of
+from nofluke.analysis.formatting import percent, span
+from nofluke.analysis.rates import counts_of
+from nofluke.analysis.summary import Summary
 from nofluke.reports.pages.runs import RunView
 from nofluke.reports.text import dollars, duration
 from nofluke.stats import intervals
@@ -47,7 +48,7 @@ class Plot:
 
 
 def axis(low: float, high: float, show: Callable[[float], str]) -> Axis:
-    """With round ticks, four or so, from at or under `low` to at or over `high`."""
+    """Return an axis that covers `low` to `high`, with about four round ticks."""
     rough = (high - low or 1) / 4
     unit = 10 ** floor(log10(rough))
     step = next(unit * size for size in (1, 2, 2.5, 5, 10) if unit * size >= rough * 0.999)
@@ -57,17 +58,14 @@ def axis(low: float, high: float, show: Callable[[float], str]) -> Axis:
 
 
 def rate_axis(points: Sequence[Point]) -> Axis:
-    return axis(
-        min(0.96, *(point.interval[0] if point.interval else point.y for point in points)), 1, percent
-    )
+    lows = (point.interval[0] if point.interval else point.y for point in points)
+    return axis(min(0.96, *lows), 1, percent)
 
 
 def rate_point(x: float, summary: Summary, name: str, href: str) -> Point:
     assert summary.rate is not None
     value, interval = summary.rate.value, summary.rate.these_cases
-    return Point(
-        x, value, f"{name}: {percent(value)} ({' to '.join(map(percent, interval))})", interval, href
-    )
+    return Point(x, value, f"{name}: {percent(value)} ({span(interval)})", interval, href)
 
 
 def repeats_plot(summary: Summary) -> Plot | None:
@@ -77,29 +75,22 @@ def repeats_plot(summary: Summary) -> Plot | None:
     ks = sorted({1 + round((most - 1) * n / (_MOST_KS - 1)) for n in range(_MOST_KS)})
 
     def point(sign: str, k: int, value: float) -> Point:
-        low, high = intervals.at_k(counts, k, min(1, max(0, value)))
-        return Point(
-            k, value, f"pass{sign}{k} {percent(value)} ({percent(low)} to {percent(high)})", (low, high)
-        )
+        interval = intervals.at_k(counts, k, min(1, max(0, value)))
+        return Point(k, value, f"pass{sign}{k} {percent(value)} ({span(interval)})", interval)
 
-    series = {
-        f"pass@k, any of k trials ({percent(summary.pass_at_k[-1])} at {most:,})": [
-            point("@", k, summary.pass_at_k[k - 1]) for k in ks
-        ],
-        f"pass^k, all of k trials ({percent(summary.pass_all_k[-1])} at {most:,})": [
-            point("^", k, summary.pass_all_k[k - 1]) for k in ks
-        ],
-    }
-    ticks = (
-        ks if most <= 10 else [1, *(k for k, _ in axis(0, most, str).ticks if 1 < k <= most and k % 1 == 0)]
-    )
+    series = {}
+    for sign, word, curve in (("@", "any", summary.pass_at_k), ("^", "all", summary.pass_all_k)):
+        name = f"pass{sign}k, {word} of k trials ({percent(curve[-1])} at {most:,})"
+        series[name] = [point(sign, k, curve[k - 1]) for k in ks]
+    whole_ticks = [k for k, _ in axis(0, most, str).ticks if 1 < k <= most and k % 1 == 0]
+    ticks = ks if most <= 10 else [1, *whole_ticks]
     across = Axis(1, most, [(k, f"{k:,.0f}") for k in ticks])
     up = rate_axis([one for line in series.values() for one in line])
     return Plot("pass@k and pass^k", across, up, series, "k", banded=True)
 
 
 def price_plot(variants: Sequence[RunView]) -> Plot | None:
-    """Pass rate against cost; where that is unknown, against tokens or time."""
+    """Plot the variants' pass rates against cost or, if that is unknown, against tokens or time."""
     rated = [(view.summary, view.links.run) for view in variants if view.summary.rate]
     measures: list[tuple[str, Callable[[Summary], float | None], Callable[[float], str]]] = [
         ("cost a trial", cost_a_trial, dollars),
@@ -109,13 +100,11 @@ def price_plot(variants: Sequence[RunView]) -> Plot | None:
     for name, measure, show in measures:
         prices = [price for summary, _ in rated if (price := measure(summary)) is not None]
         if len(prices) == len(rated) > 1 and any(prices):
-            points = [
-                replace(
-                    rate_point(price, one, f"{one.run.variant}, {show(price)}", href),
-                    label=str(one.run.variant),
-                )
-                for price, (one, href) in zip(prices, rated, strict=True)
-            ]
+            points = []
+            for price, (summary, href) in zip(prices, rated, strict=True):
+                label = str(summary.run.variant)
+                point = rate_point(price, summary, f"{label}, {show(price)}", href)
+                points.append(replace(point, label=label))
             across, up = axis(0, max(prices) * 1.05, show), rate_axis(points)
             _spread_labels(points, across, up)
             return Plot(f"Pass rate against {name}", across, up, {one.label: [one] for one in points}, name)

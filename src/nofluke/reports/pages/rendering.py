@@ -1,4 +1,4 @@
-"""The template engine. Whatever a template prints is escaped, and its control codes are spelt out."""
+"""Set up the template engine. Whatever a template prints is escaped, and its control codes are spelt out."""
 
 import base64
 import hashlib
@@ -11,18 +11,15 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from nofluke.analysis.percent import percent, points, sentence
-from nofluke.analysis.summary import has_recovered, state_of
+from nofluke.analysis.formatting import percent, points, sentence, span
 from nofluke.core.data import clip, count, text_of
-from nofluke.reports.checks import comparison_check_rows, run_check_rows
-from nofluke.reports.comparisons import left_out
+from nofluke.reports.content import overall, status_counts, title_of, why
 from nofluke.reports.failures import REASONS
-from nofluke.reports.headlines import judge_facts, overall, shift_facts, title_of
 from nofluke.reports.pages.changes import comparison_in
 from nofluke.reports.pages.plots import price_plot, repeats_plot
-from nofluke.reports.pages.steps import marked, pretty
-from nofluke.reports.terminal import why
+from nofluke.reports.pages.steps import pretty, word_diff
 from nofluke.reports.text import dollars, duration, visible
+from nofluke.reports.timeline import measures
 
 _COMMAND = re.compile(r"`([^`]+)`")
 
@@ -32,7 +29,7 @@ def render(template: str, **values: Any) -> Markup:
 
 
 def macros(template: str) -> Any:
-    """A template's macros, as functions."""
+    """Return a template's macros, as functions."""
     return environment().get_template(template).module
 
 
@@ -47,37 +44,18 @@ def environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    named = (
-        percent,
-        points,
-        sentence,
-        state_of,
-        has_recovered,
-        clip,
-        count,
-        text_of,
-        title_of,
-        pretty,
-        dollars,
-        duration,
-    )
-    engine.filters["why"] = why
-    engine.filters |= {function.__name__: function for function in named}
-    engine.filters |= {"number": "{:,}".format, "prose": _prose, "span": _span, "when": when, "place": _place}
-    engine.globals |= {"style": _asset("page.css"), "script": _asset("page.js"), "policy": policy}
-    engine.globals |= {
-        function.__name__: function
-        for function in (comparison_in, judge_facts, marked, overall, price_plot, repeats_plot, shift_facts)
-    }
-    engine.globals |= {
-        function.__name__: function for function in (comparison_check_rows, left_out, run_check_rows)
-    }
-    engine.globals["REASONS"] = REASONS
+    number_filters = (count, dollars, duration, percent, points, span)
+    text_filters = (clip, measures, pretty, sentence, status_counts, text_of, title_of, when, why)
+    functions = (comparison_in, overall, policy, price_plot, repeats_plot, word_diff)
+    engine.filters |= {function.__name__: function for function in (*number_filters, *text_filters)}
+    engine.filters |= {"number": "{:,}".format, "prose": _prose, "place": _place}
+    engine.globals |= {function.__name__: function for function in functions}
+    engine.globals |= {"style": _asset("page.css"), "script": _asset("page.js"), "REASONS": REASONS}
     return engine
 
 
 def policy(script: str) -> str:
-    """The Content Security Policy: no script but ours, and nothing from anywhere else."""
+    """Return the Content Security Policy: no script but ours, and nothing from anywhere else."""
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return (
         f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; img-src data:; "
@@ -100,17 +78,13 @@ def _printable(value: Any) -> Any:
 
 
 def _prose(text: str) -> Markup:
-    """One of our sentences, whose commands stand in backticks."""
+    """Escape a sentence of ours, and show its commands in backticks as code."""
     pieces = _COMMAND.split(visible(clip(text, 2000)))
     return Markup().join(
         Markup("<code>{}</code>").format(piece) if at % 2 else piece for at, piece in enumerate(pieces)
     )
 
 
-def _span(bounds: tuple[float, float], *, signed: bool = False) -> str:
-    return " to ".join(f"{bound * 100:+.1f}" if signed else percent(bound) for bound in bounds)
-
-
 def _place(value: float, low: float) -> str:
-    """On a scale from `low` to 1."""
+    """Return a value's place on a scale from `low` to 1, as a percentage."""
     return f"{(value - low) / (1 - low):.1%}"

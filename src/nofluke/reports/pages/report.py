@@ -1,4 +1,4 @@
-"""The one-file report: every page, and as many traces as there is room for."""
+"""Build the one-file HTML report: every run's page, and as many traces as there is room for."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,19 +15,19 @@ from nofluke.reports.pages.rendering import macros, render
 from nofluke.reports.pages.runs import Links, RunView
 from nofluke.reports.result import Result
 
-MOST_BYTES = 7_000_000  # It still goes by email.
-_ROWS_SHARE = 0.35
+MOST_BYTES = 7_000_000  # Small enough to send by email.
+_ROWS_SHARE = 0.35  # The most of the file that the lists of cases may take.
 _FRAME_BYTES = 100_000  # For the styles, the script and the notes.
 _CASE_FRAME_BYTES = 400
 _EARLY_FAILURES = 20  # Of each case, taken before any case that passed gets a page.
 _MISSES = 20  # Things that did not fit, after which the file counts as full.
 _IN_FULL = 20_000, 500  # The most characters of a value, and the most steps.
 _IN_SHORT = 1000, 60
-_LONG_BYTES = 50_000
-_SPANS = 12
+_LONG_BYTES = 50_000  # A longer trace may be shortened to _IN_SHORT.
+_SPANS = 12  # Ranges of left-out trials that a page lists.
 
 T = TypeVar("T")
-Wish = tuple[CaseView, int | None]  # A case's page, or one trial on it.
+Item = tuple[CaseView, int | None]  # A case's page, or one trial on it.
 
 
 @dataclass
@@ -38,15 +38,13 @@ class _CasePage:
 
     @property
     def left_out(self) -> str:
-        """The trials whose traces are not here, as in `2, 5 to 9`."""
+        """List the trials whose traces are not here, as in `2, 5 to 9`."""
         indexes = sorted(self.case.statuses.keys() - self.trials.keys())
-        runs = [
-            [index for _, index in run] for _, run in groupby(enumerate(indexes), lambda at: at[1] - at[0])
-        ]
+        consecutive = groupby(enumerate(indexes), lambda item: item[1] - item[0])
+        runs = [[index for _, index in run] for _, run in consecutive]
         spans = [f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
-        return ", ".join(spans[:_SPANS]) + (
-            f" and others, {len(indexes):,} in all" if len(spans) > _SPANS else ""
-        )
+        more = f" and others, {len(indexes):,} in all" if len(spans) > _SPANS else ""
+        return ", ".join(spans[:_SPANS]) + more
 
 
 def runs_html(results: Sequence[Result]) -> str:
@@ -64,13 +62,14 @@ def runs_html(results: Sequence[Result]) -> str:
 def comparison_html(comparison: SnapshotComparison, before: Result, after: Result) -> str:
     old = _view(before, 0, None)
     new = _view(after, 1, old)
-    page = macros("comparison.html").comparison_page(ComparisonView(comparison, old, new))
-    return _report(f"{comparison.after.label} against {comparison.before.label}", [new, old], page)
+    view = ComparisonView(comparison, old, new)
+    return _report(view.content.title, [new, old], macros("comparison.html").comparison_page(view))
 
 
-def _view(result: Result, number: int, rival: RunView | None) -> RunView:
+def _view(result: Result, number: int, reference: RunView | None) -> RunView:
     key = f"r{number}"
-    return RunView(result, key, Links(f"#{key}", f"#{key}-c{{case}}", f"#{key}-c{{case}}-t{{trial}}"), rival)
+    links = Links(f"#{key}", f"#{key}-c{{case}}", f"#{key}-c{{case}}-t{{trial}}")
+    return RunView(result, key, links, reference)
 
 
 def _report(title: str, views: list[RunView], front: Markup | None) -> str:
@@ -78,7 +77,7 @@ def _report(title: str, views: list[RunView], front: Markup | None) -> str:
     pages = [macros("run.html").run_page(view, listed) for view, listed in zip(views, rows, strict=True)]
     room = MOST_BYTES - _FRAME_BYTES - sum(map(_size, pages)) - _size(front or "")
     cases = _case_pages(views, [len(listed) for listed in rows], room)
-    gaps = [gap for view in views if (gap := _gap(view, cases))]
+    gaps = [gap for view in views if (gap := _omissions(view, cases))]
     runs = list(zip(views, pages, strict=True))
     return render("report.html", title=title, front=front, runs=runs, cases=cases, gaps=gaps)
 
@@ -94,9 +93,10 @@ def _rows(view: RunView, room: float) -> list[Markup]:
 
 
 def _case_pages(views: list[RunView], listed: list[int], room: int) -> list[_CasePage]:
+    """Render pages and traces, the most useful first, until `room` bytes are spent."""
     draw, pages, misses = macros("case.html"), dict[str, _CasePage](), 0
-    tiers = zip(*map(_wishes, views, listed), strict=True)
-    for case, index in chain.from_iterable(map(_in_turn, tiers)):
+    tiers = zip(*map(_priorities, views, listed), strict=True)
+    for case, index in chain.from_iterable(map(_interleaved, tiers)):
         if (page := pages.get(case.key)) is None:
             page = _CasePage(case, draw.case_head(case))
         elif index is None or index in page.trials:
@@ -113,49 +113,50 @@ def _case_pages(views: list[RunView], listed: list[int], room: int) -> list[_Cas
 
 
 def _trial(case: CaseView, index: int, room: int) -> Markup:
-    """A few long traces must not crowd out all the others."""
+    """Render a trial. A long one is shortened, so that it does not crowd out the others."""
     drawn: Markup = macros("case.html").trial(case, index, *_IN_FULL)
     if _size(drawn) > max(_LONG_BYTES, room // 20):
         drawn = macros("case.html").trial(case, index, *_IN_SHORT)
     return drawn
 
 
-def _wishes(view: RunView, listed: int) -> list[Iterator[Wish]]:
-    """What a reader would miss most comes first."""
+def _priorities(view: RunView, listed: int) -> list[Iterator[Item]]:
+    """Return a run's pages and traces in tiers, with those that a reader would miss most first."""
     cases = [CaseView(view, row.position) for row in view.rows[:listed]]
     troubled = [case for case in cases if case.tally.causes]
     if view.culprit:
         troubled.insert(0, CaseView(view, view.culprit.position))
     examples = (reason for failure in view.failures.values() for reason in failure.reasons[:REASONS])
 
-    def trials(case: CaseView, passed: bool, most: int | None = None) -> Iterator[Wish]:
+    def trials(case: CaseView, passed: bool, most: int | None = None) -> Iterator[Item]:
         indexes = [index for index in case.order if (case.statuses[index] == "passed") == passed]
         return ((case, index) for index in indexes[:most])
 
     return [
         ((CaseView(view, reason.position), reason.index) for reason in examples),
         (wish for case in troubled for wish in _contrasted(case)),
-        _in_turn([trials(case, False, _EARLY_FAILURES) for case in troubled]),
+        _interleaved([trials(case, False, _EARLY_FAILURES) for case in troubled]),
         ((case, next(iter(case.order), None)) for case in cases),
-        _in_turn([trials(case, False) for case in troubled]),
-        _in_turn([trials(case, True) for case in cases]),
+        _interleaved([trials(case, False) for case in troubled]),
+        _interleaved([trials(case, True) for case in cases]),
     ]
 
 
-def _contrasted(case: CaseView) -> Iterator[Wish]:
-    """Its worst trial, and the two that its page sets side by side."""
+def _contrasted(case: CaseView) -> Iterator[Item]:
+    """Yield a case's worst trial, and the two that its page shows next to each other."""
     yield case, case.order[0]
-    for shown in case.contrast[:2] if case.contrast else ():
-        yield CaseView(shown.view, shown.record.case), shown.record.index
+    if case.contrast:
+        for trial in (case.contrast.failing, case.contrast.passing):
+            yield CaseView(trial.view, trial.record.case), trial.record.index
 
 
-def _in_turn(lines: Sequence[Iterator[T]]) -> Iterator[T]:
-    """The first of each, then the second of each, and so on."""
+def _interleaved(lines: Sequence[Iterator[T]]) -> Iterator[T]:
+    """Yield the first of each, then the second of each, and so on."""
     return (item for items in zip_longest(*lines) for item in items if item is not None)
 
 
-def _gap(view: RunView, pages: list[_CasePage]) -> dict[str, object] | None:
-    """How many of a run's traces are left out."""
+def _omissions(view: RunView, pages: list[_CasePage]) -> dict[str, object] | None:
+    """Count a run's traces that are kept and left out. Return None if all are kept."""
     kept = [page.case.statuses[index] for page in pages if page.case.view is view for index in page.trials]
     stored = [status for position in view.positions.values() for status in view.statuses(position).values()]
     if len(kept) == len(stored):

@@ -1,4 +1,4 @@
-"""A trace as a list of steps, and the step at which two traces part."""
+"""Turn a trace into steps, and find the step at which two traces diverge."""
 
 import json
 import re
@@ -9,18 +9,16 @@ from typing import Any, NamedTuple
 
 from nofluke.core.data import clip, structured, text_of
 from nofluke.core.trace import ToolCall, Trace
-from nofluke.traces.calls import NOT_RECORDED
+from nofluke.reports.timeline import arguments_of, in_order
 
 _ONE_LINE = 72
-_MARKED_CHARS = 1500
+_DIFF_CHARS = 1500
 _LEAST_LIKENESS = 0.5
 _WORDS = re.compile(r" ?\w+|\s+|.")
 
-Marked = list[tuple[str, bool]]  # Pieces of text, and whether each differs from the other side.
-
 
 @dataclass
-class Step:
+class TraceStep:
     kind: str  # message, call or output.
     name: str  # The message's role, or the tool.
     content: Any  # For a call, its arguments.
@@ -28,52 +26,46 @@ class Step:
     error: str | None = None
 
 
-class Parting(NamedTuple):
-    """Where two lists of steps part. A place is past the end if that trace had already stopped."""
+class Divergence(NamedTuple):
+    """Where two lists of steps diverge. A place is past the end if that trace had already stopped."""
 
     places: tuple[int, int]
     how: str  # A clause.
 
 
 def pretty(value: Any, indent: bool = False) -> str:
-    """Text as it is. Data on one line if that is short, and otherwise indented."""
+    """Return text as it is, and data as JSON: on one line if that is short, and otherwise indented."""
     text = text_of(value)
     if isinstance(value, dict | list) and (indent or len(text) > _ONE_LINE):
         return json.dumps(value, indent=2, ensure_ascii=False)
     return text
 
 
-def steps_of(trace: Trace, *, answered: bool = True) -> list[Step]:
-    """An output of None is a step only if the agent is known to have `answered`."""
-    placed = [(at, 1, Step("message", one["role"], one["content"])) for at, one in enumerate(trace.messages)]
-    placed += [
-        (len(trace.messages) if call.after is None else call.after, 0, _call_step(call))
-        for call in trace.tool_calls or []
-    ]
-    steps = [step for *_, step in sorted(placed, key=lambda entry: entry[:2])]
-    steps = [step for step in steps if step.kind == "call" or step.content not in (None, "")]
+def steps_of(trace: Trace, *, answered: bool = True) -> list[TraceStep]:
+    """Return a trace's steps. An output of None is one only if the agent is known to have `answered`."""
+    steps = []
+    for event in in_order(trace):
+        if isinstance(event, ToolCall):
+            steps.append(
+                TraceStep("call", event.name, arguments_of(event), structured(event.result), event.error)
+            )
+        elif event["content"] not in (None, ""):
+            steps.append(TraceStep("message", event["role"], event["content"]))
     if trace.output is None and not answered:
         return steps
-    if steps and steps[-1] == Step("message", "assistant", trace.output):
+    if steps and steps[-1] == TraceStep("message", "assistant", trace.output):
         steps.pop()
-    return [*steps, Step("output", "output", trace.output)]
+    return [*steps, TraceStep("output", "output", trace.output)]
 
 
-def _call_step(call: ToolCall) -> Step:
-    args = call.args
-    if call.invalid_args is not None:
-        args = NOT_RECORDED if call.invalid_args == NOT_RECORDED else f"(not valid JSON) {call.invalid_args}"
-    return Step("call", call.name, args, structured(call.result), call.error)
-
-
-def shared_calls(first: list[Step], second: list[Step]) -> int:
-    """How many tool calls are the same in both, counted from the start."""
+def shared_calls(first: list[TraceStep], second: list[TraceStep]) -> int:
+    """Count the tool calls, from the start, that are the same in both."""
     pairs = list(zip(_calls(first), _calls(second), strict=False))
     return next((n for n, (a, b) in enumerate(pairs) if first[a] != second[b]), len(pairs))
 
 
-def parting(first: list[Step], second: list[Step]) -> Parting | None:
-    """Of a failing trial, which is first, and a passing one.
+def divergence(first: list[TraceStep], second: list[TraceStep]) -> Divergence | None:
+    """Find where a failing trial's steps, `first`, diverge from a passing trial's.
 
     A model seldom words a thing the same way twice, so a tool call that differs outranks a message.
     """
@@ -85,33 +77,31 @@ def parting(first: list[Step], second: list[Step]) -> Parting | None:
             how = "they called different tools"
         elif first[a].content != second[b].content:
             how = "they called one tool with different arguments"
-        return Parting((a, b), f"at tool call {shared + 1}: {how}")
+        return Divergence((a, b), f"at tool call {shared + 1}: {how}")
     if a is not None or b is not None:
         places = (_ending(first) if a is None else a), (_ending(second) if b is None else b)
-        return Parting(
-            places,
-            f"at tool call {shared + 1}, which only the {'passing' if a is None else 'failing'} trial made",
-        )
+        who = "passing" if a is None else "failing"
+        return Divergence(places, f"at tool call {shared + 1}, which only the {who} trial made")
     for at, (one, other) in enumerate(zip_longest(first, second)):
         if one != other:
             kinds = {step.kind if step else None for step in (one, other)}
             what = "the output" if kinds == {"output"} else f"step {at + 1}"
-            return Parting((at, at), f"at {what}" + ("; their tool calls are the same" if shared else ""))
+            return Divergence((at, at), f"at {what}" + ("; their tool calls are the same" if shared else ""))
     return None
 
 
-def _calls(steps: list[Step]) -> list[int]:
+def _calls(steps: list[TraceStep]) -> list[int]:
     return [at for at, step in enumerate(steps) if step.kind == "call"]
 
 
-def _ending(steps: list[Step]) -> int:
-    return len(steps) - (bool(steps) and steps[-1].kind == "output")
+def _ending(steps: list[TraceStep]) -> int:
+    return len(steps) - 1 if steps and steps[-1].kind == "output" else len(steps)
 
 
-def marked(value: Any, other: Any) -> Marked:
-    """`value` as text, with the words picked out that `other` lacks, unless they have little in common."""
+def word_diff(value: Any, other: Any) -> list[tuple[str, bool]]:
+    """Split `value` into pieces of text, each with whether `other` lacks it. Unlike values get one piece."""
     indent = any(pretty(one) != text_of(one) for one in (value, other))
-    ours, theirs = (_WORDS.findall(clip(pretty(one, indent), _MARKED_CHARS)) for one in (value, other))
+    ours, theirs = (_WORDS.findall(clip(pretty(one, indent), _DIFF_CHARS)) for one in (value, other))
     matcher = SequenceMatcher(None, ours, theirs)
     if matcher.ratio() < _LEAST_LIKENESS:
         return [("".join(ours), False)]

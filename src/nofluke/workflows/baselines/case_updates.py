@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from math import isclose
 from typing import Any
 
+from nofluke.analysis.baseline_entries import stats_to_data
 from nofluke.analysis.check_stats import CheckStats
-from nofluke.analysis.snapshots import DEFINING, CaseStats, difference_between, stats_to_data, with_checks
+from nofluke.analysis.snapshots import DEFINING, CaseStats, difference_between, with_checks
 from nofluke.core.conditions import Condition
 from nofluke.core.fingerprints import only, same_content, same_judge, without_former
 from nofluke.core.patterns import ERROR, FAILED, PASSED, UNGRADED

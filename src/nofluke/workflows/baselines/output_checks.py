@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from nofluke.analysis.check_stats import checks_of, outcomes_of, patterns_of
+from nofluke.analysis.check_stats import checks_of, patterns_of
 from nofluke.analysis.ratings import ratings_in
 from nofluke.analysis.snapshots import CaseStats, with_checks
 from nofluke.checks.baseline import BestMatch
@@ -21,7 +21,7 @@ from nofluke.core.errors import NoflukeError
 from nofluke.core.fingerprints import combined_fingerprint, same_content, same_judge
 from nofluke.core.outcome import outcome_of
 from nofluke.core.parts import Template, Workspace
-from nofluke.core.patterns import count_grades
+from nofluke.core.patterns import count_grades, outcomes_of
 from nofluke.core.plan import Plan, PlannedCase, PlannedCheck
 from nofluke.core.protocols import Grader, Needs, TrialContext
 from nofluke.core.results import CaseRecord, Graded, StatusCounts, Tally, TrialRecord

@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nofluke.analysis.check_stats import patterns_fit
-from nofluke.analysis.snapshots import CaseStats, masked, stats_to_data
+from nofluke.analysis.baseline_entries import patterns_fit, stats_to_data
+from nofluke.analysis.snapshots import CaseStats, masked
 from nofluke.core.errors import NoflukeError
 from nofluke.core.fingerprints import combined_fingerprint, without_former
 from nofluke.files.atomic import atomic_write
