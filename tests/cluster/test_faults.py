@@ -9,6 +9,8 @@ from support import wait_for
 
 import nofluke
 
+pytestmark = pytest.mark.slow
+
 # Each call leaves a file in `marks`. While `hold` exists, the later trials do not answer.
 AGENT = """
     import os, random, time, nofluke
@@ -63,7 +65,6 @@ def is_running(pid):
     return status.exists() and "zombie" not in status.read_text()
 
 
-@pytest.mark.slow
 def test_killing_a_worker_loses_no_trial_and_counts_none_twice(project, cluster, held):
     with ThreadPoolExecutor() as pool:
         running = pool.submit(project.run, "suite.yaml", dask=cluster.address)
@@ -82,7 +83,6 @@ def test_killing_a_worker_loses_no_trial_and_counts_none_twice(project, cluster,
     wait_for(lambda: not is_running(child))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("sent", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_a_client_that_is_stopped_leaves_nothing_running_and_resumes(project, cluster, held, sent, code):
     before = set(cluster.scratch.glob("*/*/nofluke-*"))
@@ -132,7 +132,6 @@ def crashing(once):
     return nofluke.Suite(agent=agent, trials=1, checks=[{"equals": "fine"}], cases=cases)
 
 
-@pytest.mark.slow
 def test_an_agent_that_ends_its_process_is_an_error_and_its_neighbours_are_not(project, cluster):
     run = project.run(crashing(str(project.folder / "always")), dask=cluster.address)
 
@@ -141,7 +140,6 @@ def test_an_agent_that_ends_its_process_is_an_error_and_its_neighbours_are_not(p
     assert wrong[0][2].startswith("the agent's process exited with code 7")
 
 
-@pytest.mark.slow
 def test_a_crash_that_does_not_happen_again_still_counts(project, cluster):
     run = project.run(crashing(str(project.folder / "once")), dask=cluster.address)
 
@@ -150,7 +148,6 @@ def test_a_crash_that_does_not_happen_again_still_counts(project, cluster):
     assert "trials in flight did it" in reason
 
 
-@pytest.mark.slow
 def test_an_agent_that_holds_up_a_workers_process_times_out_alone(project, cluster):
     def agent(question):
         import re
@@ -168,7 +165,6 @@ def test_an_agent_that_holds_up_a_workers_process_times_out_alone(project, clust
     assert wrong == [("bad", "timed out after 3 s")]
 
 
-@pytest.mark.slow
 def test_an_agent_that_kills_the_last_worker_is_an_error_and_the_run_says_what_it_lacks(project, own_cluster):
     def agent(question):
         import os
@@ -192,7 +188,6 @@ def test_an_agent_that_kills_the_last_worker_is_an_error_and_the_run_says_what_i
     ] * 2
 
 
-@pytest.mark.slow
 def test_a_scheduler_that_dies_or_is_absent_is_named(project, own_cluster, held):
     own_cluster.add_workers(1, threads=4)
     with ThreadPoolExecutor() as pool:

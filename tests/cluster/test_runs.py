@@ -14,6 +14,8 @@ from support import ROOT
 import nofluke
 from nofluke.workflows.baselines.save_run import save_baseline
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["servers"]
 
 SEEDED = """
@@ -29,7 +31,6 @@ def results(run):
     return sorted([str(row.get(key)) for key in keys] for row in run.rows)
 
 
-@pytest.mark.slow
 def test_code_files_fixtures_and_judges_reach_the_workers_and_an_edit_does_too(project, cluster):
     project.write("shop/__init__.py", "")
     project.write("shop/prices.py", "TEA = 3")
@@ -86,7 +87,6 @@ def test_code_files_fixtures_and_judges_reach_the_workers_and_an_edit_does_too(p
     assert project.run(suite, dask=cluster.address, trials=1, concurrency=1).pass_rate == 0
 
 
-@pytest.mark.slow
 def test_trials_auto_and_saved_outputs_give_what_they_give_here(project, cluster):
     project.write("agent.py", SEEDED)
     cases = [{"id": f"c{n}", "input": f"a{n}", "variations": [f"b{n}", f"c{n}"]} for n in range(6)]
@@ -131,7 +131,6 @@ def test_a_suite_made_in_python_runs_its_variants_against_each_other(project, cl
     assert there.runs[1].to_dict()["pairwise"]["won"] == 10
 
 
-@pytest.mark.slow
 def test_concurrency_and_max_cost_hold_across_the_workers(project, cluster):
     project.write(
         "agent.py",
@@ -158,7 +157,6 @@ def test_concurrency_and_max_cost_hold_across_the_workers(project, cluster):
     assert (len(run.rows), run.verdict) == (40, "undecided")
 
 
-@pytest.mark.slow
 def test_the_workers_share_one_rate_limit_and_use_their_own_key(project, cluster, serve, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "placeholder")
     times = []
@@ -179,7 +177,6 @@ def test_the_workers_share_one_rate_limit_and_use_their_own_key(project, cluster
     assert WORKERS_KEY.encode() not in stored
 
 
-@pytest.mark.slow
 def test_a_rejected_key_stops_the_run_with_2_and_is_not_shown(project, cluster, serve, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "placeholder")
     server = serve(failure(401, f"{WORKERS_KEY} is not a key"))
@@ -197,7 +194,6 @@ def test_a_rejected_key_stops_the_run_with_2_and_is_not_shown(project, cluster, 
     assert len(server.requests) == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variable", "said"),
     [
@@ -214,7 +210,6 @@ def test_a_worker_that_would_test_another_agent_is_refused(project, cluster, mon
     assert f"on a Dask worker, {said}" in project.refusal(suite, dask=cluster.address, concurrency=1)
 
 
-@pytest.mark.slow
 def test_secrets_the_store_and_tooling_stay_behind(project, cluster, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "sk-only-the-client-has-this")
     for name in (".env", "prod.env", ".git/config", ".ssh/id", "env/pyvenv.cfg", "repo/.env.local", "repo/a"):
@@ -252,7 +247,6 @@ def test_what_cannot_be_sent_is_refused_before_any_connection(project, closed_ur
     assert "over the limit of 100 MB or 20,000 files for --dask; the largest so far is weights.bin" in refusal
 
 
-@pytest.mark.slow
 def test_a_local_cluster_needs_no_set_up_and_keeps_json_clean(project):
     project.write(".env", "here")
     project.write("agent.py", "def answer(question):\n    print('thinking')\n    return open('.env').read()")

@@ -5,6 +5,8 @@ from support import ROOT
 
 from nofluke import checks
 
+pytestmark = pytest.mark.slow
+
 # Each example, a slip that makes it act before it has checked, and the case that should then fail.
 SLIPS = {
     "pydantic_ai": ('last.content["days"] <= 30', "True", "too-late"),
@@ -12,7 +14,6 @@ SLIPS = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", SLIPS)
 def test_the_example_passes_and_a_slip_in_its_trajectory_fails(project, name):
     right, wrong, case = SLIPS[name]
@@ -94,7 +95,6 @@ def test_a_state_with_message_objects_gives_the_reply_and_not_the_question(proje
     assert (row["status"], row["output"], row["tokens"]) == ("passed", output, 12)
 
 
-@pytest.mark.slow
 def test_a_clients_reply_object_gives_its_text(project):
     from anthropic.types import Message
     from langchain_core.messages import AIMessage
@@ -132,7 +132,6 @@ GRAPH = """
 """
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("isolate", ["false", "true"])
 def test_an_async_graph_with_a_checkpointer_holds_a_conversation(project, isolate):
     shutil.copy(ROOT / "examples" / "langgraph" / "bot.py", project.folder)

@@ -12,6 +12,8 @@ import nofluke
 from nofluke import Case, Suite, Trace, checks
 from nofluke.reports.pages import report
 
+pytestmark = pytest.mark.slow
+
 FOUND = calling("ok", ("find", {"q": "mug"}, "order 7"), ("track", {"order": 7}, "in Oslo"))
 LOST = calling("lost", ("find", {"q": "mug"}, "order 7"), ("track", {"order": 9}, "nothing"))
 SCRIPTS = {"sound": ["ok"] * 3, "wobbly": [FOUND, FOUND, LOST], "dead": ["no"] * 3}
@@ -164,7 +166,6 @@ def test_a_comparison_shows_the_change_by_case_and_a_pass_from_before(project, s
     expect(shown.locator(".trial[open]")).to_contain_text("in Oslo")
 
 
-@pytest.mark.slow
 def test_a_baseline_can_be_compared_with_a_file_of_outcomes(project, show):
     scripted(project, {"a": ["ok"] * 12})
     project.cli("baseline", "--out", "b.json")

@@ -6,13 +6,14 @@ import pytest
 from browsers import expect
 from scripted import HOSTILE, scripted
 
+pytestmark = pytest.mark.slow
+
 HUMAN = """
 agent: {recorded: r.jsonl}
 checks: [{human: "Is it polite?"}]
 """
 
 
-@pytest.mark.slow
 def test_history_plots_rate_cost_and_time_and_any_two_runs_can_be_compared(project, page, viewer):
     monday, *_ = [
         scripted(project, {"a": [{"output": output, "cost": 0.1, "seconds": 2}] * 20}, name=name)
@@ -45,7 +46,6 @@ def test_two_viewers_stay_open_in_one_browser_with_no_token_in_the_address_bar(p
             expect(tab.get_by_role("link", name="mine").first).to_be_visible()
 
 
-@pytest.mark.slow
 def test_it_pages_through_cases_and_trials_and_filters_them(project, page, viewer):
     scripted(project, {f"case-{n}": ["ok"] for n in range(60)} | {"long": ["no"] + ["ok"] * 58 + [HOSTILE]})
     page.goto(viewer("latest"))
@@ -70,7 +70,6 @@ def test_it_pages_through_cases_and_trials_and_filters_them(project, page, viewe
     expect(page.locator("img")).to_have_count(0)
 
 
-@pytest.mark.slow
 def test_a_running_run_shows_its_progress_and_then_its_verdict(project, page, viewer):
     project.write(
         "bot.py",
@@ -104,7 +103,6 @@ def press(page, key, then):
     page.wait_for_load_state()
 
 
-@pytest.mark.slow
 def test_labels_given_by_keyboard_decide_a_run(project, page, viewer):
     project.write_rows(
         "r.jsonl", [{"case": "a", "input": "hi", "output": text} for text in ("Hello", HOSTILE)]
@@ -126,7 +124,6 @@ def test_labels_given_by_keyboard_decide_a_run(project, page, viewer):
     assert project.cli("show").code == 0
 
 
-@pytest.mark.slow
 def test_a_judges_verdict_is_hidden_from_the_person_whose_labels_calibrate_it(project, page, viewer):
     project.write(
         "judge.py",

@@ -1,3 +1,5 @@
+import pytest
+
 BOT = """
     import contextlib, nofluke
 
@@ -42,6 +44,7 @@ def test_a_new_or_reworded_case_has_no_answer_to_grade(project):
     assert statuses(project) == ["passed", "ungraded", "ungraded"]
 
 
+@pytest.mark.slow
 def test_a_check_that_needed_the_fixture_keeps_its_grade_until_it_is_edited(project):
     project.write("bot.py", BOT)
     suite = HEAD + 'fixture: "bot.py:fixture"\ncases: [{input: x, checks: [{contains: $trial.word}]}]'

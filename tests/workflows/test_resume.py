@@ -50,6 +50,7 @@ def interrupted(project, number=signal.SIGINT):
     return finished
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
 )

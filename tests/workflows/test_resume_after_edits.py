@@ -36,6 +36,7 @@ def stopped_half_way(project, agent="bot.py:answer", **settings):
     assert project.cli("run", "suite.yaml", "--max-cost", 2).code == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "edited"),
     [
@@ -57,6 +58,7 @@ def test_an_edited_helper_or_prompt_is_refused_until_the_edit_is_undone(project,
     assert project.cli("run", "--resume", "latest").code == 0
 
 
+@pytest.mark.slow
 def test_the_agents_own_log_another_file_and_the_concurrency_may_change(project):
     stopped_half_way(project, concurrency=1)
     project.write("unrelated.py", "print()")

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from simulated import simulated
 
 import nofluke
@@ -28,6 +29,7 @@ SUITE = """
 ALL = ("--variant", "now", "--variant", "twin", "--variant", "cheap")
 
 
+@pytest.mark.slow
 def test_variants_are_interleaved_and_each_is_compared_with_the_first(project):
     project.write("bot.py", BOT)
     project.write("s.yaml", SUITE)
@@ -82,6 +84,7 @@ def test_resuming_one_variant_resumes_them_all(project):
     assert [one.to_dict()["trials"]["total"] for one in run.runs] == [20, 20]
 
 
+@pytest.mark.slow
 def test_held_out_cases_show_only_as_totals_with_the_gap_and_the_looks(project):
     project.write("bot.py", "def answer(text): return 'no' if 'secret' in text else 'yes'")
     suite = """
@@ -106,6 +109,7 @@ def test_held_out_cases_show_only_as_totals_with_the_gap_and_the_looks(project):
     assert "held out" in project.cli("show", "--case", "secret-id").err
 
 
+@pytest.mark.slow
 def test_a_regraded_variant_is_compared_with_the_first_as_before(project):
     project.write("bot.py", BOT)
     before = project.run(SUITE, variant=["now", "twin", "cheap"]).runs[2]
@@ -119,6 +123,7 @@ def test_a_regraded_variant_is_compared_with_the_first_as_before(project):
     assert (project.folder / "calls").read_text() == calls
 
 
+@pytest.mark.slow
 def test_both_sides_of_a_regraded_comparison_meet_the_edited_checks(project):
     project.write("bot.py", BOT)
     lax = SUITE.replace("{equals: yes}", "{min_length: 1}")
@@ -131,6 +136,7 @@ def test_both_sides_of_a_regraded_comparison_meet_the_edited_checks(project):
     assert "Worse than now: the pass rate fell from 95% to 50%" in done.out
 
 
+@pytest.mark.slow
 def test_a_regrade_is_refused_if_the_first_variant_is_gone(project):
     project.write("bot.py", BOT)
     project.run(SUITE, variant=["now", "cheap"])
