@@ -227,3 +227,15 @@ def test_files_are_refused(project, serve):
     refusal = project.refusal(Suite(agent=serve(completion("hi")).agent(), checks=[SAID_HI], cases=[case]))
 
     assert "which a `model` agent cannot see" in refusal
+
+
+def test_a_kept_suite_in_another_folder_still_finds_the_output_schema(project, serve):
+    project.write("evals/shape.json", '{"type": "object"}')
+    agent = serve(completion("{}")).agent(output_schema="shape.json")
+    cases = [{"id": "a", "input": "hi", "checks": [{"contains": "order"}]}]
+    project.run(project.write("evals/suite.yaml", json.dumps({"agent": agent, "cases": cases})), trials=1)
+
+    kept = project.cli("keep", "latest", "a", "--to", "kept.yaml")
+
+    assert kept.code == 0, kept.err
+    assert "output_schema: evals/shape.json" in (project.folder / "kept.yaml").read_text()

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 import pytest
 from clusters import WORKERS_KEY
-from servers import completion, failure
+from servers import Answer, completion, failure
 from support import ROOT
 
 import nofluke
@@ -175,6 +175,15 @@ def test_the_workers_share_one_rate_limit_and_use_their_own_key(project, cluster
         path.read_bytes() for path in project.folder.glob(".nofluke/runs.db*") if path.is_file()
     )
     assert WORKERS_KEY.encode() not in stored
+
+
+def test_an_http_agent_runs_on_the_workers(project, cluster, serve):
+    server = serve(Answer(body="hello"))
+    case = nofluke.Case(input="hi", checks=[{"equals": "hello"}])
+
+    run = project.run(nofluke.Suite(agent={"http": server.url}, trials=2, cases=[case]), dask=cluster.address)
+
+    assert [row["status"] for row in run.rows] == ["passed", "passed"]
 
 
 def test_a_rejected_key_stops_the_run_with_2_and_is_not_shown(project, cluster, serve, monkeypatch):

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from traces.samples import SAMPLES
 
-from nofluke.agents.pricing import price
 from nofluke.core.trace import trace_from_data, trace_to_data
 from nofluke.traces.calls import BadTranscript
 from nofluke.traces.documents import read_document
@@ -113,7 +112,7 @@ def places(value):
 
 def is_read_or_refused(document):
     try:
-        trace = read_document(document, price)
+        trace = read_document(document)
     except BadTranscript as error:
         return bool(str(error))
     named = all(isinstance(call.name, str) for call in trace.tool_calls or [])

@@ -309,7 +309,10 @@ def test_the_content_tells_the_format_whatever_the_name(project, name, content):
         ([], "is in no known format"),
         (b"", "the file is empty"),
         (lines(INIT) + b'{"type": "assi', "runs/t.json:2: this is not valid JSON"),
-        (export(span("1", 1, 2, {"http.method": "GET"})), "no span is a model call"),
+        (
+            export(span("1", 1, 2, {"http.method": "GET"})),
+            "no span has the gen_ai or OpenInference attributes",
+        ),
         (export(span("1", 1, 2, chat())), "does not record the agent's output"),
     ],
     ids=range(6),

@@ -1,1 +1,4 @@
-"""One file for each kind of agent."""
+"""The kinds of agent that a suite can test.
+
+Each kind is one module, listed in `kinds.py`. The folders hold what the larger kinds need.
+"""

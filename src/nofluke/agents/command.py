@@ -1,13 +1,16 @@
-"""A program as the agent."""
+"""The `command` agent, which runs a program."""
 
 import json
 import os
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar
 
-from pydantic import Field
+from pydantic import Field, GetPydanticSchema
+from pydantic_core import core_schema
 
 from nofluke.agents.replies.fields import ReplyFields
 from nofluke.agents.replies.streams import json_lines_of, read_stream
@@ -25,53 +28,48 @@ from nofluke.files.folders import contents_hash
 from nofluke.files.processes import Exited, require_program, run_command
 from nofluke.traces.calls import BadTranscript
 from nofluke.traces.documents import api_failure
-from nofluke.traces.formats.claude_code import (
-    counts_earlier_turns,
-    is_claude_event,
-    read_claude_stream,
-    session_id,
-)
-from nofluke.traces.formats.codex import read_codex_stream
+from nofluke.traces.formats import EventStream, event_streams
 
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl", ".php", ".jar")
-_CODING_AGENTS = {  # How to read each one's events, and how to make it print them.
-    "claude-stream": (read_claude_stream, "run claude with -p --output-format stream-json --verbose"),
-    "codex-stream": (read_codex_stream, "run codex with exec --json"),
-}
+
+
+def _format_schema(*_: Any) -> core_schema.CoreSchema:
+    """Return the valid values of `format`. The trace formats add one for each coding agent."""
+    return core_schema.literal_schema(["text", "json", "json-lines", *event_streams()])
 
 
 @dataclass(kw_only=True)
 class CommandAgent(Agent):
-    """Runs in the trial's folder, with the input on stdin. What it prints is the output."""
+    """Runs a program in the trial's folder, with the input on stdin. What it prints is the output."""
 
     key = main = "command"
     needs_folder, in_process = True, False
     field_roles: ClassVar = {"command": FieldRole.COMMAND}
     command: Annotated[list[str], Field(min_length=1)]
     env: dict[str, Any] = field(default_factory=dict, repr=False)
-    format: Literal["text", "json", "json-lines", "claude-stream", "codex-stream"] = "text"
+    format: Annotated[str, GetPydanticSchema(_format_schema)] = "text"
     output_at: Name | None = None
     tool_calls_at: Name | None = None
     cost_at: Name | None = None
 
     def prepare(self, workspace: Workspace) -> None:
         self._env = {name: text_of(value) for name, value in self.env.items()}
-        if self.format in _CODING_AGENTS and (self.output_at or self.tool_calls_at or self.cost_at):
-            raise NoflukeError(
-                f"{self.format} says itself what the output, tools and cost are", "remove the `_at` keys"
-            )
+        self._stream = event_streams().get(self.format)
+        if self._stream and (self.output_at or self.tool_calls_at or self.cost_at):
+            problem = f"with {self.format}, the output, tool calls and cost come from the events"
+            raise NoflukeError(problem, "remove the `_at` keys")
         self._fields = ReplyFields(self.output_at, self.tool_calls_at, self.cost_at)
         self._beside_suite = {
             index: path
             for index, word in enumerate(self.command)
-            if not self._is_case_data(index) and (path := _own_file(word, index, workspace.folder))
+            if not self._is_reference(index) and (path := _file_beside_suite(word, index, workspace.folder))
         }
         if 0 not in self._beside_suite:
             require_program(self.command[0], self._env.get("PATH"))
         scripts = {str(index): path for index, path in self._beside_suite.items() if path.is_file()}
         self._hashes = contents_hash(scripts, workspace)
 
-    def _is_case_data(self, index: int) -> bool:
+    def _is_reference(self, index: int) -> bool:
         written = self.written["command"]
         return isinstance(written, Reference) or isinstance(written[index], Reference)
 
@@ -80,32 +78,36 @@ class CommandAgent(Agent):
         return {**given(self), "env": env, "scripts": self._hashes}
 
     async def answer(self, context: TrialContext) -> None:
-        case, folder, argv = context.case, context.trial.folder, list(self.command)
-        assert folder is not None
-        for index, path in self._beside_suite.items():
-            if not (folder / argv[index]).exists():  # The case's own copy comes first.
-                argv[index] = str(path)
-        if context.memory is not None:  # But not one that the agent wrote in an earlier turn.
-            first = context.memory.setdefault("argv", list(argv))
-            argv = [first[index] if index in self._beside_suite else word for index, word in enumerate(argv)]
-        asked = input_of(case) if case.messages is None else case.messages
-        if self.format == "claude-stream" and context.memory is not None:
-            asked = input_of(case)  # Claude Code keeps the conversation itself.
-            argv += ["--resume", context.memory["session"]] if "session" in context.memory else []
-        printed = _RetryWatch(context).read if self.format == "claude-stream" else None
+        case, stream, argv = context.case, self._stream, self._argv(context)
+        stdin = input_of(case) if case.messages is None else case.messages
+        if stream and stream.resume_arguments and context.memory is not None:
+            stdin = input_of(case)  # The program remembers the earlier turns itself.
+            argv += context.memory.get("resume", [])
+        on_output = _RetryWatch(stream.retry_reason, context).read if stream and stream.retry_reason else None
         try:
             exited = await wait_out_shortage(
-                lambda: run_command(argv, context.trial, text_of(asked), self._env, printed), context
+                lambda: run_command(argv, context.trial, text_of(stdin), self._env, on_output), context
             )
         except OSError as error:
             raise AgentError(f"{self.command[0]} could not start: {error.strerror}") from None
         context.outage = None
-        if self.format in _CODING_AGENTS and not exited.flooded:
-            self._read_stream(exited, context)
+        if stream and not exited.flooded:
+            _read_events(stream, exited, context)
         elif exited.code or exited.flooded:
             raise AgentError(f"the command {exited.how}")
         else:
             self._read_output(exited.stdout.removesuffix("\n").removesuffix("\r"), context)
+
+    def _argv(self, context: TrialContext) -> list[str]:
+        """Return the command, with a script found in the trial's folder or else beside the suite."""
+        folder, argv = context.trial.folder, list(self.command)
+        assert folder is not None
+        for index, path in self._beside_suite.items():
+            if not (folder / argv[index]).exists():
+                argv[index] = str(path)
+            if context.memory is not None:  # A copy that the agent wrote in an earlier turn must not run.
+                argv[index] = context.memory.setdefault(f"argv {index}", argv[index])
+        return argv
 
     def _read_output(self, text: str, context: TrialContext) -> None:
         context.trace.output = reply = text
@@ -115,70 +117,65 @@ class CommandAgent(Agent):
             raise AgentError(f"the command's output is not JSON (logs belong on stderr): {quoted(text)}")
         return self._fields.fill(to_data(reply, lenient=True), context)
 
-    def _read_stream(self, exited: Exited, context: TrialContext) -> None:
-        events = []
-        for line in exited.stdout.split("\n"):
-            try:
-                events.append(json.loads(line))
-            except (ValueError, RecursionError):
-                continue  # A wrapper's own chatter.
-        read, fix = _CODING_AGENTS[self.format]
-        try:
-            context.trace = read(events)
-        except BadTranscript as error:
-            if not exited.code:
-                raise AgentError(f"{error}; {fix}") from None
-        if context.memory is not None and context.trace.cost is not None and counts_earlier_turns(events):
-            so_far, context.memory["cost"] = context.memory.get("cost", 0), context.trace.cost
-            if context.trace.cost >= so_far:  # Otherwise its count has started again.
-                context.trace.cost -= so_far
-        if failure := api_failure(events):
-            context.trace.error = context.trace.output = None
-            raise NoflukeError(failure.said, failure.fix) if failure.fix else Ungraded(failure.said)
-        if exited.code:
-            said = context.trace.error or ""
-            raise AgentError(
-                f"the command exited with {exited.code}: {said}"
-                if said and not exited.stderr.strip()
-                else f"the command {exited.how}"
-            )
-        if context.memory is not None and self.format == "claude-stream":
-            if not (session := session_id(events)):
-                raise AgentError("the stream names no session, so the conversation cannot go on")
-            context.memory["session"] = session
+
+def _read_events(stream: EventStream, exited: Exited, context: TrialContext) -> None:
+    """Fill in the trace from the JSON lines that a coding agent printed."""
+    events = []
+    for line in exited.stdout.split("\n"):
+        with suppress(ValueError, RecursionError):  # A wrapper script may print lines of its own.
+            events.append(json.loads(line))
+    try:
+        context.trace = stream.read(events)
+    except BadTranscript as error:
+        if not exited.code:
+            raise AgentError(f"{error}; {stream.how_to_print}") from None
+    trace, memory = context.trace, context.memory
+    if memory is not None and trace.cost is not None and stream.cost_is_cumulative(events):
+        earlier, memory["cost"] = memory.get("cost", 0), trace.cost
+        if trace.cost >= earlier:  # Otherwise the program has started counting again.
+            trace.cost -= earlier
+    if failure := api_failure(events):
+        trace.error = trace.output = None
+        raise NoflukeError(failure.message, failure.fix) if failure.fix else Ungraded(failure.message)
+    if exited.code and trace.error and not exited.stderr.strip():
+        raise AgentError(f"the command exited with {exited.code}: {trace.error}")
+    if exited.code:
+        raise AgentError(f"the command {exited.how}")
+    if memory is not None and stream.resume_arguments:
+        memory["resume"] = stream.resume_arguments(events)
+        if not memory["resume"]:
+            raise AgentError("the stream names no session, so the conversation cannot continue")
 
 
+@dataclass
 class _RetryWatch:
-    """Follows Claude Code's stream, whose retries of a failing API can outlast the trial's timeout."""
+    """Notices when a coding agent is retrying its API, so that a timeout then is not blamed on the agent."""
 
-    def __init__(self, context: TrialContext) -> None:
-        self._context = context
-        self._pending = bytearray()
-        self._since = 0.0
+    retry_reason: Callable[[bytes, str | None], str | None]
+    context: TrialContext
+    pending: bytearray = field(default_factory=bytearray)
+    reason: str | None = None
+    since: float = 0.0
 
     def read(self, printed: bytes) -> None:
-        self._pending += printed
-        if b"\n" in printed:
-            *lines, self._pending = self._pending.split(b"\n")
-            for line in lines:
-                if self._context.outage or b"api_retry" in line:
-                    self._note(json_in(line.decode(errors="replace"), fences=False))
-
-    def _note(self, event: Any) -> None:
-        if not is_claude_event(event):
+        self.pending += printed
+        if b"\n" not in printed:
             return
-        if event.get("subtype") == "api_retry" and (failure := api_failure([event])):
-            self._since = self._since if self._context.outage else monotonic()
-            self._context.outage = f"{failure.said}, and it was still retrying"
-            if (seconds := monotonic() - self._since) >= NOTICE_AFTER_SECONDS:
-                say_waiting("Claude Code", f"{failure.said}; {seconds:.0f} s so far")
-        elif event["type"] != "system":
-            self._context.outage = None
+        *lines, self.pending = self.pending.split(b"\n")
+        for line in lines:
+            if self.reason is None:
+                self.since = monotonic()
+            self.reason = self.retry_reason(bytes(line), self.reason)
+        self.context.outage = self.reason and f"{self.reason}, and it was still retrying"
+        if self.reason and (seconds := monotonic() - self.since) >= NOTICE_AFTER_SECONDS:
+            say_waiting("the agent's API", f"{self.reason}; {seconds:.0f} s so far")
 
 
-def _own_file(word: str, index: int, folder: Path) -> Path | None:
-    """The file beside the suite that a word names, if it is the program, a script or starts with a dot."""
-    looks_like_one = word.startswith(("./", "../")) or word.endswith(_SCRIPTS) or (index == 0 and "/" in word)
-    if looks_like_one and not word.startswith("/") and os.path.exists(folder / word):
+def _file_beside_suite(word: str, index: int, folder: Path) -> Path | None:
+    """Return the file that a word names, if the word is the program, a script or a relative path."""
+    looks_like_path = (
+        word.startswith(("./", "../")) or word.endswith(_SCRIPTS) or (index == 0 and "/" in word)
+    )
+    if looks_like_path and not word.startswith("/") and os.path.exists(folder / word):
         return folder / word
     return None

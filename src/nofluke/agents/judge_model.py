@@ -1,6 +1,7 @@
-"""A language model that judges."""
+"""The model behind a suite's `judge: {model: ...}`."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from nofluke.agents.judge import FLAW
@@ -8,15 +9,14 @@ from nofluke.core.errors import AgentError, NoflukeError
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Agent, TrialContext
 from nofluke.files.prompts import prompt_text
-from nofluke.models.chat import Reply, Request
-from nofluke.models.endings import Ending
+from nofluke.models.chat import Ending, Reply, Request
 from nofluke.models.http.failures import AccessDenied
 from nofluke.models.model import Model
 
 
 @dataclass(kw_only=True)
 class JudgeModel(Model, Agent):
-    """Asks for structured output until the provider turns out not to have it."""
+    """Asks a model for a verdict, using structured output unless the provider refuses it."""
 
     key = main = "model"
     system: Any = None
@@ -25,7 +25,7 @@ class JudgeModel(Model, Agent):
     def prepare(self, workspace: Workspace) -> None:
         self.connect(workspace)
         self._system = prompt_text(self.system, "system", workspace)
-        self._has_schemas = self.structured
+        self._use_schema = self.structured
 
     def identity(self) -> Any:
         return {**self.behaviour(), "system": self._system}
@@ -41,15 +41,16 @@ class JudgeModel(Model, Agent):
             trace.input_tokens, trace.output_tokens = reply.usage.input_tokens, reply.usage.output_tokens
 
     async def _reply(self, context: TrialContext) -> Reply:
+        ask = partial(self.ask, workspace=context.workspace, clock=context, case_id=context.case.id)
         messages = [] if self._system is None else [{"role": "system", "content": self._system}]
         messages.append({"role": "user", "content": context.case.input})
-        if self._has_schemas:
+        if self._use_schema:
             try:
-                return await self.ask(Request(messages, schema=context.case.meta["schema"]), context)
+                return await ask(Request(messages, schema=context.case.meta["schema"]))
             except AccessDenied:
                 raise
             except (AgentError, NoflukeError):  # A router answers 404 if none of its hosts takes a schema.
-                pass  # If the schema was not the trouble, the same error comes again.
-        reply = await self.ask(Request(messages), context)
-        self._has_schemas = False
+                pass  # If the schema was not the cause, the next request raises the same error.
+        reply = await ask(Request(messages))
+        self._use_schema = False
         return reply

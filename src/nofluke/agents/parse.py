@@ -1,7 +1,8 @@
-"""The agent as the user wrote it, in YAML or Python, to a template."""
+"""Parsing a suite's `agent`, written in YAML or Python, into a template to bind to each case."""
 
 import os
 import re
+from collections.abc import Callable
 from typing import Any
 
 from nofluke.agents.kinds import KINDS, all_kinds, as_mapping, kind_of
@@ -33,39 +34,36 @@ def template_of(cls: type[Agent], written: dict[str, Any], place: str | None) ->
 
 def _class_of(written: Any) -> type[Agent]:
     if not isinstance(written, dict) or not written:
-        raise NoflukeError(
-            f"the agent is {quoted(written, 60)}", 'write `agent: {python: "file.py:function"}`'
-        )
+        fix = 'write `agent: {python: "file.py:function"}`'
+        raise NoflukeError(f"the agent is {quoted(written, 60)}", fix)
     kinds = [key for key in written if key in KINDS]
     if len(kinds) > 1:
-        raise NoflukeError(
-            f"the agent is both `{kinds[0]}` and `{kinds[1]}`", "keep one", place_of(written, [kinds[1]])
-        )
+        problem = f"the agent is both `{kinds[0]}` and `{kinds[1]}`"
+        raise NoflukeError(problem, "keep one", place_of(written, [kinds[1]]))
     if kind := kind_of(written):
         return kind
     from nofluke.files.plugins import plugins
 
-    if added := [key for key in written if key in plugins("agents")]:
+    if from_plugins := [key for key in written if key in plugins("agents")]:
         from nofluke.agents.plugin import plugin_agent
 
-        return plugin_agent(added[0])
+        return plugin_agent(from_plugins[0])
     settings = {name for kind in all_kinds() for name in field_names(kind)}
     for key in written:
         if key not in settings:
-            raise NoflukeError(
-                f"no kind of agent is named {key!r}",
-                suggest(str(key), [*KINDS, *plugins("agents")]),
-                place_of(written, [key]),
-            )
+            fix = suggest(str(key), [*KINDS, *plugins("agents")])
+            raise NoflukeError(f"no kind of agent is named {key!r}", fix, place_of(written, [key]))
     raise NoflukeError("the agent does not say what kind it is", f"add one of: {', '.join(KINDS)}")
 
 
 def _keep_escapes(value: Any) -> Any:
-    """Reading references takes one `$` off a leading `$$`, which `$${NAME}` still needs."""
+    """Double the `$` of a leading `$${NAME}`, because reading references removes one."""
     return _map_text(value, None, lambda text, _: f"${text}" if text.startswith("$${") else text)
 
 
 def with_environment(value: Any, place: str | None) -> Any:
+    """Replace each `${NAME}` in nested settings by that variable's value, which becomes a secret."""
+
     def expand(text: str, place: str | None) -> str:
         def variable(match: re.Match[str]) -> str:
             if match[1]:
@@ -82,12 +80,10 @@ def with_environment(value: Any, place: str | None) -> Any:
     return _map_text(value, place, expand)
 
 
-def _map_text(value: Any, place: str | None, change: Any) -> Any:
+def _map_text(value: Any, place: str | None, change: Callable[[str, str | None], str]) -> Any:
     if isinstance(value, dict):
-        return like(
-            value,
-            {key: _map_text(item, place_of(value, [key]) or place, change) for key, item in value.items()},
-        )
+        mapped = {key: _map_text(value[key], place_of(value, [key]) or place, change) for key in value}
+        return like(value, mapped)
     if isinstance(value, list):
         return like(value, [_map_text(item, place, change) for item in value])
     return change(value, place) if isinstance(value, str) else value

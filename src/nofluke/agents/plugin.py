@@ -1,4 +1,4 @@
-"""A kind of agent from another package. It is called as a Python agent is."""
+"""Agent kinds that other packages add. A plugin's `answer` method is called like a Python agent."""
 
 from dataclasses import dataclass
 from functools import cache

@@ -1,4 +1,4 @@
-"""A Python function as the agent."""
+"""The `python` agent, which calls a function."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -8,8 +8,6 @@ from functools import partial
 from time import perf_counter
 from typing import Any, ClassVar
 
-from nofluke.agents.isolation.pool import WorkerJob, WorkerPool, address_of, pickled
-from nofluke.agents.pricing import add_cost, price
 from nofluke.agents.sdks import otel
 from nofluke.agents.sdks import waits as sdk_waits
 from nofluke.agents.sdks.errors import as_ungraded
@@ -26,19 +24,11 @@ from nofluke.core.trace import Trace
 from nofluke.files.code import load_function, require_arguments, source_of
 from nofluke.files.prompts import prompt_text
 from nofluke.traces.calls import BadTranscript
+from nofluke.traces.formats import AgentInput
 from nofluke.traces.merging import merge_calls
+from nofluke.traces.metrics import TOKEN_COUNTS, add_cost
 from nofluke.traces.reported import calls_at, read_returned
 from nofluke.traces.results import read_framework_result
-
-_FROM_SPANS = (
-    "steps",
-    "cost",
-    "input_tokens",
-    "output_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "model",
-)
 
 
 @dataclass(kw_only=True)
@@ -66,57 +56,53 @@ class PythonAgent(Agent):
         if self.tool_calls_at is not None:
             compile_path(self.tool_calls_at)
         if self.isolate:
-            address = address_of(self.python)
-            self._workers = workspace.once(("workers", address), lambda: WorkerPool(address, workspace))
-            pickled(self._fresh_params(), "`params`")
+            from nofluke.agents.isolation.pool import IsolatedCall
+
+            self._isolated = IsolatedCall(self.python, self._fresh_params(), self.tool_calls_at, workspace)
             return
         otel.listen()
-        self._has_tools = workspace.once(
-            ("tools", id(function)), lambda: (function, can_reach_tools(function))
-        )[1]
+        # The function is cached beside the answer, so that its id cannot be reused.
+        key = ("tools", id(function))
+        _, self._has_tools = workspace.once(key, lambda: (function, can_reach_tools(function)))
 
     def admit(self, case: Case) -> None:
         super().admit(case)
         if self.isolate and case.turns is None:
-            pickled(_argument(case), f"the input of case {case.id!r}")
+            self._isolated.admit(_argument(case), case)
 
     def identity(self) -> Any:
         return {**given(self), "python": source_of(self._function, whole_file=True)}
 
     async def answer(self, context: TrialContext) -> None:
-        case = context.case
         if self.isolate:
-            job = WorkerJob(
-                _argument(case), case.messages is not None, self._fresh_params(), self.tool_calls_at
-            )
-            return await self._workers.answer(job, context)
+            return await self._isolated.answer(_argument(context.case), context)
         function = partial(self._function, **self._fresh_params()) if self.params else self._function
-        log, stated = live.ToolLog(), None
+        log, returned = live.ToolLog(), None
         try:
             result = await self._call(function, log, context)
             returned_at = perf_counter()
-            stated = result if isinstance(result, Trace) else None
+            returned = result if isinstance(result, Trace) else None
             if type(result) is str and self.tool_calls_at is None:
                 context.trace.output = result
             else:
                 self._read_result(result, context)
         except NotData as error:
-            kind = type(result).__name__
-            within = "" if str(error).endswith(f" {kind}") else f" (inside a {kind})"
+            is_inside = not isinstance(to_data(result, lenient=True), str)
+            within = f" (inside a {type(result).__name__})" if is_inside else ""
             problem = f"the agent returned {error}{within}, which is not JSON data"
             raise AgentError(f"{problem}; return the answer as text, a dict or a model") from None
         except BadTranscript as error:
             raise AgentError(f"cannot read what the agent reported: {error}") from None
         finally:
             if log.calls or log.spans or log.unclaimed_spans or log.incomplete or self._has_tools:
-                self._add_what_was_seen(log, stated, context)
-        if stated is not None and stated.model:
+                self._add_what_was_seen(log, returned, context)
+        if returned is not None and returned.model:
             add_cost(context.trace)
-        context.waited += perf_counter() - returned_at  # Reading and pricing are our time, not the agent's.
+        context.waited += perf_counter() - returned_at  # Reading and pricing are not the agent's time.
         return None
 
     def _fresh_params(self) -> dict[str, Any]:
-        return _fresh(self.params, lambda client: client)  # type: ignore[no-any-return]
+        return _copy(self.params, lambda client: client)  # type: ignore[no-any-return]
 
     async def _call(self, function: Callable[..., Any], log: live.ToolLog, context: TrialContext) -> Any:
         argument = _argument(context.case)
@@ -138,15 +124,15 @@ class PythonAgent(Agent):
             live.open_logs.discard(log)
 
     def _read_result(self, result: Any, context: TrialContext) -> None:
-        said = context.case.messages or ()
-        asked = [text_of(message.get("content")) for message in said if message.get("role") == "user"]
-        # With `tool_calls_at`, plain data is kept as it is, because the suite has paths into it.
+        messages = context.case.messages or ()
+        asked = [text_of(message.get("content")) for message in messages if message.get("role") == "user"]
+        # With `tool_calls_at`, plain data is never read as a conversation, since the path points into it.
         question = UNSET if self.tool_calls_at else input_of(context.case)
         if isinstance(result, Trace):
-            context.trace = read_returned(result, asked, price)
+            context.trace = read_returned(result, asked)
         elif isinstance(result, Iterator | AsyncIterator) or hasattr(type(result), "__aenter__"):
             raise AgentError("the agent returned a stream; collect its pieces and return the whole answer")
-        elif trace := read_framework_result(result, question, asked, price):
+        elif trace := read_framework_result(result, AgentInput(question, asked)):
             context.trace = trace
         else:
             context.trace.output = result = to_data(result)
@@ -154,20 +140,19 @@ class PythonAgent(Agent):
             whole = context.trace.output if isinstance(result, Trace) else to_data(result, lenient=True)
             context.trace.tool_calls = calls_at(self.tool_calls_at, whole, asked=asked)
             if context.trace.tool_calls is None:
-                context.workspace.warn(
-                    f"an output had no {self.tool_calls_at!r}, so its tool calls are unknown"
-                )
+                warning = f"an output had no {self.tool_calls_at!r}, so its tool calls are unknown"
+                context.workspace.warn(warning)
 
-    def _add_what_was_seen(self, log: live.ToolLog, stated: Trace | None, context: TrialContext) -> None:
-        """What the agent states outright comes first, then the spans, and then what its messages imply."""
+    def _add_what_was_seen(self, log: live.ToolLog, returned: Trace | None, context: TrialContext) -> None:
+        """Add `@tool` calls and spans. They override what messages imply, but not a returned Trace."""
         trace = context.trace
-        spanned, span_calls = otel.read_log(log, context.workspace)
-        for name in _FROM_SPANS:
-            if getattr(spanned, name) is not None and getattr(stated, name, None) is None:
-                setattr(trace, name, getattr(spanned, name))
+        from_spans, span_calls = otel.read_log(log, context.workspace)
+        for name in ("steps", "cost", "model", *TOKEN_COUNTS):
+            if getattr(from_spans, name) is not None and getattr(returned, name, None) is None:
+                setattr(trace, name, getattr(from_spans, name))
         if self.tool_calls_at is not None and not log.abandoned:
             return
-        if stated is not None and stated.tool_calls is not None:
+        if returned is not None and returned.tool_calls is not None:
             return
         if log.incomplete:
             trace.tool_calls = None
@@ -176,26 +161,22 @@ class PythonAgent(Agent):
                 "calls are unknown; start threads with contextvars.copy_context().run, "
                 "or set concurrency to 1"
             )
-        elif log.calls or self._has_tools or trace.tool_calls is not None or spanned.tool_calls is not None:
-            told = [live.TimedCall(call) for call in trace.tool_calls or []]
-            trace.tool_calls = [
-                timed.call for timed in merge_calls(merge_calls(told, span_calls), list(log.calls))
-            ]
+        elif log.calls or self._has_tools or (trace.tool_calls, from_spans.tool_calls) != (None, None):
+            reported = [live.TimedCall(call) for call in trace.tool_calls or []]
+            calls = merge_calls(merge_calls(reported, span_calls), list(log.calls))
+            trace.tool_calls = [timed.call for timed in calls]
 
 
 def _argument(case: Case) -> Any:
-    return _fresh(case.input if case.messages is None else case.messages, deepcopy)
+    return _copy(case.input if case.messages is None else case.messages, deepcopy)
 
 
-def _fresh(value: Any, other: Callable[[Any], Any]) -> Any:
-    """A copy of the data in `value`, so that a change made in one trial is not seen in the next.
-
-    `other` handles what is not JSON data.
-    """
+def _copy(value: Any, copy_other: Callable[[Any], Any]) -> Any:
+    """Copy JSON data, so that one trial's changes do not reach the next. `copy_other` copies the rest."""
     if type(value) is str:
         return value
     if isinstance(value, dict):
-        return {key: _fresh(item, other) for key, item in value.items()}
+        return {key: _copy(item, copy_other) for key, item in value.items()}
     if isinstance(value, list):
-        return [_fresh(item, other) for item in value]
-    return float(value) if isinstance(value, float) else other(value)
+        return [_copy(item, copy_other) for item in value]
+    return float(value) if isinstance(value, float) else copy_other(value)

@@ -1,4 +1,4 @@
-"""Answers that were given earlier, as the agent."""
+"""The `recorded` agent, which replays answers from a file."""
 
 import hashlib
 import json
@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
-from nofluke.agents.pricing import add_cost, price
 from nofluke.core.cells import cell_data, marked, tags_in, warn_of_alike
 from nofluke.core.config import Name
 from nofluke.core.data import quoted, text_of, to_data
@@ -25,16 +24,17 @@ from nofluke.files.totals import without_totals
 from nofluke.traces.calls import BadTranscript
 from nofluke.traces.documents import api_failure, load_trace_file, read_document
 from nofluke.traces.messages import read_messages
-from nofluke.traces.reported import METRICS, read_calls, read_metric
+from nofluke.traces.metrics import METRICS, add_cost, read_metric
+from nofluke.traces.reported import read_calls
 
-_ANSWERS = ("output", "messages", "trace")
-_KNOWN = (*_ANSWERS, *METRICS, "tool_calls", "error", "model", "input", "expected", "tags")
+_ANSWER_KEYS = ("output", "messages", "trace")
+_COLUMNS = (*_ANSWER_KEYS, *METRICS, "tool_calls", "error", "model", "input", "expected", "tags")
 _NO_ERROR = ("", "false", "no", "0", "0.0", "null", "none", "nan", "n/a")
 
 
 @dataclass(kw_only=True)
 class RecordedAgent(Agent):
-    """Calls nothing: each row of the file is a trial of its `case`."""
+    """Replays recorded answers. Each row of the file is one trial of its `case`."""
 
     key = main = "recorded"
     replays = True
@@ -67,17 +67,17 @@ class RecordedAgent(Agent):
 
 @dataclass
 class RecordedCase:
-    written: LocatedMap  # The case that its first row stands for.
+    written: LocatedMap  # The case, as its first row gives it.
     row_ids: list[int] = field(default_factory=list)
-    disagrees_at: str | None = None  # A later row that expects something else.
+    disagrees_at: str | None = None  # The place of a later row with another `expected`.
 
 
 def _has_no_answer(row: LocatedMap) -> bool:
-    return not any(row.get(key) for key in (*_ANSWERS, "error"))
+    return not any(row.get(key) for key in (*_ANSWER_KEYS, "error"))
 
 
 class Recording:
-    """A file's rows, checked at once and then kept on disk, so that memory does not follow its size."""
+    """The rows of a file, validated at once and then kept on disk to save memory."""
 
     def __init__(self, path: Path, sheet: str | None, columns: Columns, warn: Callable[[str], None]) -> None:
         self.path = path
@@ -88,16 +88,13 @@ class Recording:
         self._db = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._db.close)
         self._db.execute("CREATE TABLE row (trace TEXT)")
-        rows = read_columns(path, "case", _KNOWN, columns, sheet)
+        rows = read_columns(path, "case", _COLUMNS, columns, sheet)
         for row in without_totals(path, rows, _has_no_answer, warn):
             try:
                 self._add(row)
             except BadTranscript as error:
-                raise NoflukeError(
-                    str(error),
-                    "correct this row, or name the file's own columns with `columns`",
-                    place_of(row),
-                ) from None
+                fix = "correct this row, or name the file's own columns with `columns`"
+                raise NoflukeError(str(error), fix, place_of(row)) from None
         warn_of_alike(self.cases, warn)
         if not self.cases:
             raise NoflukeError(f"{shown(path)} has no rows", 'add one such as {"case": "a", "output": "..."}')
@@ -119,9 +116,10 @@ class Recording:
             asked = [message["content"] for message in trace.messages if message["role"] == "user"]
             written = {"input": asked[0]} if asked else {}
             written |= {key: row[key] for key in ("input", "expected", "tags") if key in row}
-            if format_of(self.path) in TABLES:
-                written |= {key: marked(row[key]) for key in row.keys() & {"expected"}}
-                written |= {key: tags_in(row[key]) for key in row.keys() & {"tags"}}
+            if format_of(self.path) in TABLES and "expected" in row:
+                written["expected"] = marked(row["expected"])
+            if format_of(self.path) in TABLES and "tags" in row:
+                written["tags"] = tags_in(row["tags"])
             self.cases[case_id] = RecordedCase(like(row, {**written, "id": case_id}))
         elif row.get("expected") not in (None, "", self.cases[case_id].written.get("expected")):
             self.cases[case_id].disagrees_at = place_of(row)
@@ -137,13 +135,12 @@ class Recording:
         error = data.get("error")
         failed = bool(error) and text_of(error).strip().lower() not in _NO_ERROR
         if {"messages", "trace"} <= filled:
-            raise BadTranscript("this row has both `messages` and `trace`, and a trial has one history")
+            raise BadTranscript("this row has both `messages` and `trace`, but a trial can have only one")
         if "messages" in filled:
-            trace = read_messages(cell_data(data["messages"]), price=price)
+            trace = read_messages(cell_data(data["messages"]))
         elif "trace" in filled:
-            trace, outage = self._read_file(
-                data["trace"], place_of(row), needs_output=not (failed or "output" in data)
-            )
+            needs_output = not (failed or "output" in data)
+            trace, outage = self._read_file(data["trace"], place_of(row), needs_output=needs_output)
         elif "output" in data or failed:
             trace = Trace(output=data.get("output"))
         else:
@@ -153,13 +150,13 @@ class Recording:
             trace.output = data["output"]
         if "tool_calls" in filled:
             trace.tool_calls = read_calls(cell_data(data["tool_calls"]))
-        for name in METRICS.keys() & filled:
+        for name in filled.intersection(METRICS):
             setattr(trace, name, read_metric(name, data[name]))
         if "model" in filled and isinstance(data["model"], str):
             trace.model = data["model"]
             add_cost(trace)
         trace.error = text_of(error) if failed else trace.error
-        trace.meta = {key: value for key, value in data.items() if key not in ("case", *_ANSWERS)}
+        trace.meta = {key: value for key, value in data.items() if key not in ("case", *_ANSWER_KEYS)}
         return trace, outage
 
     def _read_file(self, name: Any, place: str | None, *, needs_output: bool) -> tuple[Trace, str | None]:
@@ -171,7 +168,7 @@ class Recording:
         try:
             with placed(place):
                 document = load_trace_file(path)
-                trace = read_document(document, price)
+                trace = read_document(document)
         except BadTranscript as error:
             fix = "export the trace again in a known format, or give the row `output` and `tool_calls`"
             raise NoflukeError(f"cannot read the trace {shown(path)}: {error}", fix, place) from None
@@ -179,4 +176,4 @@ class Recording:
             fix = "switch on the instrumentation's capture of message content, or give the row an `output`"
             raise NoflukeError(f"the trace {shown(path)} does not record the agent's output", fix, place)
         failure = api_failure(document if isinstance(document, list) else [document])
-        return trace, failure.said if failure else None
+        return trace, failure.message if failure else None

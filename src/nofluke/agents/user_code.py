@@ -1,4 +1,4 @@
-"""The user's own code behind a Python agent, as against the libraries that it uses."""
+"""Inspecting the user's own code behind a Python agent, leaving out the libraries that it uses."""
 
 import sys
 import traceback
@@ -11,16 +11,16 @@ from nofluke.files.sources import LIBRARIES
 
 
 def where_raised(error: BaseException) -> str:
-    """The deepest line of the user's own code on the way to an exception."""
+    """Return " (file:line)" for the deepest frame of the user's own code in a traceback, or ""."""
     lines = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     own = [f" ({Path(file).name}:{line})" for file, line in lines if not file.startswith((*LIBRARIES, "<"))]
     return own[-1] if own else ""
 
 
 def can_reach_tools(function: Any) -> bool:
-    """Whether the function's module, or one of the user's that it imports, has a `@tool`.
+    """Tell whether the function's module, or a module of the user's that it imports, has a `@tool`.
 
-    If so, a trial with no recorded call made none. If not, its calls are unknown.
+    If so, a trial with no recorded call made no call. If not, its calls are unknown.
     """
     queue = [_module_name(getattr(function, "func", function))]
     seen: set[str] = set()
@@ -34,11 +34,15 @@ def can_reach_tools(function: Any) -> bool:
             continue
         seen.add(name)
         for value in list(vars(module).values()):
-            members = (
-                value.values() if type(value) is dict else value if type(value) in (list, tuple) else [value]
-            )
-            queue.extend({_module_name(member) for member in list(members)[:1000]} - seen)
+            queue.extend({_module_name(member) for member in _members(value)} - seen)
     return False
+
+
+def _members(value: Any) -> list[Any]:
+    """Return the first items of a plain container, such as a list of tools, or else the value itself."""
+    if type(value) is dict:
+        return list(value.values())[:1000]
+    return list(value[:1000]) if type(value) in (list, tuple) else [value]
 
 
 def _module_name(value: Any) -> str:

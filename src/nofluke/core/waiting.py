@@ -5,8 +5,8 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
-from nofluke.core.protocols import TrialContext
 from nofluke.core.secrets import redact
 
 NOTICE_AFTER_SECONDS = 3.0  # A shorter wait is not worth a line.
@@ -18,15 +18,23 @@ _logger.addHandler(logging.NullHandler())  # Only the command prints.
 _last_notice: dict[str, float] = {}
 
 
+class Clock(Protocol):
+    """The time limit of the work that is waiting. A `TrialContext` is one, and explains these fields."""
+
+    timeout: float
+    waited: float
+    waiting_since: float | None
+
+
 @contextmanager
-def off_the_clock(context: TrialContext) -> Iterator[None]:
+def off_the_clock(clock: Clock) -> Iterator[None]:
     """Stop the trial's clock for a wait of unknown length. The trial cannot time out during it."""
-    before, started = context.waited, time.perf_counter()
-    context.waited = math.inf
+    before, started = clock.waited, time.perf_counter()
+    clock.waited = math.inf
     try:
         yield
     finally:
-        context.waited = before + time.perf_counter() - started
+        clock.waited = before + time.perf_counter() - started
 
 
 def say_waiting(on: str, why: str) -> None:

@@ -8,8 +8,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from nofluke.core.errors import Ungraded, causes
-from nofluke.core.protocols import TrialContext
-from nofluke.core.waiting import NOTICE_AFTER_SECONDS, off_the_clock, say_waiting
+from nofluke.core.waiting import NOTICE_AFTER_SECONDS, Clock, off_the_clock, say_waiting
 
 T = TypeVar("T")
 
@@ -49,7 +48,7 @@ def shortage_behind(error: BaseException) -> OSError | None:
     return None
 
 
-async def wait_out_shortage(start: Callable[[], Awaitable[T]], context: TrialContext) -> T:
+async def wait_out_shortage(start: Callable[[], Awaitable[T]], clock: Clock) -> T:
     """Call `start` again for as long as it fails for want of a descriptor, a process or memory.
 
     Other trials free what they hold within their timeout, so a longer shortage leaves the trial ungraded.
@@ -62,11 +61,11 @@ async def wait_out_shortage(start: Callable[[], Awaitable[T]], context: TrialCon
             if error.errno not in SHORTAGES:
                 raise
             cause = error.strerror
-        if waited >= max(LEAST_PATIENCE_SECONDS, context.timeout):
+        if waited >= max(LEAST_PATIENCE_SECONDS, clock.timeout):
             raise Ungraded(f"this machine ran short: {cause}; lower `concurrency`, or raise the limit")
         if waited >= NOTICE_AFTER_SECONDS:
             say_waiting("this machine", f"{cause}, for {waited:.0f} s so far; lower `concurrency`")
         began = time.monotonic()
-        with off_the_clock(context):
+        with off_the_clock(clock):
             await asyncio.sleep(pause)
         waited, pause = waited + time.monotonic() - began, min(2 * pause, 1.0)

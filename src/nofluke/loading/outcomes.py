@@ -18,7 +18,7 @@ from nofluke.files.columns import Columns, read_columns
 from nofluke.files.text import shown
 from nofluke.files.totals import without_totals
 from nofluke.traces.calls import BadTranscript
-from nofluke.traces.reported import METRICS, read_metric
+from nofluke.traces.metrics import METRICS, read_metric
 
 _TRUTH = {
     **dict.fromkeys(["true", "1", "1.0", "yes", "y", "pass", "passed"], True),
@@ -227,7 +227,7 @@ def _trial(row: LocatedMap, position: int, index: int, scored: bool) -> TrialRec
         raise NoflukeError(f"`passed` is {quoted(row['passed'], 40)}", fix, place_of(row))
     status: Status = "passed" if passed else _NOT_PASSED.get(_word(row.get("status")), "failed")
     trace = Trace(output=to_data(row.get("output")))
-    for name in METRICS.keys() & row.keys():
+    for name in set(METRICS) & row.keys():
         try:
             setattr(trace, name, read_metric(name, row[name]))
         except BadTranscript as error:

@@ -1,1 +1,1 @@
-"""The one door to language models."""
+"""Calling language models. Everything goes through `Model.ask` in `model.py`."""

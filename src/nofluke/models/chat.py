@@ -1,25 +1,64 @@
-"""What is said to a model and what it says back, whoever the provider is."""
+"""The requests to a model and its replies, in a form that is the same for every provider."""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, Protocol
 
 from nofluke.core.case import Message
 from nofluke.core.data import clip, quoted, text_of
-from nofluke.core.protocols import TrialContext
+from nofluke.core.parts import Workspace
 from nofluke.core.trace import ToolCall
-from nofluke.models.endings import Ending
+from nofluke.core.waiting import Clock
 from nofluke.traces.prices import TokenCounts
 from nofluke.traces.reasoning import without_reasoning
 
-RAISE_TOKEN_CAP = "raise `max_tokens` or `max_completion_tokens` in `settings`"
+
+class Ending(Enum):
+    """Why a model stopped writing."""
+
+    NORMAL = auto()
+    CUT_OFF = auto()  # At the token cap.
+    FILTERED = auto()
+    MALFORMED = auto()  # The model's fault, so a retry would hide how often the agent fails.
+    OUTAGE = auto()
+    UNKNOWN = auto()
+
+
+_WORDS = {
+    Ending.NORMAL: "stop tool_calls tool_call function_call end_turn tool_use stop_sequence eos eos_token "
+    "complete completed",
+    Ending.CUT_OFF: "length max_tokens max_output_tokens model_length model_context_window_exceeded",
+    Ending.FILTERED: "content_filter content_filtered guardrail_intervened refusal safety recitation "
+    "prohibited_content blocklist spii model_armor image_safety sensitive error_toxic",
+    Ending.MALFORMED: "function_call_filter malformed_function_call malformed_response malformed_tool_use "
+    "malformed_model_output unexpected_tool_call too_many_tool_calls schema_enforcement_failed language "
+    "repetition",
+    Ending.OUTAGE: "error network_error insufficient_system_resource overloaded timeout abort cancelled",
+    Ending.UNKNOWN: "other",
+}
+_ENDINGS = {word: ending for ending, words in _WORDS.items() for word in words.split()}
+
+
+def ending_of(reason: str, upstream: str | None = None) -> Ending:
+    """Classify a provider's finish reason. An unknown one is never treated as a normal finish.
+
+    A gateway may also pass on the original `upstream` reason. If that is abnormal it decides, because
+    gateways translate the reasons that they do not know to "stop" or "error".
+    """
+    original = _ENDINGS.get(_word(upstream or ""), Ending.NORMAL)
+    return _ENDINGS.get(_word(reason), Ending.UNKNOWN) if original is Ending.NORMAL else original
+
+
+def _word(reason: str) -> str:
+    return reason.partition(":")[0].strip().lower()  # Gemini writes "content_filter: RECITATION".
 
 
 @dataclass(frozen=True, slots=True)
 class ToolSchema:
-    """A tool as the model is told of it."""
+    """A tool as it is described to the model."""
 
     name: str
     description: str | None
@@ -28,16 +67,16 @@ class ToolSchema:
 
 @dataclass(slots=True)
 class Reply:
-    """Put back among the messages, it stands for itself and for the results of its calls."""
+    """A model's reply. In a later request's messages, it stands for itself and its calls' results."""
 
     raw_text: str  # With any reasoning that the model wrote into it.
     calls: list[ToolCall]
     ending: Ending
-    finish_reason: str  # In the provider's words.
+    finish_reason: str  # As the provider wrote it.
     model: str
     usage: TokenCounts | None
-    native: Any  # As the provider wants it back, signed reasoning included.
-    # It has reasoning in a field of its own, or no content at all, so an empty text would be no answer.
+    native: Any  # The reply as it must be sent back to the provider, with any signed reasoning.
+    # True if an empty text means no answer: the reply has separate reasoning, or no content at all.
     needs_text: bool = False
     cost: float | None = None
 
@@ -47,7 +86,7 @@ class Reply:
 
     @property
     def flaw(self) -> str | None:
-        """Say why this is not a whole answer, or return None if it is one."""
+        """Return why this is not a complete answer, or None if it is one."""
         match self.ending:
             case Ending.NORMAL:
                 return None
@@ -68,7 +107,7 @@ class Request:
 
 
 class Chat(Protocol):
-    """One provider's protocol."""
+    """A client for one provider's protocol."""
 
     host: str
     url: str  # Without its secrets. It is part of fingerprints.
@@ -77,17 +116,19 @@ class Chat(Protocol):
     def admit(self, messages: Sequence[Message]) -> None:
         """Raise NoflukeError if these could not be sent."""
 
-    async def send(self, request: Request, settings: dict[str, Any], context: TrialContext) -> Reply:
-        """One attempt. Raise TryAgain if another may succeed."""
+    async def send(
+        self, request: Request, settings: dict[str, Any], workspace: Workspace, clock: Clock
+    ) -> Reply:
+        """Make one attempt. Raise TryAgain if another may succeed."""
 
 
 def result_text(call: ToolCall) -> str:
-    """What the model is told that a call came to."""
+    """Return a call's result or error as the text to send to the model."""
     return f"Error: {call.error}" if call.error and call.result is None else text_of(call.result)
 
 
 def with_ids(calls: Sequence[ToolCall], used: set[str]) -> Iterator[tuple[ToolCall, str]]:
-    """Give each call an id that is not in `used`. Servers refuse the missing ids that they gave out."""
+    """Give each call an id that is not in `used`. Some servers omit ids, and then demand them."""
     for call in calls:
         call_id = call.id if call.id and call.id not in used else f"call{len(used):05}"
         used.add(call_id)
@@ -95,5 +136,5 @@ def with_ids(calls: Sequence[ToolCall], used: set[str]) -> Iterator[tuple[ToolCa
 
 
 def arguments_text(call: ToolCall) -> str:
-    """Return a call's arguments as they go back. Servers refuse the broken ones that they gave out."""
+    """Return a call's arguments to send back. Servers refuse broken ones, even their own."""
     return json.dumps(call.args if isinstance(call.args, dict) else {})

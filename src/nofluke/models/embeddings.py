@@ -12,7 +12,7 @@ _PIECE_CHARS = 400  # The model reads only the start of a long text, so it is gi
 
 
 class Embedder:
-    """`model` is one that fastembed lists, or a hub name or folder with onnx/model.onnx and mean pooling."""
+    """Loads a model that fastembed lists, or a hub name or folder with onnx/model.onnx and mean pooling."""
 
     def __init__(self, model: str | None, folder: Path) -> None:
         try:
@@ -33,7 +33,7 @@ class Embedder:
         self._vector = lru_cache(maxsize=1024)(self._embed)
 
     def likeness(self, one: str, other: str) -> float:
-        """The cosine, kept within 0..1."""
+        """Return the cosine similarity of two texts, clipped to between 0 and 1."""
         with self._lock:
             return min(1.0, max(0.0, round(float(self._vector(one) @ self._vector(other)), 6)))
 

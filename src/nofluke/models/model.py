@@ -1,4 +1,4 @@
-"""A language model by name, with its retries and its price. Agents and judges ask through this."""
+"""A language model by name, with its retries and its price. Agents and judges call models through it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,19 +10,29 @@ from nofluke.core.config import Name
 from nofluke.core.data import to_data
 from nofluke.core.errors import NoflukeError, missing_extra
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import TrialContext
+from nofluke.core.waiting import Clock
 from nofluke.models.chat import Chat, Reply, Request
 from nofluke.models.http.credentials import read_headers
 from nofluke.models.http.retry import Retrying
+from nofluke.models.http.stalls import StallPolicy
 from nofluke.models.tool_names import ToolNames
 from nofluke.traces.prices import Price, TokenCounts, listed_cost
 
 _RESERVED = ("model", "messages", "input", "tools", "stream", "background", "n", "max_retries")
 
 
+@dataclass
+class RequestClock:
+    """The `Clock` for a request that is not part of a trial."""
+
+    timeout: float
+    waited: float = 0.0
+    waiting_since: float | None = None
+
+
 @dataclass(kw_only=True)
 class Model(Retrying):
-    """Nothing is sent beside the request but `settings`."""
+    """A model, named "provider:name". Only `settings` is added to its requests."""
 
     model: Name
     base_url: Name | None = None
@@ -31,12 +41,10 @@ class Model(Retrying):
     price: Price | None = None
 
     def connect(self, workspace: Workspace) -> None:
-        """Does all the slow loading, so that none of it is timed as the agent's. Nothing is sent."""
+        """Do all the slow loading now, so that it is not timed as the agent's. Nothing is sent."""
         self._provider, _, name = self.model.partition(":")
         if not name:
-            fix = (
-                f"write openai:{self.model} for any server with OpenAI's protocol, or anthropic:{self.model}"
-            )
+            fix = f"write openai:{self.model} for a server with OpenAI's protocol, or anthropic:{self.model}"
             raise NoflukeError(f"the model {self.model!r} does not start with a provider", fix)
         self._settings = to_data(self.settings, lenient=True)
         headers = read_headers(self._settings.pop("extra_headers", {}))
@@ -46,10 +54,10 @@ class Model(Retrying):
         for key in _RESERVED:
             if key in self._settings or key in extra:
                 raise NoflukeError(f"`settings` cannot set {key!r}", "remove it")
-        key_of_chat = ("chat", self.model, self.base_url, self.api_key, *headers.items(), *self._settings)
-        self._chat = workspace.once(key_of_chat, lambda: self._open(name, headers, workspace))
+        chat_key = ("chat", self.model, self.base_url, self.api_key, *headers.items(), *self._settings)
+        self._chat = workspace.once(chat_key, lambda: self._open(name, headers, workspace))
         if self.price is None:
-            workspace.once("price list", lambda: listed_cost(TokenCounts(1, 1), name, self._provider, ""))
+            workspace.once("price list", lambda: listed_cost(TokenCounts(1, 1), name, self._provider))
 
     def _open(self, name: str, headers: dict[str, str], workspace: Workspace) -> Chat:
         if self._provider == "openai":
@@ -68,21 +76,27 @@ class Model(Retrying):
         return chat
 
     def behaviour(self) -> dict[str, Any]:
-        """What decides the model's replies and their cost: no key, header or pace."""
+        """Return the settings that affect replies and cost, without keys, headers or rate limits."""
         return {"model": self.model, "url": self._chat.url, "settings": self._settings, "price": self.price}
 
     def admit_messages(self, messages: Sequence[Message]) -> None:
         self._chat.admit(messages)
 
-    async def ask(self, request: Request, context: TrialContext) -> Reply:
-        """Raises Ungraded in an outage, AgentError if the request is refused, NoflukeError if the key is."""
+    async def ask(
+        self, request: Request, workspace: Workspace, clock: Clock, case_id: str | None = None
+    ) -> Reply:
+        """Send a request, with retries, and return the priced reply. `StallPolicy` explains `case_id`.
+
+        Raise Ungraded in an outage, AgentError if the request is refused, and NoflukeError for a bad key.
+        """
         chat = self._chat
         names = ToolNames(request, chat.tool_name)
-        send = partial(chat.send, names.in_request(request), names.in_settings(self._settings), context)
-        reply = await self.with_retries(send, chat.host, context, self.model)
+        settings = names.in_settings(self._settings)
+        send = partial(chat.send, names.in_request(request), settings, workspace, clock)
+        reply = await self.with_retries(send, chat.host, workspace, clock, StallPolicy(self.model, case_id))
         names.restore(reply)
         if reply.usage is not None and self.price is not None:
-            reply.cost = self.price.of(reply.usage)
+            reply.cost = self.price.cost_of(reply.usage)
         elif reply.usage is not None:
             reply.cost = listed_cost(reply.usage, reply.model, self._provider, chat.url)
         return reply

@@ -1,12 +1,13 @@
-"""Anthropic, Google, Bedrock and the rest, through pydantic-ai's direct API."""
+"""Calling Anthropic, Google, Bedrock and other providers through pydantic-ai's direct API."""
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
 from urllib.parse import urlsplit
 
+import httpx2
 from pydantic_ai import exceptions as raised
 from pydantic_ai import messages as parts
 from pydantic_ai.direct import model_request
@@ -18,33 +19,43 @@ from pydantic_ai.tools import ToolDefinition
 
 from nofluke.core.case import Message
 from nofluke.core.data import clip
-from nofluke.core.errors import AgentError, NoflukeError, TryAgain, Ungraded, describe, missing_extra, suggest
+from nofluke.core.errors import (
+    AgentError,
+    NoflukeError,
+    TryAgain,
+    Ungraded,
+    causes,
+    describe,
+    missing_extra,
+    suggest,
+)
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import TrialContext
 from nofluke.core.secrets import hide_in_url
 from nofluke.core.trace import ToolCall
-from nofluke.core.waiting import off_the_clock
+from nofluke.core.waiting import Clock, off_the_clock
 from nofluke.files.descriptors import shortage_behind
-from nofluke.models.chat import Reply, Request, result_text
-from nofluke.models.endings import Ending, ending_of
+from nofluke.models.chat import Ending, Reply, Request, ending_of, result_text
 from nofluke.models.http.credentials import read_key
 from nofluke.models.http.endpoint import check_url
 from nofluke.models.http.failures import AccessDenied, Provider
 from nofluke.models.http.retry import RateLimited
-from nofluke.models.httpx_replies import listen_to
+from nofluke.models.http.stalls import stall_timer
 from nofluke.models.tool_names import GOOGLES_NAME, USUAL_NAME
 from nofluke.traces.calls import BadTranscript, set_args
-from nofluke.traces.openai_chat import calls_of_message, text_of_message
+from nofluke.traces.messages import calls_of_message, text_of_message
 from nofluke.traces.prices import TokenCounts
 
-_IN_THE_EXTRA = ("anthropic", "google", "bedrock")
+_BUNDLED = ("anthropic", "google", "bedrock")  # The `providers` extra installs their SDKs.
 # From botocore and google-auth, by name, since either may be absent.
 _NO_CREDENTIALS = ("NoCredentialsError", "TokenRetrievalError", "DefaultCredentialsError")
 # How httpx, aiohttp and urllib3 word a proxy's answer to CONNECT.
 _PROXY_STATUS = re.compile(r"(?:^|Tunnel connection failed: )([345]\d\d)\b")
+_KEEP_ALIVE = re.compile(rb"(\s|event: ping\r?\ndata: .*\n)*+")
 
 
 class ProviderChat:
+    """The client for every provider but OpenAI."""
+
     def __init__(
         self, model: str, base_url: str | None, api_key: str | None, headers: dict[str, str]
     ) -> None:
@@ -62,7 +73,7 @@ class ProviderChat:
             provider = cls(**given)
         except TypeError:
             raise NoflukeError(f"{self._name} does not take `{'` and `'.join(given)}`", "remove it") from None
-        except Exception as error:  # Each SDK has its own. Kept for the first call: --dry-run needs no key.
+        except Exception as error:  # Raise it on the first call, since --dry-run needs no key.
             problem = f"{self._name} is not set up: {str(error).partition(' or pass it via')[0]}"
             self._model, self.host = NoflukeError(problem, f"check {variable}, or give `api_key`"), self._name
             return
@@ -72,7 +83,7 @@ class ProviderChat:
             raise NoflukeError(f"cannot use the model {model!r}: {error}", "check its name") from None
         self.host = urlsplit(hide_in_url(str(provider.base_url))).netloc
         self._provider = Provider(self.host, key, variable, f"check the model's name ({model}) and base_url")
-        if self._name == "bedrock":  # boto3 has no setting for one request.
+        if self._name == "bedrock":  # Turn off the SDK's own retries. boto3 has no setting for it.
             events = provider.client.meta.events
             events.unregister("needs-retry.bedrock-runtime", unique_id="retry-config-bedrock-runtime")
         else:
@@ -80,10 +91,8 @@ class ProviderChat:
 
     def admit(self, messages: Sequence[Message]) -> None:
         for message in messages:
-            content = message.get("content")
-            if isinstance(content, list) and any(
-                isinstance(part, dict) and part.get("type", "text") != "text" for part in content
-            ):
+            blocks = message["content"] if isinstance(message.get("content"), list) else []
+            if any(isinstance(block, dict) and block.get("type", "text") != "text" for block in blocks):
                 fix = "use an openai: model, with `base_url` at the provider's OpenAI-compatible address"
                 raise NoflukeError(f"only text can be sent to {self._name}, but a message holds more", fix)
         try:
@@ -91,16 +100,19 @@ class ProviderChat:
         except BadTranscript as error:
             raise NoflukeError(f"cannot read the messages: {error}", "use OpenAI's format") from None
 
-    async def send(self, request: Request, settings: dict[str, Any], context: TrialContext) -> Reply:
+    async def send(
+        self, request: Request, settings: dict[str, Any], workspace: Workspace, clock: Clock
+    ) -> Reply:
         if isinstance(self._model, NoflukeError):
             raise self._model
         if not self._is_open:
-            self._is_open, cleanup = True, context.workspace.cleanup
+            self._is_open = True
+            cleanup = workspace.cleanup
             cleanup.callback(setattr, self, "_is_open", False)
-            cleanup.enter_context(warnings_into(context.workspace))
-            with off_the_clock(context):  # It imports the SDK's network code.
+            cleanup.enter_context(warnings_into(workspace))
+            with off_the_clock(clock):  # It imports the SDK's network code.
                 await cleanup.enter_async_context(self._model)
-        listen_to(getattr(self._model.provider, "_own_http_client", None))  # Bedrock has none.
+        _time_stalls_of(getattr(self._model.provider, "_own_http_client", None))  # Bedrock has none.
         try:
             response = await model_request(
                 self._model,
@@ -113,67 +125,63 @@ class ProviderChat:
             raise self._failure(error, str(request.messages)) from None
         if response.state == "suspended":
             raise Ungraded(f"{self.host} paused the turn to run its own tools, which is not supported")
-        # These three always say why they stopped, so a reply without a reason has lost its end.
-        reply = _reply(response, self._model.model_name, "error" if self._name in _IN_THE_EXTRA else "stop")
+        # The bundled providers always give a finish reason, so a reply without one was cut short.
+        reply = _reply(response, self._model.model_name, "error" if self._name in _BUNDLED else "stop")
         if reply.ending is Ending.OUTAGE or (response.state == "incomplete" and reply.flaw is None):
             raise TryAgain(f"{self.host} broke off its reply")
         return reply
 
     def _failure(self, error: Exception, sent: str) -> Exception:
-        provider, said = self._provider, f"{self.host}: {clip(describe(error), 300)}"
+        """Translate an SDK's error into one that says whether to retry, blame the request or stop."""
+        provider, problem = self._provider, f"{self.host}: {clip(describe(error), 300)}"
         if shortage := shortage_behind(error):
             return shortage
         if (status := _proxy_status(error)) is not None:
-            return provider.no_tunnel(status)
+            return provider.proxy_refused(status)
         failure = None
         if isinstance(error, raised.ModelHTTPError):
-            said = provider.answer(error.status_code, error.body)
+            problem = provider.describe_reply(error.status_code, error.body)
             failure = provider.failure(error.status_code, error.headers or {}, error.body, sent)
             if isinstance(failure, RateLimited) and error.status_code in (402, 403):
                 return failure  # pydantic-ai would go by the status, and stop the run.
         # pydantic-ai knows each provider's own codes, so its categories come before the status.
         if isinstance(error, raised.ModelQuotaExceededError):
-            return provider.spent(said)
+            return provider.out_of_credit(problem)
         if isinstance(error, raised.ModelAuthenticationError):
-            return failure if isinstance(failure, AccessDenied) else provider.rejected(said)
+            return failure if isinstance(failure, AccessDenied) else provider.key_rejected(problem)
         if isinstance(error, raised.ModelNotFoundError):
-            return NoflukeError(said, provider.if_not_found)
+            return NoflukeError(problem, provider.if_not_found)
         if type(error.__cause__ or error).__name__ in _NO_CREDENTIALS:
             fix = "give `api_key`, or log in as the provider's own tools do"
-            return AccessDenied(f"there are no usable credentials for {said}", fix)
-        if isinstance(error, raised.ModelRateLimitError | raised.ModelUnavailableError) and not isinstance(
-            failure, TryAgain | Ungraded
-        ):
-            return RateLimited(said, error.retry_after)
+            return AccessDenied(f"there are no usable credentials for {problem}", fix)
+        is_outage = isinstance(failure, TryAgain | Ungraded)
+        if isinstance(error, raised.ModelRateLimitError | raised.ModelUnavailableError) and not is_outage:
+            return RateLimited(problem, error.retry_after)
         if failure is not None:
             return failure
         if isinstance(error, raised.UserError):
             return NoflukeError(f"the request cannot be sent to {self._name}: {error}", "change the agent")
         if isinstance(error, raised.ContentFilterError | raised.ModelRequestRejectedError):
-            return AgentError(said)
+            return AgentError(problem)
         if isinstance(error, raised.ModelConnectionError) and error.phase == "connect":
             return provider.unreachable()
-        if isinstance(error, raised.ModelAPIError) and not isinstance(
-            error, raised.ModelInvalidResponseError
-        ):
-            return TryAgain(said, error.retry_after)
-        return Ungraded(f"no usable reply from {said}")
+        is_unreadable = isinstance(error, raised.ModelInvalidResponseError)
+        if isinstance(error, raised.ModelAPIError) and not is_unreadable:
+            return TryAgain(problem, error.retry_after)
+        return Ungraded(f"no usable reply from {problem}")
 
 
-def _proxy_status(error: BaseException | None) -> int | None:
+def _proxy_status(error: BaseException) -> int | None:
     """Return the status with which a proxy refused to connect, if that is what caused `error`."""
-    for _ in range(10):  # A chain of causes can be a loop.
-        if error is None:
-            break
-        if type(error).__name__.endswith("ProxyError") and (found := _PROXY_STATUS.search(str(error))):
+    for cause in causes(error):
+        if type(cause).__name__.endswith("ProxyError") and (found := _PROXY_STATUS.search(str(cause))):
             return int(found[1])
-        error = error.__cause__ or error.__context__
     return None
 
 
 @contextmanager
 def warnings_into(workspace: Workspace) -> Iterator[None]:
-    """A retired model or an ignored setting belongs in the report, not on stderr."""
+    """Put pydantic-ai's warnings, such as about a retired model, in the report instead of on stderr."""
     with warnings.catch_warnings():
         show = warnings.showwarning
 
@@ -188,7 +196,7 @@ def warnings_into(workspace: Workspace) -> Iterator[None]:
 
 
 def refuse_unknown_settings(settings: Iterable[str], provider: str) -> None:
-    """pydantic-ai would drop them without a word, and the test would not be of what was asked for."""
+    """Raise for settings that pydantic-ai would silently drop."""
     known = ModelSettings.__annotations__.keys() - {"max_retries"}
     for key in settings:
         if key not in known and not key.startswith((f"{provider.partition('-')[0]}_", "openai_")):
@@ -199,12 +207,11 @@ def _provider_class(model: str, name: str) -> Any:
     try:
         return infer_provider_class(name)
     except ValueError:
-        fix = f"start with {', '.join(f'{known}:' for known in _IN_THE_EXTRA)} or openai: (with `base_url`"
-        raise NoflukeError(
-            f"the model {model!r} does not start with a known provider", f"{fix} for another server)"
-        ) from None
+        bundled = ", ".join(f"{known}:" for known in _BUNDLED)
+        fix = f"start with {bundled} or openai: (with `base_url` for another server)"
+        raise NoflukeError(f"the model {model!r} does not start with a known provider", fix) from None
     except ImportError as error:
-        if name in _IN_THE_EXTRA:
+        if name in _BUNDLED:
             raise missing_extra(f"the model {model!r}", "providers") from None
         raise NoflukeError(f"the model {model!r} needs its provider's package", str(error)) from None
 
@@ -216,29 +223,30 @@ def _parameters(request: Request) -> ModelRequestParameters:
     ]
     if request.schema is None:
         return ModelRequestParameters(function_tools=tools)
-    wanted = OutputObjectDefinition(json_schema=request.schema, name="output")
-    return ModelRequestParameters(function_tools=tools, output_mode="native", output_object=wanted)
+    output = OutputObjectDefinition(json_schema=request.schema, name="output")
+    return ModelRequestParameters(function_tools=tools, output_mode="native", output_object=output)
 
 
 def _history(messages: Sequence[Message | Reply]) -> Iterator[parts.ModelMessage]:
-    asking: list[parts.ModelRequestPart] = []
+    """Convert messages in OpenAI's format, and earlier replies, to pydantic-ai's messages."""
+    pending: list[parts.ModelRequestPart] = []
     names: dict[str | None, str] = {}  # Of the tools in the case's own messages, by call id.
     for item in messages:
         if isinstance(item, Reply) or item["role"] == "assistant":
-            if asking:
-                yield parts.ModelRequest(asking)
+            if pending:
+                yield parts.ModelRequest(pending)
             yield item.native if isinstance(item, Reply) else _earlier_reply(item, names)
-            asking = [_result(call) for call in item.calls] if isinstance(item, Reply) else []
+            pending = [_result(call) for call in item.calls] if isinstance(item, Reply) else []
         elif item["role"] == "user":
-            asking.append(parts.UserPromptPart(text_of_message(item)))
+            pending.append(parts.UserPromptPart(text_of_message(item)))
         elif item["role"] in ("system", "developer"):
-            asking.append(parts.SystemPromptPart(text_of_message(item)))
+            pending.append(parts.SystemPromptPart(text_of_message(item)))
         elif (call_id := item.get("tool_call_id")) in names:
-            asking.append(parts.ToolReturnPart(names[call_id], text_of_message(item), str(call_id)))
+            pending.append(parts.ToolReturnPart(names[call_id], text_of_message(item), str(call_id)))
         else:
             raise BadTranscript(f"a {item['role']} message answers no earlier call")
-    if asking:
-        yield parts.ModelRequest(asking)
+    if pending:
+        yield parts.ModelRequest(pending)
 
 
 def _earlier_reply(message: Message, names: dict[str | None, str]) -> parts.ModelResponse:
@@ -249,10 +257,9 @@ def _earlier_reply(message: Message, names: dict[str | None, str]) -> parts.Mode
 
 
 def _result(call: ToolCall) -> parts.ToolReturnPart:
-    failed = call.error is not None and call.result is None
-    return parts.ToolReturnPart(
-        call.name, result_text(call), str(call.id), outcome="failed" if failed else "success"
-    )
+    if call.error is not None and call.result is None:
+        return parts.ToolReturnPart(call.name, result_text(call), str(call.id), outcome="failed")
+    return parts.ToolReturnPart(call.name, result_text(call), str(call.id), outcome="success")
 
 
 def _reply(response: parts.ModelResponse, name: str, if_no_reason: str) -> Reply:
@@ -260,17 +267,42 @@ def _reply(response: parts.ModelResponse, name: str, if_no_reason: str) -> Reply
     for part in response.tool_calls:
         calls.append(ToolCall(part.tool_name, id=part.tool_call_id))
         set_args(calls[-1], part.args)
-    counted, usage = response.usage, None
-    if counted.input_tokens:  # pydantic-ai gives 0 for what was not reported.
+    counts, usage = response.usage, None
+    if counts.input_tokens:  # pydantic-ai gives 0 for what was not reported.
         usage = TokenCounts(
-            counted.input_tokens,
-            counted.output_tokens,
-            counted.cache_read_tokens,
-            counted.cache_write_tokens,
-            getattr(counted, "cache_write_1h_tokens", None),
+            counts.input_tokens,
+            counts.output_tokens,
+            counts.cache_read_tokens,
+            counts.cache_write_tokens,
+            getattr(counts, "cache_write_1h_tokens", None),
         )
     own = str((response.provider_details or {}).get("finish_reason") or "")
     ending = ending_of(response.finish_reason or own or if_no_reason, own)
     reason, model = own or response.finish_reason or "", response.model_name or name
     needs_text = any(isinstance(part, parts.ThinkingPart) for part in response.parts)
     return Reply(response.text or "", calls, ending, reason, model, usage, response, needs_text)
+
+
+def _time_stalls_of(client: object) -> None:
+    """Report each chunk that the SDK reads to the stall timer, so that a slow reply is not a stall."""
+    if isinstance(client, httpx2.AsyncClient) and _on_response not in client.event_hooks["response"]:
+        client.event_hooks["response"].append(_on_response)
+
+
+async def _on_response(response: httpx2.Response) -> None:
+    assert isinstance(response.stream, httpx2.AsyncByteStream)
+    response.stream = _TimedStream(response.stream)
+
+
+class _TimedStream(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream, self._timer = stream, stall_timer()
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._stream:
+            if not _KEEP_ALIVE.fullmatch(chunk):
+                self._timer.heard()
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()

@@ -1,4 +1,4 @@
-"""Renames tools for a provider that would refuse their names. Traces and checks keep the user's names."""
+"""Renaming tools for a provider that would refuse their names. Traces and checks keep the user's names."""
 
 import re
 from collections.abc import Iterable
@@ -22,11 +22,11 @@ class ToolNames:
         taken = set(filter(allowed.fullmatch, names))
         self._sent_as: dict[str, str] = {}
         for name in [name for name in dict.fromkeys(names) if name not in taken]:
-            plain = re.sub(r"[^A-Za-z0-9_-]|^(?=[0-9-])", "_", name)
-            if plain in taken or not allowed.fullmatch(plain) or not name.isascii():
-                plain = f"{plain[:55]}_{digest(name)[:8]}"
-            taken.add(plain)
-            self._sent_as[name] = plain
+            safe = re.sub(r"[^A-Za-z0-9_-]|^(?=[0-9-])", "_", name)
+            if safe in taken or not allowed.fullmatch(safe) or not name.isascii():
+                safe = f"{safe[:55]}_{digest(name)[:8]}"
+            taken.add(safe)
+            self._sent_as[name] = safe
 
     def in_request(self, request: Request) -> Request:
         if not self._sent_as:
@@ -62,10 +62,8 @@ class ToolNames:
             return [self._renamed(item) for item in data]
         if not isinstance(data, dict):
             return data
-        return {
-            key: self._sent(value) if key == "name" else value if key == "arguments" else self._renamed(value)
-            for key, value in data.items()
-        }
+        renamed = {key: value if key == "arguments" else self._renamed(value) for key, value in data.items()}
+        return renamed | {"name": self._sent(data["name"])} if "name" in data else renamed
 
 
 def _called_in(item: Message | Reply) -> Iterable[str]:

@@ -1,4 +1,4 @@
-"""Reduces what any kind of agent gave to its answer, before a check sees it."""
+"""Reducing an agent's output to its answer, before any check sees it."""
 
 from typing import Any
 
@@ -6,11 +6,12 @@ from nofluke.core.trace import Trace
 from nofluke.traces.blocks import blocks_in, text_of_blocks
 from nofluke.traces.reasoning import without_reasoning
 
-RAW_OUTPUT = "raw_output"
+RAW_OUTPUT = "raw_output"  # The key in a trace's `meta` for the output as the agent gave it.
+RAISE_TOKEN_CAP = "raise `max_tokens` or `max_completion_tokens` in `settings`"
 
 
 def keep_answer(trace: Trace) -> None:
-    """Take reasoning and content blocks out of the output and the replies. `meta` keeps the raw output."""
+    """Remove reasoning and content blocks from a trace's output and replies, in place."""
     for message in trace.messages:
         if message["role"] == "assistant":
             message["content"] = _answer_in(message["content"])

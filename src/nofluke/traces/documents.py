@@ -1,4 +1,4 @@
-"""A file that holds one trace. Its content tells its format."""
+"""Reading a file that holds one trace. The format is detected from the content."""
 
 from itertools import islice
 from pathlib import Path
@@ -9,19 +9,14 @@ from nofluke.core.trace import Trace
 from nofluke.files.json import read_json, read_json_lines
 from nofluke.files.text import read_lines
 from nofluke.traces.calls import BadTranscript
-from nofluke.traces.claude_failures import ApiFailure, claude_api_failure
-from nofluke.traces.formats.atif import is_trajectory, read_trajectory
-from nofluke.traces.formats.claude_code import is_claude_event, read_claude_stream
-from nofluke.traces.formats.codex import codex_api_failure, is_codex_event, read_codex_stream
-from nofluke.traces.formats.langfuse import is_langfuse_export, read_langfuse_export
-from nofluke.traces.formats.otlp import is_export, read_exports
-from nofluke.traces.messages import FORMATS, is_message, read_messages
-from nofluke.traces.metrics import Pricer
+from nofluke.traces.formats import ApiFailure, EventStream, event_streams, formats
+from nofluke.traces.messages import is_message, message_formats, read_messages
 
-_LISTS = ("messages", "contents", "events")  # The last two are a Gemini request's and an ADK session's.
+_LIST_KEYS = ("messages", "contents", "events")  # A request or a session holds its messages under one.
 
 
 def load_trace_file(path: Path) -> Any:
+    """Parse a file of JSON or of JSON lines."""
     head = list(islice(filter(str.strip, read_lines(path)), 2))
     if not head:
         raise BadTranscript("the file is empty")
@@ -30,30 +25,29 @@ def load_trace_file(path: Path) -> Any:
     return to_data(document)
 
 
-def read_document(document: Any, price: Pricer | None = None) -> Trace:
-    if isinstance(document, dict) and is_export(document.get("trace")):  # As Tempo's API wraps it.
-        document = document["trace"]
-    elif is_trajectory(document):
-        return read_trajectory(document, price)
-    elif is_langfuse_export(document):
-        return read_langfuse_export(document, price)
-    elif isinstance(document, dict) and not is_message(document):
-        document = next((document[key] for key in _LISTS if key in document), document)
+def read_document(document: Any) -> Trace:
+    """Read the JSON of a trace file: a whole document, a coding agent's events, or a list of messages."""
+    for one in formats():
+        if one.read_document and (trace := one.read_document(document)):
+            return trace
+    if isinstance(document, dict) and not is_message(document):
+        document = next((document[key] for key in _LIST_KEYS if key in document), document)
     items = document if isinstance(document, list) else [document]
-    if items and all(map(is_export, items)):
-        return read_exports(items, price)
-    if any(map(is_claude_event, items)):
-        return read_claude_stream(items)
-    if any(map(is_codex_event, items)):
-        return read_codex_stream(items)
+    if stream := _stream_of(items):
+        return stream.read(items)
     if any(map(is_message, items)):
-        return read_messages(items, price=price)
+        return read_messages(items)
+    known = ", ".join(one.name for one in formats() if one.read_document or one.stream)
     raise BadTranscript(
-        f"{quoted(document, 60)} is in no known format: OTLP JSON, a Langfuse trace, ATIF, "
-        f"the events of Claude Code or Codex, or messages of {FORMATS}"
+        f"{quoted(document, 60)} is in no known format: {known}, or messages of {message_formats()}"
     )
 
 
 def api_failure(events: list[Any]) -> ApiFailure | None:
-    """Return the failure of a model's API that ended a coding agent's stream of events."""
-    return codex_api_failure(events) if any(map(is_codex_event, events)) else claude_api_failure(events)
+    """Return the failure of a model API that ended a coding agent's events, if one did."""
+    stream = _stream_of(events)
+    return stream.api_failure(events) if stream else None
+
+
+def _stream_of(events: list[Any]) -> EventStream | None:
+    return next((one for one in event_streams().values() if any(map(one.is_event, events))), None)

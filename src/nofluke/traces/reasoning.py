@@ -1,10 +1,10 @@
-"""Takes a model's reasoning out of its answer, where the two come as one text."""
+"""Removing a model's reasoning from a text that holds both the reasoning and the answer."""
 
 import re
 
 from nofluke.core.data import UNSET, json_in
 
-# Models are trained to write these. A chat template may write the opening one, so that the reply lacks it.
+# Special tokens around reasoning. The opening one may be in the chat template, and so not in the reply.
 _TOKENS = {
     "<think>": "</think>",
     "<seed:think>": "</seed:think>",
@@ -31,7 +31,7 @@ _QUOTES = "`'\"‘“"
 
 
 def without_reasoning(text: str) -> str:
-    """Return the answer in a text, or "" if it is all reasoning. A marker that it only mentions stays."""
+    """Return the answer in a text, or "" if it is all reasoning. A marker that is only mentioned stays."""
     if text.startswith("analysis") and "assistantfinal" in text:
         return text.rpartition("assistantfinal")[2].lstrip()
     if "<" not in text and "[/THINK]" not in text and "[THINK]" not in text and "◁" not in text:
@@ -60,18 +60,18 @@ def _without_blocks(text: str) -> str:
         marker, at, position = found[0], found.start(), found.end()
         if marker == "```":
             in_fence = not in_fence
-        elif marker not in _CLOSING:
+        elif marker not in _CLOSING:  # A closing token. With no opening one, all before it is reasoning.
             if not (has_opened or in_fence or _is_mentioned(text, at, position)):
                 start, has_opened = position, True
         else:
-            leads = (start > 0 or not has_opened) and _is_blank(text, start, at)
-            has_opened, starts_line = True, leads or text[at - 1] == "\n"
+            is_first = (start > 0 or not has_opened) and _is_blank(text, start, at)
+            has_opened, starts_line = True, is_first or text[at - 1] == "\n"
             if in_fence or not (starts_line or (marker in _TOKENS and not _is_mentioned(text, at, position))):
                 continue
             kept.append(text[start:at])
             end = text.find(_CLOSING[marker], position)
             if end < 0:  # A token cap cut the reasoning off.
-                return "".join(kept) if starts_line else "".join(kept) + text[at:]
+                return "".join(kept if starts_line else [*kept, text[at:]])
             start = position = end + len(_CLOSING[marker])
     return "".join(kept) + text[start:]
 

@@ -1,4 +1,4 @@
-"""The worker processes of an isolated Python agent, as the run sees them. worker.py is the other side."""
+"""The run's side of `isolate`: starting worker processes and sending them trials."""
 
 import asyncio
 import os
@@ -9,10 +9,11 @@ from functools import reduce
 from importlib.machinery import PathFinder
 from pathlib import Path
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 from nofluke.agents.sdks.waits import note_wait
 from nofluke.core import limits
+from nofluke.core.case import Case
 from nofluke.core.data import NotData, to_data
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded, describe
 from nofluke.core.parts import Workspace
@@ -26,19 +27,35 @@ from nofluke.processes.platform import require_posix, suite_folders
 from nofluke.processes.watchdog import Death
 
 IMPORTING = "NOFLUKE_WORKER_IMPORTING"  # Set while a worker imports the agent.
-PLAIN_FIXTURE = "have the fixture yield a path or a URL that the agent opens, or leave out `isolate`"
+FIXTURE_FIX = "have the fixture yield a path or a URL that the agent opens, or leave out `isolate`"
 _EXIT_SECONDS = 2.0  # For a worker's own exit handlers, at the end of the run.
 
 
-class WorkerJob(NamedTuple):
-    argument: Any
-    is_conversation: bool
-    params: dict[str, Any]
-    tool_calls_at: str | None
+class IsolatedCall:
+    """A function and its `params`, to be called in a worker process. Raises if they cannot be sent there."""
+
+    def __init__(self, target: Any, params: dict[str, Any], tool_calls_at: str | None, workspace: Workspace):
+        address = _address_of(target)
+        self._pool = workspace.once(("workers", address), lambda: WorkerPool(address, workspace))
+        self._settings = {"params": params, "tool_calls_at": tool_calls_at}
+        _pickled(params, "`params`")
+
+    def admit(self, argument: Any, case: Case) -> None:
+        _pickled(argument, f"the input of case {case.id!r}")
+
+    async def answer(self, argument: Any, context: TrialContext) -> None:
+        try:
+            to_data(context.trial.fixture)
+        except NotData as error:
+            problem = f"the fixture yielded {error}, which cannot be shared with an isolated agent"
+            raise NoflukeError(problem, FIXTURE_FIX) from None
+        case = {"input" if context.case.messages is None else "messages": argument}
+        request = _pickled((self._settings, case, context.trial, context.timeout), "the trial")
+        await self._pool.answer(request, context)
 
 
-def address_of(target: Any) -> str:
-    """How another process can find the agent's function."""
+def _address_of(target: Any) -> str:
+    """Return the "module:name" or "file.py:name" by which another process can import the function."""
     require_posix("`isolate`")
     if IMPORTING in os.environ:
         fix = 'put the call of nofluke.run under `if __name__ == "__main__":`'
@@ -56,7 +73,7 @@ def address_of(target: Any) -> str:
     return f"{module.__name__ if importable else Path(file).resolve()}:{name}"
 
 
-def pickled(value: Any, what: str) -> bytes:
+def _pickled(value: Any, what: str) -> bytes:
     try:
         return pickle.dumps(value)
     except Exception as error:
@@ -65,21 +82,15 @@ def pickled(value: Any, what: str) -> bytes:
 
 
 class WorkerPool:
-    """As many as there are trials in flight. Each takes one trial at a time, and is used again."""
+    """One worker process for each trial in flight. Workers are reused, one trial at a time."""
 
     def __init__(self, address: str, workspace: Workspace) -> None:
         self._address, self._workspace = address, workspace
         self._idle: list[Child] = []
         self._all: list[Child] = []
 
-    async def answer(self, job: WorkerJob, context: TrialContext) -> None:
-        try:
-            to_data(context.trial.fixture)
-        except NotData as error:
-            problem = f"the fixture yielded {error}, which cannot be shared with an isolated agent"
-            raise NoflukeError(problem, PLAIN_FIXTURE) from None
-        request = pickled((job, context.trial, context.timeout), "the trial")
-        # One worker has every turn of a conversation, as the agent may keep it in memory.
+    async def answer(self, request: bytes, context: TrialContext) -> None:
+        # One worker gets every turn of a conversation, since the agent may keep state in memory.
         memory = {} if context.memory is None else context.memory
         worker = memory.pop("worker", None) or await self._take(context)
         try:
@@ -101,7 +112,7 @@ class WorkerPool:
                 return worker
             await self._end(worker, 0)
         began = perf_counter()
-        context.waited += limits.FIXTURE_SECONDS  # In advance, or the trial's clock could run out meanwhile.
+        context.waited += limits.FIXTURE_SECONDS  # In advance, so the trial cannot time out here.
         try:
             async with asyncio.timeout(limits.FIXTURE_SECONDS):
                 return await self._start()
@@ -120,33 +131,32 @@ class WorkerPool:
             self._workspace.cleanup.push_async_callback(self._close)
         self._all.append(worker)
         worker.send((self._address, self._workspace.folder.resolve(), suite_folders))
-        if (refusal := await _receive(worker)) is not None:
-            raise NoflukeError(f"in a worker process, {refusal[0]}", refusal[1])
+        if (failure := await _receive(worker)) is not None:
+            raise NoflukeError(f"in a worker process, {failure[0]}", failure[1])
         return worker
 
-    async def _end(self, worker: Child, patience: float) -> None:
-        await worker.end(patience)
+    async def _end(self, worker: Child, grace_seconds: float) -> None:
+        await worker.end(grace_seconds)
         with suppress(ValueError):
             self._all.remove(worker)
 
     async def _close(self) -> None:
         idle, self._idle = self._idle, []
-        await asyncio.gather(
-            *(self._end(one, _EXIT_SECONDS if one in idle else 0) for one in list(self._all))
-        )
+        endings = [self._end(worker, _EXIT_SECONDS if worker in idle else 0) for worker in self._all]
+        await asyncio.gather(*endings)
 
 
 async def _ask(worker: Child, request: bytes, context: TrialContext) -> Exception | None:
-    """Have a worker answer. Return how the agent failed, if it did and the worker can be used again."""
+    """Have a worker answer. Return the agent's failure, or raise if the worker cannot be used again."""
     environment = {name: value for name, value in os.environ.items() if name != OWNER}
     worker.send((request, environment, context.trial.made_folder or Path.cwd()))
     calls: dict[int, ToolCall] = {}
     try:
         while (message := await _receive(worker))[0] != "done":
-            if message[0] == "call":  # Kept in case the worker never finishes.
+            if message[0] == "call":  # Keep it, in case the worker never finishes.
                 calls[message[1]] = message[2]
                 context.trace.tool_calls = list(calls.values())
-            elif message[1] == context.trial.id:  # Not a last word on the worker's previous trial.
+            elif message[1] == context.trial.id:  # Ignore a late report about the previous trial.
                 note_wait(context, message[2])
     except Death as death:
         raise AgentError(f"the agent's process {death}") from None

@@ -1,4 +1,4 @@
-"""A worker process of an isolated Python agent. It answers one trial at a time, on its main thread."""
+"""The worker's side of `isolate`: a process that answers one trial at a time, on its main thread."""
 
 import asyncio
 import atexit
@@ -6,11 +6,11 @@ import inspect
 import os
 import pickle
 from collections.abc import Callable
-from contextvars import Context as Variables
+from contextvars import Context
 from pathlib import Path
 from typing import Any
 
-from nofluke.agents.isolation.pool import IMPORTING, PLAIN_FIXTURE
+from nofluke.agents.isolation.pool import FIXTURE_FIX, IMPORTING
 from nofluke.agents.python import PythonAgent
 from nofluke.agents.sdks import otel
 from nofluke.agents.sdks import waits as sdk_waits
@@ -56,14 +56,14 @@ class _Server:
         self._send(None)
         while True:
             request, environment, working_folder = self._link.receive()
-            self._follow(environment)
+            self._update_environment(environment)
             os.chdir(working_folder)
-            trace, waited, failure = Variables().run(self._answer, request)
+            trace, waited, failure = Context().run(self._answer, request)
             os.chdir(home)
             self._send(("done", trace, waited, self._workspace.warnings, failure))
 
-    def _follow(self, environment: dict[str, str]) -> None:
-        """Take over what a fixture has changed in the run's environment, and keep what the agent set."""
+    def _update_environment(self, environment: dict[str, str]) -> None:
+        """Apply the changes that a fixture made to the run's environment, and keep the agent's own."""
         for name in self._environment.keys() - environment.keys():
             os.environ.pop(name, None)
         os.environ.update(environment.items() - self._environment.items())
@@ -71,17 +71,13 @@ class _Server:
 
     def _answer(self, request: bytes) -> tuple[Trace, float, Exception | None]:
         try:
-            job, trial, timeout = pickle.loads(request)
+            settings, case, trial, timeout = pickle.loads(request)
         except Exception as error:
             problem = f"a worker cannot rebuild the input, `params` or fixture: {describe(error)}"
-            return (
-                Trace(),
-                0,
-                NoflukeError(problem, "pass plain data, or define its class in a module of its own"),
-            )
-        case = Case(messages=job.argument) if job.is_conversation else Case(input=job.argument)
-        context = TrialContext(case, trial, self._workspace, self._call, timeout)
-        agent = PythonAgent(python=self._address, params=job.params, tool_calls_at=job.tool_calls_at)
+            fix = "pass plain data, or define its class in a module of its own"
+            return Trace(), 0, NoflukeError(problem, fix)
+        context = TrialContext(Case(**case), trial, self._workspace, self._call, timeout)
+        agent = PythonAgent(python=self._address, **settings)
         fixture = to_data(trial.fixture)
         current_trial.set(trial)
         live.call_watcher.set(lambda call: self._send(("call", id(call), call)))
@@ -92,13 +88,13 @@ class _Server:
             agent.answer(context).send(None)  # It runs to its end, because `_call` never suspends.
         except StopIteration:
             pass
-        except (AgentError, Ungraded) as error:  # Without the user's subclass, which the run may not have.
+        except (AgentError, Ungraded) as error:  # Drop any subclass, which the run may not have.
             failure = (Ungraded if isinstance(error, Ungraded) else AgentError)(str(error))
         except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit) as error:
             failure = AgentError(describe(error))
         if to_data(trial.fixture, lenient=True) != fixture:  # `state` and the checks would not see it.
             problem = "the agent changed what the fixture yielded, but an isolated agent has only a copy"
-            failure = NoflukeError(problem, PLAIN_FIXTURE)
+            failure = NoflukeError(problem, FIXTURE_FIX)
         return context.trace, context.waited, failure
 
     async def _call(self, function: Callable[..., Any], /, *args: Any) -> Any:

@@ -1,4 +1,4 @@
-"""`output_at`, `tool_calls_at` and `cost_at`: where in a reply the parts of a trace are."""
+"""Reading a reply by the paths `output_at`, `tool_calls_at` and `cost_at`."""
 
 from dataclasses import astuple, dataclass
 from typing import Any
@@ -9,7 +9,8 @@ from nofluke.core.paths import compile_path, find, may_match_several
 from nofluke.core.protocols import TrialContext
 from nofluke.traces.blocks import is_reasoning
 from nofluke.traces.calls import BadTranscript
-from nofluke.traces.reported import calls_at, read_metric
+from nofluke.traces.metrics import read_metric
+from nofluke.traces.reported import calls_at
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class ReplyFields:
             compile_path(path)
 
     def fill(self, reply: Any, context: TrialContext) -> None:
+        """Set the trace's output, tool calls and cost from a whole reply."""
         trace = context.trace
         try:
             if self.tool_calls_at:
@@ -38,33 +40,32 @@ class ReplyFields:
             trace.output = to_data(found if may_match_several(self.output_at) else found[0], lenient=True)
         else:
             raise AgentError(f"the reply has no {self.output_at!r}: {quoted(reply, 200)}")
-        self.warn_of_gaps(context)
+        self.warn_of_missing(context)
 
-    def warn_of_gaps(self, context: TrialContext) -> None:
-        for path, value, what in (
-            (self.tool_calls_at, context.trace.tool_calls, "tool calls are"),
-            (self.cost_at, context.trace.cost, "cost is"),
-        ):
-            if path and value is None:
-                context.workspace.warn(f"a reply had no {path!r}, so its {what} unknown")
+    def warn_of_missing(self, context: TrialContext) -> None:
+        if self.tool_calls_at and context.trace.tool_calls is None:
+            context.workspace.warn(f"a reply had no {self.tool_calls_at!r}, so its tool calls are unknown")
+        if self.cost_at and context.trace.cost is None:
+            context.workspace.warn(f"a reply had no {self.cost_at!r}, so its cost is unknown")
 
 
 def answers_at(path: str, reply: Any) -> list[Any]:
-    """Return what is at a path. If that is a block of reasoning, look again as if there were none."""
+    """Return the values at a path. If that finds reasoning, look again with the reasoning removed."""
     reply = structured(reply)
     found = find(path, reply)
     if not found:
         return found
-    thoughts: list[Any] = []
-    rest = _without_thoughts(reply, thoughts)
-    seen = {id(part) for thought in thoughts for part in (thought, thought.get("text")) if part}
+    reasoning: list[Any] = []
+    rest = _without_reasoning(reply, reasoning)
+    seen = {id(part) for block in reasoning for part in (block, block.get("text")) if part}
     return find(path, rest) if any(id(one) in seen for one in found) else found
 
 
-def _without_thoughts(value: Any, thoughts: list[Any]) -> Any:
+def _without_reasoning(value: Any, reasoning: list[Any]) -> Any:
+    """Return a copy without reasoning blocks, and append those blocks to `reasoning`."""
     if isinstance(value, dict):
-        return {key: _without_thoughts(item, thoughts) for key, item in value.items()}
+        return {key: _without_reasoning(item, reasoning) for key, item in value.items()}
     if not isinstance(value, list):
         return value
-    thoughts += filter(is_reasoning, value)
-    return [_without_thoughts(item, thoughts) for item in value if not is_reasoning(item)]
+    reasoning += filter(is_reasoning, value)
+    return [_without_reasoning(item, reasoning) for item in value if not is_reasoning(item)]

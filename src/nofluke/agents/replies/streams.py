@@ -1,9 +1,9 @@
-"""A stream of events, from server-sent events or JSON lines, to a trace."""
+"""Reading a reply that comes as server-sent events or as JSON lines."""
 
 from typing import Any
 
 from nofluke.agents.replies.fields import ReplyFields, answers_at
-from nofluke.agents.replies.stream_text import Piece, is_aside, join_pieces
+from nofluke.agents.replies.stream_text import Piece, is_not_answer, join_pieces
 from nofluke.core.data import UNSET, json_in, quoted, text_of, to_data
 from nofluke.core.errors import AgentError
 from nofluke.core.paths import find
@@ -12,10 +12,11 @@ from nofluke.core.trace import ToolCall
 from nofluke.models.http.error_body import message_of
 from nofluke.models.http.events import StreamEvent
 from nofluke.traces.calls import BadTranscript
-from nofluke.traces.reported import read_calls, read_metric
+from nofluke.traces.metrics import read_metric
+from nofluke.traces.reported import read_calls
 
 _ERROR_TYPES = ("error", "response.failed", "RUN_ERROR")
-_LAST_TYPES = {  # By the type of a protocol's first event: Anthropic's, OpenAI's Responses and AG-UI.
+_LAST_TYPES = {  # The first and last event types of Anthropic's, OpenAI's Responses and AG-UI streams.
     "message_start": "message_stop",
     "response.created": "response.completed",
     "RUN_STARTED": "RUN_FINISHED",
@@ -34,17 +35,14 @@ def json_lines_of(text: str) -> list[StreamEvent]:
 def raise_reported_error(event: StreamEvent) -> None:
     data = json_in(event.data, fences=False)
     fields = data if isinstance(data, dict) else {}
-    if (
-        event.name == "error"
-        or fields.get("error")
-        or fields.get("errorCode")
-        or fields.get("type") in _ERROR_TYPES
-    ):
+    has_error = fields.get("error") or fields.get("errorCode") or fields.get("type") in _ERROR_TYPES
+    if has_error or event.name == "error":
         raise AgentError(f"the service reported an error: {message_of(event.data)}")
 
 
 def read_stream(events: list[StreamEvent], fields: ReplyFields, context: TrialContext) -> None:
-    said_done = any(event.data == "[DONE]" for event in events)
+    """Fill in the trace from a stream's events. Raise AgentError if the stream is incomplete."""
+    has_done_marker = any(event.data == "[DONE]" for event in events)
     events = [event for event in events if event.data != "[DONE]" and event.name != "ping"]
     if not events:
         raise AgentError("the event stream ended without an event")
@@ -52,44 +50,42 @@ def read_stream(events: list[StreamEvent], fields: ReplyFields, context: TrialCo
     try:
         if fields.tool_calls_at and (found := _in_events(fields.tool_calls_at, values)):
             listed = [item if isinstance(item, list) else [item] for item in found]
-            trace.tool_calls = _once_each([call for calls in listed for call in read_calls(calls)])
+            trace.tool_calls = _merge_repeats([call for calls in listed for call in read_calls(calls)])
         if fields.cost_at and (found := _in_events(fields.cost_at, values)):
             trace.cost = read_metric("cost", found[-1])
     except BadTranscript as error:
         raise AgentError(f"cannot read what the service reported: {error}") from None
-    trace.output = _output([event.name for event in events], values, fields.output_at)
-    if problem := _why_unfinished(values, said_done):
+    pieces = [Piece(value, event.name, value) for event, value in zip(events, values, strict=True)]
+    trace.output = _output(pieces, fields.output_at)
+    if problem := _why_unfinished(values, has_done_marker):
         raise AgentError(problem)
-    fields.warn_of_gaps(context)
+    fields.warn_of_missing(context)
 
 
-def _output(names: list[str], values: list[Any], path: str | None) -> Any:
-    pieces = [Piece(value, name, value) for name, value in zip(names, values, strict=True)]
-    if path:
-        found = [
-            Piece(value, event.name, event.event)
-            for event in pieces
-            for value in answers_at(path, event.event)
-            if value is not None
-        ]
-        if not found:  # It may be a path into the list of all the events, with or without their names.
-            named = [
-                {"event": name, **(value if isinstance(value, dict) else {"data": value})}
-                for name, value in zip(names, values, strict=True)
-            ]
-            found = [Piece(value) for value in find(path, values) or find(path, named) if value is not None]
-        if not found:
-            raise AgentError(f"no event has {path!r}; the last was {quoted(values[-1], 200)}")
-        pieces = found
-    if not path and not all(isinstance(value, str) for value in values):
-        return values[0] if len(values) == 1 else values
-    if not (pieces := [piece for piece in pieces if not is_aside(piece)]):
+def _output(events: list[Piece], path: str | None) -> Any:
+    pieces = _pieces_at(path, events) if path else events
+    if not path and not all(isinstance(piece.value, str) for piece in pieces):
+        return pieces[0].value if len(pieces) == 1 else [piece.value for piece in pieces]
+    if not (pieces := [piece for piece in pieces if not is_not_answer(piece)]):
         raise AgentError("the stream has no answer, only reasoning or tool calls")
     return join_pieces(pieces) if all(isinstance(piece.value, str) for piece in pieces) else pieces[-1].value
 
 
-def _why_unfinished(values: list[Any], said_done: bool) -> str | None:
-    """A stream may end with no sign of a fault, so look for the one that its own protocol gives."""
+def _pieces_at(path: str, events: list[Piece]) -> list[Piece]:
+    """Return the values at `path` in each event, or else in the list of all the events."""
+    found = [one._replace(value=value) for one in events for value in answers_at(path, one.event)]
+    if all(piece.value is None for piece in found):
+        values = [one.event for one in events]
+        fields = [value if isinstance(value, dict) else {"data": value} for value in values]
+        named = [{"event": one.name, **rest} for one, rest in zip(events, fields, strict=True)]
+        found = [Piece(value) for value in find(path, values) or find(path, named)]
+    if pieces := [piece for piece in found if piece.value is not None]:
+        return pieces
+    raise AgentError(f"no event has {path!r}; the last was {quoted(events[-1].event, 200)}")
+
+
+def _why_unfinished(values: list[Any], has_done_marker: bool) -> str | None:
+    """Return why the stream is incomplete by its own protocol, or None. A cut leaves no other sign."""
     objects = [value for value in values if isinstance(value, dict)]
     if not objects:
         return None
@@ -102,14 +98,14 @@ def _why_unfinished(values: list[Any], said_done: bool) -> str | None:
             return f"the stream ended before its {end!r} event"
     is_chat = any(value.get("object") == "chat.completion.chunk" for value in objects)
     has_finished = is_chat and any(any(find("choices.0.finish_reason", value)) for value in objects)
-    says_more = last.get("done") is False or (last.get("partial") is True and "author" in last)
-    if not said_done and (says_more or (is_chat and not has_finished)):
+    promises_more = last.get("done") is False or (last.get("partial") is True and "author" in last)
+    if not has_done_marker and (promises_more or (is_chat and not has_finished)):
         return f"the stream ended before its last event, at {quoted(last)}"
     return None
 
 
-def _once_each(calls: list[ToolCall]) -> list[ToolCall]:
-    """A stream may report a call as it begins, again with its result, and once more at the end."""
+def _merge_repeats(calls: list[ToolCall]) -> list[ToolCall]:
+    """Merge the reports of each call. A stream may send one when it starts and more later."""
     kept: list[ToolCall] = []
     by_id: dict[tuple[str | None, str], ToolCall] = {}
     for call in calls:
@@ -120,15 +116,13 @@ def _once_each(calls: list[ToolCall]) -> list[ToolCall]:
             continue
         if call.args:
             first.args, first.invalid_args = call.args, None
-        first.result, first.error = (
-            first.result if call.result is None else call.result,
-            call.error or first.error,
-        )
+        first.result = first.result if call.result is None else call.result
+        first.error = call.error or first.error
     return kept
 
 
 def _decoded(texts: list[str]) -> list[Any]:
-    """In a stream of plain text, a piece such as `42` or `"no"` is text too."""
+    """Parse the events' data. In a stream of plain text, a piece such as `42` stays text."""
     values = [json_in(text, fences=False) for text in texts]
     if all(isinstance(value, str) for value in values):
         return values
@@ -139,6 +133,6 @@ def _decoded(texts: list[str]) -> list[Any]:
 
 
 def _in_events(path: str, events: list[Any]) -> list[Any]:
-    """What the events hold at `path`. If none does, it may be a path into the list of them all."""
+    """Return the values at `path` in each event, or else in the list of all the events."""
     found = [value for event in events for value in find(path, event) if value is not None]
     return found or [value for value in find(path, events) if value is not None]

@@ -1,6 +1,6 @@
-"""Telling a provider's outage from the agent's own failure, among the exceptions that a user's code raises.
+"""Telling a provider's outage from the agent's own failure, given an exception from the user's code.
 
-The SDKs' exceptions are known by package and class name, so that none of the SDKs is imported.
+The SDKs' exceptions are recognized by package and class name, so that no SDK has to be imported.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from nofluke.files.descriptors import NO_DESCRIPTORS
 
 SDKS = ("openai", "anthropic", "google.genai")
 _HTTP_CLIENTS = ("httpx", "httpx2")
-_EXCHANGE = re.compile(r"send|request|a?read|a?iter_\w+")  # Their methods that wait for a server.
+_WAITING_METHODS = re.compile(r"send|request|a?read|a?iter_\w+")  # Of those clients.
 _NETWORK_CODE = (*SDKS, *_HTTP_CLIENTS, "httpcore", "httpcore2", "anyio", "asyncio", "pydantic_ai")
 _LANGCHAIN_OUTAGES = {"ModelRateLimitError", "ModelAPIError", "ModelConnectionError", "ModelTimeoutError"}
 _BADLY_MADE_REQUEST = {"UnsupportedProtocol", "LocalProtocolError", "InvalidURL"}
@@ -27,36 +27,36 @@ _REFUSAL = re.compile(
 
 
 def as_ungraded(error: BaseException) -> Ungraded | None:
-    """Return the Ungraded that stands for `error`, or None if the error is the agent's own.
+    """Return an Ungraded if `error` is an outage, or None if it is the agent's own failure.
 
-    A wrapper counts only if it was raised `from` the outage. Any other exception that is raised while an
-    outage is being handled is a bug in the handler.
+    Another exception counts only if it was raised `from` the outage. One that was merely raised while
+    handling an outage is a bug in the handler.
     """
-    return _judge(error, set())
+    return _classify(error, set())
 
 
-def _judge(error: BaseException, path: set[int]) -> Ungraded | None:
-    if id(error) in path:
+def _classify(error: BaseException, seen: set[int]) -> Ungraded | None:
+    if id(error) in seen:
         return None
-    path = path | {id(error)}
+    seen = seen | {id(error)}
     if isinstance(error, Ungraded):
         return error
     if isinstance(error, BaseExceptionGroup):
         members = [one for one in error.exceptions if not isinstance(one, asyncio.CancelledError)]
-        judged = [_judge(one, path) for one in members]
-        return judged[0] if judged and all(judged) else None
+        classified = [_classify(one, seen) for one in members]
+        return classified[0] if classified and all(classified) else None
     if isinstance(error, OSError) and error.errno in NO_DESCRIPTORS:  # All the trials share one limit.
         return Ungraded(f"this machine ran short: {error.strerror}; lower `concurrency`, or raise the limit")
     is_outage = _is_outage(error)
     if is_outage is None:
-        return _judge(error.__cause__, path) if error.__cause__ else None
-    if not is_outage or any(map(_is_misuse, _causes(error))):
+        return _classify(error.__cause__, seen) if error.__cause__ else None
+    if not is_outage or any(map(_is_misuse, _network_causes(error))):
         return None
     return Ungraded(f"the agent's provider failed: {clip(describe(error), 400)}")
 
 
 def _is_outage(error: BaseException) -> bool | None:
-    """Return None for an exception that is not an SDK's account of a request."""
+    """Tell whether an SDK's error is an outage. Return None if it is not an SDK's error about a request."""
     if names := _class_names(error, "pydantic_ai"):
         if "ModelAPIError" not in names:
             return None
@@ -97,14 +97,14 @@ def _is_outage_status(status: object) -> bool:
 
 
 def _is_misuse(cause: BaseException) -> bool:
-    """An SDK reports a client on a closed event loop, or a malformed URL, as a connection error."""
+    """Tell whether a connection error is really the agent's: a closed event loop or a malformed URL."""
     if type(cause).__name__ in _BADLY_MADE_REQUEST:
         return True
     return isinstance(cause, RuntimeError) and not _class_names(cause, "pydantic_ai")
 
 
-def _causes(error: BaseException) -> Iterator[BaseException]:
-    """Yield what led to an SDK's error, leaving out whatever the caller was handling at the time."""
+def _network_causes(error: BaseException) -> Iterator[BaseException]:
+    """Yield what led to an SDK's error. Unlike `causes`, leave out what the caller was handling then."""
     seen = {id(error)}
     while (cause := error.__cause__ or error.__context__) and id(cause) not in seen:
         caught_at = cause.__traceback__
@@ -127,14 +127,14 @@ def runs_in(frame: FrameType, *packages: str) -> bool:
 
 
 def sdk_request_in(frames: Sequence[FrameType]) -> int | None:
-    """Return the index of an SDK's frame that is in an exchange with a server, or pausing to try again.
+    """Return the index of an SDK's frame that is waiting for a server or pausing before a retry.
 
-    `frames` run from the outermost inwards. A request from a user's tool that an SDK called does not count.
+    `frames` go from the outermost inwards. A request by a user's tool that an SDK called does not count.
     """
     for index, (frame, called) in enumerate(zip_longest(frames, frames[1:])):
         if frame.f_code.co_name == "_sleep_for_retry" and runs_in(frame, *SDKS):
             return index
-        is_exchange = called and _EXCHANGE.fullmatch(called.f_code.co_name)
-        if is_exchange and runs_in(called, *_HTTP_CLIENTS) and runs_in(frame, *SDKS):
+        is_waiting = called and _WAITING_METHODS.fullmatch(called.f_code.co_name)
+        if is_waiting and runs_in(called, *_HTTP_CLIENTS) and runs_in(frame, *SDKS):
             return index
     return None

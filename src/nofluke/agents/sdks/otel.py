@@ -1,8 +1,8 @@
-"""The OpenTelemetry spans that a Python agent starts, each kept for its own trial.
+"""Collecting the OpenTelemetry spans that a Python agent starts, each for its own trial.
 
-A process has one global tracer provider, which can be set only once, and it is the user's to set. So we
-set none and add no processor: we wrap the methods that start a span, which also reaches providers that
-are made later or never made global. Outside a trial the wrappers only pass the call on.
+A process's global tracer provider can be set only once, and is the user's to set. So nofluke sets none and
+adds no processor. It wraps the methods that start a span, which also covers providers that are made later or
+are never made global. Outside a trial, the wrappers only pass the call on.
 """
 
 import sys
@@ -12,33 +12,32 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from nofluke.agents.pricing import price
 from nofluke.core import live
-from nofluke.core.data import to_data
 from nofluke.core.parts import Workspace
 from nofluke.core.trace import Trace
-from nofluke.traces.formats.otel.calls import read_spans
-from nofluke.traces.formats.otel.span import Span, failure_of, standard_attributes
-from nofluke.traces.metrics import CallUsage
+from nofluke.traces.formats import formats
+from nofluke.traces.metrics import CallUsage, listed_price
 
-_NO_SDK = 0  # In place of a span's id, which is never 0: a span was started, and nothing could record it.
+_NO_SDK = 0  # A span id that never occurs. It notes that a span started while the SDK was missing.
 
 
 def listen() -> None:
+    """Start collecting spans, if that has not been done yet."""
     _wrap_once()
     if "opentelemetry.trace" in sys.modules:
-        _warm_up()
+        _load_readers()
 
 
 @cache
-def _warm_up() -> None:
-    """Loading the prices takes a while, and later it would hold up every trial in flight."""
-    price(CallUsage("any", None, 0, 0))
+def _load_readers() -> None:
+    """Load the formats and the price list now. During a run, that would block every trial in flight."""
+    formats()
+    listed_price(CallUsage("any", None, 0, 0))
 
 
 @cache
 def _wrap_once() -> None:
-    """Imports nothing: each module is wrapped now if the agent has loaded it, or else when it does."""
+    """Wrap each OpenTelemetry module now if it is loaded, or else when it is imported. Import nothing."""
     sys.meta_path.insert(0, _OnImport())
     for name, wrap in _WRAPPERS.items():
         if name in sys.modules:
@@ -46,33 +45,21 @@ def _wrap_once() -> None:
 
 
 def read_log(log: live.ToolLog, workspace: Workspace) -> tuple[Trace, list[live.TimedCall]]:
-    if any(_plain(span).kind in ("model", "tool") for span in list(log.unclaimed_spans)):
+    """Return the trace that a trial's spans show, and its tool calls with their times."""
+    if not (log.spans or log.unclaimed_spans):
+        return Trace(), []
+    from nofluke.traces.formats.otel.calls import read_spans
+    from nofluke.traces.formats.otel.span import from_sdk
+
+    if any(from_sdk(span).kind in ("model", "tool") for span in list(log.unclaimed_spans)):
         log.incomplete = True
         return Trace(), []
     if log.spans.pop(_NO_SDK, None):
         workspace.warn("to read the agent's OpenTelemetry spans: pip install 'nofluke[otel]'")
-    if not log.spans:
-        return Trace(), []
-    trace, calls = read_spans([_plain(span) for span in list(log.spans.values())], price)
+    trace, calls = read_spans([from_sdk(span) for span in list(log.spans.values())])
     for timed in calls:
-        timed.call.after = None  # What a model said inside the agent is no message of the trace.
+        timed.call.after = None  # The trace does not keep the messages of the models inside the agent.
     return trace, calls
-
-
-def _plain(span: Any) -> Span:
-    attributes = to_data(dict(span.attributes or {}), lenient=True)
-    events = {event.name: dict(event.attributes or {}) for event in span.events}
-    failed = span.status.status_code.name == "ERROR"
-    return Span(
-        span.context.span_id,
-        span.parent and span.parent.span_id,
-        span.name,
-        getattr(span.instrumentation_scope, "name", ""),
-        span.start_time,
-        span.end_time or 2**64,
-        standard_attributes(span.name, attributes),
-        failure_of(span.status.description, events.get("exception", {})) if failed else None,
-    )
 
 
 def _wrap_sdk(sdk: Any) -> None:
@@ -81,20 +68,20 @@ def _wrap_sdk(sdk: Any) -> None:
     @wraps(start_span)
     def start_and_keep(tracer: Any, *args: Any, **kwargs: Any) -> Any:
         span = start_span(tracer, *args, **kwargs)
-        log, unsure = live.find_log()
-        if log is None and not unsure:
+        log, candidates = live.find_log()
+        if log is None and not candidates:
             return span
-        if not span.is_recording():  # The user's sampler dropped it. Ours is not exported either.
+        if not span.is_recording():  # The user's sampler dropped it, so record a copy that is not exported.
             scope = getattr(getattr(tracer, "_instrumentation_scope", None), "name", "")
             if not isinstance(own := _own_tracer(scope), sdk.Tracer):
                 return span
             span = start_span(own, *args, **kwargs)
-        if log is None and span.parent:  # The thread was handed the span's parent, though not our context.
-            log = next((other for other in unsure if span.parent.span_id in other.spans), None)
+        if log is None and span.parent:  # This thread lacks the trial's context, but has a parent span.
+            log = next((other for other in candidates if span.parent.span_id in other.spans), None)
         if log is not None:
             log.spans[span.context.span_id] = span
         else:
-            for other in unsure:
+            for other in candidates:
                 other.unclaimed_spans.append(span)
         return span
 
@@ -102,13 +89,13 @@ def _wrap_sdk(sdk: Any) -> None:
 
 
 def _wrap_api(api: Any) -> None:
-    """With no provider, tracers record nothing. During a trial, ours stand in."""
+    """Make tracers record during a trial even if the user has set no provider."""
 
-    def standing_in(method: Callable[..., Any]) -> Callable[..., Any]:
+    def with_own_tracer(method: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(method)
         def start(tracer: Any, *args: Any, **kwargs: Any) -> Any:
-            log, unsure = live.find_log()
-            if (log or unsure) and isinstance(api.get_tracer_provider(), api.ProxyTracerProvider):
+            log, candidates = live.find_log()
+            if (log or candidates) and isinstance(api.get_tracer_provider(), api.ProxyTracerProvider):
                 scope = getattr(tracer, "_instrumenting_module_name", "")
                 if own := _own_tracer(scope):
                     return getattr(own, method.__name__)(*args, **kwargs)
@@ -119,23 +106,23 @@ def _wrap_api(api: Any) -> None:
         return start
 
     for name in ("start_span", "start_as_current_span"):
-        setattr(api.ProxyTracer, name, standing_in(getattr(api.ProxyTracer, name)))
+        setattr(api.ProxyTracer, name, with_own_tracer(getattr(api.ProxyTracer, name)))
 
 
 @cache
 def _own_tracer(scope: str) -> Any:
-    """Its spans are recorded in full, marked as not sampled, and sent nowhere. None without the SDK."""
+    """Return a tracer whose spans are recorded in full but never exported, or None without the SDK."""
     try:
         from opentelemetry.sdk.resources import Resource
         from opentelemetry.sdk.trace import SpanLimits, TracerProvider, sampling
     except ImportError:
         return None
-    most = sys.maxsize  # By default a long conversation pushes a span's other attributes out.
+    no_limit = sys.maxsize  # By default a long conversation pushes a span's other attributes out.
     provider = TracerProvider(
         sampler=sampling.StaticSampler(sampling.Decision.RECORD_ONLY),
         resource=Resource.get_empty(),
         shutdown_on_exit=False,
-        span_limits=SpanLimits(max_span_attributes=most, max_span_attribute_length=most),
+        span_limits=SpanLimits(max_span_attributes=no_limit, max_span_attribute_length=no_limit),
     )
     return provider.get_tracer(scope or "unnamed")
 
@@ -144,7 +131,7 @@ _WRAPPERS = {"opentelemetry.trace": _wrap_api, "opentelemetry.sdk.trace": _wrap_
 
 
 class _OnImport:
-    """Wraps a module as soon as it has run, for an agent that imports its framework on the first call."""
+    """An import hook that wraps OpenTelemetry's modules, for an agent that imports them on first call."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None

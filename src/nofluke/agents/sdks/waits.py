@@ -1,7 +1,7 @@
-"""Noticing that a Python agent is only waiting for its provider, inside an SDK.
+"""Detecting that a Python agent is only waiting for its provider, inside an SDK.
 
-The SDKs wait ten minutes for a reply, so the trial's timeout usually comes first and no exception says why.
-A thread therefore looks at the stacks of slow trials now and then. Nothing in the SDKs is patched.
+The SDKs wait ten minutes for a reply, so the trial usually times out first, with no exception to say why. A
+background thread therefore samples the stacks of slow trials. Nothing in the SDKs is patched.
 """
 
 import asyncio
@@ -22,7 +22,7 @@ from nofluke.core import live
 from nofluke.core.protocols import TrialContext
 from nofluke.core.waiting import SILENCE_NOTICE_SECONDS, say_waiting
 
-_LOOKS_IN_A_TIMEOUT = 16
+_SAMPLES_PER_TIMEOUT = 16
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 # What `async for` and `anext` await. They have no attribute that leads to the generator inside.
 _WRAPPERS = ("async_generator_asend", "anext_awaitable", "coroutine_wrapper")
@@ -43,7 +43,7 @@ class _Call:
 
 
 _calls: dict[live.ToolLog, _Call] = {}
-# Set in a worker process, whose waits the run's own process has to be told of.
+# Set in a worker process, to pass its waits on to the run's process.
 wait_watcher: contextvars.ContextVar[Callable[[Wait | None], None]] = contextvars.ContextVar("nofluke_waits")
 _thread: threading.Thread | None = None
 
@@ -58,11 +58,11 @@ def note_wait(context: TrialContext, wait: Wait | None) -> None:
 
 
 def watch(log: live.ToolLog, timeout: float, report: Callable[[Wait | None], None]) -> None:
-    """Until `unwatch`, pass the longest wait of the call that `log` belongs to to `report`, from a thread."""
+    """Report the longest wait of the agent call that owns `log`, from another thread, until `unwatch`."""
     global _thread
     _calls[log] = _Call(timeout, wait_watcher.get(report))
     if _thread is None or not _thread.is_alive():
-        _thread = threading.Thread(target=_keep_looking, name="nofluke waits", daemon=True)
+        _thread = threading.Thread(target=_poll, name="nofluke waits", daemon=True)
         with suppress(RuntimeError):  # No thread can be had just now, so the next call tries again.
             _thread.start()
 
@@ -71,39 +71,39 @@ def unwatch(log: live.ToolLog) -> None:
     del _calls[log]
 
 
-def _keep_looking() -> None:
-    last_look = last_busy = time.monotonic()
+def _poll() -> None:
+    last_sample = last_busy = time.monotonic()
     while (now := time.monotonic()) - last_busy < _LONGEST_PAUSE or _calls:
         if calls := _calls.copy():
             last_busy = now
-            pause = min(_LONGEST_PAUSE, min(call.timeout for call in calls.values()) / _LOOKS_IN_A_TIMEOUT)
-            if now - last_look >= pause and any(sdk in sys.modules for sdk in SDKS):
-                last_look = now
-                _look(calls, now)
+            pause = min(_LONGEST_PAUSE, min(call.timeout for call in calls.values()) / _SAMPLES_PER_TIMEOUT)
+            if now - last_sample >= pause and any(sdk in sys.modules for sdk in SDKS):
+                last_sample = now
+                _sample(calls, now)
         time.sleep(_SHORTEST_PAUSE)
 
 
-def _look(calls: dict[live.ToolLog, _Call], now: float) -> None:
+def _sample(calls: dict[live.ToolLog, _Call], now: float) -> None:
     requests: dict[live.ToolLog | None, dict[FrameType, str]] = {}
     for frames, task in _stacks():
         if (index := sdk_request_in(frames)) is not None:
-            variables = _variables_of_thread(frames) if task is None else _variables_of_task(task)
+            variables = _context_of_thread(frames) if task is None else _context_of_task(task)
             log = variables.get(live.current_log) if variables else None
-            if log is None and len(calls) == 1:  # A thread that the agent started has no variables.
+            if log is None and len(calls) == 1:  # A thread that the agent started has no context.
                 (log,) = calls
-            requests.setdefault(log, {})[_mark_of(frames, index)] = _host_of(frames, index)
+            requests.setdefault(log, {})[_request_frame(frames, index)] = _host_of(frames, index)
     for log, call in calls.items():
         hosts, had_any = requests.get(log, {}), bool(call.first_seen)
-        call.first_seen = {mark: call.first_seen.get(mark, now) for mark in hosts}
+        call.first_seen = {frame: call.first_seen.get(frame, now) for frame in hosts}
         if log in _calls and (hosts or had_any):
-            waits = [Wait(hosts[mark], now - since) for mark, since in call.first_seen.items()]
+            waits = [Wait(hosts[frame], now - since) for frame, since in call.first_seen.items()]
             call.report(max(waits, key=lambda wait: wait.seconds, default=None))
 
 
-def _mark_of(frames: list[FrameType], index: int) -> FrameType:
-    """Return a frame that lasts until the provider says more.
+def _request_frame(frames: list[FrameType], index: int) -> FrameType:
+    """Return a frame that identifies this wait, because it lasts until the provider sends more.
 
-    While a reply is arriving, that is the present read. Before, it is the SDK's call, with all its retries.
+    While a reply is arriving, that is the current read. Before, it is the SDK's call with all its retries.
     """
     if any(frame.f_code.co_name in ("iter_raw", "aiter_raw") for frame in frames[index:]):
         return frames[-1]
@@ -126,9 +126,8 @@ def _stacks() -> Iterator[tuple[list[FrameType], asyncio.Task[Any] | None]]:
         frames = [frame for frame, _ in traceback.walk_stack(innermost)][::-1]
         yield frames, None
         for frame in frames:
-            if frame.f_code is asyncio.BaseEventLoop.run_forever.__code__ and (
-                loop := frame.f_locals.get("self")
-            ):
+            is_loop = frame.f_code is asyncio.BaseEventLoop.run_forever.__code__
+            if is_loop and (loop := frame.f_locals.get("self")):
                 for task in asyncio.all_tasks(loop):
                     yield list(_awaited_frames(task.get_coro())), task
 
@@ -141,19 +140,18 @@ def _awaited_frames(awaited: Any) -> Iterator[FrameType]:
                 awaited = getattr(awaited, link)
                 break
         else:
-            awaited = (
-                next(iter(gc.get_referents(awaited)), None) if type(awaited).__name__ in _WRAPPERS else None
-            )
+            is_wrapper = type(awaited).__name__ in _WRAPPERS
+            awaited = next(iter(gc.get_referents(awaited)), None) if is_wrapper else None
 
 
-def _variables_of_task(task: asyncio.Task[Any]) -> contextvars.Context | None:
+def _context_of_task(task: asyncio.Task[Any]) -> contextvars.Context | None:
     # Task.get_context came with Python 3.12.
     held = [task.get_context()] if hasattr(task, "get_context") else gc.get_referents(task)
     return next((one for one in held if isinstance(one, contextvars.Context)), None)
 
 
-def _variables_of_thread(frames: list[FrameType]) -> contextvars.Context | None:
-    """Python cannot name another thread's variables, but the frame that entered them still holds them."""
+def _context_of_thread(frames: list[FrameType]) -> contextvars.Context | None:
+    """Find another thread's context variables, which only the frame that entered them still holds."""
     for frame in reversed(frames):
         if runs_in(frame, "concurrent.futures"):  # asyncio.to_thread hands over partial(variables.run, ...).
             work = frame.f_locals.get("self")

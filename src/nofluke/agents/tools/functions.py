@@ -1,4 +1,4 @@
-"""The tools of a `model` agent, and carrying out the calls that it makes."""
+"""The tools that a suite defines for a `model` agent, and running the calls that the model makes."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
@@ -22,14 +22,16 @@ from nofluke.traces.calls import set_result
 
 
 class LoadedTool(NamedTuple):
-    offer: ToolSchema
+    """A tool that is ready to run, whether the suite or an MCP server defines it."""
+
+    schema: ToolSchema
     run: Callable[[ToolCall, TrialContext], Awaitable[None]]  # Sets the call's result or error.
     shape: Shape | None = None  # None if the tool checks its own arguments.
 
 
 @dataclass(kw_only=True)
 class Tool(Config):
-    """`returns` is a canned result. `python` is a function that gets the arguments by keyword."""
+    """A tool for a model. Give a canned result in `returns`, or in `python` a function to call by keyword."""
 
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")]
     description: str | None = None
@@ -39,21 +41,19 @@ class Tool(Config):
 
     def load(self, workspace: Workspace) -> LoadedTool:
         if (self.returns is UNSET) == (self.python is None):
-            raise NoflukeError(
-                f"the tool {self.name!r} needs either `returns` or `python`",
-                'give a canned result with `returns:`, or a function with `python: "file.py:name"`',
-            )
+            fix = 'give a canned result with `returns:`, or a function with `python: "file.py:name"`'
+            raise NoflukeError(f"the tool {self.name!r} needs either `returns` or `python`", fix)
         shape = shape_of(self.parameters, f"`parameters` of the tool {self.name!r}", workspace)
-        self._offer = ToolSchema(self.name, self.description, shape.schema)
+        self._schema = ToolSchema(self.name, self.description, shape.schema)
         if self.python is not None:
             self._function = load_function(self.python, workspace)
             rule = "a tool's function takes each of its `parameters` by keyword"
             require_arguments(self._function, rule, 0, *shape.schema.get("properties", ()))
-        return LoadedTool(self._offer, self._run, shape)
+        return LoadedTool(self._schema, self._run, shape)
 
     def identity(self) -> Any:
-        does = self.returns if self.python is None else source_of(self._function, whole_file=True)
-        return [self.name, self.description, self._offer.parameters, does]
+        behaviour = self.returns if self.python is None else source_of(self._function, whole_file=True)
+        return [self.name, self.description, self._schema.parameters, behaviour]
 
     async def _run(self, call: ToolCall, context: TrialContext) -> None:
         try:
@@ -72,16 +72,16 @@ class Tool(Config):
 def by_name(tools: list[LoadedTool]) -> dict[str, LoadedTool]:
     named: dict[str, LoadedTool] = {}
     for tool in tools:
-        if named.setdefault(tool.offer.name, tool) is not tool:
-            raise NoflukeError(f"two tools are named {tool.offer.name!r}", "rename or remove one")
+        if named.setdefault(tool.schema.name, tool) is not tool:
+            raise NoflukeError(f"two tools are named {tool.schema.name!r}", "rename or remove one")
     return named
 
 
 async def run_calls(calls: list[ToolCall], tools: Mapping[str, LoadedTool], context: TrialContext) -> None:
-    """All the calls of one step, side by side. One that cannot be made gets an error as its answer."""
+    """Run one step's calls concurrently. An invalid call gets an error as its result."""
     running = []
     for call in calls:
-        call.error = _refusal(call, tools)
+        call.error = _why_invalid(call, tools)
         if call.error is None:
             running.append(tools[call.name].run(call, context))
     for outcome in await asyncio.gather(*running, return_exceptions=True):
@@ -89,7 +89,7 @@ async def run_calls(calls: list[ToolCall], tools: Mapping[str, LoadedTool], cont
             raise outcome
 
 
-def _refusal(call: ToolCall, tools: Mapping[str, LoadedTool]) -> str | None:
+def _why_invalid(call: ToolCall, tools: Mapping[str, LoadedTool]) -> str | None:
     if call.name not in tools:
         return f"there is no tool named {call.name!r}; the tools are: {', '.join(tools) or 'none'}"
     if call.invalid_args is not None:

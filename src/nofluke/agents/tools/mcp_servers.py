@@ -1,4 +1,4 @@
-"""MCP servers, each a process that is spoken to over stdio."""
+"""The MCP servers of a `model` agent. Each is a child process that speaks over stdio."""
 
 import asyncio
 import logging
@@ -29,7 +29,7 @@ START_SECONDS = 120  # A launcher such as npx may have to download the server fi
 
 @dataclass(kw_only=True)
 class McpServer(Config):
-    """`command` runs in the suite's folder, with `env` and little else of the environment."""
+    """An MCP server. `command` runs in the suite's folder, with `env` and a minimal environment."""
 
     command: Annotated[list[str], Field(min_length=1)]
     env: dict[str, Any] = field(default_factory=dict)
@@ -41,13 +41,11 @@ class McpServer(Config):
         program = self.command[0]
         path = str(workspace.folder.absolute() / program) if Path(program).name != program else program
         if shutil.which(path, path=self.variables.get("PATH")) is None:
-            raise NoflukeError(
-                f"cannot find the MCP server's program {program!r}",
-                "install it or give its path, and make each argument an item of the list",
-            )
+            fix = "install it or give its path, and make each argument an item of the list"
+            raise NoflukeError(f"cannot find the MCP server's program {program!r}", fix)
 
     def identity(self, folder: Path) -> Any:
-        """With the source of its script, if that is in the suite's folder."""
+        """Return the command, and the source of any script of it that is in the suite's folder."""
         scripts = [folder / word for word in self.command if word.endswith((".py", ".js", ".mjs", ".ts"))]
         return [self.public, [path.read_text(errors="replace") for path in scripts if path.is_file()]]
 
@@ -61,8 +59,8 @@ def _import_client() -> None:
     logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
-class _Running:
-    """One process. A task of its own holds it, since the client must be closed where it was opened."""
+class _ServerProcess:
+    """A running server. It has its own task, since the client must be closed where it was opened."""
 
     def __init__(self, server: McpServer, folder: Path) -> None:
         self.users = 0
@@ -91,14 +89,14 @@ class _Running:
         from mcp import Client, StdioServerParameters, stdio_client
 
         program, *args = server.command
-        process = StdioServerParameters(command=program, args=args, env=server.variables, cwd=folder)
+        parameters = StdioServerParameters(command=program, args=args, env=server.variables, cwd=folder)
         self._log: IO[str] | None = None
         with ExitStack() as files:
             try:
                 self._log = files.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
                 async with (
                     asyncio.timeout(START_SECONDS) as limit,
-                    Client(stdio_client(process, self._log), cache=None) as self._client,
+                    Client(stdio_client(parameters, self._log), cache=None) as self._client,
                 ):
                     await self._list_tools()
                     limit.reschedule(None)
@@ -107,9 +105,9 @@ class _Running:
             except Exception as error:
                 if not self._started.is_set():
                     self._shortage = shortage_behind(error)
-                    is_late = isinstance(error, TimeoutError)
-                    cause = f"no answer in {START_SECONDS} s" if is_late else describe(error)
-                    self._failure = _last_words(self._log) or cause
+                    timed_out = isinstance(error, TimeoutError)
+                    cause = f"no answer in {START_SECONDS} s" if timed_out else describe(error)
+                    self._failure = _last_log_line(self._log) or cause
             finally:
                 self._started.set()
                 self.stopping.set()
@@ -128,18 +126,18 @@ class _Running:
         from mcp import ConnectionClosedError
 
         try:
-            answer = await self._client.call_tool(call.name, call.args)
+            result = await self._client.call_tool(call.name, call.args)
         except Exception as error:
             call.error = describe(error)
             if isinstance(error, ConnectionClosedError) or self.stopping.is_set():
                 self.stop()  # The next trial starts another.
-                raise AgentError(f"{self._name} died: {_last_words(self._log) or call.error}") from None
+                raise AgentError(f"{self._name} died: {_last_log_line(self._log) or call.error}") from None
             return
-        text = "\n".join(map(_text_of_block, answer.content))
-        if answer.is_error:
+        text = "\n".join(map(_text_of_block, result.content))
+        if result.is_error:
             call.error = text or "the tool failed"
         else:
-            call.result = text if answer.content else answer.structured_content or ""
+            call.result = text if result.content else result.structured_content or ""
 
 
 def _text_of_block(block: Any) -> str:
@@ -147,7 +145,7 @@ def _text_of_block(block: Any) -> str:
     return f"[{block.type}: {getattr(block, 'uri', 'not shown')}]" if text is None else str(text)
 
 
-def _last_words(log: IO[str] | None) -> str:
+def _last_log_line(log: IO[str] | None) -> str:
     if log is None or log.closed:
         return ""
     log.seek(0)
@@ -159,42 +157,43 @@ class _Pool:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._current: dict[Any, _Running] = {}
-        self._alive: set[_Running] = set()
+        self._current: dict[Any, _ServerProcess] = {}
+        self._alive: set[_ServerProcess] = set()
 
-    def hold(self, servers: Sequence[McpServer]) -> list[_Running]:
+    def acquire(self, servers: Sequence[McpServer]) -> list[_ServerProcess]:
         held, started = [], False
         for server in servers:
             key = (tuple(server.command), *server.variables.items())
             if key not in self._current or self._current[key].stopping.is_set():
-                self._current[key], started = self._start(server), True
+                self._current[key] = self._start(server)
+                started = True
             held.append(self._current[key])
             held[-1].users += 1
-        if started:  # With `$trial` in its settings each trial has its own, and they must not pile up.
-            for key in [key for key, running in self._current.items() if not running.users]:
+        if started:  # Stop idle servers. Settings that use `$trial` would leave one for every trial.
+            for key in [key for key, process in self._current.items() if not process.users]:
                 self._current.pop(key).stop()
         return held
 
-    def _start(self, server: McpServer) -> _Running:
+    def _start(self, server: McpServer) -> _ServerProcess:
         if not self._alive:
             self._workspace.cleanup.push_async_callback(self._stop_all)
-        running = _Running(server, self._workspace.folder)
-        self._alive.add(running)
-        running.task.add_done_callback(lambda _: self._alive.discard(running))
-        return running
+        process = _ServerProcess(server, self._workspace.folder)
+        self._alive.add(process)
+        process.task.add_done_callback(lambda _: self._alive.discard(process))
+        return process
 
     async def _stop_all(self) -> None:
-        for running in self._alive:
-            running.stop()
+        for process in self._alive:
+            process.stop()
         if self._alive:
-            await asyncio.wait([running.task for running in self._alive])
+            await asyncio.wait([process.task for process in self._alive])
 
 
 @asynccontextmanager
 async def tools_of(servers: Sequence[McpServer], context: TrialContext) -> AsyncIterator[list[LoadedTool]]:
-    """The servers' tools, for the length of one answer. Starting a server is not the agent's time."""
+    """Yield the servers' tools for one answer. Starting a server does not count as the agent's time."""
     pool = context.workspace.once("mcp servers", lambda: _Pool(context.workspace))
-    held: list[_Running] = []
+    held: list[_ServerProcess] = []
 
     def release() -> None:
         while held:
@@ -202,13 +201,13 @@ async def tools_of(servers: Sequence[McpServer], context: TrialContext) -> Async
 
     async def start() -> None:
         release()
-        held.extend(pool.hold(servers))
+        held.extend(pool.acquire(servers))
         with off_the_clock(context):
-            for running in held:
-                await running.ready()
+            for process in held:
+                await process.ready()
 
     try:
         await wait_out_shortage(start, context)
-        yield [tool for running in held for tool in running.tools]
+        yield [tool for process in held for tool in process.tools]
     finally:
         release()

@@ -10,19 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from nofluke.analysis.formatting import percent
-from nofluke.core.case import Case
 from nofluke.core.config import field_names
 from nofluke.core.data import clip, text_of
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import TrialContext
 from nofluke.core.results import TrialRecord
 from nofluke.core.secrets import redact_configured
-from nofluke.core.trial import Trial
 from nofluke.models.chat import Reply, Request
-from nofluke.models.model import Model
+from nofluke.models.model import Model, RequestClock
 from nofluke.reports.result import Result
-from nofluke.runner.sync_executor import SyncExecutor
 from nofluke.traces.reasoning import without_reasoning
 
 _EXAMPLES = 20
@@ -99,10 +95,9 @@ async def ask_for_prompt(
     request = Request([{"role": "system", "content": _TASK}, {"role": "user", "content": asked}])
     workspace = Workspace(Path.cwd())
     model.connect(workspace)
-    context = TrialContext(Case(), Trial("proposer", 0, 0), workspace, SyncExecutor(), _SECONDS)
     try:
         async with workspace.cleanup, asyncio.timeout(_SECONDS):
-            return await model.ask(request, context)
+            return await model.ask(request, workspace, RequestClock(_SECONDS))
     except TimeoutError:
         raise Ungraded(f"timed out after {_SECONDS} s") from None
     except AgentError as error:

@@ -1,4 +1,4 @@
-"""API keys and headers: checked without ever being quoted, and hidden."""
+"""Validating API keys and headers without quoting them in errors, and registering them as secrets."""
 
 import os
 import re
@@ -15,7 +15,7 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.A)
 
 
 def read_key(written: str | None, variable: str | None = None) -> str:
-    """The agent's `api_key`, or else the variable's value. Empty if there is neither."""
+    """Return the agent's `api_key`, or else the variable's value, or else an empty string."""
     key = (written or os.environ.get(variable or "", "")).strip()
     if not (key.isprintable() and key.isascii()):
         raise NoflukeError("the API key holds a line break or another odd character", "copy it again")
@@ -26,20 +26,16 @@ def read_key(written: str | None, variable: str | None = None) -> str:
 
 def read_headers(written: Any) -> dict[str, str]:
     if not isinstance(written, Mapping):
-        raise NoflukeError(
-            "the headers should be a mapping of names to values",
-            'write them like {Authorization: "Bearer ${TOKEN}"}',
-        )
+        fix = 'write them like {Authorization: "Bearer ${TOKEN}"}'
+        raise NoflukeError("the headers should be a mapping of names to values", fix)
     headers = {}
     for name, value in written.items():
         if not _HEADER_NAME.fullmatch(str(name)):
             raise NoflukeError("a header's name holds a space or a colon", "write each as `Name: value`")
         text = text_of(value).strip()
         if value is None or not text.isprintable():
-            raise NoflukeError(
-                f"the header {name} is empty or holds a line break", "give it one line of text"
-            )
-        # A trial's id is no secret, even as an Idempotency-Key.
+            raise NoflukeError(f"the header {name} is empty or holds a line break", "give one line of text")
+        # A trial's id is not a secret, even as an Idempotency-Key.
         if text not in (STAND_IN, VALIDATION_TRIAL.id, (current_trial.get() or VALIDATION_TRIAL).id):
             hide_in_value(str(name), text)
         headers[str(name)] = text

@@ -1,4 +1,4 @@
-"""POST requests, for every agent and model that is reached over HTTP."""
+"""Sending POST requests and reading their bodies, for every agent and model that uses HTTP."""
 
 import re
 from base64 import b64encode
@@ -19,8 +19,9 @@ CONNECTION_ERRORS = (aiohttp.ClientError, TimeoutError)  # What a request raises
 
 
 class Endpoint:
+    """A URL that has passed `check_url`, and its headers. `public` is the URL without its secrets."""
+
     def __init__(self, url: str, headers: Mapping[str, str], *, keep_alive: bool = True) -> None:
-        """`url` has passed `check_url`."""
         self.public = hide_in_url(url)
         parts = urlsplit(url)
         self.host = parts.netloc.rpartition("@")[2]
@@ -46,7 +47,7 @@ class Endpoint:
         )
 
     def _find_proxy(self) -> str | None:
-        """Looked up once a host: aiohttp's own `trust_env` goes to a thread for every request."""
+        """Return the proxy for this host. aiohttp's `trust_env` would use a thread for every request."""
         proxy = None if proxy_bypass(self.host) else getproxies().get(self._scheme)
         if proxy:
             hide_in_url(proxy := proxy if "://" in proxy else f"http://{proxy}")
@@ -70,7 +71,7 @@ def _session(workspace: Workspace, keep_alive: bool) -> aiohttp.ClientSession:
     sessions: dict[bool, Any] = workspace.once("http sessions", dict)
     if keep_alive not in sessions or sessions[keep_alive].closed:
         sessions[keep_alive] = aiohttp.ClientSession(
-            # The runner bounds concurrency, and time.
+            # The runner already limits concurrency and time.
             connector=aiohttp.TCPConnector(limit=0, force_close=not keep_alive),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=20),
             cookie_jar=aiohttp.DummyCookieJar(),  # Trials must not share state.
@@ -80,6 +81,7 @@ def _session(workspace: Workspace, keep_alive: bool) -> aiohttp.ClientSession:
 
 
 async def chunks_of(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    """Yield the body as it arrives. Raise AgentError if it exceeds the size limit."""
     size = 0
     async for chunk in response.content.iter_any():
         size += len(chunk)
@@ -89,7 +91,7 @@ async def chunks_of(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
 
 
 async def body_of(response: aiohttp.ClientResponse, heard: Callable[[], None] | None = None) -> str:
-    """`heard` is called for each piece, except for the blanks that keep a connection open."""
+    """Return the body as text. `heard` is called for each chunk, except keep-alive whitespace."""
     body = bytearray()
     async for chunk in chunks_of(response):
         body += chunk

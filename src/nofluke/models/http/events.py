@@ -1,4 +1,4 @@
-"""Server-sent events."""
+"""Reading server-sent events."""
 
 from collections.abc import AsyncIterator
 from typing import NamedTuple
@@ -16,7 +16,7 @@ class StreamEvent(NamedTuple):
 
 
 async def events_of(response: aiohttp.ClientResponse) -> AsyncIterator[StreamEvent]:
-    """Each event as it arrives. Some servers leave out the blank line between two JSON objects."""
+    """Yield each event as it arrives. Some servers leave out the blank line between two JSON objects."""
     name, next_name = "", None
     data: list[str] = []
     field = ""
@@ -24,15 +24,17 @@ async def events_of(response: aiohttp.ClientResponse) -> AsyncIterator[StreamEve
         if line is None:
             if data:
                 yield StreamEvent(next_name or name, "\n".join(data), is_cut=field == "data")
-            if not data:
+            else:
                 yield StreamEvent("", "", is_cut=True)
             return
         field, _, value = line.partition(":")
-        if data and (not line or (field == "data" and _is_whole(data))):
-            yield StreamEvent(name if line else next_name or name, "\n".join(data))
-            name, next_name, data = (next_name or "") if line else "", None, []
+        if data and field == "data" and _is_whole(data):
+            yield StreamEvent(name, "\n".join(data))
+            name, next_name, data = next_name or "", None, []
         if not line:
-            name = ""
+            if data:
+                yield StreamEvent(next_name or name, "\n".join(data))
+            name, next_name, data = "", None, []
         elif field == "data":
             data.append(value.removeprefix(" "))
         elif field == "event" and data:  # It may follow its own data, or lead the next event's.

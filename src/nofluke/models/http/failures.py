@@ -1,4 +1,4 @@
-"""What a provider's failure means: try again, blame the request, or stop the run."""
+"""Deciding what a provider's failure means: retry, blame the request, or stop the run."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from nofluke.core.errors import AgentError, NoflukeError, TryAgain, Ungraded, de
 from nofluke.core.secrets import MARK
 from nofluke.files.descriptors import shortage_behind
 from nofluke.models.http.endpoint import CONNECTION_ERRORS
-from nofluke.models.http.error_body import ErrorBody, message_of
+from nofluke.models.http.error_body import ErrorBody, describe_status, message_of
 from nofluke.models.http.retry import RateLimited, Unreachable, retry_after
 
 _SPENT_CODES = r"insufficient_(user_)?quota|exceeded_current_quota|budget_exceeded|billing_|PerDay"
@@ -30,21 +30,21 @@ _MODEL = (
     r"|\bmodel (name|id|identifier)( \S+)? is invalid"
 )
 _SETTING_CODES = r"unsupported_(parameter|value)|unknown_parameter|invalid_(function_parameters|json_schema)"
-# Of an error that came with a 200, and so has no status to say that it blames the request.
+# The codes that blame the request, for an error that came with status 200.
 _REQUEST_CODES = r"invalid|context_length|content_filter|policy|image"
 
-_ABOUT_THE_REQUEST = (400, 413, 414, 422, 424, 431)  # Any other 4xx would be the same for every case.
-_PASSING = (408, 409, 425, 498, 499)
+_BAD_REQUEST = (400, 413, 414, 422, 424, 431)  # Any other 4xx would be the same for every case.
+_TEMPORARY = (408, 409, 425, 498, 499)
 _CHECK_THE_PROXY = "check HTTPS_PROXY and HTTP_PROXY with their login, or list the host in NO_PROXY"
 
 
 class AccessDenied(NoflukeError):
-    """The key, the account or the network rules out every request, however it is worded."""
+    """The key, the account or the network blocks every request, whatever it contains."""
 
 
 @dataclass(frozen=True)
 class Provider:
-    """A service that runs the agent, but is not what is being tested."""
+    """Classifies the failures of a service that runs the agent but is not itself under test."""
 
     host: str
     key: str
@@ -53,68 +53,64 @@ class Provider:
 
     def failure(self, status: int, headers: Mapping[str, str], body: Any, sent: str = "") -> Exception:
         """Return the exception to raise for an error reply to the request `sent`."""
-        said, complaint = self.answer(status, body), ErrorBody(body, sent)
-        advice = headers.get("x-should-retry")
+        problem, error = self.describe_reply(status, body), ErrorBody(body, sent)
+        should_retry = headers.get("x-should-retry")
         if status in (407, 511):
-            return AccessDenied(f"a proxy refused the request; {said}", _CHECK_THE_PROXY)
-        if status == 403 and complaint.has_field("flagged_input"):  # OpenRouter's moderation of this input.
-            return AgentError(said)
-        if complaint.has_code(_SPENT_CODES) or (
-            complaint.says(_SPENT) and not complaint.has_code("in_flight")
-        ):
-            return self.spent(said)
-        if status == 401 or complaint.has_code(_KEY_CODES) or complaint.says(_KEY):
-            return self.rejected(said)
-        if complaint.has_code(_MODEL_CODES) or complaint.says(_MODEL):
-            return NoflukeError(said, self.if_not_found)
-        if (
-            status == 429
-            or complaint.has_code(_LIMIT_CODES)
-            or (status in (402, 403) and "retry-after" in headers)
-        ):
-            limited = RateLimited(said, retry_after(headers), complaint.delay())
-            return Ungraded(said) if advice == "false" else limited
+            return AccessDenied(f"a proxy refused the request; {problem}", _CHECK_THE_PROXY)
+        if status == 403 and error.has_field("flagged_input"):  # OpenRouter's moderation of this input.
+            return AgentError(problem)
+        if error.has_code(_SPENT_CODES) or (error.mentions(_SPENT) and not error.has_code("in_flight")):
+            return self.out_of_credit(problem)
+        if status == 401 or error.has_code(_KEY_CODES) or error.mentions(_KEY):
+            return self.key_rejected(problem)
+        if error.has_code(_MODEL_CODES) or error.mentions(_MODEL):
+            return NoflukeError(problem, self.if_not_found)
+        is_temporary_block = status in (402, 403) and "retry-after" in headers
+        if status == 429 or is_temporary_block or error.has_code(_LIMIT_CODES):
+            limited = RateLimited(problem, retry_after(headers), error.delay())
+            return Ungraded(problem) if should_retry == "false" else limited
         if status == 402:
-            return self.spent(said)
+            return self.out_of_credit(problem)
         if status in (404, 405, 410) or 300 <= status < 400:
-            return NoflukeError(said, self.if_not_found)
-        if status == 403 and not complaint.is_web_page:
-            return self.rejected(said)
-        if advice == "true" or status in _PASSING or status >= 500:
+            return NoflukeError(problem, self.if_not_found)
+        if status == 403 and not error.is_web_page:
+            return self.key_rejected(problem)
+        if should_retry == "true" or status in _TEMPORARY or status >= 500:
             after = retry_after(headers)
-            if after is None and (hint := complaint.delay()) and advice != "false":
-                return RateLimited(said, None, hint)
-            return Ungraded(said) if advice == "false" else TryAgain(said, after)
-        if status not in _ABOUT_THE_REQUEST or (status == 400 and complaint.is_web_page):
+            if after is None and (hint := error.delay()) and should_retry != "false":
+                return RateLimited(problem, None, hint)
+            return Ungraded(problem) if should_retry == "false" else TryAgain(problem, after)
+        if status not in _BAD_REQUEST or (status == 400 and error.is_web_page):
             fix = "check base_url, and any proxy or firewall on the way to it"
-            return AccessDenied(f"the request was turned away; {said}", fix)
-        if complaint.has_code(_SETTING_CODES):
-            return NoflukeError(said, "change that in `settings`, `tools` or `output_schema`")
-        if complaint.has_code("failed_precondition"):  # Gemini's, for a country or an account without access.
-            return AccessDenied(said, "check that your account may use this model from here")
-        return AgentError(said)  # The request itself is at fault, as with a prompt that is too long.
+            return AccessDenied(f"the request was refused; {problem}", fix)
+        if error.has_code(_SETTING_CODES):
+            return NoflukeError(problem, "change that in `settings`, `tools` or `output_schema`")
+        if error.has_code("failed_precondition"):  # Gemini's, for a country or an account without access.
+            return AccessDenied(problem, "check that your account may use this model from here")
+        return AgentError(problem)  # The request itself is at fault, as with a prompt that is too long.
 
-    def answer(self, status: int, body: Any) -> str:
+    def describe_reply(self, status: int, body: Any) -> str:
         message = message_of(body)
         if len(self.key) > 3:  # A key from the environment may be too short to have been hidden.
             message = message.replace(self.key, MARK)
-        return f"{self.host} answered {status}{message and ': '}{message}"
+        return describe_status(self.host, status, message)
 
-    def spent(self, said: str) -> NoflukeError:
-        return AccessDenied(f"the quota is spent; {said}", "add credit")
+    def out_of_credit(self, problem: str) -> NoflukeError:
+        return AccessDenied(f"the quota is spent; {problem}", "add credit")
 
-    def rejected(self, said: str) -> NoflukeError:
-        return AccessDenied(f"the API key was rejected; {said}", f"check {self.key_source}, or `api_key`")
+    def key_rejected(self, problem: str) -> NoflukeError:
+        return AccessDenied(f"the API key was rejected; {problem}", f"check {self.key_source}, or `api_key`")
 
     @contextmanager
     def connecting(self) -> Iterator[None]:
+        """Translate aiohttp's connection errors into nofluke's own."""
         try:
             yield
         except aiohttp.ClientSSLError as error:
             fix = "check base_url, or point SSL_CERT_FILE at your certificate authority"
             raise AccessDenied(f"no secure connection to {self.host}: {error}", fix) from None
         except aiohttp.ClientHttpProxyError as error:
-            raise self.no_tunnel(error.status) from None
+            raise self.proxy_refused(error.status) from None
         except aiohttp.ClientProxyConnectionError as error:
             problem = f"cannot connect to the proxy for {self.host}; {_CHECK_THE_PROXY}"
             raise shortage_behind(error) or Unreachable(problem) from None
@@ -123,8 +119,8 @@ class Provider:
         except CONNECTION_ERRORS as error:
             raise TryAgain(f"no reply from {self.host}: {describe(error)}") from None
 
-    def no_tunnel(self, status: int) -> Exception:
-        """Return the exception for a proxy that answered `status` in place of connecting us."""
+    def proxy_refused(self, status: int) -> Exception:
+        """Return the exception for a proxy that answered `status` instead of connecting."""
         if status in (408, 429, 500, 502, 503, 504):  # It is busy, or it tried and failed.
             return Unreachable(f"the proxy cannot connect to {self.host}: it answered {status}")
         problem = f"the proxy refused to connect to {self.host}: it answered {status}"
@@ -135,7 +131,7 @@ class Provider:
 
 
 def status_within(body: Any) -> int:
-    """Return the real status of an error in a 200, which a gateway sends before the model has answered."""
+    """Return the real status of an error inside a 200, which gateways send before the model answers."""
     error = body.get("error") if isinstance(body.get("error"), dict) else body
     code = str(error.get("code"))
     if code.isascii() and code.isdigit() and len(code) == 3 and code >= "400":

@@ -1,4 +1,4 @@
-"""The one retry layer, and the limit on requests a minute."""
+"""Retries and the limit on requests per minute, for every request that nofluke sends."""
 
 import asyncio
 import math
@@ -18,16 +18,16 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 from nofluke.core.config import NUMERIC, Config, Count
 from nofluke.core.data import count
 from nofluke.core.errors import TryAgain, Ungraded
-from nofluke.core.protocols import TrialContext
-from nofluke.core.waiting import NOTICE_AFTER_SECONDS, off_the_clock, say_waiting
+from nofluke.core.parts import Workspace
+from nofluke.core.waiting import NOTICE_AFTER_SECONDS, Clock, off_the_clock, say_waiting
 from nofluke.files.descriptors import wait_out_shortage
-from nofluke.models.http.stalls import ProviderHealth, StallTimer
+from nofluke.models.http.stalls import ProviderHealth, StallPolicy, StallTimer
 
 T = TypeVar("T")
 
 LONGEST_WAIT = 60.0
 FIRST_CONTACT_SECONDS = 5.0  # A wrong address should not cost every trial all of its retries.
-_jitter = random.Random()  # Our own: the agent may have seeded the shared one.
+_jitter = random.Random()  # Separate, because the agent may have seeded the global generator.
 
 
 class Unreachable(TryAgain):
@@ -35,7 +35,7 @@ class Unreachable(TryAgain):
 
 
 class RateLimited(TryAgain):
-    """A limit that will pass, such as one on requests a minute. `hint` is a delay found in the body."""
+    """The server is rate limiting. `hint` is a delay that its error body asked for."""
 
     def __init__(self, reason: str, after: float | None, hint: float = 0.0) -> None:
         super().__init__(reason, after)
@@ -43,7 +43,7 @@ class RateLimited(TryAgain):
 
 
 class RequestAdjusted(TryAgain):
-    """The server has said how it wants to be asked. Asking it that way uses up no retry."""
+    """The server refused an API or a field that the next attempt avoids. This uses up no retry."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason, 0.0)
@@ -67,9 +67,9 @@ class _Host:
 
 @dataclass(kw_only=True)
 class Retrying(Config):
-    """The settings of whatever sends requests to a server."""
+    """The retry settings of anything that sends requests to a server."""
 
-    # If a third of all replies fail, fewer than one request in a million fails 13 times running.
+    # If a third of all replies fail, fewer than one request in a million fails 13 times in a row.
     retries: Count = 12
     requests_per_minute: Annotated[float, Field(gt=0, allow_inf_nan=False), NUMERIC] | None = None
 
@@ -77,55 +77,55 @@ class Retrying(Config):
         self,
         send: Callable[[], Awaitable[T]],
         server: str,
-        context: TrialContext,
-        provides: str | None = None,
-        *,
-        streams: bool = False,
+        workspace: Workspace,
+        clock: Clock,
+        stalls: StallPolicy | None = None,
     ) -> T:
-        """Only the attempt that answers counts as the agent's time. If none does, the trial is ungraded.
+        """Call `send` until it succeeds, or raise Ungraded. Only the last attempt counts on the clock.
 
-        `provides` names what a provider runs, such as a model. Without it the server is itself under test,
-        and its silence is on the agent's clock. `streams` says that a healthy reply begins at once.
+        Without `stalls`, the server is itself under test, so its silences count as the agent's time.
         """
         rate = self.requests_per_minute
-        if (host := context.workspace.hosts.get((server, rate))) is None:
+        if (host := workspace.hosts.get((server, rate))) is None:
             # Evenly spaced: a bucket of a minute's requests would let twice the limit into the first minute.
-            host = context.workspace.hosts[server, rate] = _Host(AsyncLimiter(1, 60 / rate) if rate else None)
+            host = workspace.hosts[server, rate] = _Host(AsyncLimiter(1, 60 / rate) if rate else None)
         attempts, began = 0, time.monotonic()
-        listener = StallTimer(server, host.health[provides], context, streams=streams) if provides else None
+        timer = StallTimer(server, host.health[stalls.service], clock, stalls) if stalls else None
 
         async def send_timed() -> T:
             nonlocal attempts
             started = time.perf_counter()
             try:
-                async with listener.attempt(is_last=attempts > self.retries) if listener else nullcontext():
+                async with timer.attempt(is_last=attempts > self.retries) if timer else nullcontext():
                     return await send()
             except (TryAgain, Ungraded) as error:
                 host.reached |= not isinstance(error, Unreachable)
-                attempts -= isinstance(error, RequestAdjusted)
-                if not isinstance(error, Ungraded) or not streams:  # A hosted agent may have been at work.
-                    context.waited += time.perf_counter() - started
+                if isinstance(error, RequestAdjusted):
+                    attempts -= 1
+                agent_may_have_run = isinstance(error, Ungraded) and stalls and stalls.streams
+                if not agent_may_have_run:
+                    clock.waited += time.perf_counter() - started
                 raise
 
         async def attempt() -> T:
             nonlocal attempts
             attempts += 1
             if host.limiter is not None:
-                with off_the_clock(context):
-                    pace = context.workspace.pace
+                with off_the_clock(clock):
+                    pace = workspace.pace
                     await (pace(server, rate) if pace and rate else host.limiter.acquire())
-            reply = await wait_out_shortage(send_timed, context)
+            reply = await wait_out_shortage(send_timed, clock)
             host.reached = True
             return reply
 
         def announce(state: RetryCallState) -> None:
             so_far, pause = time.monotonic() - began, state.upcoming_sleep
             if state.outcome and so_far + pause >= NOTICE_AFTER_SECONDS:
-                cause = str(state.outcome.exception()).removeprefix(f"{server} ")
+                cause = state.outcome.exception()
                 say_waiting(server, f"{cause}; {so_far:.0f} s so far, trying again in {math.ceil(pause)} s")
 
         async def sleep(seconds: float) -> None:
-            with off_the_clock(context):
+            with off_the_clock(clock):
                 await asyncio.sleep(seconds)
 
         try:
@@ -154,7 +154,7 @@ def _wait(state: RetryCallState) -> float:
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """How long the server asks us to wait: in milliseconds, in seconds, or until a date."""
+    """Return the seconds that the server's headers ask to wait, or None."""
     readers: list[Callable[[], float]] = [
         lambda: float(headers["retry-after-ms"]) / 1000,
         lambda: float(headers["retry-after"]),

@@ -1,4 +1,4 @@
-"""A server with OpenAI's protocols, and the choice between Responses and Chat Completions."""
+"""Sending a request to an OpenAI-compatible server, through whichever of the two APIs it accepts."""
 
 import json
 import os
@@ -9,17 +9,17 @@ from urllib.parse import urlsplit, urlunsplit
 from nofluke.core.case import Message
 from nofluke.core.data import quoted, structured
 from nofluke.core.errors import AgentError, NoflukeError, TryAgain, Ungraded
-from nofluke.core.protocols import TrialContext
-from nofluke.models.chat import Reply, Request
-from nofluke.models.endings import Ending
+from nofluke.core.parts import Workspace
+from nofluke.core.waiting import Clock
+from nofluke.models.chat import Ending, Reply, Request
 from nofluke.models.http.credentials import read_key
 from nofluke.models.http.endpoint import Endpoint, body_of, check_url
 from nofluke.models.http.error_body import ErrorBody, message_of
 from nofluke.models.http.failures import AccessDenied, Provider, status_within
 from nofluke.models.http.retry import RequestAdjusted
-from nofluke.models.http.stalls import listener
+from nofluke.models.http.stalls import stall_timer
 from nofluke.models.openai.completions import completion_request, read_completion, reasoning_fields
-from nofluke.models.openai.responses import beyond_responses, read_response, response_request
+from nofluke.models.openai.responses import read_response, response_request, unsupported_by_responses
 from nofluke.models.openai.strict_mode import fits_strict_mode
 from nofluke.models.tool_names import USUAL_NAME
 from nofluke.traces.calls import BadTranscript
@@ -37,9 +37,9 @@ _WRONG_API = {
 
 
 class OpenAIChat:
-    """Asks through Responses at OpenAI's own address and through Chat Completions elsewhere.
+    """Uses the Responses API at OpenAI's own address, and Chat Completions elsewhere.
 
-    If the server refuses that API, or a field that the user did not ask for, the run goes on without it.
+    If the server refuses that API, or a field that the user did not ask for, the run continues without it.
     """
 
     tool_name = USUAL_NAME
@@ -56,57 +56,59 @@ class OpenAIChat:
         }
         self._at_openai = f".{parts.hostname}".endswith(".api.openai.com")
         self._prefers_responses = path.endswith(_RESPONSES) or (self._at_openai and not path.endswith(_CHAT))
-        self._refused: dict[str, str] = {}  # APIs and fields, with what the server said of each.
+        self._refused: dict[str, str] = {}  # The APIs and fields that the server refused, and why.
         # The address of Chat Completions stands for both, so that the choice changes no fingerprint.
         self._name, self.host, self.url = name, self._endpoints[_CHAT].host, self._endpoints[_CHAT].public
         fix = f"check the model's name ({name}), and base_url, which usually ends in /v1"
         self._provider = Provider(self.host, key, "OPENAI_API_KEY", fix)
 
     def admit(self, messages: Sequence[Message]) -> None:
-        """They are in OpenAI's own format, so the server is the one to judge them."""
+        """Accept any messages. They are already in OpenAI's format, so the server validates them."""
 
-    async def send(self, request: Request, settings: dict[str, Any], context: TrialContext) -> Reply:
+    async def send(
+        self, request: Request, settings: dict[str, Any], workspace: Workspace, clock: Clock
+    ) -> Reply:
         if self._at_openai and "authorization" not in self._endpoints[_CHAT].headers:
-            raise AccessDenied(
-                "there is no API key for OpenAI", "set OPENAI_API_KEY, or name another server with `base_url`"
-            )
+            fix = "set OPENAI_API_KEY, or name another server with `base_url`"
+            raise AccessDenied("there is no API key for OpenAI", fix)
         settings = settings | settings.get("extra_body", {})
         settings.pop("extra_body", None)
-        api, known = self._api_for(request, settings), set(self._refused)
+        api, already_refused = self._api_for(request, settings), set(self._refused)
         sent = json.dumps({"model": self._name} | self._body(api, request, settings))
         with self._provider.connecting():
-            async with self._endpoints[api].post(sent.encode(), context.workspace) as response:
-                data = structured(await body_of(response, listener().heard))
+            async with self._endpoints[api].post(sent.encode(), workspace) as response:
+                data = structured(await body_of(response, stall_timer().heard))
         status = status_within(data) if response.status == 200 and _is_error(data) else response.status
         if status == 200:
             return self._reply(api, data)
-        said = self._provider.answer(status, data)
+        problem = self._provider.describe_reply(status, data)
         refused = _refused_in(ErrorBody(data, sent), api, request) if status in _REFUSALS else ()
-        if news := [one for one in refused if one not in known]:
-            self._refused |= dict.fromkeys(news, said)
-            raise RequestAdjusted(said)
-        if api == _RESPONSES and status in (404, 405) and _CHAT in known:
-            self._refused[api] = said
-            raise self._no_api(None)
+        if newly_refused := [one for one in refused if one not in already_refused]:
+            self._refused |= dict.fromkeys(newly_refused, problem)
+            raise RequestAdjusted(problem)
+        if api == _RESPONSES and status in (404, 405) and _CHAT in already_refused:
+            self._refused[api] = problem
+            raise self._no_api_error(None)
         raise self._provider.failure(status, response.headers, data, sent)
 
     def _api_for(self, request: Request, settings: dict[str, Any]) -> str:
         chat_works = _CHAT not in self._refused
         if chat_works and not self._prefers_responses:
             return _CHAT
-        obstacle = beyond_responses(request, settings)
-        if obstacle is None and _RESPONSES not in self._refused:
+        unsupported = unsupported_by_responses(request, settings)
+        if unsupported is None and _RESPONSES not in self._refused:
             return _RESPONSES
         if chat_works and not any(_came_from_responses(item) for item in request.messages):
             return _CHAT
-        raise self._no_api(obstacle)
+        raise self._no_api_error(unsupported)
 
-    def _no_api(self, obstacle: str | None) -> NoflukeError:
-        said = "; ".join(f"at {api}, {self._refused[api]}" for api in _WRONG_API if api in self._refused)
-        if obstacle is None:
-            return NoflukeError(f"neither API takes the request: {said}", self._provider.if_not_found)
-        problem = f"{self._name} needs the Responses API here, which does not take {obstacle}"
-        return NoflukeError(f"{problem}; {said}" if said else problem, "remove that, or use another model")
+    def _no_api_error(self, unsupported: str | None) -> NoflukeError:
+        refusals = [f"at {api}, {self._refused[api]}" for api in _WRONG_API if api in self._refused]
+        if unsupported is None:
+            problem = f"neither API takes the request: {'; '.join(refusals)}"
+            return NoflukeError(problem, self._provider.if_not_found)
+        problem = f"{self._name} needs the Responses API here, which does not take {unsupported}"
+        return NoflukeError("; ".join([problem, *refusals]), "remove that, or use another model")
 
     def _body(self, api: str, request: Request, settings: dict[str, Any]) -> dict[str, Any]:
         schema = None
@@ -145,13 +147,12 @@ def _came_from_responses(item: Message | Reply) -> bool:
     return isinstance(item, Reply) and isinstance(item.native, list)
 
 
-def _refused_in(complaint: ErrorBody, api: str, request: Request) -> Iterator[str]:
-    """Yield the API or the fields that a server has turned down, among those that were our own choice."""
-    if api == _RESPONSES and (
-        complaint.says("encrypted content is not supp") or complaint.objects_to("include")
-    ):
+def _refused_in(error: ErrorBody, api: str, request: Request) -> Iterator[str]:
+    """Yield the API or the fields that the server refused, among those that nofluke chose itself."""
+    refuses_reasoning = error.mentions("encrypted content is not supp") or error.rejects_field("include")
+    if api == _RESPONSES and refuses_reasoning:
         yield "include"
-    elif complaint.says(_WRONG_API[api]) or complaint.has_code("unsupported_api_for_model"):
+    elif error.mentions(_WRONG_API[api]) or error.has_code("unsupported_api_for_model"):
         yield api
     elif api == _CHAT:
-        yield from filter(complaint.objects_to, reasoning_fields(request))
+        yield from filter(error.rejects_field, reasoning_fields(request))

@@ -1,4 +1,4 @@
-"""The requests and replies of Chat Completions, which vLLM, Ollama, OpenRouter and most others speak."""
+"""Requests and replies of the Chat Completions API, which vLLM, Ollama, OpenRouter and most others serve."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -6,10 +6,18 @@ from typing import Any
 
 from nofluke.core.case import Message
 from nofluke.core.data import text_of
-from nofluke.models.chat import Reply, Request, ToolSchema, arguments_text, result_text, with_ids
-from nofluke.models.endings import Ending, ending_of
-from nofluke.traces.openai_chat import calls_of_message, text_of_message
-from nofluke.traces.prices import usage_in
+from nofluke.models.chat import (
+    Ending,
+    Reply,
+    Request,
+    ToolSchema,
+    arguments_text,
+    ending_of,
+    result_text,
+    with_ids,
+)
+from nofluke.traces.messages import calls_of_message, text_of_message
+from nofluke.traces.prices import TokenCounts
 
 # Each server has its own fields for reasoning and its signatures, and many refuse a request without them.
 _REASONING = re.compile(r"reasoning|thinking|thought|encrypted_content|extra_content")
@@ -18,24 +26,24 @@ _REASONING = re.compile(r"reasoning|thinking|thought|encrypted_content|extra_con
 def completion_request(
     request: Request, schema: dict[str, Any] | None, settings: dict[str, Any], refused: Collection[str]
 ) -> dict[str, Any]:
-    """`refused` names the fields of reasoning that this server does not want back."""
+    """Build a request's body. `refused` names the reasoning fields that this server will not take back."""
     body: dict[str, Any] = {"messages": list(_messages(request, refused))}
     if request.tools:
-        body["tools"] = [{"type": "function", "function": function_of(offer)} for offer in request.tools]
+        body["tools"] = [{"type": "function", "function": function_of(tool)} for tool in request.tools]
     if schema is not None:
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
     return body | settings
 
 
-def function_of(offer: ToolSchema) -> dict[str, Any]:
-    described = {"description": offer.description} if offer.description else {}
+def function_of(tool: ToolSchema) -> dict[str, Any]:
+    described = {"description": tool.description} if tool.description else {}
     # OpenAI refuses an object without `properties`, which is how MCP servers describe no arguments.
-    parameters = offer.parameters | {"properties": offer.parameters.get("properties", {})}
-    return {"name": offer.name, **described, "parameters": parameters}
+    parameters = tool.parameters | {"properties": tool.parameters.get("properties", {})}
+    return {"name": tool.name, **described, "parameters": parameters}
 
 
 def reasoning_fields(request: Request) -> set[str]:
-    """Return the fields in which the earlier replies of this request brought reasoning."""
+    """Return the names of the reasoning fields in the request's earlier replies."""
     natives = [item.native for item in request.messages if isinstance(item, Reply)]
     return {key for native in natives if isinstance(native, dict) for key in _reasoning_in(native)}
 
@@ -43,7 +51,8 @@ def reasoning_fields(request: Request) -> set[str]:
 def read_completion(data: Any, model: str) -> Reply:
     choice = data["choices"][0]
     reason, upstream = (text_of(choice.get(key) or "") for key in ("finish_reason", "native_finish_reason"))
-    reason = "error" if choice.get("error") else reason
+    if choice.get("error"):
+        reason = "error"
     ending = ending_of(reason or "stop", upstream)  # Some local servers give no reason.
     message = choice["message"] if ending is Ending.NORMAL else choice.get("message") or {}
     text, calls = text_of_message(message), calls_of_message(message)
@@ -66,24 +75,24 @@ def _messages(request: Request, refused: Collection[str]) -> Iterator[Message]:
         if not isinstance(item, Reply):
             yield item
             continue
-        said = {"role": "assistant", "content": _content(item)} | _reasoning_in(item.native, refused)
+        message = {"role": "assistant", "content": _content(item)} | _reasoning_in(item.native, refused)
         if not item.calls:
-            yield said
+            yield message
             continue
         calls = list(with_ids(item.calls, ids))
-        said["tool_calls"] = [
+        message["tool_calls"] = [
             {"id": call_id, "type": "function"}
             | {"function": {"name": call.name, "arguments": arguments_text(call)}}
             | _reasoning_in(original, refused)  # Gemini signs each call.
             for (call, call_id), original in zip(calls, item.native.get("tool_calls") or [{}], strict=True)
         ]
-        yield said
+        yield message
         for call, call_id in calls:
             yield {"role": "tool", "tool_call_id": call_id, "content": result_text(call)}
 
 
 def _content(reply: Reply) -> Any:
-    """Reasoning that came in the content goes back in it, except in the markers that gpt-oss refuses."""
+    """Return the content to send back, with its reasoning, unless that is in markers that gpt-oss refuses."""
     if _has_thinking_part(content := reply.native.get("content")):
         return content
     return reply.text if "<|channel|>" in reply.raw_text else reply.raw_text
@@ -95,8 +104,22 @@ def _has_thinking_part(content: Any) -> bool:
 
 
 def _reasoning_in(fields: Any, refused: Collection[str] = ()) -> dict[str, Any]:
-    return {
-        key: value
-        for key, value in (fields.items() if isinstance(fields, dict) else ())
-        if _REASONING.search(key) and value is not None and key not in refused
-    }
+    keys = filter(_REASONING.search, fields) if isinstance(fields, dict) else ()
+    return {key: fields[key] for key in keys if fields[key] is not None and key not in refused}
+
+
+def usage_in(usage: Any, input_key: str, output_key: str) -> TokenCounts | None:
+    """Read the `usage` of either of OpenAI's APIs, which differ in these two keys."""
+    read, written = _tokens(usage, input_key), _tokens(usage, output_key)
+    if not read or written is None:  # No prompt is empty: a server that does not count may send zeros.
+        return None
+    written = max(written, (_tokens(usage, "total_tokens") or 0) - read)  # Some count reasoning only there.
+    details = usage.get(f"{input_key}_details")
+    return TokenCounts(
+        read, written, _tokens(details, "cached_tokens"), _tokens(details, "cache_write_tokens")
+    )
+
+
+def _tokens(counts: Any, name: str) -> int | None:
+    tokens = counts.get(name) if isinstance(counts, dict) else None
+    return tokens if type(tokens) is int and 0 <= tokens < 10**12 else None

@@ -9,12 +9,10 @@ from typing import Any
 from nofluke.core.case import Message
 from nofluke.core.data import text_of
 from nofluke.core.trace import ToolCall
-from nofluke.models.chat import Reply, Request, arguments_text, result_text, with_ids
-from nofluke.models.endings import Ending, ending_of
-from nofluke.models.openai.completions import function_of
+from nofluke.models.chat import Ending, Reply, Request, arguments_text, ending_of, result_text, with_ids
+from nofluke.models.openai.completions import function_of, usage_in
 from nofluke.traces.calls import BadTranscript, read_call
-from nofluke.traces.openai_chat import calls_of_message, text_of_message
-from nofluke.traces.prices import usage_in
+from nofluke.traces.messages import calls_of_message, text_of_message
 
 _CHAT_SETTINGS = (
     *("seed", "stop", "frequency_penalty", "presence_penalty", "logit_bias", "logprobs", "prediction"),
@@ -25,8 +23,8 @@ _LOWEST_CAP = 16
 _PARTS = ("text", "refusal", "image_url", "file", "input_text", "input_image", "input_file")
 
 
-def beyond_responses(request: Request, settings: dict[str, Any]) -> str | None:
-    """Name something in the request that only Chat Completions takes, or return None."""
+def unsupported_by_responses(request: Request, settings: dict[str, Any]) -> str | None:
+    """Return a description of something in the request that only Chat Completions takes, or None."""
     for key, value in settings.items():
         if key in _CHAT_SETTINGS and value is not None:
             return f"`{key}` in `settings`"
@@ -85,7 +83,10 @@ def _flat(value: Any) -> Any:
 def _items(request: Request) -> Iterator[dict[str, Any]]:
     ids: set[str] = set()
     for item in request.messages:
-        yield from _reply_items(item, ids) if isinstance(item, Reply) else _message_items(item, ids)
+        if isinstance(item, Reply):
+            yield from _reply_items(item, ids)
+        else:
+            yield from _message_items(item, ids)
 
 
 def _message_items(message: Message, ids: set[str]) -> Iterator[dict[str, Any]]:
@@ -119,16 +120,16 @@ def _reply_items(reply: Reply, ids: set[str]) -> Iterator[dict[str, Any]]:
     calls = list(with_ids(reply.calls, ids))
     sent = (_call(call, call_id) for call, call_id in calls)
     if isinstance(reply.native, list):
-        # Reasoning that is only an id would be looked up among stored items. The items that follow it go
-        # without their ids then, since the server would ask for the reasoning that they belong to.
-        lost = [one for one in reply.native if one["type"] == "reasoning" and not _holds_reasoning(one)]
-        for item in (item for item in reply.native if item not in lost):
+        # The server would look up reasoning that is only an id among stored items, so it is left out. The
+        # other items then lose their ids, or the server would ask for the reasoning that they belong to.
+        id_only = [one for one in reply.native if one["type"] == "reasoning" and not _holds_reasoning(one)]
+        omitted = ("id",) if id_only else ()
+        for item in (item for item in reply.native if item not in id_only):
             whole = item | next(sent) if item["type"] == "function_call" else item
-            yield {
-                key: value for key, value in whole.items() if value is not None and (key != "id" or not lost)
-            }
+            yield {key: value for key, value in whole.items() if value is not None and key not in omitted}
     else:  # It came through Chat Completions, before the server sent us here.
-        yield from [{"role": "assistant", "content": reply.text}] if reply.text else ()
+        if reply.text:
+            yield {"role": "assistant", "content": reply.text}
         yield from sent
     for call, call_id in calls:
         yield {"type": "function_call_output", "call_id": call_id, "output": result_text(call)}
@@ -152,14 +153,14 @@ def read_response(data: Any, model: str) -> Reply:
         for item in output
         if item["type"] == "function_call"
     ]
-    # Commentary is what the model says while it works. Without calls, it is no part of an answer.
-    said = [item for item in messages if calls or item.get("phase") != "commentary"]
-    text = "\n".join(filter(None, map(text_of_message, said)))
+    # Commentary is what the model writes while it works, and is not part of a final answer.
+    answers = [item for item in messages if calls or item.get("phase") != "commentary"]
+    text = "\n".join(filter(None, map(text_of_message, answers)))
     reason = text_of((data.get("incomplete_details") or {}).get("reason") or data.get("status") or "")
     if reason in ("", "completed"):
         unfinished = (item["status"] for item in messages if item.get("status") not in (None, "completed"))
         reason = text_of(next(unfinished, reason or ("completed" if text or calls else "failed")))
     ending = Ending.OUTAGE if reason == "failed" else ending_of(reason)
     usage = usage_in(data.get("usage"), "input_tokens", "output_tokens")
-    needs_text = not said or any(item["type"] == "reasoning" for item in output)
+    needs_text = not answers or any(item["type"] == "reasoning" for item in output)
     return Reply(text, calls, ending, reason, str(data.get("model") or model), usage, output, needs_text)

@@ -1,4 +1,4 @@
-"""Tells which JSON Schemas OpenAI's strict mode takes. It answers 400 to any other."""
+"""Which JSON Schemas OpenAI's strict mode accepts. It answers 400 to any other."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _LENGTHS = {"minLength", "maxLength"}  # OpenAI itself takes these, and Azure an
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
 _DEFINITION = re.compile(r"#(/(\$defs|definitions)/[^/]+)?")
 _LOOKAROUND = re.compile(r"\(\?<?[=!]")
-_MOST_LEVELS, _MOST_PROPERTIES, _MOST_CHOICES = 10, 5000, 1000
+_MAX_DEPTH, _MAX_PROPERTIES, _MAX_ENUM_VALUES = 10, 5000, 1000
 
 
 def fits_strict_mode(schema: dict[str, Any], *, at_openai: bool) -> bool:
@@ -22,20 +22,22 @@ def fits_strict_mode(schema: dict[str, Any], *, at_openai: bool) -> bool:
     return (
         not schema.keys() & {"anyOf", "enum"}
         and all(_fits(node, keywords) for node, _ in nodes)
-        and all(level <= _MOST_LEVELS for node, level in nodes if "properties" in node)
-        and sum(len(node.get("properties", ())) for node, _ in nodes) <= _MOST_PROPERTIES
-        and sum(len(node.get("enum", ())) for node, _ in nodes) <= _MOST_CHOICES
+        and all(level <= _MAX_DEPTH for node, level in nodes if "properties" in node)
+        and sum(len(node.get("properties", ())) for node, _ in nodes) <= _MAX_PROPERTIES
+        and sum(len(node.get("enum", ())) for node, _ in nodes) <= _MAX_ENUM_VALUES
     )
 
 
 def _nodes(schema: Any, level: int) -> Iterator[tuple[Any, int]]:
-    """Yield the schema and each one inside it, with how deep it lies among objects."""
+    """Yield the schema and every schema inside it, each with its depth in objects."""
     yield schema, level
     if isinstance(schema, dict):
         for inner in schema.get("properties", {}).values():
             yield from _nodes(inner, level + 1)
-        for inner in [*schema.get("anyOf", ()), *([schema["items"]] if "items" in schema else ())]:
+        for inner in schema.get("anyOf", ()):
             yield from _nodes(inner, level)
+        if "items" in schema:
+            yield from _nodes(schema["items"], level)
         for inner in [*schema.get("$defs", {}).values(), *schema.get("definitions", {}).values()]:
             yield from _nodes(inner, 1)
 

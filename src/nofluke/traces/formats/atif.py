@@ -1,13 +1,14 @@
-"""A trajectory in the Agent Trajectory Interchange Format (ATIF), as Harbor writes it, to a Trace."""
+"""The Agent Trajectory Interchange Format (ATIF), as Harbor writes it."""
 
 from typing import Any
 
 from nofluke.core.data import quoted, text_of
 from nofluke.core.trace import Trace
+from nofluke.traces.blocks import plain_result
 from nofluke.traces.calls import BadTranscript, object_at, objects_at, read_call
-from nofluke.traces.formats.chat import plain_result
-from nofluke.traces.metrics import CallUsage, Pricer, metric_or_none, read_usage
-from nofluke.traces.openai_chat import text_of_message
+from nofluke.traces.formats import TraceFormat
+from nofluke.traces.messages import text_of_message
+from nofluke.traces.metrics import CallUsage, metric_or_none, read_usage
 from nofluke.traces.transcript import ToolResult, Transcript
 
 _ROLES = {"system": "system", "user": "user", "agent": "assistant"}
@@ -19,24 +20,23 @@ _TOTALS = {
 }
 
 
-def is_trajectory(document: Any) -> bool:
+def _read_document(document: Any) -> Trace | None:
     if not isinstance(document, dict) or "messages" in document:
-        return False
-    return text_of(document.get("schema_version")).startswith("ATIF") or {"agent", "steps"} <= document.keys()
+        return None
+    has_version = text_of(document.get("schema_version")).startswith("ATIF")
+    return _read_trajectory(document) if has_version or {"agent", "steps"} <= document.keys() else None
 
 
-def read_trajectory(trajectory: dict[str, Any], price: Pricer | None) -> Trace:
-    """A subagent's tool calls are part of the trace. Its messages and steps are not."""
+def _read_trajectory(trajectory: dict[str, Any]) -> Trace:
+    """Read a trajectory. Its subagents' tool calls count, but their messages and steps do not."""
     if not (version := text_of(trajectory.get("schema_version") or "ATIF-v1.")).startswith("ATIF-v1."):
         raise BadTranscript(f"this is {quoted(version, 40)}, and only ATIF-v1 is known")
     if rest := trajectory.get("continued_trajectory_ref"):
-        raise BadTranscript(
-            f"this ATIF trajectory goes on in {quoted(rest, 60)}, so it lacks the final answer"
-        )
+        raise BadTranscript(f"this ATIF trajectory goes on in {quoted(rest, 60)}, so it has no final answer")
     if not (steps := objects_at(trajectory, "steps")):
         raise BadTranscript("this ATIF trajectory has no steps")
     subagents = {
-        text_of(one.get("trajectory_id") or f"#{number}"): read_trajectory(one, price)
+        text_of(one.get("trajectory_id") or f"#{number}"): _read_trajectory(one)
         for number, one in enumerate(objects_at(trajectory, "subagent_trajectories"))
     }
     transcript, model = Transcript(), object_at(trajectory, "agent").get("model_name")
@@ -47,18 +47,23 @@ def read_trajectory(trajectory: dict[str, Any], price: Pricer | None) -> Trace:
             raise BadTranscript(f"a step's `source` should be system, user or agent: {quoted(step, 60)}")
         count = metric_or_none("steps", step.get("llm_call_count"), 1)
         if role == "assistant" and count and not step.get("is_copied_context"):
-            transcript.step(_spend(object_at(step, "metrics"), step.get("model_name") or model))
+            transcript.begin_step(_usage(object_at(step, "metrics"), step.get("model_name") or model))
             model_calls += count
-        transcript.say(role, text_of_message({"content": step.get("message")}))
+        transcript.add_text(role, text_of_message({"content": step.get("message")}))
         results = objects_at(object_at(step, "observation"), "results")
         _add_calls(transcript, step, results, call_ids)
-        for reference in (one for result in results for one in objects_at(result, "subagent_trajectory_ref")):
-            has_all_calls &= (id := text_of(reference.get("trajectory_id"))) in embedded
-            has_all_calls &= _add_subagent(transcript, subagents.pop(id, None))
+        for result in results:
+            for reference in objects_at(result, "subagent_trajectory_ref"):
+                name = text_of(reference.get("trajectory_id"))
+                has_all_calls &= name in embedded
+                if name in subagents:
+                    has_all_calls &= _add_subagent(transcript, subagents.pop(name))
     for subagent in subagents.values():
         has_all_calls &= _add_subagent(transcript, subagent)
-    trace = transcript.finished(price)
-    trace.steps, trace.tool_calls = model_calls, trace.tool_calls if has_all_calls else None
+    trace = transcript.finished()
+    trace.steps = model_calls
+    if not has_all_calls:
+        trace.tool_calls = None
     for ours, theirs in _TOTALS.items():
         if (total := metric_or_none(ours, object_at(trajectory, "final_metrics").get(theirs))) is not None:
             setattr(trace, ours, total)
@@ -76,20 +81,23 @@ def _add_calls(
     in_order = not by_id and len(results) == len(calls)
     for index, call in enumerate(calls):
         if result := results[index] if in_order else by_id.get(call.id or ""):
-            ToolResult(call.id, plain_result(result.get("content"))).give_to(call)
+            ToolResult(call.id, plain_result(result.get("content"))).apply_to(call)
         if not (step.get("is_copied_context") and call.id in seen):
-            transcript.call(call)
+            transcript.add_call(call)
             seen.add(call.id)
 
 
-def _add_subagent(transcript: Transcript, subagent: Trace | None) -> bool:
+def _add_subagent(transcript: Transcript, subagent: Trace) -> bool:
     """Add a subagent's calls, and tell whether they are known."""
-    for call in (subagent.tool_calls or []) if subagent else []:
-        transcript.call(call)
-    return subagent is None or subagent.tool_calls is not None
+    for call in subagent.tool_calls or []:
+        transcript.add_call(call)
+    return subagent.tool_calls is not None
 
 
-def _spend(metrics: dict[str, Any], model: Any) -> CallUsage:
-    spend = read_usage(metrics, model)
-    spend.cost = metric_or_none("cost", metrics.get("cost_usd"))
-    return spend
+def _usage(metrics: dict[str, Any], model: Any) -> CallUsage:
+    usage = read_usage(metrics, model)
+    usage.cost = metric_or_none("cost", metrics.get("cost_usd"))
+    return usage
+
+
+FORMAT = TraceFormat("ATIF", read_document=_read_document)

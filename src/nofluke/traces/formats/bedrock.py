@@ -1,9 +1,12 @@
-"""Messages and responses of Amazon Bedrock's Converse API, rewritten as Anthropic's."""
+"""Messages and responses of Amazon Bedrock's Converse API, which are rewritten as Anthropic's."""
 
 from typing import Any
 
 from nofluke.core.data import text_of
 from nofluke.traces.blocks import text_of_blocks
+from nofluke.traces.formats import TraceFormat
+from nofluke.traces.formats.chat import add_chat_message
+from nofluke.traces.transcript import Transcript
 
 _SKIPPED = {"image", "document", "video", "audio", "cachePoint", "reasoningContent", "searchResult"}
 _BLOCKS = {"text", "toolUse", "toolResult", "guardContent", "citationsContent", *_SKIPPED}
@@ -15,48 +18,39 @@ _USAGE = {
 }
 
 
-def is_converse_response(item: Any) -> bool:
-    return isinstance(item, dict) and "stopReason" in item and "role" in _inner(item, "output", "message")
+def _is_response(item: Any) -> bool:
+    return isinstance(item, dict) and "stopReason" in item and "role" in _nested(item, "output", "message")
 
 
-def as_anthropic_message(item: dict[str, Any]) -> dict[str, Any] | None:
-    """Return the same message in Anthropic's format, or None if it is not Bedrock's."""
-    if is_converse_response(item):
-        message, usage = item["output"]["message"], _inner(item, "usage")
-        counts = {ours: usage.get(theirs) for theirs, ours in _USAGE.items()}
-        return (as_anthropic_message(message) or message) | {
-            "usage": counts,
-            "stop_reason": item["stopReason"],
-        }
+def _is_message(item: dict[str, Any]) -> bool:
     blocks = item.get("content")
-    if item.get("role") not in ("user", "assistant", "system") or not isinstance(blocks, list):
-        return None
-    if not blocks or not all(
-        isinstance(block, dict) and block and block.keys() <= _BLOCKS for block in blocks
-    ):
-        return None
-    return item | {"content": [_block(block) for block in blocks]}
+    if item.get("role") not in ("user", "assistant", "system") or not isinstance(blocks, list) or not blocks:
+        return False
+    return all(isinstance(block, dict) and block and block.keys() <= _BLOCKS for block in blocks)
+
+
+def _add(transcript: Transcript, item: dict[str, Any]) -> None:
+    message, details = item, {}
+    if _is_response(item):
+        usage = {ours: _nested(item, "usage").get(theirs) for theirs, ours in _USAGE.items()}
+        message, details = item["output"]["message"], {"usage": usage, "stop_reason": item["stopReason"]}
+    if _is_message(message):
+        details["content"] = [_block(block) for block in message["content"]]
+    add_chat_message(transcript, message | details)
 
 
 def _block(block: dict[str, Any]) -> dict[str, Any]:
     if "toolUse" in block:
-        use = _inner(block, "toolUse")
+        use = _nested(block, "toolUse")
         return {**use, "type": "tool_use", "id": use.get("toolUseId")}
-    if result := _inner(block, "toolResult"):
+    if result := _nested(block, "toolResult"):
         failed = result["status"] == "error" if result.get("status") else None
-        content = _result(result.get("content"))
-        return {
-            "type": "tool_result",
-            "tool_use_id": result.get("toolUseId"),
-            "content": content,
-            "is_error": failed,
-        }
-    cited = _inner(block, "citationsContent").get("content")
-    text = (
-        text_of_blocks(cited)
-        if isinstance(cited, list)
-        else _inner(block, "guardContent", "text").get("text")
-    )
+        content, call_id = _result(result.get("content")), result.get("toolUseId")
+        return {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": failed}
+    if isinstance(cited := _nested(block, "citationsContent").get("content"), list):
+        text = text_of_blocks(cited)
+    else:
+        text = _nested(block, "guardContent", "text").get("text", "")
     return {"type": "text", "text": block.get("text") or text or ""}
 
 
@@ -70,7 +64,15 @@ def _result(content: Any) -> Any:
     return content
 
 
-def _inner(value: Any, *keys: str) -> dict[str, Any]:
+def _nested(value: Any, *keys: str) -> dict[str, Any]:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value if isinstance(value, dict) else {}
+
+
+FORMAT = TraceFormat(
+    "Bedrock",
+    is_message=lambda item: _is_response(item) or _is_message(item),
+    add_message=_add,
+    is_sdk_object=_is_response,  # boto3 returns plain dicts.
+)

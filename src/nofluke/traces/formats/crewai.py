@@ -1,16 +1,20 @@
-"""What a CrewAI crew, task or agent returns."""
+"""The result of a CrewAI crew, task or agent."""
 
 from typing import Any
 
 from nofluke.core.data import text_of, to_data
 from nofluke.core.trace import ToolCall, Trace
-from nofluke.traces.messages import read_messages
+from nofluke.traces.formats import AgentInput, TraceFormat, is_from
+from nofluke.traces.messages import transcript_of
 
 
-def read_crewai_result(result: Any) -> Trace:
-    """Its `token_usage` is not read: that counts all the calls of a model object, also in other trials."""
-    shaped = getattr(result, "pydantic", None) or getattr(result, "json_dict", None)
-    trace = Trace(output=to_data(result.raw if shaped is None else shaped))
+def _read_result(result: Any, given: AgentInput) -> Trace | None:
+    is_whole = is_from(result, "crewai.") and not is_from(result, "crewai.types.streaming")
+    if not (is_whole and hasattr(result, "raw")):
+        return None
+    # `token_usage` is ignored, because it counts every call of the model object, in other trials too.
+    structured = getattr(result, "pydantic", None) or getattr(result, "json_dict", None)
+    trace = Trace(output=to_data(result.raw if structured is None else structured))
     by_task = [_calls_of(task) for task in getattr(result, "tasks_output", [result])]
     if by_task and None not in by_task:
         trace.tool_calls = [call for calls in by_task for call in calls or []]
@@ -21,7 +25,7 @@ def _calls_of(task: Any) -> list[ToolCall] | None:
     messages = to_data(getattr(task, "messages", None), lenient=True)
     if not messages or getattr(task, "todos", None) or any(map(_hides_calls, messages)):
         return None
-    calls = read_messages(messages).tool_calls
+    calls = transcript_of(messages).known_calls()
     for call in calls or []:
         call.after = None
     for record in getattr(task, "tool_failures", None) or []:
@@ -33,6 +37,9 @@ def _calls_of(task: Any) -> list[ToolCall] | None:
 
 
 def _hides_calls(message: dict[str, Any]) -> bool:
-    """A model without function calling asks for tools in prose, and a long history gets summarized."""
+    """Tell whether calls may be missing: some models ask for tools in prose, and history gets summarized."""
     text = text_of(message.get("content") or "")
     return "Action Input:" in text if message.get("role") == "assistant" else text.startswith("<summary>")
+
+
+FORMAT = TraceFormat("CrewAI", read_result=_read_result)

@@ -1,24 +1,25 @@
-"""Messages made of typed parts: OpenTelemetry's `gen_ai` messages, and pydantic-ai's own."""
+"""pydantic-ai's results and messages. OpenTelemetry's `gen_ai` messages have the same typed parts."""
 
 import re
 from typing import Any
 
-from nofluke.core.data import quoted, text_of
-from nofluke.traces.calls import NOT_RECORDED, BadTranscript, read_call
+from nofluke.core.data import quoted, text_of, to_data
+from nofluke.core.trace import Trace
+from nofluke.traces.calls import NOT_RECORDED, BadTranscript, first_at, object_at, read_call
+from nofluke.traces.formats import AgentInput, TraceFormat, is_from
+from nofluke.traces.messages import ROLES, read_messages
 from nofluke.traces.metrics import read_usage
 from nofluke.traces.transcript import ToolResult, Transcript
 
-_OUTPUT_TOOL = re.compile(r"final_result(_\w+)?")  # How pydantic-ai has a model hand over structured output.
+_OUTPUT_TOOL = re.compile(r"final_result(_\w+)?")  # A call of this is structured output, not a tool call.
 
 
-def add_parts(transcript: Transcript, message: dict[str, Any]) -> None:
+def _add_parts(transcript: Transcript, message: dict[str, Any]) -> None:
     role = text_of(message.get("role") or ("assistant" if message.get("kind") == "response" else "user"))
     if role == "assistant":
-        usage = message.get("usage")
-        measured = isinstance(usage, dict) and (usage.get("input_tokens") or usage.get("output_tokens"))
-        transcript.step(
-            read_usage(usage if measured else None, message.get("model_name"), message.get("provider_name"))
-        )
+        counts = object_at(message, "usage")  # It holds zeros if nothing was counted.
+        usage = counts if counts.get("input_tokens") or counts.get("output_tokens") else None
+        transcript.begin_step(read_usage(usage, message.get("model_name"), message.get("provider_name")))
     text = ""
     for part in message["parts"]:
         kind = text_of(part.get("part_kind") or part.get("type") or "") if isinstance(part, dict) else ""
@@ -27,13 +28,13 @@ def add_parts(transcript: Transcript, message: dict[str, Any]) -> None:
             text += text_of(part.get("content") or part.get("text") or "")
         elif kind.endswith(("tool_call", "tool_call_response", "tool_return", "retry_prompt")):
             if text:
-                transcript.say(role, text)
+                transcript.add_text(role, text)
             text = ""
             _add_tool_part(transcript, kind, part)
         elif not kind or "tool" in kind:
             raise BadTranscript(f"this part of a message is in no known format: {quoted(part, 80)}")
     if text:
-        transcript.say(role, text)
+        transcript.add_text(role, text)
 
 
 def _add_tool_part(transcript: Transcript, kind: str, part: dict[str, Any]) -> None:
@@ -45,10 +46,34 @@ def _add_tool_part(transcript: Transcript, kind: str, part: dict[str, Any]) -> N
         if not part.keys() & {"args", "arguments", "input"}:
             call.args, call.invalid_args = None, NOT_RECORDED
         if not is_output:
-            transcript.call(call)
+            transcript.add_call(call)
         elif call.invalid_args is None:
-            transcript.say("assistant", text_of(call.args))
+            transcript.add_text("assistant", text_of(call.args))
     elif not is_output and (name or kind != "retry_prompt"):
-        result = next((part[key] for key in ("response", "result", "content") if key in part), None)
+        result = first_at(part, "response", "result", "content")
         failed = kind == "retry_prompt" or part.get("outcome") not in (None, "success")
-        transcript.answer(ToolResult(call_id, result, name, failed or None))
+        transcript.add_result(ToolResult(call_id, result, name, failed or None))
+
+
+def _has_parts(item: dict[str, Any]) -> bool:
+    return isinstance(item.get("parts"), list) and (item.get("role") in ROLES or "kind" in item)
+
+
+def _read_run_result(result: Any, given: AgentInput) -> Trace | None:
+    # A streamed result has `new_messages` too, but no `output`.
+    if not (
+        is_from(result, "pydantic_ai.") and hasattr(result, "new_messages") and hasattr(result, "output")
+    ):
+        return None
+    trace = read_messages(to_data(result.new_messages(), lenient=True), given.user_messages)
+    trace.output = to_data(result.output)
+    return trace
+
+
+FORMAT = TraceFormat(
+    "pydantic-ai",
+    read_result=_read_run_result,
+    is_message=_has_parts,
+    add_message=_add_parts,
+    is_sdk_object=lambda value: is_from(value, "pydantic_ai.messages"),
+)

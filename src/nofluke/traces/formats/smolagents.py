@@ -1,41 +1,37 @@
-"""What a smolagents agent returns with `return_full_result=True`, and its way of giving an answer."""
+"""The result of a smolagents agent that is run with `return_full_result=True`."""
 
 from typing import Any
 
 from nofluke.core.data import text_of, to_data
 from nofluke.core.trace import ToolCall, Trace
 from nofluke.traces.calls import object_at, set_result
-from nofluke.traces.formats.otel.span import Span
-from nofluke.traces.metrics import Pricer, read_usage
-from nofluke.traces.openai_chat import calls_of_message
+from nofluke.traces.formats import AgentInput, TraceFormat, is_from
+from nofluke.traces.messages import calls_of_message
+from nofluke.traces.metrics import read_usage
 from nofluke.traces.transcript import Transcript
 
 SCOPE = "openinference.instrumentation.smolagents"
-ANSWER_TOOL = "final_answer"  # A call of it is the answer, and no tool call.
+ANSWER_TOOL = "final_answer"  # A call of this gives the answer, and does not count as a tool call.
 
 
-def is_final_answer(span: Span) -> bool:
-    return span.scope == SCOPE and span.kind == "tool" and span.tool_call.name == ANSWER_TOOL
-
-
-def read_smolagents_result(result: Any, price: Pricer) -> Trace:
+def _read_result(result: Any, given: AgentInput) -> Trace | None:
+    if not (is_from(result, "smolagents.") and hasattr(result, "steps")):
+        return None
     # Each step also holds the whole prompt, which would make reading them take quadratic time.
-    steps = [
-        {key: value for key, value in step.items() if key != "model_input_messages"} for step in result.steps
-    ]
-    start = max((index for index, step in enumerate(steps) if "task" in step), default=0)  # Of this run.
-    steps = to_data(steps[start:], lenient=True)
+    steps = [{key: step[key] for key in step if key != "model_input_messages"} for step in result.steps]
+    this_run = max((index for index, step in enumerate(steps) if "task" in step), default=0)
+    steps = to_data(steps[this_run:], lenient=True)
     transcript = Transcript()
     for step in steps:
         message = object_at(step, "model_output_message")
         if message or step.get("token_usage"):
-            transcript.step(read_usage(step.get("token_usage"), object_at(message, "raw").get("model")))
+            transcript.begin_step(read_usage(step.get("token_usage"), object_at(message, "raw").get("model")))
         calls = calls_of_message(message)
         _add_outcomes(calls, step)
         for call in calls:
             if call.name != ANSWER_TOOL:
-                transcript.call(call)
-    trace = transcript.finished(price)
+                transcript.add_call(call)
+    trace = transcript.finished()
     trace.output = to_data(result.output)
     if any(step.get("code_action") for step in steps):  # The result does not list the tools that code called.
         trace.tool_calls = None
@@ -45,7 +41,7 @@ def read_smolagents_result(result: Any, price: Pricer) -> Trace:
 
 
 def _add_outcomes(calls: list[ToolCall], step: dict[str, Any]) -> None:
-    """A step has one text for the results of all its calls, in the order of their ids, or one error."""
+    """Give each call its result or error. A step has one text for all results, ordered by call id."""
     if error := text_of(object_at(step, "error").get("message") or ""):
         named = [call for call in calls if call.name in error]
         exact = [call for call in named if str(call.args) in error]
@@ -56,3 +52,6 @@ def _add_outcomes(calls: list[ToolCall], step: dict[str, Any]) -> None:
         if len(results) == len(calls):
             for call, text in zip(sorted(calls, key=lambda call: call.id or ""), results, strict=True):
                 set_result(call, text)
+
+
+FORMAT = TraceFormat("smolagents", read_result=_read_result)

@@ -1,8 +1,9 @@
-"""The `ai.*` attributes of the Vercel AI SDK's spans, rewritten as `gen_ai` attributes."""
+"""The spans of the Vercel AI SDK, whose `ai.*` attributes are translated to `gen_ai` ones."""
 
 from typing import Any
 
 from nofluke.core.data import UNSET, json_in, structured, text_of
+from nofluke.traces.formats import TraceFormat
 
 _OPERATIONS = ("ai.generateText", "ai.streamText", "ai.generateObject", "ai.streamObject")
 _RENAMED = {
@@ -20,8 +21,7 @@ _RENAMED = {
 }
 
 
-def from_vercel(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
-    """Return the `gen_ai` attributes that a span's own stand for. There are none for another's span."""
+def _span_attributes(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
     operation = text_of(attributes.get("ai.operationId") or name)
     if not operation.startswith((*_OPERATIONS, "ai.toolCall")):
         return {}
@@ -48,7 +48,7 @@ def from_vercel(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
 
 
 def _parts(content: Any) -> list[dict[str, Any]]:
-    """Return the text and the results of tools in a message of the prompt."""
+    """Return the text and the tool results in one message of the prompt."""
     if isinstance(content, str):
         return [{"type": "text", "content": content}]
     parts = [{"type": "text", "content": part.get("text")} for part in _objects(content) if "text" in part]
@@ -56,18 +56,16 @@ def _parts(content: Any) -> list[dict[str, Any]]:
         if part.get("type") == "tool-result":
             output = part.get("output")
             output = output if isinstance(output, dict) else {"value": part.get("result")}
-            failed = part.get("isError") or text_of(output.get("type")).startswith(
-                ("error", "execution-denied")
-            )
-            answer = {
-                "type": "tool_call_response",
-                "id": part.get("toolCallId"),
-                "response": output.get("value"),
-            }
-            parts.append(answer | {"outcome": "failed" if failed else None})
+            is_error = text_of(output.get("type")).startswith(("error", "execution-denied"))
+            outcome = "failed" if is_error or part.get("isError") else None
+            result = {"id": part.get("toolCallId"), "response": output.get("value"), "outcome": outcome}
+            parts.append({"type": "tool_call_response", **result})
     return parts
 
 
 def _objects(written: Any) -> list[dict[str, Any]]:
     items = structured(written)
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+FORMAT = TraceFormat("Vercel AI SDK", span_attributes=_span_attributes)

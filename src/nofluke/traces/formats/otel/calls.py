@@ -1,7 +1,7 @@
-"""The spans of one trial to a Trace.
+"""Finding the model calls and tool calls in one trial's spans.
 
-Layers of instrumentation report one model call several times over, and one tool call shows in the
-model's reply, in a span of its own and in the next prompt. Each is counted once.
+Several layers of instrumentation may report one model call, and one tool call can appear in the model's
+reply, in its own span and in the next prompt. Each is counted once.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from nofluke.core.trace import ToolCall, Trace
 from nofluke.traces.calls import NOT_RECORDED
 from nofluke.traces.formats import smolagents
 from nofluke.traces.formats.otel.span import Span
-from nofluke.traces.metrics import Pricer, add_totals
+from nofluke.traces.metrics import add_totals
 from nofluke.traces.transcript import Transcript
 
 # These give every tool's run a span, so where there is none, no tool ran.
@@ -23,104 +23,113 @@ _FLAT_LISTS = ("llm.input_messages.", "llm.output_messages.", "gen_ai.prompt.", 
 
 
 class SpanTree:
-    """The spans in the order of their starts, and what each is a part of."""
+    """The spans in order of their start, with their nesting."""
 
     def __init__(self, spans: list[Span]) -> None:
         self._by_id = {span.id: span for span in spans}  # An export that was sent again repeats its spans.
         self.spans = sorted(self._by_id.values(), key=lambda span: (span.start, -span.end))
         self._guardrails = {span.id for span in self.spans if span.is_guardrail or span.is_named_guardrail}
         if all(self.is_guardrail(span) for span in self.spans if span.kind == "model"):
-            # Then it is the agent itself that has such a name.
+            # Every model call would be in a guardrail, so "guardrail" is just part of the agent's name.
             self._guardrails = {span.id for span in self.spans if span.is_guardrail}
 
-    def above(self, span: Span) -> Iterator[Span]:
+    def ancestors(self, span: Span) -> Iterator[Span]:
         seen = {span.id}
         while span.parent in self._by_id and span.parent not in seen:
             seen.add(span.parent)
             span = self._by_id[span.parent]
             yield span
 
+    def parent_of(self, span: Span) -> Span | None:
+        """Return the nearest model, tool or agent span around this one."""
+        return next((one for one in self.ancestors(span) if one.kind), None)
+
     def is_guardrail(self, span: Span) -> bool:
         """Tell whether the span is a guardrail or an evaluator, or within one."""
-        return bool(self._guardrails) and any(one.id in self._guardrails for one in (span, *self.above(span)))
+        return bool(self._guardrails) and any(
+            one.id in self._guardrails for one in (span, *self.ancestors(span))
+        )
 
     def is_in_tool(self, span: Span) -> bool:
-        return any(one.kind == "tool" for one in self.above(span))
+        return any(one.kind == "tool" for one in self.ancestors(span))
 
 
-def read_spans(spans: list[Span], price: Pricer | None = None) -> tuple[Trace, list[TimedCall]]:
-    """The trace, with None for what the spans cannot tell, and its calls with their times."""
+def read_spans(spans: list[Span]) -> tuple[Trace, list[TimedCall]]:
+    """Return the trace, with None for what the spans do not show, and its tool calls with their times."""
     tree = SpanTree(spans)
     ordered, models, tools = tree.spans, _model_calls(tree), _tool_runs(tree)
-    # What a guardrail or a tool's own model says is not said to the user. Nor is smolagents' code.
+    # The user does not see what a guardrail or a tool's own model writes, nor smolagents' code.
     by_smolagents = any(span.scope == smolagents.SCOPE for span in ordered)
-    speakers = {span for span in models if not tree.is_guardrail(span)}
-    speakers = {span for span in speakers if not tree.is_in_tool(span)} or speakers
+    user_facing = {span for span in models if not tree.is_guardrail(span)}
+    user_facing = {span for span in user_facing if not tree.is_in_tool(span)} or user_facing
     trace = Trace()
     calls: list[TimedCall] = []
-    waiting: list[ToolCall] = []  # Asked for by the model, and with no result yet. The newest first.
-    have_run: set[int] = set()
+    waiting: list[ToolCall] = []  # Calls that the model made and that have no result yet, newest first.
+    attached: set[int] = set()
     for span in sorted([*models, *tools], key=lambda span: span.start):
         if span.kind == "tool":
-            made = [] if _ran(span.tool_call, waiting, have_run) else [replace(span.tool_call)]
+            new_calls = [] if _attach_run(span.tool_call, waiting, attached) else [replace(span.tool_call)]
         else:
-            _hear_results(span, waiting)
-            if span in speakers:
-                _hear_words(span, trace, with_reply=not by_smolagents)
-            made = _distinct(span.reply.calls) if span.reply else []
-            waiting[:0] = made
-        for call in made:
+            _take_results(span, waiting)
+            if span in user_facing:
+                _take_messages(span, trace, with_reply=not by_smolagents)
+            new_calls = _distinct(span.reply.calls) if span.reply else []
+            waiting[:0] = new_calls
+        for call in new_calls:
             call.after = len(trace.messages)
             calls.append(TimedCall(call, span.start))
     if by_smolagents:
         calls = [timed for timed in calls if timed.call.name != smolagents.ANSWER_TOOL]
-    framed = any(span.kind == "agent" and span.scope in _TRACING_TOOLS for span in ordered)
-    if tools or framed or (models and all(span.reply for span in models)):
+    traces_every_tool = any(span.kind == "agent" and span.scope in _TRACING_TOOLS for span in ordered)
+    if tools or traces_every_tool or (models and all(span.reply for span in models)):
         trace.tool_calls = [timed.call for timed in calls]
     trace.steps = len(models) or None
-    add_totals(trace, [span.spend() for span in models], price)
+    add_totals(trace, [span.usage() for span in models])
     return trace, calls
 
 
-def _hear_results(span: Span, waiting: list[ToolCall]) -> None:
-    for answer in span.news.strays:
-        if call := next(filter(answer.fits, waiting), None):
-            answer.give_to(call)
+def _take_results(span: Span, waiting: list[ToolCall]) -> None:
+    """Give waiting calls the results that appear in a model call's prompt."""
+    for result in span.new_input.unmatched_results:
+        if call := next(filter(result.answers, waiting), None):
+            result.apply_to(call)
             waiting[:] = [other for other in waiting if other is not call]
 
 
-def _hear_words(span: Span, trace: Trace, *, with_reply: bool) -> None:
+def _take_messages(span: Span, trace: Trace, *, with_reply: bool) -> None:
     if not trace.messages:
-        trace.messages += [message for message in span.news.trace.messages if message["role"] == "user"][-1:]
+        trace.messages += [message for message in span.new_input.trace.messages if message["role"] == "user"][
+            -1:
+        ]
     if with_reply and span.reply and span.reply.trace.messages:
         trace.messages += span.reply.trace.messages
         trace.output = span.reply.trace.output or trace.output
 
 
 def _distinct(calls: list[ToolCall]) -> list[ToolCall]:
-    """Instrumentation may list a call twice: as a block of the content, and among the reply's calls."""
-    return list(
-        {(call.id or index, call.name, text_of(call.args)): call for index, call in enumerate(calls)}.values()
-    )
+    """Drop repeats. Instrumentation may list a call both as a content block and among the reply's calls."""
+    by_key = {(call.id or index, call.name, text_of(call.args)): call for index, call in enumerate(calls)}
+    return list(by_key.values())
 
 
-def _ran(run: ToolCall, waiting: list[ToolCall], have_run: set[int]) -> bool:
-    """Give a tool's run to the call that asked for it, if one did."""
-    named = [
-        call for call in waiting if call.name == run.name and not (call.id and run.id and call.id != run.id)
-    ]
-    named = [call for call in named if id(call) not in have_run or (run.id and run.id == call.id)]
+def _attach_run(run: ToolCall, waiting: list[ToolCall], attached: set[int]) -> bool:
+    """Give a tool span's outcome to the model's call that asked for it. Tell whether there was one."""
+    named = [call for call in waiting if call.name == run.name]
+    if run.id:
+        named = [call for call in named if call.id == run.id or not (call.id or id(call) in attached)]
+    else:
+        named = [call for call in named if id(call) not in attached]
     if not named:
         return False
     # LangChain writes a lone argument without its name.
     bare = run.args if run.invalid_args is None else run.invalid_args
     alike = (call for call in named if call.args == run.args or _values(call.args) in ([bare], [str(bare)]))
     call = next(alike, named[0])
-    have_run.add(id(call))
+    attached.add(id(call))
     call.result, call.error, call.id = run.result, run.error, call.id or run.id
     if isinstance(run.args, dict):
         call.args, call.invalid_args = run.args, None
-    if run.result is not None or run.error is not None or not call.id:  # Else the next prompt may tell.
+    if run.result is not None or run.error is not None or not call.id:  # Or the next prompt has it.
         waiting[:] = [other for other in waiting if other is not call]
     return True
 
@@ -130,47 +139,50 @@ def _values(args: Any) -> list[Any]:
 
 
 def _model_calls(tree: SpanTree) -> list[Span]:
-    inside: dict[Span, list[Span]] = {span: [] for span in tree.spans if span.kind == "model"}
-    tops: list[Span] = []
-    for span in inside:
+    """Return one span for each model call, with the attributes of every layer that reported it."""
+    children: dict[Span, list[Span]] = {span: [] for span in tree.spans if span.kind == "model"}
+    outermost: list[Span] = []
+    for span in children:
         # A call that a tool makes is its own, even where the tool runs within a model's span.
-        above = next((above for above in tree.above(span) if above.kind), None)
-        (inside[above] if above and above.kind == "model" else tops).append(span)
-    calls, stack = [], [(span, span.attributes) for span in reversed(tops)]
+        parent = tree.parent_of(span)
+        if parent and parent.kind == "model":
+            children[parent].append(span)
+        else:
+            outermost.append(span)
+    calls, stack = [], [(span, span.attributes) for span in reversed(outermost)]
     while stack:
         span, attributes = stack.pop()
-        within = [inner for inner in inside[span] if not _came_to_nothing(inner)]
-        for inner in reversed(within):  # One call inside: the outer span may know what the inner does not.
-            stack.append(
-                (inner, _overlaid(attributes, inner.attributes) if len(within) == 1 else inner.attributes)
-            )
-        if not within and not _came_to_nothing(span):
+        inner_calls = [inner for inner in children[span] if not _was_rejected(inner)]
+        if len(inner_calls) == 1:  # Both spans are one call, and the outer may know what the inner does not.
+            stack.append((inner_calls[0], _overlaid(attributes, inner_calls[0].attributes)))
+        elif inner_calls:
+            stack += [(inner, inner.attributes) for inner in reversed(inner_calls)]
+        elif not _was_rejected(span):
             calls.append(replace(span, attributes=attributes))
-    return _without_twins(sorted(calls, key=lambda span: (span.start, -span.end)))
+    return _merge_duplicates(sorted(calls, key=lambda span: (span.start, -span.end)))
 
 
 def _overlaid(outer: dict[str, Any], inner: dict[str, Any]) -> dict[str, Any]:
-    """Two layers may number the same messages differently, so a list is taken whole from one of them."""
+    """Merge attributes. Layers may number messages differently, so each list comes whole from one."""
     replaced = tuple(prefix for prefix in _FLAT_LISTS if any(key.startswith(prefix) for key in inner))
     return {key: value for key, value in outer.items() if not key.startswith(replaced)} | inner
 
 
-def _came_to_nothing(span: Span) -> bool:
-    """A request that the provider turned down is no step of the agent's."""
-    return span.error is not None and span.reply is None and span.spend().input_tokens is None
+def _was_rejected(span: Span) -> bool:
+    """Tell whether the provider refused this request, which then does not count as a step."""
+    return span.error is not None and span.reply is None and span.usage().input_tokens is None
 
 
-def _without_twins(calls: list[Span]) -> list[Span]:
-    """A framework's instrumentation and the client's may both report a call, neither under the other."""
+def _merge_duplicates(calls: list[Span]) -> list[Span]:
+    """Merge overlapping spans in which a framework and its client both report one call."""
     kept: list[Span] = []
-    running: list[tuple[int, set[str]]] = []  # A place in `kept`, and the scopes that have reported it.
+    running: list[tuple[int, set[str]]] = []  # An index into `kept`, and the scopes that reported it.
     for span in calls:
         running = [(index, scopes) for index, scopes in running if kept[index].end > span.start]
         for index, scopes in running:
             if span.scope not in scopes and span.end <= kept[index].end and _same_call(kept[index], span):
-                kept[index] = replace(
-                    kept[index], attributes=_overlaid(kept[index].attributes, span.attributes)
-                )
+                attributes = _overlaid(kept[index].attributes, span.attributes)
+                kept[index] = replace(kept[index], attributes=attributes)
                 scopes.add(span.scope)
                 break
         else:
@@ -180,31 +192,33 @@ def _without_twins(calls: list[Span]) -> list[Span]:
 
 
 def _same_call(one: Span, other: Span) -> bool:
-    spends = one.spend(), other.spend()
-    shorter, longer = sorted((spend.model or "" for spend in spends), key=len)
+    usages = one.usage(), other.usage()
+    shorter, longer = sorted((usage.model or "" for usage in usages), key=len)
     if shorter not in longer:
         return False
     if one.reply and other.reply:
-        return _gist(one.reply) == _gist(other.reply)
-    counts = {(spend.input_tokens, spend.output_tokens) for spend in spends}
+        return _content(one.reply) == _content(other.reply)
+    counts = {(usage.input_tokens, usage.output_tokens) for usage in usages}
     return len(counts) == 1 and (None, None) not in counts
 
 
-def _gist(reply: Transcript) -> list[Any]:
+def _content(reply: Transcript) -> list[Any]:
     return [reply.trace.output, *((call.name, call.args) for call in reply.calls)]
 
 
 def _tool_runs(tree: SpanTree) -> list[Span]:
-    def repeats(span: Span) -> bool:  # As when an MCP client and its server both report a call.
-        above = next((above for above in tree.above(span) if above.kind), None)
-        if above is None or above.kind != "tool" or above.tool_call.name != span.tool_call.name:
+    """Return one span for each run of a tool."""
+
+    def is_repeat(span: Span) -> bool:  # As when an MCP client and its server both report a call.
+        parent = tree.parent_of(span)
+        if parent is None or parent.kind != "tool" or parent.tool_call.name != span.tool_call.name:
             return False
-        return above.scope != span.scope or (above.tool_call.id or "none") == span.tool_call.id
+        return parent.scope != span.scope or (parent.tool_call.id or "none") == span.tool_call.id
 
     runs: list[Span] = []
     running: list[tuple[Span, set[str]]] = []  # A run, and the scopes that have reported it.
     for span in tree.spans:
-        if span.kind != "tool" or repeats(span):
+        if span.kind != "tool" or is_repeat(span):
             continue
         # A framework's own spans and its instrumentation's may be two trees, which both have the run.
         running = [(run, scopes) for run, scopes in running if run.end >= span.start]

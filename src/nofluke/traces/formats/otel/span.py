@@ -1,22 +1,22 @@
-"""One OpenTelemetry span, and what its `gen_ai` or OpenInference attributes say."""
+"""One OpenTelemetry span, and the meaning of its `gen_ai` or OpenInference attributes."""
 
 import ast
 import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 from nofluke.core.data import UNSET, structured, text_of, to_data
 from nofluke.core.trace import ToolCall
 from nofluke.traces.blocks import blocks_in
 from nofluke.traces.calls import NOT_RECORDED, BadTranscript, object_at, set_args
-from nofluke.traces.formats.adk import from_adk
+from nofluke.traces.formats import formats
 from nofluke.traces.formats.chat import is_tool_block
 from nofluke.traces.formats.gemini import is_gemini
 from nofluke.traces.formats.langchain import as_chat_message
 from nofluke.traces.formats.openai_responses import is_item
-from nofluke.traces.formats.vercel import from_vercel
 from nofluke.traces.messages import add_message
 from nofluke.traces.metrics import CallUsage, metric_or_none, read_usage
 from nofluke.traces.transcript import ToolResult, Transcript
@@ -26,22 +26,14 @@ _KINDS = {
     **dict.fromkeys(("tool", "execute_tool"), "tool"),
     **dict.fromkeys(("agent", "chain", "invoke_agent", "invoke_workflow"), "agent"),
 }
-_TOKENS = {  # After `gen_ai.usage.` or `llm.token_count.`; the current spelling first.
-    "input_tokens": ("input_tokens", "prompt_tokens", "prompt"),
-    "output_tokens": ("output_tokens", "completion_tokens", "completion"),
-    "cache_read_tokens": (
-        "cache_read.input_tokens",
-        "cache_read_input_tokens",
-        "details.cache_read_tokens",
-        "prompt_details.cache_read",
-    ),
-    "cache_write_tokens": (
-        "cache_creation.input_tokens",
-        "cache_write.input_tokens",
-        "cache_creation_input_tokens",
-        "details.cache_write_tokens",
-        "prompt_details.cache_write",
-    ),
+# The spellings of each count after `gen_ai.usage.` or `llm.token_count.`, with the current one first.
+_TOKENS = {
+    "input_tokens": "input_tokens prompt_tokens prompt",
+    "output_tokens": "output_tokens completion_tokens completion",
+    "cache_read_tokens": "cache_read.input_tokens cache_read_input_tokens details.cache_read_tokens "
+    "prompt_details.cache_read",
+    "cache_write_tokens": "cache_creation.input_tokens cache_write.input_tokens cache_creation_input_tokens "
+    "details.cache_write_tokens prompt_details.cache_write",
 }
 _LONGEST_LITERAL = 100_000
 _ADK_SUMMARY = "(merged tools)"  # The "tool" of a span that Google's ADK adds after parallel calls.
@@ -60,22 +52,23 @@ class Span:
     error: str | None = None
 
     def first(self, *keys: str) -> Any:
+        """Return the first of these attributes that has a value."""
         found = (self.attributes.get(key) for key in keys)
         return next((value for value in found if value not in (None, "", "__REDACTED__")), None)
 
     @cached_property
     def kind(self) -> str | None:
-        """`model`, `tool`, `agent`, or None for any other span."""
-        # The OpenAI Agents SDK adds a span for a handoff, which the model's call already tells of.
+        """Return "model", "tool" or "agent", or None for any other span."""
+        # The OpenAI Agents SDK adds a span for a handoff, which is already among the model's calls.
         is_handoff = self.scope.endswith("openai_agents") and self.name.partition(" to ")[0] == "handoff"
         if self.first("gen_ai.tool.name") == _ADK_SUMMARY or (is_handoff and not self.first("tool.name")):
             return None
-        if said := self.first("openinference.span.kind", "gen_ai.operation.name", "llm.request.type"):
-            return _KINDS.get(text_of(said).lower())
+        if declared := self.first("openinference.span.kind", "gen_ai.operation.name", "llm.request.type"):
+            return _KINDS.get(text_of(declared).lower())
         if self.first("gen_ai.tool.name"):
             return "tool"
-        asks = self.first("gen_ai.request.model", "gen_ai.response.model", "gen_ai.prompt.0.role")
-        return "model" if asks and "embed" not in f"{self.name} {asks}".lower() else None
+        model = self.first("gen_ai.request.model", "gen_ai.response.model", "gen_ai.prompt.0.role")
+        return "model" if model and "embed" not in f"{self.name} {model}".lower() else None
 
     @property
     def is_guardrail(self) -> bool:
@@ -88,38 +81,32 @@ class Span:
 
     @cached_property
     def reply(self) -> Transcript | None:
-        """What the model said, or None if that was not recorded or was cut short."""
+        """Return the model's reply, or None if it was not recorded or was cut short."""
         messages = self._messages("gen_ai.output.messages", "gen_ai.completion", "llm.output_messages")
-        # An item of the Responses API has no role, and is not read with one.
-        said = [
-            one if is_item(one) or (is_gemini(one) and "parts" not in one) else {**one, "role": "assistant"}
-            for one in messages
-        ]
-        return _read(said) if messages else None
+        return _read([_as_reply(message) for message in messages]) if messages else None
 
     @cached_property
-    def news(self) -> Transcript:
-        """What the model was told since it last spoke: a question, or results of tools."""
+    def new_input(self) -> Transcript:
+        """Return what the model was sent after its previous reply: a question, or tool results."""
         messages = self._messages("gen_ai.input.messages", "gen_ai.prompt", "llm.input_messages")
-        spoke = [i for i, message in enumerate(messages) if message.get("role") in ("assistant", "model")]
-        return _read(messages[spoke[-1] + 1 if spoke else 0 :]) or Transcript()
+        replies = [i for i, message in enumerate(messages) if message.get("role") in ("assistant", "model")]
+        return _read(messages[replies[-1] + 1 if replies else 0 :]) or Transcript()
 
-    def spend(self) -> CallUsage:
+    def usage(self) -> CallUsage:
         model = self.first("gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
         provider = self.first("gen_ai.provider.name", "gen_ai.system", "llm.provider", "llm.system")
-        spend = read_usage(None, model, provider)
-        for name, endings in _TOKENS.items():
-            keys = [
-                f"{start}.{ending}" for start in ("gen_ai.usage", "llm.token_count") for ending in endings
-            ]
-            setattr(spend, name, metric_or_none("input_tokens", self.first(*keys)))
-        cached = (spend.cache_read_tokens or 0) + (spend.cache_write_tokens or 0)
-        if spend.input_tokens is not None and cached > spend.input_tokens:  # Counted as Anthropic counts.
-            spend.input_tokens += cached
-        spend.cost = metric_or_none(
-            "cost", self.first("gen_ai.usage.cost", "llm.cost.total", "operation.cost")
-        )
-        return spend
+        usage = read_usage(None, model, provider)
+        for name, spellings in _TOKENS.items():
+            keys = map(".".join, product(("gen_ai.usage", "llm.token_count"), spellings.split()))
+            setattr(usage, name, metric_or_none(name, self.first(*keys)))
+        cached = (usage.cache_read_tokens or 0) + (usage.cache_write_tokens or 0)
+        if (
+            usage.input_tokens is not None and cached > usage.input_tokens
+        ):  # The input count left out the cache.
+            usage.input_tokens += cached
+        cost = self.first("gen_ai.usage.cost", "llm.cost.total", "operation.cost")
+        usage.cost = metric_or_none("cost", cost)
+        return usage
 
     @cached_property
     def tool_call(self) -> ToolCall:
@@ -128,11 +115,10 @@ class Span:
         result = self.first("gen_ai.tool.call.result", "tool_response", "output.value")
         answer = ToolResult(call_id, result)
         if isinstance(fields := structured(result), dict) and (message := as_chat_message(fields)):
-            answer = ToolResult(
-                call_id or message["tool_call_id"], message["content"], failed=message["is_error"]
-            )
-        call = ToolCall(text_of(name), id=text_of(answer.call_id) if answer.call_id else None)
-        answer.give_to(call)
+            call_id = call_id or message["tool_call_id"]
+            answer = ToolResult(call_id, message["content"], failed=message["is_error"])
+        call = ToolCall(text_of(name), id=text_of(call_id) if call_id else None)
+        answer.apply_to(call)
         call.error = self.error or call.error
         args = self.first("gen_ai.tool.call.arguments", "tool_arguments", "input.value")
         set_args(call, _from_python(args))
@@ -150,17 +136,42 @@ class Span:
         return messages if all(isinstance(message, dict) for message in messages) else []
 
 
+def from_sdk(span: Any) -> Span:
+    """Convert a span object of the OpenTelemetry SDK."""
+    attributes = to_data(dict(span.attributes or {}), lenient=True)
+    events = {event.name: dict(event.attributes or {}) for event in span.events}
+    failed = span.status.status_code.name == "ERROR"
+    return Span(
+        span.context.span_id,
+        span.parent and span.parent.span_id,
+        span.name,
+        getattr(span.instrumentation_scope, "name", ""),
+        span.start_time,
+        span.end_time or 2**64,
+        standard_attributes(span.name, attributes),
+        failure_of(span.status.description, events.get("exception", {})) if failed else None,
+    )
+
+
 def standard_attributes(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
-    """Return a span's attributes, with those of a framework's own also under their `gen_ai` names."""
-    return from_vercel(name, attributes) | from_adk(attributes) | attributes
+    """Return a span's attributes, plus the `gen_ai` equivalents of any that are a framework's own."""
+    for one in formats():
+        if one.span_attributes:
+            attributes = one.span_attributes(name, attributes) | attributes
+    return attributes
 
 
 def failure_of(description: Any, exception: dict[str, Any]) -> str:
-    """The reason of a span whose status is an error, without the traceback that some add."""
-    said = [text_of(exception[key]) for key in ("exception.type", "exception.message") if exception.get(key)]
-    return (
-        ": ".join(said) or text_of(description or "").partition("Traceback")[0].strip() or "the span failed"
-    )
+    """Return why a span failed, without the traceback that some instrumentation adds."""
+    parts = [text_of(exception[key]) for key in ("exception.type", "exception.message") if exception.get(key)]
+    described = text_of(description or "").partition("Traceback")[0].strip()
+    return ": ".join(parts) or described or "the span failed"
+
+
+def _as_reply(message: dict[str, Any]) -> dict[str, Any]:
+    """Give an output message the assistant's role, unless it is of a kind that has no role."""
+    has_no_role = is_item(message) or (is_gemini(message) and "parts" not in message)
+    return message if has_no_role else {**message, "role": "assistant"}
 
 
 def _read(messages: list[dict[str, Any]]) -> Transcript | None:
@@ -174,7 +185,7 @@ def _read(messages: list[dict[str, Any]]) -> Transcript | None:
 
 
 def _from_python(args: Any) -> Any:
-    """LangChain has written a tool's arguments as Python prints them."""
+    """Parse arguments written as a Python dict, as some versions of LangChain write them."""
     if isinstance(args, str) and args.startswith("{'") and len(args) < _LONGEST_LITERAL:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return to_data(ast.literal_eval(args))
@@ -194,7 +205,7 @@ def _by_name(args: Any, parameters: Any) -> Any:
 
 
 def _unflattened(attributes: dict[str, Any], *prefixes: str) -> list[dict[str, Any]]:
-    """The list that `PREFIX.0.a`, `PREFIX.1.a` and so on spell out, each item with the rest of its keys."""
+    """Return the list that the keys `PREFIX.0.a`, `PREFIX.1.a` and so on spell out."""
     for prefix in prefixes:
         items: dict[int, dict[str, Any]] = {}
         for key, value in attributes.items():
@@ -208,6 +219,7 @@ def _unflattened(attributes: dict[str, Any], *prefixes: str) -> list[dict[str, A
 
 
 def _as_chat(fields: dict[str, Any]) -> dict[str, Any] | None:
+    """Turn the flattened attributes of one message into `{role, content}`, or None if they were withheld."""
     calls = [
         {key.rpartition(".")[2]: value for key, value in call.items()}
         for call in _unflattened(fields, "tool_calls")
