@@ -229,7 +229,10 @@ def test_missing_values_are_left_out_and_counted(project):
             "e.csv",
             "\ufeffExport\r\n User ;ARM;M\r\n1;control;0,5\r\n\r\n1;Control ;1,500\r\n2;new;YES\r\n;;3\r\n",
         ),
-        ("e.tsv.gz", gzip.compress(b"user\tarm\tm\n1\tcontrol\t0.5\n1\tcontrol\t1.500\n2\tnew\ttrue\n")),
+        (
+            "e.tsv.gz",
+            gzip.compress(b"user\tarm\tm\n1\tcontrol\t0.5\n1\tcontrol\t1.500\n2\tnew\ttrue\n", mtime=0),
+        ),
         (
             "e.jsonl",
             '{"user": 1, "arm": "control", "m": "0.5"}\n{"user": "1", "arm": "control", "m": 1.5}\n'
