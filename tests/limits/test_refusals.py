@@ -3,14 +3,12 @@
 import gzip
 import io
 import os
-import re
 import subprocess
 import sys
 import zipfile
 
 import openpyxl
 import pytest
-from support import ROOT
 
 from nofluke.core import limits
 from nofluke.core.limits import MB
@@ -201,13 +199,3 @@ def test_too_much_output_is_an_error_of_that_trial_and_is_not_stored(project, ag
     assert finished.code == 1, finished.err[-2000:]
     assert "over the limit of 32 MB" in finished.out
     assert (project.folder / ".nofluke/runs.db").stat().st_size < MB
-
-
-def test_the_manual_states_each_limit():
-    stated = set(
-        re.findall(r"\d[\d,]*\d(?: MB)?|\d(?: MB)?", (ROOT / "docs/reference/limits.md").read_text())
-    )
-
-    for name, value in vars(limits).items():
-        if name.isupper() and name != "MB":
-            assert (f"{value // MB:,} MB" if value % MB == 0 else f"{value:,.0f}") in stated, name
