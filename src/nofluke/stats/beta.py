@@ -5,7 +5,7 @@ small run. The tests check them against scipy.
 """
 
 from functools import lru_cache
-from math import exp, lgamma, log, log1p, sqrt
+from math import exp, lgamma, log, log1p, sqrt, tau
 
 
 def beta_cdf(a: float, b: float, x: float) -> float:
@@ -45,8 +45,23 @@ def t_bound(freedom: float, confidence: float) -> float:
 
 
 def _kernel(a: float, b: float, x: float) -> float:
-    """Return the Beta density times x(1 - x)."""
-    return exp(lgamma(a + b) - lgamma(a) - lgamma(b) + a * log(x) + b * log1p(-x))
+    """Return the Beta density times x(1 - x).
+
+    Stirling's formula is taken out of each gamma function, so that large shapes lose no digits.
+    """
+    n = a + b
+    gap = x * b - (1 - x) * a  # The same as x * n - a, with less rounding.
+    log_a = log1p(gap / a) if abs(gap) < a / 2 else log(x) + log(n / a)
+    log_b = log1p(-gap / b) if abs(gap) < b / 2 else log1p(-x) + log(n / b)
+    errors = _stirling_error(n) - _stirling_error(a) - _stirling_error(b)
+    return sqrt(a * b / n / tau) * exp(a * log_a + b * log_b + errors)
+
+
+def _stirling_error(z: float) -> float:
+    """Return ln Γ(z) minus Stirling's approximation to it (Abramowitz and Stegun, 6.1.41)."""
+    if z < 50:
+        return lgamma(z) - (z - 0.5) * log(z) + z - log(tau) / 2
+    return 1 / (12 * z) - 1 / (360 * z**3) + 1 / (1260 * z**5)
 
 
 def _continued_fraction(a: float, b: float, x: float) -> float:
