@@ -74,9 +74,7 @@ def run_and_report(
 
 def _resume_commands(groups: list[Group], options: Options) -> list[str]:
     """Return the command that finishes each unfinished run."""
-    flags = []
-    if options.store != store_path(None):
-        flags += ["--store", shown(options.store)]
+    flags = options.store_flag
     if options.dask:
         flags += ["--dask", options.dask]
     return [

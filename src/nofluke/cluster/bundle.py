@@ -32,7 +32,7 @@ class _SavedOutputs(Baseline):
 
     by_case: dict[str, list[Any]]
 
-    def outputs(self, questions: Mapping[str, Fingerprints]) -> dict[str, list[Any]]:
+    def outputs(self, cases: Mapping[str, Fingerprints]) -> dict[str, list[Any]]:
         return self.by_case
 
 
@@ -141,7 +141,7 @@ def _saved_outputs(plan: Plan) -> _SavedOutputs | None:
         for outputs in sorted(usable, key=len, reverse=True):
             saved = by_case.setdefault(planned.id, [])
             saved += [output for output in outputs if output not in saved]
-    return _SavedOutputs(RunSnapshot("the baseline", {}), None, [], by_case)
+    return _SavedOutputs(RunSnapshot("the baseline", {}), by_case)
 
 
 def _pickled(plan: Plan) -> bytes:

@@ -1,4 +1,4 @@
-"""`when`: a condition on the results of other cases."""
+"""Parses and evaluates `when`, a condition on the results of other cases."""
 
 import ast
 import re
@@ -10,7 +10,7 @@ from nofluke.core.errors import NoflukeError, suggest
 
 FIELDS = ("score", "pass_rate", "passed")
 
-# An id may hold a hyphen, which Python would read as a minus, so mentions are taken out first.
+# An id may hold a hyphen, which Python would read as a minus, so mentions are replaced before parsing.
 _MENTION = re.compile(r"""\bcases(?:\.([\w-]+)|\[\s*["'](.+?)["']\s*\])\.(\w+)""")
 _ALLOWED = (
     *(ast.Expression, ast.BoolOp, ast.UnaryOp, ast.BinOp, ast.Compare, ast.Name, ast.Constant, ast.Load),
@@ -23,6 +23,8 @@ _EXAMPLE = "write it like `cases.ID.score > 0.8`, joined by and, or, not"
 
 @dataclass(frozen=True)
 class Condition:
+    """A parsed `when`, in which each mention of a case's result has become a variable such as `_0`."""
+
     expression: str
     mentions: dict[str, tuple[str, str]]  # Each variable's case and field.
 
@@ -31,10 +33,21 @@ class Condition:
         return {case_id for case_id, _ in self.mentions.values()}
 
     def holds(self, results: Mapping[str, Mapping[str, Any]]) -> bool:
+        """Evaluate the condition. `results` has the FIELDS of each case that it names."""
         from simpleeval import simple_eval
 
         names = {name: results[case_id][field] for name, (case_id, field) in self.mentions.items()}
         return bool(simple_eval(self.expression, names={**_CONSTANTS, **names}, functions={}))
+
+    def given(self, results: Mapping[str, Mapping[str, Any]]) -> "Condition":
+        """Return the condition with the results of some cases filled in, so that it no longer names them."""
+
+        def value(match: re.Match[str]) -> str:
+            case_id, field = self.mentions[match[0]]
+            return repr(results[case_id][field]) if case_id in results else match[0]
+
+        left = {name: mention for name, mention in self.mentions.items() if mention[0] not in results}
+        return Condition(re.sub(r"\b_\d+\b", value, self.expression), left)
 
 
 def parse_condition(text: str) -> Condition:

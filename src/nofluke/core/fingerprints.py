@@ -1,7 +1,7 @@
-"""Telling whether a case, a check or a judge is the same one in two runs.
+"""Compares fingerprints: the hashes that tell whether a case, a check or a judge is the same in two runs.
 
-Files of format 1 hold fingerprints that counted line ends, and only a Python check's own text.
-Where that gives another value than today's, a case also carries it, under `former NAME`.
+Format 1 computed some of them differently: line ends counted, and only a Python check's own text did. Where
+that gives another value than today's, a case carries both, the old one under `former NAME`.
 """
 
 from collections import defaultdict
@@ -23,7 +23,7 @@ class Fingerprint(NamedTuple):
 
 
 class Revised(str):
-    """A text that format 1 fingerprints as it stands, and that is fingerprinted by `now` today."""
+    """A text that is fingerprinted as it stands in format 1, and by its `now` attribute today."""
 
     now: str
 
@@ -35,14 +35,10 @@ def revised(former: str, now: str) -> Revised:
 
 
 def with_former(fingerprints: Mapping[str, Fingerprint | None]) -> dict[str, str]:
-    """Return the fingerprints as a case carries them. One that is None is not known, and is left out."""
-    known = {name: fingerprint for name, fingerprint in fingerprints.items() if fingerprint}
-    former = {
-        _FORMER + name: fingerprint.former
-        for name, fingerprint in known.items()
-        if fingerprint.former != fingerprint.now
-    }
-    return {name: fingerprint.now for name, fingerprint in known.items()} | former
+    """Return fingerprints in the form that a case carries. One that is None is unknown, and is left out."""
+    known = {name: one for name, one in fingerprints.items() if one}
+    former = {_FORMER + name: one.former for name, one in known.items() if one.former != one.now}
+    return {name: one.now for name, one in known.items()} | former
 
 
 def combined_fingerprint(checks: Iterable[str]) -> str:
@@ -52,18 +48,16 @@ def combined_fingerprint(checks: Iterable[str]) -> str:
 
 def without_former(fingerprints: Fingerprints) -> dict[str, str]:
     """Return the fingerprints without their former values."""
-    return {name: fingerprint for name, fingerprint in fingerprints.items() if not name.startswith(_FORMER)}
+    return {name: value for name, value in fingerprints.items() if not name.startswith(_FORMER)}
 
 
 def only(fingerprints: Fingerprints, parts: tuple[str, ...]) -> dict[str, str]:
     """Return the fingerprints of some parts, with their former values."""
-    return {
-        name: fingerprint for name, fingerprint in fingerprints.items() if name.removeprefix(_FORMER) in parts
-    }
+    return {name: value for name, value in fingerprints.items() if name.removeprefix(_FORMER) in parts}
 
 
 def differs(old: Fingerprints, new: Fingerprints, name: str) -> bool:
-    """Tell whether one part of a case was edited. A part that either side does not know was not."""
+    """Tell whether one part of a case was edited. False if either fingerprint is unknown."""
     if name not in old or name not in new:
         return False
     return old[name] not in (new[name], new.get(_FORMER + name)) and old.get(_FORMER + name) != new[name]
@@ -75,7 +69,7 @@ def same_content(old: Fingerprints, new: Fingerprints) -> bool:
 
 
 def same_judge(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
-    """Tell whether two judges are set up alike. Which version of a model answered is not looked at."""
+    """Tell whether two judges have the same settings, whichever model version answered for them."""
     key = "content" if "content" in old and "content" in new else "fingerprint"
     return bool(old.get(key) == new.get(key))
 
@@ -83,34 +77,35 @@ def same_judge(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
 def match_cases(before: Mapping[str, Fingerprints], after: Mapping[str, Fingerprints]) -> dict[str, str]:
     """Return, for each id of `after`, the id that the case had in `before`. A new case is left out.
 
-    A case keeps its id unless its question has moved to another id: then it was renamed.
+    Cases are matched by id, unless their content has moved to another id, which counts as a rename.
     """
     matched = {key: key for key, new in after.items() if key in before and same_content(before[key], new)}
     taken = set(matched)
-    for parts in ((*CASE_CONTENT, "checks"), CASE_CONTENT):
-        waiting: defaultdict[_Content, list[str]] = defaultdict(list)
+    for parts in ((*CASE_CONTENT, "checks"), CASE_CONTENT):  # Prefer a case that has the same checks too.
+        old_ids: defaultdict[_Content, list[str]] = defaultdict(list)
         for key in sorted(before.keys() - taken, reverse=True):
             for content in _contents(before[key], parts):
-                waiting[content].append(key)
-        for key in sorted(after.keys() - matched.keys()) if waiting else ():
-            without_meta = {
-                name: fingerprint for name, fingerprint in after[key].items() if not name.endswith("meta")
-            }
+                old_ids[content].append(key)
+        if not old_ids:
+            continue
+        for key in sorted(after.keys() - matched.keys()):
+            # Format 1 had no fingerprint of `meta`.
+            without_meta = {name: value for name, value in after[key].items() if not name.endswith("meta")}
             for content in (*_contents(after[key], parts), *_contents(without_meta, parts)):
-                alike = waiting.get(content, [])
+                alike = old_ids.get(content, [])
                 while alike and alike[-1] in taken:
                     alike.pop()
                 if alike:
                     matched[key] = alike.pop()
                     taken.add(matched[key])
                     break
-    return matched | {key: key for key in (after.keys() & before.keys()) - matched.keys() - taken}
+    edited = (after.keys() & before.keys()) - matched.keys() - taken
+    return matched | {key: key for key in edited}
 
 
 def _contents(fingerprints: Fingerprints, parts: tuple[str, ...]) -> list[_Content]:
-    """Return what a case is known by, today and in format 1. Without its input, it cannot be recognised."""
-    prefixes = ("", _FORMER) if "input" in fingerprints else ()
-    return [
-        tuple(fingerprints.get(prefix + name, fingerprints.get(name)) for name in parts)
-        for prefix in prefixes
-    ]
+    """Return the keys that identify a case, today and in format 1. A case with no input has none."""
+    if "input" not in fingerprints:
+        return []
+    today = tuple(fingerprints.get(name) for name in parts)
+    return [today, tuple(fingerprints.get(_FORMER + name, fingerprints.get(name)) for name in parts)]

@@ -1,12 +1,13 @@
-"""A plan: a suite that has been read and checked, and is ready to run."""
+"""A plan: a suite that has been read and validated, and is ready to run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from nofluke.core.case import Case
 from nofluke.core.conditions import Condition
+from nofluke.core.errors import NoflukeError
 from nofluke.core.parts import Template, Workspace
 from nofluke.core.protocols import Agent, Grader, Needs
 from nofluke.core.questions import Question
@@ -24,51 +25,82 @@ class Selection:
     holdout: bool = False
     picked_from: str | None = None  # With --failed, the run in which the cases failed.
 
+    @property
+    def forced_trials(self) -> int | None:
+        return self.trials if isinstance(self.trials, int) else None
+
+    def matching(self, cases: Iterable["PlannedCase"]) -> set[str]:
+        """Return the ids of the cases that match the selected ids and tags. There must be at least one."""
+        ids, tags = set(self.cases), set(self.tags)
+        found = {c.id for c in cases if (not ids or c.id in ids) and (not tags or tags.intersection(c.case.tags))}
+        if not found:
+            fix = "with both --case and --tag, a case must match both"
+            raise NoflukeError("no case of this suite is selected", fix)
+        return found
+
 
 @dataclass(slots=True)
 class PlannedCheck:
+    """A check, bound to one case."""
+
     name: str
     weight: float
     fingerprint: str
     check: Grader | Template[Grader]  # A template if it differs from trial to trial.
     needs: Needs
-    against_baseline: bool = False
-    skipped: bool = False  # It is against a baseline or a variant that has no output for this case.
-    questions: list[Question] = field(default_factory=list)
+    against_baseline: bool = False  # It uses `$baseline`.
+    skipped: bool = False  # The baseline or variant that it compares with has no output for this case.
+    questions: list[Question] = field(default_factory=list)  # What it asks a judge or a person.
     former: str = ""  # Its fingerprint in runs and baselines of format 1.
-    order: int = field(init=False)  # Lower ones run first.
+    order: int = field(init=False)  # Checks with a lower number run first.
 
     def __post_init__(self) -> None:
-        # Hidden tests are copied into the folder, so any check that looks there must come before them.
-        costly = 1 if Needs.FOLDER in self.needs else 3
-        self.order = 2 if Needs.LAST in self.needs else costly if self.questions else 0
+        if Needs.LAST in self.needs:  # It copies hidden tests into the folder, which other checks must not see.
+            self.order = 2
+        elif self.questions:  # It costs money, so it waits to see whether a free check fails the trial.
+            self.order = 1 if Needs.FOLDER in self.needs else 3
+        else:
+            self.order = 0
+
+    @property
+    def asks_judge(self) -> bool:
+        return any(question.by == "judge" for question in self.questions)
 
 
 @dataclass(slots=True, kw_only=True)
 class PlannedCase:
+    """A case, with its checks and agent bound to it."""
+
     id: str
     case: Case
-    variations: list[Case]
+    variations: list[Case]  # The case once for each phrasing of its input.
     trials: int
     checks: list[PlannedCheck]
-    agent: Agent | Template[Agent] | None  # None in a plan for regrading.
-    files: dict[str, Path] | None  # What its trials' folders start with. None if they need no folder.
-    fingerprints: dict[str, str]  # Of its input, checks and so on. What is not known has none.
-    condition: Condition | None
+    fingerprints: dict[str, str]  # Of its input, checks and so on. A part that is unknown has none.
+    condition: Condition | None  # Its `when`.
     stage: int  # A case runs after every case of an earlier stage, so that its `when` can be decided.
-    fixed: int | None = None  # Set if `trials: auto` may add to its trials.
-    baseline: dict[str, Any] | None = None  # Its figures there.
-    # If its answers are replayed: the run that got them, and the key that their seeds and wordings came from.
+    agent: Agent | Template[Agent] | None = None  # None in a plan that only grades.
+    files: dict[str, Path] | None = None  # What each trial's folder starts with. None if it needs no folder.
+    fixed: int | None = None  # Under `trials: auto`, the trials that it gets whatever the results.
+    baseline: dict[str, Any] | None = None  # Its entry in the baseline.
+    # For replayed answers: the run that got them, and the key that gave their seeds and variations.
     origin: list[str] | None = None
 
     @property
+    def agent_calls(self) -> int:
+        """Return how many calls to the agent one trial makes."""
+        return 0 if getattr(self.agent, "replays", False) else len(self.case.turns or [1])
+
+    @property
     def needs_first_variant(self) -> bool:
-        """Whether a pairwise check compares its answers with those of the first variant."""
+        """Tell whether a pairwise check compares its answers with those of the first variant."""
         return any(one.against == "variant" for check in self.checks for one in check.questions)
 
 
 @dataclass(kw_only=True)
 class Plan:
+    """All that the runner needs for one run."""
+
     name: str
     variant: str | None
     suite: Suite
@@ -79,6 +111,7 @@ class Plan:
     fixture: Callable[..., Any] | None
     state: Callable[..., Any] | None
     fingerprints: dict[str, str]  # Of the settings that all cases share.
+    # These three become the fields of the same names in the RunRecord.
     kind: RunKind | None = None
     baseline: dict[str, Any] | None = None
     rounds: list[int] | None = None

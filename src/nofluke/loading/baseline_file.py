@@ -1,4 +1,4 @@
-"""Reading a baseline file."""
+"""Reads and validates a baseline file. workflows/baselines/write.py writes one."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from nofluke.analysis.baseline_entries import patterns_fit, stats_from_data
-from nofluke.analysis.snapshots import CaseStats, RunSnapshot
+from nofluke.analysis.snapshots import CaseStats, RunSnapshot, masked
 from nofluke.core.config import Amount, Config, Count, Name, field_names, validated
 from nofluke.core.data import to_data
 from nofluke.core.errors import NoflukeError, placed
@@ -21,31 +21,33 @@ from nofluke.files.text import read_lines, read_text, shown
 
 FORMAT = 2
 _RESTORE = "restore it from version control, or remove it and run `nofluke accept`"
-_MEND = "run `nofluke accept`, which measures that case again"
+_REMEASURE = "run `nofluke accept`, which measures that case again"
 _CONFLICT = re.compile(r"^(?:<{7}|>{7}|={7}$)", re.M)
 _MOST_TRIALS = 10**6
-_Figure = Annotated[Amount, Field(le=1e30)]  # A larger one would overflow the statistics.
+_Metric = Annotated[Amount, Field(le=1e30)]  # A larger one would overflow the statistics.
 _PUNCTUATION = re.compile(r"[\s,:]*")
 
 
 @dataclass(kw_only=True)
-class _Spread(Config):
-    mean: _Figure
-    sd: _Figure
+class _SpreadSchema(Config):
+    mean: _Metric
+    sd: _Metric
     known: Annotated[Count, Field(le=_MOST_TRIALS)] = 0
 
 
 @dataclass(kw_only=True)
-class _SavedCheck(Config):
+class _CheckSchema(Config):
     fingerprint: str
     name: str = ""
     weight: Amount = 1.0
-    mean: _Figure | None = None
-    sd: _Figure = 0.0
+    mean: _Metric | None = None
+    sd: _Metric = 0.0
 
 
 @dataclass(kw_only=True)
-class _SavedCase(Config):
+class _EntrySchema(Config):
+    """An entry as the file holds it. The field names of these three schemas are the stored keys."""
+
     id: Name
     passed: Count
     trials: Count
@@ -53,11 +55,11 @@ class _SavedCase(Config):
     ungraded: Count = 0
     holdout: bool = False
     graded: bool = False
-    score: _Spread | None = None
-    cost: _Spread | None = None
-    tokens: _Spread | None = None
-    seconds: _Spread | None = None
-    checks: list[_SavedCheck] = field(default_factory=list)
+    score: _SpreadSchema | None = None
+    cost: _SpreadSchema | None = None
+    tokens: _SpreadSchema | None = None
+    seconds: _SpreadSchema | None = None
+    checks: list[_CheckSchema] = field(default_factory=list)
     patterns: dict[str, Count] = field(default_factory=dict)
     outputs: list[Any] = field(default_factory=list)
     failure: dict[str, Any] | None = None
@@ -72,16 +74,24 @@ class BaselineEntry:
 
     stats: CaseStats
     run: str | None  # The id of the run that measured it.
-    text: str | None = None  # As it stands in the file, if it is to be written back as it is.
+    text: str | None = None  # Its text in the file, so that an unchanged entry is written back unchanged.
+
+    def results(self) -> dict[str, Any]:
+        """Return what a `when` can read of this case."""
+        outcomes, score = self.stats.outcomes, self.stats.samples.get("score")
+        rate = outcomes.passed / max(1, outcomes.total - outcomes.ungraded)
+        return {"score": score.mean if score else rate, "pass_rate": rate, "passed": rate == 1}
 
 
 @dataclass
 class BaselineFile:
+    """A baseline file as it was read, or an empty one that has yet to be written."""
+
     path: Path
     suite: str | None = None
     entries: dict[str, BaselineEntry] = field(default_factory=dict)
     format: int = FORMAT
-    text: str = ""  # With its own line ends.
+    text: str = ""  # The whole file, with its original line ends.
     damaged: list[NoflukeError] = field(default_factory=list)  # One for each entry that could not be read.
 
     @property
@@ -93,7 +103,13 @@ class BaselineFile:
         return RunSnapshot(shown(self.path), cases, suite=self.suite, run=run, judge=judge)
 
 
+def key_of(stats: CaseStats) -> str:
+    """Return the id that a case has in the file, where a held-out one is masked."""
+    return masked(stats.id) if stats.holdout else stats.id
+
+
 def read_baseline(path: Path) -> RunSnapshot:
+    """Read a baseline to compare with. It must have cases, and no damaged entry."""
     file = read_baseline_file(path)
     with placed(shown(path)):
         if file.damaged:
@@ -104,7 +120,7 @@ def read_baseline(path: Path) -> RunSnapshot:
 
 
 def read_baseline_file(path: Path) -> BaselineFile:
-    """Read a file of either format. An entry that is damaged is left out, and noted."""
+    """Read a file of either format. A damaged entry is left out, and noted in `damaged`."""
     with placed(shown(path)):
         document = _document(path)
         text = "".join(read_lines(path))
@@ -112,30 +128,32 @@ def read_baseline_file(path: Path) -> BaselineFile:
     # Format 1 has one run and one judge for all its cases.
     shared = {"run": str(document["baseline"]), "judge": document.get("judge")} if file.format == 1 else {}
     seen = set()
-    for written, as_it_stands in zip(document["cases"], _texts_of_cases(text), strict=True):
+    for written, entry_text in zip(document["cases"], _texts_of_cases(text), strict=True):
         try:
             entry = _entry(to_data(shared | written if isinstance(written, dict) else written))
             if (case_id := entry.stats.id) in seen:
                 file.entries.pop(case_id, None)
-                raise NoflukeError(f"case {case_id!r} is listed twice", _MEND)
+                raise NoflukeError(f"case {case_id!r} is listed twice", _REMEASURE)
         except NoflukeError as error:
             file.damaged.append(error)
             continue
-        entry.text = as_it_stands if file.format == FORMAT else None
+        entry.text = entry_text if file.format == FORMAT else None
         file.entries[case_id] = entry
         seen.add(case_id)
     return file
 
 
 def _document(path: Path) -> dict[str, Any]:
+    """Return a baseline file's JSON, once its header has been checked."""
     try:
         document = read_json(path)
     except NoflukeError as error:
         if path.is_file() and (marker := _CONFLICT.search(text := read_text(path))):
-            fix = f"take either side, as with `git checkout --ours {shown(path)}`, and run `nofluke accept`"
+            fix = f"take either version, as with `git checkout --ours {shown(path)}`, and run `nofluke accept`"
             line = text.count("\n", 0, marker.start()) + 1
             raise NoflukeError("it holds a merge conflict", fix, f"{shown(path)}:{line}") from None
-        error.fix = _RESTORE if path.is_file() else error.fix
+        if path.is_file():
+            error.fix = _RESTORE
         raise
     if not isinstance(document, dict) or "baseline" not in document or isinstance(document.get("cases"), int):
         fix = "make one with `nofluke accept`, under another name; a summary from --out or --json is not one"
@@ -165,30 +183,31 @@ def _texts_of_cases(text: str) -> Iterator[str]:
 
 
 def _entry(written: Any) -> BaselineEntry:
-    written = _known_keys(written, _SavedCase)
-    if isinstance(written, dict) and isinstance(written.get("checks"), list):
-        written["checks"] = [_known_keys(check, _SavedCheck) for check in written["checks"]]
+    if not isinstance(written, dict):
+        raise NoflukeError("a case of this baseline is damaged: it is not a JSON object", _REMEASURE)
+    written = _known_keys(written, _EntrySchema)
+    if isinstance(written.get("checks"), list):
+        written["checks"] = [_known_keys(check, _CheckSchema) for check in written["checks"]]
     try:
-        case = validated(_SavedCase, written)
+        case = validated(_EntrySchema, written)
     except NoflukeError as error:
-        problem = f"a case of this baseline is damaged: {error.problem.removeprefix('_saved')}"
-        raise NoflukeError(problem, _MEND) from None
+        raise NoflukeError(f"a case of this baseline is damaged: {error.problem}", _REMEASURE) from None
     if case.judge is not None and not isinstance(case.judge.get("models"), list):
-        raise NoflukeError(f"the `judge` of case {case.id!r} is damaged", _MEND)
+        raise NoflukeError(f"the `judge` of case {case.id!r} is damaged", _REMEASURE)
     if case.checks:
         case.fingerprints.setdefault(
             "checks", combined_fingerprint(check.fingerprint for check in case.checks)
         )
     fits = case.passed + case.error + case.ungraded <= case.trials and 0 < case.trials <= _MOST_TRIALS
     if fits and all(len(pattern) == len(case.checks) for pattern in case.patterns):
-        stats = stats_from_data(asdict(case))
+        stats = stats_from_data(to_data(case))
         if patterns_fit(stats.patterns, len(stats.checks), stats.outcomes):
             return BaselineEntry(stats, case.run)
-    raise NoflukeError(f"the counts of case {case.id!r} do not add up", _MEND)
+    raise NoflukeError(f"the counts of case {case.id!r} do not add up", _REMEASURE)
 
 
 def _known_keys(written: Any, cls: type) -> Any:
-    """A later release may add keys."""
+    """Drop the keys that `cls` lacks, since a later release may add some."""
     if not isinstance(written, dict):
         return written
     return {key: value for key, value in written.items() if key in field_names(cls)}

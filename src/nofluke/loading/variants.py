@@ -1,4 +1,4 @@
-"""`variants`: the suite's agent with some of its keys changed."""
+"""Builds a variant's agent: the suite's agent with some of its keys changed."""
 
 from typing import Any
 
@@ -9,14 +9,13 @@ from nofluke.loading.suites import LoadedSuite
 
 
 def agent_of(loaded: LoadedSuite, variant: str | None) -> Any:
-    """The agent as if the suite had written this variant of it."""
+    """Return the settings of a variant's agent, as if the suite had written them out in full."""
     agent, variants = loaded.suite.agent, loaded.suite.variants
     if variant is None:
         return agent
     if variant not in variants:
-        raise NoflukeError(
-            f"the suite has no variant {variant!r}", suggest(variant, variants), loaded.place("variants")
-        )
+        problem = f"the suite has no variant {variant!r}"
+        raise NoflukeError(problem, suggest(variant, variants), loaded.place("variants"))
     changes = variants[variant]
     if not isinstance(changes, dict):
         return agent if changes is None else changes
@@ -26,7 +25,7 @@ def agent_of(loaded: LoadedSuite, variant: str | None) -> Any:
 
 
 def _merged(base: Any, changes: Any) -> Any:
-    """Mappings are merged at any depth, so a variant can change one of `params` and keep the others."""
+    """Merge mappings at any depth, so that a variant can change one of `params` and keep the others."""
     if not isinstance(base, dict) or not isinstance(changes, dict):
         return changes
     merged = like(changes, {**base, **{key: _merged(base.get(key), value) for key, value in changes.items()}})

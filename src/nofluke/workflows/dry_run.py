@@ -1,4 +1,4 @@
-"""What a run would take."""
+"""`--dry-run`: estimates the calls and the cost of a run, without calling anything."""
 
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from nofluke.store.trials import grades_of
 
 
 def estimate(job: Job, path: Path) -> Estimate:
+    """Estimate the trials that a job has left. Prices come from earlier runs in the store at `path`."""
     plan = job.plan
     left = [planned.trials for planned in plan.cases]
     priced_by = judge_cost = None
@@ -20,25 +21,22 @@ def estimate(job: Job, path: Path) -> Estimate:
     if path.exists():
         with Store(path) as store:
             if job.stored:
-                left = [
-                    0 if t.case.skipped else t.case.trials - t.outcomes.total
-                    for t in tallies_of(store, job.run).whole
-                ]
+                tallies = tallies_of(store, job.run).whole
+                left = [0 if one.case.skipped else one.case.trials - one.outcomes.total for one in tallies]
             priced_by, costs = _last_costs(job, store)
             judge_cost = _last_judge_cost(job, store)
     cases = list(zip(plan.cases, left, strict=True))
-    called = [(planned, trials) for planned, trials in cases if not getattr(planned.agent, "replays", False)]
     cost = None
     if costs:
         usual = Sums(sum(sums.known for sums in costs.values()), sum(sums.total for sums in costs.values()))
-        each = [(costs.get(planned.id, usual), trials) for planned, trials in called]
+        each = [(costs.get(planned.id, usual), trials) for planned, trials in cases if planned.agent_calls]
         cost = round(sum(trials * sums.total / sums.known for sums, trials in each), 12)
     return Estimate(
         suite=plan.name,
         variant=plan.variant,
         cases=len(cases),
         trials=sum(left),
-        calls=sum(trials * len(planned.case.turns or [1]) for planned, trials in called),
+        calls=sum(trials * planned.agent_calls for planned, trials in cases),
         conditional=sum(trials for planned, trials in cases if planned.condition),
         top_ups=sum(max(0, MOST_TRIALS - planned.fixed) for planned in plan.cases if planned.fixed),
         judge_calls=sum(
@@ -56,9 +54,11 @@ def estimate(job: Job, path: Path) -> Estimate:
 
 
 def _last_judge_cost(job: Job, store: Store) -> float | None:
-    """For one trial, in the suite's last run that had this judge."""
-    for run in store.runs() if job.run.judge else ():
-        same = run.judge and job.run.judge and run.judge["fingerprint"] == job.run.judge["fingerprint"]
+    """Return the judge's cost for one trial, in the suite's last run that had this judge."""
+    if not job.run.judge:
+        return None
+    for run in store.runs():
+        same = run.judge and run.judge["fingerprint"] == job.run.judge["fingerprint"]
         if same and run.suite == job.run.suite and (trials := list(grades_of(store, run))):
             cost = ratings_in(store.cases(run), trials).cost
             return None if cost is None else cost / len(trials)
@@ -66,7 +66,10 @@ def _last_judge_cost(job: Job, store: Store) -> float | None:
 
 
 def _last_costs(job: Job, store: Store) -> tuple[str | None, dict[str, Sums]]:
-    """Each case's, from the suite's last run that has trials. An older run may be of another model."""
+    """Return the id of the suite's last run that has trials, and each case's costs in it.
+
+    An older run is never used, since it may have had another model.
+    """
     for run in store.runs():
         if (run.suite, run.path, run.variant) == (job.run.suite, job.run.path, job.run.variant):
             tallies = tallies_of(store, run).whole

@@ -1,4 +1,4 @@
-"""A suite's runs over time."""
+"""`nofluke history`: lists a suite's runs, and finds the runs at which its results changed."""
 
 from pathlib import Path
 
@@ -13,7 +13,10 @@ from nofluke.workflows.results import result_of
 
 
 def history(path: Path, suite: str | None, limit: int) -> list[tuple[Summary, SnapshotComparison | None]]:
-    """The newest runs, oldest first, each with the move that began at it. `suite` is a name or a file."""
+    """Return the newest runs, oldest first, each with the changepoint that began at it, if any.
+
+    `suite` is a name or a file.
+    """
     if not path.exists() and suite is None:
         return []
     with Store(path) as store:
@@ -30,11 +33,8 @@ def history(path: Path, suite: str | None, limit: int) -> list[tuple[Summary, Sn
         # likely picked for a bad run, and would seem to improve by luck alone.
         if summary.finished and not run.regraded_from and not run.selection["cases"]:
             series.setdefault((run.suite, run.path, run.variant), []).append(summary)
-    moved = {
-        line[index].run.id: move
-        for line in series.values()
-        for index, move in changepoints(
-            [snapshot_of(summary.run, summary.all_tallies) for summary in line]
-        ).items()
-    }
-    return [(summary, moved.get(summary.run.id)) for summary in summaries]
+    changes = {}
+    for runs_in_series in series.values():
+        snapshots = [snapshot_of(summary.run, summary.all_tallies) for summary in runs_in_series]
+        changes |= {snapshots[index].run: change for index, change in changepoints(snapshots).items()}
+    return [(summary, changes.get(summary.run.id)) for summary in summaries]

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from nofluke.core.plan import Selection
+from nofluke.files.text import shown
 from nofluke.core import limits
 from nofluke.core.config import LISTED, NUMERIC, PATH, Config, Name, validated
 from nofluke.core.suite import TrialCount
@@ -35,10 +37,19 @@ class Options(Config):
     out: Any = ()
 
     def __post_init__(self) -> None:
-        # Settled now, since an agent may change the working folder.
+        # Made absolute now, since an agent may change the working folder.
         self.store = store_path(self.store)
         targets = [self.out] if isinstance(self.out, str | os.PathLike) else self.out or ()
         self.out = [Path(target).absolute() for target in targets]
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(cases=self.case, tags=self.tag, trials=self.trials, holdout=self.holdout)
+
+    @property
+    def store_flag(self) -> list[str]:
+        """Return the words that a suggested command needs in order to use the same store."""
+        return [] if self.store == store_path(None) else ["--store", shown(self.store)]
 
 
 def options_from(**flags: Any) -> Options:

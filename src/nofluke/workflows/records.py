@@ -1,4 +1,4 @@
-"""A plan, as the store remembers it."""
+"""Turns a plan into the records that the store keeps, and finds a stored run's suite again."""
 
 import os
 import secrets
@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from nofluke.checks.baseline import BestMatch
+from nofluke.store.store import Store
 from nofluke.checks.parse import written_form
 from nofluke.core.case import input_of
 from nofluke.core.data import UNSET, to_data
@@ -22,6 +23,7 @@ from nofluke.store.records import gate_to_stored, selection_to_stored
 
 
 def new_run(plan: Plan, store: Path, seed: int | None, name: str | None) -> RunRecord:
+    """Return the record of a run that has yet to start. `seed` and `name` are the flags, if given."""
     if name == "latest":
         raise NoflukeError("`latest` always means the newest run", "choose another name")
     seed = next(one for one in (seed, plan.suite.seed, secrets.randbits(31)) if one is not None)
@@ -46,6 +48,14 @@ def new_run(plan: Plan, store: Path, seed: int | None, name: str | None) -> RunR
         fingerprints=plan.fingerprints,
         warnings=list(plan.workspace.warnings),
     )
+
+
+def store_new_run(run: RunRecord, cases: list[PlannedCase], store: Store) -> None:
+    """Add a run and its cases to the store, counting one more look at held-out cases if it has any."""
+    if any(planned.case.holdout for planned in cases):
+        earlier = [other for other in store.runs() if other.suite == run.suite and other.id not in run.group]
+        run.holdout_look = 1 + max((other.holdout_look for other in earlier), default=0)
+    store.add_run(run, [case_record(planned) for planned in cases])
 
 
 def case_record(planned: PlannedCase) -> CaseRecord:
@@ -77,16 +87,26 @@ def case_record(planned: PlannedCase) -> CaseRecord:
     )
 
 
-def relative_path(suite: Path | None, store: Path) -> str | None:
-    """Relative to the store, so that a checkout can move with its store in it."""
+def relative_path(path: Path | None, store: Path) -> str | None:
+    """Return a path relative to the store, so that a checkout can be moved with its store in it."""
     try:
-        return Path(os.path.relpath(suite.resolve(), store.resolve().parent)).as_posix() if suite else None
-    except ValueError:  # On another drive.
-        return str(suite)
+        return Path(os.path.relpath(path.resolve(), store.resolve().parent)).as_posix() if path else None
+    except ValueError:  # It is on another drive.
+        return str(path)
+
+
+def names_cases(run: RunRecord) -> bool:
+    """Tell whether a run's cases were selected by id or by tag."""
+    return bool(run.selection.get("cases") or run.selection.get("tags"))
+
+
+def is_pytest_session(run: RunRecord) -> bool:
+    return run.suite == "pytest" and run.path is None
 
 
 def suite_file_of(run: RunRecord, store: Path, how_else: str) -> Source:
-    if run.suite == "pytest" and run.path is None:
+    """Return the suite that a stored run came from. `how_else` is the fix to suggest if it has no file."""
+    if is_pytest_session(run):
         raise NoflukeError(f"run {run.id} is a pytest session", "run pytest again")
     if run.path is None:
         raise NoflukeError(f"run {run.id} did not come from a suite file", how_else)
@@ -95,6 +115,7 @@ def suite_file_of(run: RunRecord, store: Path, how_else: str) -> Source:
 
 
 def from_store(relative: str, store: Path) -> Path:
+    """Return the absolute form of a path that `relative_path` made."""
     return Path(os.path.normpath(store.resolve().parent / relative))
 
 
@@ -103,10 +124,9 @@ def _stored(value: object) -> object:
 
 
 def git_commit(folder: Path) -> str | None:
+    """Return the commit that is checked out in a folder, or None if git cannot tell."""
     try:
-        asked = subprocess.run(
-            ["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, text=True, timeout=5
-        )
+        git = subprocess.run(["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, text=True, timeout=5)
     except (OSError, subprocess.TimeoutExpired):
         return None
-    return asked.stdout.strip() if asked.returncode == 0 else None
+    return git.stdout.strip() if git.returncode == 0 else None

@@ -1,4 +1,4 @@
-"""Today's checks on the traces of an earlier run."""
+"""`nofluke regrade`: grades the traces of an earlier run with the suite's present checks."""
 
 from dataclasses import replace
 from functools import partial
@@ -12,7 +12,7 @@ from nofluke.loading.baseline_plan import Baseline
 from nofluke.loading.planning import Planner
 from nofluke.loading.run_kinds import handler_for
 from nofluke.loading.suites import Source
-from nofluke.loading.trial_counts import refuse_too_few_trials, warn_of_thin_evidence
+from nofluke.loading.trial_counts import validate_trials
 from nofluke.reports.exports import check_targets
 from nofluke.runner.loop import run_to_end
 from nofluke.runner.progress import Job
@@ -22,7 +22,7 @@ from nofluke.runner.trials import origin_of
 from nofluke.store.records import selection_of
 from nofluke.store.store import Store
 from nofluke.store.trials import one_trial
-from nofluke.workflows.baselines.find import baseline_again
+from nofluke.workflows.baselines.find import find_baseline_again
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import new_run, suite_file_of
 from nofluke.workflows.replay import Replay
@@ -31,89 +31,82 @@ from nofluke.workflows.run import execute
 
 
 def prepare_regrade(store: Store, wanted: str, suite: Source | None, options: Options) -> Job:
-    """Plan the regrade of a run.
+    """Plan the regrade of a run, as a new run.
 
-    A later variant is compared with the first, which must have met the same checks. So once both are
+    A later variant is compared with the first, which must be graded by the same checks. So once both are
     planned, the first is regraded here, as a run of its own.
     """
-    assert store.path is not None
     earlier = one_run(store, wanted)
     if earlier.regraded_from and not earlier.finished:
-        raise NoflukeError(
-            f"run {earlier.id} is an unfinished regrade", f"use its source: {earlier.regraded_from}"
-        )
-    if earlier.rounds and not earlier.finished:  # The looks that are still due could yet find it worse.
-        raise NoflukeError(
-            f"run {earlier.id} has not finished", f"finish it: nofluke run --resume {earlier.id}"
-        )
-    source = suite or suite_file_of(earlier, store.path, "name one with --suite")
+        problem = f"run {earlier.id} is an unfinished regrade"
+        raise NoflukeError(problem, f"use its source: {earlier.regraded_from}")
+    if earlier.rounds and not earlier.finished:  # The rounds still to come could find it worse.
+        fix = f"finish it: nofluke run --resume {earlier.id}"
+        raise NoflukeError(f"run {earlier.id} has not finished", fix)
+    source = suite or suite_file_of(earlier, options.store, "name one with --suite")
     original = store.find_run(earlier.regraded_from) if earlier.regraded_from else earlier
     if not original.group or original.is_first_variant:
-        return _planned(store, earlier, original, source, options)
+        return _regrade_job(store, earlier, original, source, options)
     first = store.find_run(earlier.reference_run or original.group[0])
-    job = _planned(store, earlier, original, source, options, rival=first.variant)
+    job = _regrade_job(store, earlier, original, source, options, reference_variant=first.variant)
     try:
-        rival = _planned(store, first, store.find_run(original.group[0]), source, replace(options, name=None))
+        first_job = _regrade_job(store, first, store.find_run(original.group[0]), source, replace(options, name=None))
     except NoflukeError as error:
         error.fix = f"{earlier.variant} is compared with {first.variant}, so keep that variant as it ran"
         raise
-    run_to_end(execute([[rival]], store, options, Watcher()))
-    job.run.reference_run, job.plan.workspace.reference_trace = (
-        rival.run.id,
-        ReferenceVariant(store, rival.run),
-    )
+    run_to_end(execute([[first_job]], store, options, Watcher()))
+    job.run.reference_run = first_job.run.id
+    job.plan.workspace.reference_trace = ReferenceVariant(store, first_job.run)
     return job
 
 
-def _planned(
+def _regrade_job(
     store: Store,
     earlier: RunRecord,
     original: RunRecord,
     source: Source,
     options: Options,
-    rival: str | None = None,
+    reference_variant: str | None = None,
 ) -> Job:
-    """Plan one run's regrade. `original` called the agent, and `rival` is the first variant's name."""
-    assert store.path is not None
+    """Plan the regrade of `earlier`, which is either `original` (the run that called the agent) or its regrade."""
     handler = handler_for(original)
-    planner = handler.planner(source, store.path, with_agent=False)
-    planner.reference_variant = None if handler.own_variants else rival
-    baseline = baseline_again(planner, earlier.baseline, options)
+    planner = handler.planner(source, options.store, with_agent=False)
+    planner.reference_variant = reference_variant
+    baseline = find_baseline_again(planner, earlier, options)
     records = store.cases(earlier)
     plan = planner.plan(_selection_today(planner, earlier, records, baseline), baseline)
     plan.rounds = earlier.rounds
     check_targets(options.out, plan.workspace.data_files)
+    unanswered = _replay_answers(plan, store, earlier, records)
+    if len(unanswered) == len(plan.cases):
+        raise NoflukeError(f"run {earlier.id} answered none of this suite's cases", "run the suite instead")
+    validate_trials(plan.cases, planner.loaded, plan.selection, plan.workspace)
+    if unanswered:
+        cases = count(len(unanswered), "new or reworded case")
+        plan.workspace.warn(f"{cases}, such as {unanswered[0]}, had no stored answer and stayed ungraded")
+    run = new_run(plan, options.store, earlier.seed, options.name)
+    run.regraded_from, run.regraded_group, run.git_commit = original.id, original.group, earlier.git_commit
+    if handler.own_variants and original.group:
+        run.kind = original.kind
+    return Job(plan, run)
+
+
+def _replay_answers(plan: Plan, store: Store, earlier: RunRecord, records: list[CaseRecord]) -> list[str]:
+    """Give each case an agent that replays its stored trials. Return the ids of the cases that have none."""
     positions = {case.id: position for position, case in enumerate(records)}
     earlier_ids, unanswered = _earlier_ids(records, plan), []
     for planned in plan.cases:
+        planned.agent = replay = Replay(planned, lambda index: None, [], earlier.id)
         position = positions.get(earlier_ids.get(planned.id, ""))
-        planned.agent = Replay(planned, lambda index: None, [], earlier.id)
         if position is not None:
             case = records[position]
             planned.trials, planned.fixed, planned.origin = case.trials, case.fixed, origin_of(earlier, case)
         if position is None or not _same_input(case, planned):
             unanswered.append(planned.id)
             continue
-        planned.agent = Replay(
-            planned,
-            partial(one_trial, store, earlier, position),
-            case.check_fingerprints,
-            earlier.id,
-            edited=not same_content(case.fingerprints, planned.fingerprints),
-        )
-    if len(unanswered) == len(plan.cases):
-        raise NoflukeError(f"run {earlier.id} answered none of this suite's cases", "run the suite instead")
-    refuse_too_few_trials(plan.cases, planner.loaded, plan.selection.trials)
-    warn_of_thin_evidence(plan.cases, plan.workspace)
-    if unanswered:
-        cases = count(len(unanswered), "new or reworded case")
-        plan.workspace.warn(f"{cases}, such as {unanswered[0]}, had no stored answer and stayed ungraded")
-    run = new_run(plan, store.path, earlier.seed, options.name)
-    run.regraded_from, run.git_commit = original.id, earlier.git_commit
-    run.regraded_group = original.group
-    if handler.own_variants and original.group:
-        run.kind = original.kind
-    return Job(plan, run)
+        replay.trial_at, replay.graded_by = partial(one_trial, store, earlier, position), case.check_fingerprints
+        replay.edited = not same_content(case.fingerprints, planned.fingerprints)
+    return unanswered
 
 
 def _selection_today(
@@ -129,6 +122,7 @@ def _selection_today(
 
 
 def _earlier_ids(records: list[CaseRecord], plan: Plan) -> dict[str, str]:
+    """Return the id that each of the plan's cases had in the earlier run."""
     before = {case.id: case.fingerprints for case in records}
     return match_cases(before, {planned.id: planned.fingerprints for planned in plan.cases})
 

@@ -1,4 +1,4 @@
-"""An agent that hands over earlier traces, so that they can be graded again."""
+"""The agent that `regrade` and `accept` use: it returns stored traces, so that they can be graded again."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
@@ -13,7 +13,7 @@ from nofluke.core.trace import is_blanked
 
 @dataclass
 class Replay(Agent):
-    """Hands over one case's earlier traces."""
+    """Returns the stored traces of one case, with the earlier grades that still hold."""
 
     key = main = "replay"
     replays = True
@@ -23,7 +23,7 @@ class Replay(Agent):
     run: str  # The id of the run that has the trials.
     _: KW_ONLY
     edited: bool = False  # The case's `expected` or `meta` has changed, and any check may read those.
-    keeps_grades: bool = False  # An unchanged check is not made again.
+    keeps_grades: bool = False  # An unchanged check keeps its grade, and does not run again.
 
     async def answer(self, context: TrialContext) -> None:
         trial = self.trial_at(context.trial.index)
@@ -40,34 +40,34 @@ class Replay(Agent):
         return not trial.grades or not self._carried(trial)[1]
 
     def _carried(self, trial: TrialRecord) -> tuple[dict[int, CheckResult], dict[int, CheckResult]]:
-        """Return the earlier grades that stand, and an ungraded one for each check that cannot be made.
+        """Return the earlier grades to keep, and an ungraded result for each check that cannot run.
 
-        An earlier grade stands where the trace no longer has all that the check saw.
+        A grade is kept if a person gave it, or if the trace no longer has all that the check saw.
         """
         earlier = dict(zip(self.graded_by, trial.grades, strict=False))
-        blanked, carried, impossible = is_blanked(trial.trace), {}, {}
+        redacted, carried, impossible = is_blanked(trial.trace), {}, {}
         for position, check in enumerate(self.planned.checks):
             if check.skipped and self.keeps_grades:
                 continue
-            obstacle = _obstacle(check, blanked)
-            was = earlier.get(check.fingerprint) or earlier.get(check.former)
-            if was and self._stands(was, check, has_obstacle=bool(obstacle)):
-                free = [{**judgement, "cost": 0.0, "tokens": 0} for judgement in was.judgements]
-                carried[position] = was._replace(check=check.name, judgements=free)
+            obstacle = _obstacle(check, redacted)
+            old = earlier.get(check.fingerprint) or earlier.get(check.former)
+            if old and self._still_holds(old, check, has_obstacle=bool(obstacle)):
+                free = [{**judgement, "cost": 0.0, "tokens": 0} for judgement in old.judgements]
+                carried[position] = old._replace(check=check.name, judgements=free)
             elif obstacle:
                 impossible[position] = CheckResult(check.name, None, None, f"{obstacle}; run the suite")
         return carried, impossible
 
-    def _stands(self, was: CheckResult, check: PlannedCheck, *, has_obstacle: bool) -> bool:
-        if was.passed is not None and (
-            self.keeps_grades or any(one.by == "person" for one in check.questions)
-        ):
+    def _still_holds(self, old: CheckResult, check: PlannedCheck, *, has_obstacle: bool) -> bool:
+        by_person = any(question.by == "person" for question in check.questions)
+        if old.passed is not None and (self.keeps_grades or by_person):
             return True
-        return has_obstacle and was.status != "skipped" and not self.edited
+        return has_obstacle and old.status != "skipped" and not self.edited
 
 
-def _obstacle(check: PlannedCheck, blanked: bool) -> str | None:
+def _obstacle(check: PlannedCheck, redacted: bool) -> str | None:
+    """Return why a check cannot run on a stored trace, or None if it can."""
     for need, what in ((Needs.FOLDER, "folder"), (Needs.FIXTURE, "fixture")):
         if need in check.needs:
             return f"it needs the {what}, which is gone"
-    return "a secret was blanked out of this trace" if blanked else None
+    return "a secret was blanked out of this trace" if redacted else None

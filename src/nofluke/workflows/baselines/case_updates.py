@@ -1,6 +1,5 @@
-"""What `accept` must do for each case: keep its entry, grade its saved trials again, or call the agent."""
+"""Decides what `accept` does for each case: keep its entry, regrade its saved trials, or call the agent."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,13 +9,12 @@ from typing import Any
 from nofluke.analysis.baseline_entries import stats_to_data
 from nofluke.analysis.check_stats import CheckStats
 from nofluke.analysis.snapshots import DEFINING, CaseStats, difference_between, with_checks
-from nofluke.core.conditions import Condition
 from nofluke.core.fingerprints import only, same_content, same_judge, without_former
 from nofluke.core.patterns import ERROR, FAILED, PASSED, UNGRADED
 from nofluke.core.plan import PlannedCase
-from nofluke.loading.baseline_file import BaselineEntry
-from nofluke.loading.baseline_plan import in_todays_terms, is_judged
-from nofluke.reports.accepted import Kind
+from nofluke.loading.baseline_file import FORMAT, BaselineEntry, key_of
+from nofluke.loading.baseline_plan import in_todays_terms
+from nofluke.reports.accepted import Change, Kind
 from nofluke.workflows.baselines.output_checks import count_by_check
 from nofluke.workflows.baselines.saved_traces import SavedTrials, TraceFinder
 from nofluke.workflows.records import case_record
@@ -25,77 +23,98 @@ from nofluke.workflows.replay import Replay
 
 @dataclass
 class CaseUpdate:
-    """One case's way to its new entry. With neither `entry` nor `trials`, the agent is called."""
+    """How one case gets its new entry."""
 
     planned: PlannedCase
     old: BaselineEntry | None
     kind: Kind | None  # None if nothing changes.
     reason: str | None = None
-    entry: BaselineEntry | None = None
-    trials: SavedTrials | None = None
+    entry: BaselineEntry | None = None  # The new entry, once it is known.
+    trials: SavedTrials | None = None  # The trials to grade again, if that is enough.
 
     @property
     def calls_agent(self) -> bool:
         return self.entry is None and self.trials is None
 
+    def keep_old_entry(self) -> None:
+        """Leave a case that could not be measured with its old entry, under its present id."""
+        self.kind = None
+        if old := self.old:
+            stats = replace(old.stats, id=self.planned.id, holdout=bool(self.planned.case.holdout))
+            self.entry = old if key_of(stats) == old.stats.id else BaselineEntry(stats, old.run)
+
+    def change(self, kind: Kind) -> Change:
+        """Return the line of `accept`'s report for this case."""
+        change = Change(id=self.planned.id, kind=kind, holdout=bool(self.planned.case.holdout), reason=self.reason)
+        old = self.old.stats if self.old else None
+        if old and old.id != self.planned.id and not old.holdout:
+            change.renamed_from = old.id
+        if self.entry and kind not in ("renamed", "upgraded", "removed"):
+            change.before, change.after = old.outcomes if old else None, self.entry.stats.outcomes
+        return change
+
 
 @dataclass
 class UpdatePlanner:
-    finder: TraceFinder
-    judge: Mapping[str, Any] | None  # The record of today's.
-    judge_models: list[str]  # The versions that it was last seen to answer with, if that is known.
-    upgrading: bool  # The file is of format 1.
+    """Picks the cheapest update that leaves a case's entry true."""
 
-    def step_for(self, planned: PlannedCase, old: BaselineEntry | None, *, afresh: bool) -> CaseUpdate:
+    finder: TraceFinder
+    judge: Mapping[str, Any] | None  # The record of the suite's present judge.
+    judge_models: list[str]  # The model versions that it last answered with, if known.
+    file_format: int
+
+    def update_for(self, planned: PlannedCase, old: BaselineEntry | None, is_selected: bool) -> CaseUpdate:
+        """Return the update for a case. One that the user selected is always measured again."""
         if old is None:
             return CaseUpdate(planned, old, "new")
-        was = in_todays_terms(old.stats, planned)
-        edited = difference_between(was.fingerprints, planned.fingerprints)
-        if not same_content(was.fingerprints, planned.fingerprints):
+        stats = in_todays_terms(old.stats, planned)
+        edited = difference_between(stats.fingerprints, planned.fingerprints)
+        if not same_content(stats.fingerprints, planned.fingerprints):
             return CaseUpdate(planned, old, "edited", f"{edited} edited")
-        if afresh:
+        if is_selected:
             return CaseUpdate(planned, old, "remeasured")
-        if not edited and not was.outcomes.passed + was.outcomes.failed:
+        if not edited and not stats.outcomes.passed + stats.outcomes.failed:
             return CaseUpdate(planned, old, "remeasured", "no trial was graded")
-        judge_changed = self._judge_changed(was)
-        reason = "the judge changed" if judge_changed else "checks edited" if edited else None
-        if reason is None and _outputs_are_wrong(old.stats, planned):
+        if judge_changed := self._judge_changed(stats):
+            reason = "the judge changed"
+        elif edited:
+            reason = "checks edited"
+        elif _outputs_are_stale(old.stats, planned):
             reason = "its saved outputs do not fit"
-        if reason is None:
-            return self._kept(planned, old, was)
-        if (saved := self.finder.find(old)) is not None:
-            saved.checks = _still_valid(saved.checks, planned, judge_changed=judge_changed)
+        else:
+            return self._without_grading(planned, old, stats)
+        if saved := self.finder.find(old):
+            if judge_changed:  # Blank the fingerprints of the judged checks, so that their grades are not kept.
+                stale = {key for one in planned.checks if one.asks_judge for key in (one.fingerprint, one.former)}
+                saved.checks = ["" if fingerprint in stale else fingerprint for fingerprint in saved.checks]
             if all(map(replay_of(planned, saved).can_grade, saved.trials)):
                 return CaseUpdate(planned, old, "regraded", reason, trials=saved)
-        if edited and not judge_changed and (fewer := _without_removed_checks(was, planned)):
+        if edited and not judge_changed and (fewer := _without_removed_checks(stats, planned)):
             return CaseUpdate(planned, old, "regraded", "a check was removed", BaselineEntry(fewer, old.run))
-        return CaseUpdate(
-            planned,
-            old,
-            "edited",
-            f"{reason}, and its traces {'cannot show it' if saved else 'were not kept'}",
-        )
+        traces = "cannot show it" if saved else "were not kept"
+        return CaseUpdate(planned, old, "edited", f"{reason}, and its traces {traces}")
 
-    def _judge_changed(self, was: CaseStats) -> bool:
-        if not was.judge or not self.judge:
+    def _judge_changed(self, stats: CaseStats) -> bool:
+        if not stats.judge or not self.judge:
             return False
-        other_version = was.judge["models"] and self.judge_models and was.judge["models"] != self.judge_models
-        return bool(other_version) or not same_judge(was.judge, self.judge)
+        if stats.judge["models"] and self.judge_models and stats.judge["models"] != self.judge_models:
+            return True
+        return not same_judge(stats.judge, self.judge)
 
-    def _kept(self, planned: PlannedCase, old: BaselineEntry, was: CaseStats) -> CaseUpdate:
-        now = _stamped(was, planned)
-        if now.judge and self.judge and "content" not in now.judge:
-            now.judge = {**now.judge, "content": self.judge["content"]}
-        if self.upgrading:
-            self._add_counts_by_check(now, planned, old)
-        data = stats_to_data(now)
-        if data == stats_to_data(old.stats) and not self.upgrading:
+    def _without_grading(self, planned: PlannedCase, old: BaselineEntry, stats: CaseStats) -> CaseUpdate:
+        """Return the update for a case whose counts still hold. Its names or the file's format may change."""
+        stats = _with_todays_names(stats, planned)
+        if stats.judge and self.judge and "content" not in stats.judge:
+            stats.judge = {**stats.judge, "content": self.judge["content"]}
+        if self.file_format < FORMAT:
+            self._add_counts_by_check(stats, planned, old)
+        elif stats_to_data(stats) == stats_to_data(old.stats):
             return CaseUpdate(planned, old, None, entry=old)
-        kind: Kind = "upgraded" if data["id"] == old.stats.id else "renamed"
-        return CaseUpdate(planned, old, kind, entry=BaselineEntry(now, old.run))
+        kind: Kind = "upgraded" if key_of(stats) == old.stats.id else "renamed"
+        return CaseUpdate(planned, old, kind, entry=BaselineEntry(stats, old.run))
 
     def _add_counts_by_check(self, stats: CaseStats, planned: PlannedCase, old: BaselineEntry) -> None:
-        """Format 1 counted whole cases. Add each check's counts where they can be known with no call."""
+        """Add the counts for each check, which format 1 lacks, where they can be known without a call."""
         if any(check.against_baseline or check.skipped for check in planned.checks):
             return
         saved, outcomes = self.finder.find(old), stats.outcomes
@@ -105,17 +124,12 @@ class UpdatePlanner:
             if counted.outcomes == outcomes:
                 stats.checks, stats.patterns = counted.checks, counted.patterns
                 return
+        # Without the trials, the counts follow only if all checks agreed in each trial, with scores of 0 or 1.
         score, checks = stats.samples.get("score"), len(planned.checks)
-        is_plain = (
-            score and isclose(score.mean * score.size, outcomes.passed, rel_tol=1e-5) and not stats.graded
-        )
-        if is_plain and (checks == 1 or not outcomes.failed + outcomes.ungraded):
-            letters = {
-                PASSED: outcomes.passed,
-                FAILED: outcomes.failed,
-                ERROR: outcomes.error,
-                UNGRADED: outcomes.ungraded,
-            }
+        is_binary = score and isclose(score.mean * score.size, outcomes.passed, rel_tol=1e-5)
+        if is_binary and not stats.graded and (checks == 1 or not outcomes.failed + outcomes.ungraded):
+            letters = {PASSED: outcomes.passed, FAILED: outcomes.failed}
+            letters |= {ERROR: outcomes.error, UNGRADED: outcomes.ungraded}
             stats.patterns = {letter * checks: trials for letter, trials in letters.items() if trials}
             stats.checks = [
                 CheckStats(name=check.name, fingerprint=check.fingerprint, weight=check.weight)
@@ -127,28 +141,17 @@ def replay_of(planned: PlannedCase, saved: SavedTrials) -> Replay:
     return Replay(planned, saved.trials.__getitem__, saved.checks, saved.run, keeps_grades=True)
 
 
-def _still_valid(graded_by: list[str], planned: PlannedCase, *, judge_changed: bool) -> list[str]:
-    """Blank the fingerprints of the checks whose earlier grades another judge gave."""
-    judged = (check for check in planned.checks if any(one.by == "judge" for one in check.questions))
-    stale = (
-        {fingerprint for check in judged for fingerprint in (check.fingerprint, check.former)}
-        if judge_changed
-        else ()
-    )
-    return ["" if fingerprint in stale else fingerprint for fingerprint in graded_by]
-
-
-def _outputs_are_wrong(entry: CaseStats, planned: PlannedCase) -> bool:
-    """Tell whether `$baseline` would meet other outputs than those that the entry's counts were made with."""
+def _outputs_are_stale(stats: CaseStats, planned: PlannedCase) -> bool:
+    """Tell whether `$baseline` would now see other outputs than those that the entry was counted with."""
     if not any(check.against_baseline for check in planned.checks):
         return False
     if planned.case.holdout:
-        return not entry.holdout
-    return not entry.outputs and entry.outcomes.passed > 0
+        return not stats.holdout
+    return not stats.outputs and stats.outcomes.passed > 0
 
 
-def _stamped(stats: CaseStats, planned: PlannedCase) -> CaseStats:
-    """Return an entry that is known to be of today's case, with today's fingerprints and names."""
+def _with_todays_names(stats: CaseStats, planned: PlannedCase) -> CaseStats:
+    """Return an entry that is known to describe this case, with its present fingerprints and check names."""
     names: dict[str, list[str]] = {}
     for check in reversed(planned.checks):
         names.setdefault(check.fingerprint, []).append(check.name)
@@ -156,31 +159,15 @@ def _stamped(stats: CaseStats, planned: PlannedCase) -> CaseStats:
     return replace(stats, checks=checks, fingerprints=without_former(only(planned.fingerprints, DEFINING)))
 
 
-def _without_removed_checks(was: CaseStats, planned: PlannedCase) -> CaseStats | None:
-    """Return the entry for today's checks, if it has the counts of them all."""
+def _without_removed_checks(stats: CaseStats, planned: PlannedCase) -> CaseStats | None:
+    """Return the entry narrowed to the case's present checks, or None if it lacks the counts of one."""
     wanted, positions = Counter(check.fingerprint for check in planned.checks), []
-    for position, check in enumerate(was.checks):
+    for position, check in enumerate(stats.checks):
         if wanted[check.fingerprint]:
             wanted[check.fingerprint] -= 1
             positions.append(position)
-    if wanted.total() or _outputs_are_wrong(was, planned):
+    if wanted.total() or _outputs_are_stale(stats, planned):
         return None
-    fewer = _stamped(with_checks(was, positions), planned)
-    fewer.failure = None  # It may be that of a removed check.
-    fewer.judge = fewer.judge if is_judged(planned) else None
-    return fewer if fewer.outcomes.ungraded <= was.outcomes.ungraded else None
-
-
-def with_saved_results(condition: Condition, saved: Mapping[str, CaseStats]) -> Condition:
-    """Return a `when` in which the cases that are not being run stand for their results in the baseline."""
-
-    def value(match: re.Match[str]) -> str:
-        case_id, field = condition.mentions[match[0]]
-        if case_id not in saved:
-            return match[0]
-        outcomes, score = saved[case_id].outcomes, saved[case_id].samples.get("score")
-        rate = outcomes.passed / max(1, outcomes.total - outcomes.ungraded)
-        return repr({"score": score.mean if score else rate, "pass_rate": rate, "passed": rate == 1}[field])
-
-    left = {name: mention for name, mention in condition.mentions.items() if mention[0] not in saved}
-    return Condition(re.sub(r"\b_\d+\b", value, condition.expression), left)
+    fewer = _with_todays_names(with_checks(stats, positions), planned)
+    fewer.failure = None  # The example may be a failure of a removed check.
+    return fewer if fewer.outcomes.ungraded <= stats.outcomes.ungraded else None

@@ -1,12 +1,12 @@
-"""Measuring a run's `$baseline` checks against the outputs that are being saved from it.
+"""Grades a run's `$baseline` checks again, against the outputs that are being saved from that run.
 
-An agent that varies its words does not always match itself, and the gate must expect that.
+An agent that varies its phrasing does not always match its own outputs, and the gate must expect that.
 """
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,7 @@ from nofluke.runner.sync_executor import SyncExecutor
 from nofluke.workflows.records import from_store
 from nofluke.workflows.results import judge_identity
 
-GONE = Needs.FOLDER | Needs.FIXTURE  # What a check cannot have once its trial is over.
+NEEDS_LIVE_TRIAL = Needs.FOLDER | Needs.FIXTURE  # These are gone once a trial is over.
 _CHECK_SECONDS = 120
 _NO_OUTPUTS = BestMatch(template=Template(Grader, {}, None))  # type: ignore[type-abstract]
 
@@ -53,84 +53,78 @@ def count_by_check(stats: CaseStats, case: CaseRecord, trials: Iterable[TrialRec
 
 @dataclass
 class OutputCheckGrader:
+    """Replaces the counts of cases with those that they get against their newly saved outputs."""
+
     result: Result
-    # Its suite, planned without the agent. Without it, only checks that need no judge and no `meta` are made.
-    load_suite: Callable[[], Plan | None] = lambda: None
-    budget: CostLimit | None = None
+    # Plans the run's suite without its agent. If it gives None, a check that needs a judge or `meta` cannot run.
+    load_plan: Callable[[], Plan | None]
+    budget: CostLimit | None
+    left_out: dict[str, str] = field(default_factory=dict)  # Why a check could not run, by case id.
 
-    def __post_init__(self) -> None:
-        self.left_out: dict[str, str] = {}  # Why a check could not be measured, by the id of its case.
-
-    async def apply(self, cases: list[tuple[int, CaseStats, set[int]]]) -> None:
-        """Each case comes with its position, and the trials whose output no other trial gave."""
+    async def grade_cases(self, cases: list[tuple[int, CaseStats, set[int]]]) -> None:
+        """Grade these cases. Each has its position, its stats, and the trials whose output was unique."""
         queue = iter(cases)
-        workers = self._suite.suite.concurrency if self._suite else 1
+        workers = min(self._plan.suite.concurrency, len(cases)) if self._plan else 1
         async with self._workspace.cleanup:
-            await all_or_none(
-                [asyncio.create_task(self._work(queue)) for _ in range(min(workers, len(cases)))]
-            )
+            await all_or_none([asyncio.create_task(self._work(queue)) for _ in range(workers)])
 
     @cached_property
-    def _suite(self) -> Plan | None:
-        plan, then = self.load_suite(), self.result.summary.run.judge
+    def _plan(self) -> Plan | None:
+        """Return the suite's plan, or None if it is unavailable or its judge has changed since the run."""
+        plan, recorded = self.load_plan(), self.result.summary.run.judge
         judge = plan and plan.workspace.judge
-        return None if judge and then and not same_judge(then, judge.record) else plan
+        return None if judge and recorded and not same_judge(recorded, judge.record) else plan
 
     @cached_property
     def _planned(self) -> dict[str, PlannedCase]:
-        return {planned.id: planned for planned in self._suite.cases} if self._suite else {}
+        return {planned.id: planned for planned in self._plan.cases} if self._plan else {}
 
     @cached_property
     def _workspace(self) -> Workspace:
-        if self._suite:
-            return self._suite.workspace
+        if self._plan:
+            return self._plan.workspace
         path, store = self.result.summary.run.path, self.result.store.path
         return Workspace(from_store(path, store).parent if path and store else Path())
 
     async def _work(self, queue: Iterator[tuple[int, CaseStats, set[int]]]) -> None:
         with closing(SyncExecutor()) as executor:
             for position, stats, unique in queue:
-                await self._recount(position, stats, unique, executor)
+                await self._grade_case(position, stats, unique, executor)
 
-    async def _recount(
+    async def _grade_case(
         self, position: int, stats: CaseStats, unique: set[int], executor: SyncExecutor
     ) -> None:
         case = self.result.summary.tallies[position].case
         planned = self._planned.get(case.id)
         if planned and not same_content(case.fingerprints, planned.fingerprints):
             planned = None
-        variations = (
-            planned.variations if planned else [_case_of(case, variation) for variation in case.variations]
-        )
+        stored = [Case(id=case.id, input=one, expected=case.expected) for one in case.variations]
+        variations = planned.variations if planned else stored
         due = [at for at in case.baseline_checks if at not in case.pairwise_checks]
-        checks = {at: self._bound(case, at, planned, variations[0], stats.outputs) for at in due}
-        made = {at: check for at, check in checks.items() if check}
+        checks = {at: self._bind(case, at, planned, variations[0], stats.outputs) for at in due}
+        bound = {at: check for at, check in checks.items() if check}
         trials = list(self.result.trials(position))[: case.fixed]
         for trial in (trial for trial in trials if trial.grades):
-            await self._grade(trial, made, variations[trial.variation], trial.index in unique, executor)
-        weights = [made[at].weight if at in made else weight for at, weight in enumerate(case.weights)]
-        skipped = [check.name for check in made.values() if check.skipped]
+            await self._grade_trial(trial, bound, variations[trial.variation], trial.index in unique, executor)
+        weights = [bound[at].weight if at in bound else weight for at, weight in enumerate(case.weights)]
+        skipped = [check.name for check in bound.values() if check.skipped]
         count_by_check(stats, replace(case, weights=weights, skipped_checks=skipped), trials)
-        if self._workspace.judge and any(check.questions for check in made.values()):
-            said = ratings_in([case], (Graded(0, trial.index, trial.grades) for trial in trials))
-            stats.judge = judge_identity(self._workspace.judge.record, said) or stats.judge
-        if len(made) < len(checks):
-            _keep_only(stats, [at for at in range(len(case.checks)) if at in made or at not in checks])
+        if self._workspace.judge and any(check.questions for check in bound.values()):
+            ratings = ratings_in([case], (Graded(0, trial.index, trial.grades) for trial in trials))
+            stats.judge = judge_identity(self._workspace.judge.record, ratings) or stats.judge
+        if len(bound) < len(checks):
+            _keep_only(stats, [at for at in range(len(case.checks)) if at in bound or at not in checks])
         if stats.outcomes.passed == stats.outcomes.total:
             stats.failure = None
 
-    def _bound(
+    def _bind(
         self, case: CaseRecord, at: int, planned: PlannedCase | None, variation: Case, outputs: list[Any]
     ) -> PlannedCheck | None:
-        """Return the check at a position, against these outputs. Return None if it cannot be made."""
+        """Return the check at position `at`, bound to these outputs, or None if it cannot run."""
         if not outputs:
             return PlannedCheck(case.checks[at], 0.0, "", _NO_OUTPUTS, Needs.NOTHING, skipped=True)
-        fingerprint = case.check_fingerprints[at]
-        today = (
-            one.check
-            for one in (planned.checks if planned else ())
-            if fingerprint in (one.fingerprint, one.former)
-        )
+        wanted, present = case.check_fingerprints[at], planned.checks if planned else []
+        today = (one.check for one in present if wanted in (one.fingerprint, one.former))
         try:
             if isinstance(found := next(today, None), BestMatch):
                 template = found.template
@@ -140,12 +134,12 @@ class OutputCheckGrader:
         except NoflukeError as error:
             self.left_out[case.id] = error.problem
             return None
-        if check.needs & GONE:
+        if check.needs & NEEDS_LIVE_TRIAL:
             self.left_out[case.id] = "it needs the trial's folder or fixture, which is gone"
             return None
         return check
 
-    async def _grade(
+    async def _grade_trial(
         self,
         trial: TrialRecord,
         checks: dict[int, PlannedCheck],
@@ -153,21 +147,21 @@ class OutputCheckGrader:
         is_unique: bool,
         executor: SyncExecutor,
     ) -> None:
-        """Put new grades for `checks` in the trial."""
+        """Replace the trial's grades for `checks`, and work out its status again."""
         live = Trial(self.result.summary.run.id, trial.index, trial.index)
         current_trial.set(live)
-        seconds = self._suite.suite.timeout if self._suite else _CHECK_SECONDS
+        seconds = self._plan.suite.timeout if self._plan else _CHECK_SECONDS
         context = TrialContext(case, live, self._workspace, executor, seconds, trial.trace)
         record = self.result.case_of(trial)
-        apart = {*checks, *record.baseline_checks, *(question.position for question in record.questions)}
-        is_lost = any(one.passed is False for at, one in enumerate(trial.grades) if at not in apart)
+        ignored = {*checks, *record.baseline_checks, *(question.position for question in record.questions)}
+        has_failed = any(one.passed is False for at, one in enumerate(trial.grades) if at not in ignored)
         context.carried = {
             position: CheckResult(check.name, None, 0.0, "not asked, as the trial had already failed")
             for position, check in enumerate(checks.values())
-            if is_lost and Needs.SKIP_IF_FAILED in check.needs and not check.skipped
+            if has_failed and Needs.SKIP_IF_FAILED in check.needs and not check.skipped
         }
         # An output that only this trial gave would match itself, and prove nothing.
-        due = [_without(trial.trace.output, check) if is_unique else check for check in checks.values()]
+        due = [_without_output(trial.trace.output, check) if is_unique else check for check in checks.values()]
         if self.budget and self.budget.spent >= self.budget.limit and any(check.questions for check in due):
             problem = "--max-cost ran out before the checks against $baseline were measured"
             raise NoflukeError(problem, "give a higher limit")
@@ -180,29 +174,17 @@ class OutputCheckGrader:
 
 
 def _keep_only(stats: CaseStats, positions: list[int]) -> None:
-    """Leave the other checks out of an entry. The gate then takes them for new ones."""
+    """Leave the other checks out of an entry. The gate then treats them as new ones."""
     if positions:
         kept = with_checks(stats, positions)
         stats.checks, stats.patterns, stats.outcomes = kept.checks, kept.patterns, kept.outcomes
     else:
-        stats.checks, stats.patterns, stats.outcomes = (
-            [],
-            {},
-            StatusCounts(ungraded=stats.outcomes.total),
-        )
-    fingerprints = {
-        name: fingerprint for name, fingerprint in stats.fingerprints.items() if not name.endswith("checks")
-    }
-    stats.fingerprints = fingerprints | {
-        "checks": combined_fingerprint(check.fingerprint for check in stats.checks)
-    }
+        stats.checks, stats.patterns, stats.outcomes = [], {}, StatusCounts(ungraded=stats.outcomes.total)
+    stats.fingerprints = {name: value for name, value in stats.fingerprints.items() if not name.endswith("checks")}
+    stats.fingerprints["checks"] = combined_fingerprint(check.fingerprint for check in stats.checks)
 
 
-def _case_of(case: CaseRecord, variation: Any) -> Case:
-    return Case(id=case.id, input=variation, expected=case.expected)
-
-
-def _without(output: Any, check: PlannedCheck) -> PlannedCheck:
+def _without_output(output: Any, check: PlannedCheck) -> PlannedCheck:
     assert isinstance(check.check, BestMatch)
     others = [saved for saved in check.check.outputs if saved != output]
     return replace(check, check=replace(check.check, outputs=others)) if others else check

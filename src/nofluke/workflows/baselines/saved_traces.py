@@ -1,7 +1,8 @@
-"""The trials behind a baseline's entries: in a folder beside it, or in the local store.
+"""Saves and finds the trials behind a baseline's entries, so that `accept` can grade them again.
 
-The folder has a gzipped JSON Lines file for each case. Its first line says which run the trials are from, so
-a file that does not belong to the case's present entry is seen to be stale, and is treated as missing.
+They are in a folder beside the baseline, or else in the local store. The folder has a gzipped JSON Lines file
+for each case. Its first line names the run, so a file that does not belong to the case's present entry is
+recognised as stale, and treated as missing.
 """
 
 import gzip
@@ -15,6 +16,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Any
 from unicodedata import normalize
 
 from nofluke.analysis.snapshots import masked
@@ -32,7 +34,7 @@ from nofluke.store.store import Store
 from nofluke.store.trials import trials_of_case
 
 _FORMAT = 1
-_OURS = re.compile(r"[a-z0-9-]*[0-9a-f]{10}\.jsonl\.gz")
+_TRACE_FILE = re.compile(r"[a-z0-9-]*[0-9a-f]{10}\.jsonl\.gz")
 
 
 @dataclass
@@ -40,15 +42,15 @@ class SavedTrials:
     """The trials that one entry counts, in order."""
 
     run: str
-    question: dict[str, str]  # The fingerprints of the case, apart from its checks.
+    content: dict[str, str]  # The fingerprints of the case, apart from its checks.
     checks: list[str]  # The fingerprint of the check behind each of a trial's grades.
-    origin: list[str]  # These two give each trial the seed and the wording that it had.
+    origin: list[str]  # With `fixed`, this gives each trial the seed and the variation that it had.
     fixed: int | None
     trials: list[TrialRecord]
 
     def belong_to(self, entry: BaselineEntry) -> bool:
         is_whole = [trial.index for trial in self.trials] == list(range(entry.stats.outcomes.total))
-        return is_whole and self.run == entry.run and same_content(self.question, entry.stats.fingerprints)
+        return is_whole and self.run == entry.run and same_content(self.content, entry.stats.fingerprints)
 
 
 def folder_of(baseline: Path) -> Path:
@@ -56,7 +58,7 @@ def folder_of(baseline: Path) -> Path:
 
 
 def file_of(baseline: Path, case_id: str) -> Path:
-    """Return a name that is safe on any file system. The hash tells ids apart that differ only in case."""
+    """Return a case's trace file. Its name is safe on any file system, and the hash keeps it unique."""
     words = re.findall(r"[a-z0-9]+", normalize("NFKD", redact(case_id)[:200]).lower())
     name = "-".join(filter(None, ["-".join(words)[:40].strip("-"), digest(case_id)[:10]]))
     return folder_of(baseline) / f"{name}.jsonl.gz"
@@ -67,10 +69,10 @@ class TraceFinder:
 
     def __init__(self, baseline: Path, store: Store | None) -> None:
         self._baseline, self._store = baseline, store
-        self._cases = cache(self._read_cases)
+        self._cases = cache(self._index_cases)
 
     def find(self, entry: BaselineEntry, filed_as: str | None = None) -> SavedTrials | None:
-        """`filed_as` is the id that the case had before a rename."""
+        """Return an entry's trials, if they were kept. `filed_as` is the case's id before a rename."""
         return self.in_file(entry, filed_as or entry.stats.id) or self._in_store(entry)
 
     def in_file(self, entry: BaselineEntry, case_id: str) -> SavedTrials | None:
@@ -80,37 +82,31 @@ class TraceFinder:
     def _in_store(self, entry: BaselineEntry) -> SavedTrials | None:
         if self._store is None or (run := self._runs.get(entry.run or "")) is None:
             return None
-        by_id, by_input = self._cases(run.id)
-        fingerprints = entry.stats.fingerprints
-        alike = [by_id[entry.stats.id]] if entry.stats.id in by_id else []
-        alike = [found for found in alike if same_content(found[1].fingerprints, fingerprints)] or [
-            found
-            for found in by_input.get(fingerprints.get("input"), ())
-            if same_content(found[1].fingerprints, fingerprints)
-        ]
+        fingerprints, index = entry.stats.fingerprints, self._cases(run.id)
+        for key in (("id", entry.stats.id), ("input", fingerprints.get("input"))):  # It may have been renamed.
+            if alike := [one for one in index.get(key, ()) if same_content(one[1].fingerprints, fingerprints)]:
+                break
         if len(alike) != 1:
             return None
         position, case = alike[0]
         trials = list(islice(trials_of_case(self._store, run, position), case.fixed))
-        question, origin = only(case.fingerprints, CASE_CONTENT), origin_of(run, case)
-        saved = SavedTrials(run.id, question, case.check_fingerprints, origin, case.fixed, trials)
+        content, origin = only(case.fingerprints, CASE_CONTENT), origin_of(run, case)
+        saved = SavedTrials(run.id, content, case.check_fingerprints, origin, case.fixed, trials)
         return saved if saved.belong_to(entry) else None
 
     @cached_property
     def _runs(self) -> dict[str, RunRecord]:
         return {run.id: run for run in self._store.runs()} if self._store else {}
 
-    def _read_cases(
-        self, run_id: str
-    ) -> tuple[dict[str, tuple[int, CaseRecord]], dict[str | None, list[tuple[int, CaseRecord]]]]:
-        """Return a run's cases with their positions, by id and by input."""
+    def _index_cases(self, run_id: str) -> dict[tuple[str, str | None], list[tuple[int, CaseRecord]]]:
+        """Return a run's cases with their positions, by ("id", ID) and by ("input", FINGERPRINT)."""
         assert self._store is not None
-        by_id, by_input = {}, defaultdict(list)
-        for found in enumerate(self._store.cases(self._runs[run_id])):
-            by_id[found[1].id] = by_id[masked(found[1].id)] = found
-            if "input" in found[1].fingerprints:
-                by_input[found[1].fingerprints["input"]].append(found)
-        return by_id, dict(by_input.items())
+        index: dict[tuple[str, str | None], list[tuple[int, CaseRecord]]] = {}
+        for position, case in enumerate(self._store.cases(self._runs[run_id])):
+            index["id", case.id] = index["id", masked(case.id)] = [(position, case)]
+            if "input" in case.fingerprints:
+                index.setdefault(("input", case.fingerprints["input"]), []).append((position, case))
+        return index
 
 
 def keep_traces(
@@ -134,22 +130,21 @@ def keep_traces(
             missing.append(case_id)
     try:
         folder.mkdir(exist_ok=True)
-        ours = {path for path in folder.iterdir() if _OURS.fullmatch(path.name)}
+        ours = {path for path in folder.iterdir() if _TRACE_FILE.fullmatch(path.name)}
         for path in ours - current:
             path.unlink()
         for path, content in fresh.items():
             path.write_bytes(content)
     except OSError as error:
         problem = f"the baseline was saved, but its traces cannot be written to {shown(folder)}"
-        raise NoflukeError(
-            f"{problem}: {error.strerror}", "see to that, and run `nofluke accept` again"
-        ) from None
+        raise NoflukeError(f"{problem}: {error.strerror}", "fix that, and run `nofluke accept` again") from None
     return len((ours - current) | fresh.keys()), missing
 
 
 def _packed(saved: SavedTrials) -> bytes:
-    """The same trials always give the same bytes. They are blanked again, as more secrets may be known."""
-    head = {"format": _FORMAT} | {key: value for key, value in vars(saved).items() if key != "trials"}
+    """Return a trace file's bytes, which are always the same for the same trials."""
+    head = {"format": _FORMAT, "run": saved.run, "question": saved.content, "checks": saved.checks}
+    head |= {"origin": saved.origin, "fixed": saved.fixed}
     packed = io.BytesIO()
     with gzip.GzipFile(fileobj=packed, mode="wb", mtime=0) as file:
         file.write(json.dumps(head).encode() + b"\n")
@@ -160,29 +155,26 @@ def _packed(saved: SavedTrials) -> bytes:
                 "status": trial.status,
                 "score": trial.score,
                 "reason": trial.reason,
-                "grades": trial.grades,
+                "grades": [[g.check, g.passed, g.value, g.reason, g.judgements] for g in trial.grades],
                 "trace": trace_to_data(trial.trace),
             }
+            # Redacted again, since more secrets may be known by now.
             file.write(redacted_json(row).encode() + b"\n")
     return packed.getvalue()
 
 
 def _read(path: Path) -> SavedTrials | None:
-    """A file that is damaged, or of another format, is as good as missing."""
+    """Read a trace file. Return None if it is missing, damaged or of another format."""
     if not path.is_file():
         return None
     with suppress(NoflukeError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
         head, *rows = map(json.loads, read_lines(path))
-        trials = [
-            TrialRecord(
-                case=0,
-                variation=row.pop("wording"),
-                grades=[CheckResult(*grade) for grade in row.pop("grades")],
-                trace=trace_from_data(row.pop("trace")),
-                **row,
-            )
-            for row in rows
-        ]
-        if head.pop("format") == _FORMAT and all(trial.status in STATUSES for trial in trials):
-            return SavedTrials(**head, trials=trials)
+        trials = [_trial_from(row) for row in rows]
+        if head["format"] == _FORMAT and all(trial.status in STATUSES for trial in trials):
+            return SavedTrials(head["run"], head["question"], head["checks"], head["origin"], head["fixed"], trials)
     return None
+
+
+def _trial_from(row: dict[str, Any]) -> TrialRecord:
+    grades, trace = [CheckResult(*grade) for grade in row["grades"]], trace_from_data(row["trace"])
+    return TrialRecord(0, row["index"], row["wording"], row["status"], row["score"], row["reason"], grades, trace)

@@ -1,0 +1,119 @@
+"""Plans each case of a suite: binds its checks and agent to it, counts its trials and fingerprints it."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from nofluke.core.case import Case, input_of, variations_of
+from nofluke.core.data import UNSET
+from nofluke.core.errors import NoflukeError, placed
+from nofluke.core.fingerprints import Fingerprint, combined_fingerprint, with_former
+from nofluke.core.parts import Template, content_fingerprint
+from nofluke.core.plan import PlannedCase, PlannedCheck, Selection
+from nofluke.core.protocols import Agent, Needs
+from nofluke.files.folders import Copies, contents_hash, copies_of
+from nofluke.loading.binding import Binder, names_the_folder
+from nofluke.loading.cases import LoadedCase
+from nofluke.loading.selection import conditions_of, stages_of
+from nofluke.loading.trial_counts import trials_for
+
+if TYPE_CHECKING:
+    from nofluke.loading.baseline_plan import Baseline
+    from nofluke.loading.planning import Planner
+
+
+class _Content(NamedTuple):
+    """A case apart from its checks and its agent."""
+
+    variations: list[Case]
+    files: Copies
+    fingerprints: dict[str, str]
+
+
+def plan_cases(planner: "Planner", selection: Selection, baseline: "Baseline | None") -> list[PlannedCase]:
+    """Plan every case of the suite, whether it is selected or not."""
+    conditions = conditions_of(planner.cases)
+    stages = stages_of(planner.cases, conditions)
+    has_fixture = planner.loaded.suite.fixture is not None
+    binder = Binder(planner.workspace, has_fixture, planner.recording, planner.reference_variant, planner.variant)
+    binder.expects_outputs = not (baseline and baseline.renewing)
+    contents = {loaded.id: _content_of(loaded, planner) for loaded in planner.cases}
+    saved_outputs, cases = {}, []
+    if baseline and any("baseline" in check.roots for loaded in planner.cases for check in loaded.checks):
+        saved_outputs = baseline.outputs({key: content.fingerprints for key, content in contents.items()})
+    for loaded in planner.cases:
+        variations, files, fingerprints = contents[loaded.id]
+        with placed(loaded.place):
+            checks = _bind_checks(loaded, variations, binder, saved_outputs.get(loaded.id, []))
+            planned = PlannedCase(
+                id=loaded.id,
+                case=loaded.case,
+                variations=variations,
+                trials=trials_for(loaded.case, planner.loaded.suite, selection, planner.recording),
+                checks=checks,
+                fingerprints=fingerprints | with_former({"checks": _checks_fingerprint(checks)}),
+                condition=conditions.get(loaded.id),
+                stage=stages.get(loaded.id, 0),
+            )
+            if planner.agent and planner.with_agent:
+                planned.agent, planned.fingerprints["agent"] = binder.agent(planner.agent, variations)
+                planned.files = files if _needs_folder(planner.agent, files, checks) else None
+        if loaded.case.when is not None:
+            planned.fingerprints["when"] = loaded.case.when
+        cases.append(planned)
+    return cases
+
+
+def _content_of(loaded: LoadedCase, planner: "Planner") -> _Content:
+    with placed(loaded.place):
+        variations, files = variations_of(loaded.case), copies_of(loaded.case.files, planner.workspace)
+        fingerprints = {
+            "input": _input_fingerprint(variations, files, planner),
+            "expected value": content_fingerprint(loaded.case.expected),
+            planner.loaded.meta_fingerprint: content_fingerprint(loaded.case.meta),
+        }
+    return _Content(variations, files, with_former(fingerprints))
+
+
+def _input_fingerprint(variations: list[Case], files: Copies, planner: "Planner") -> Fingerprint | None:
+    """Fingerprint all that the agent is given, or return None if the case's input is unknown."""
+    case = variations[0]
+    if planner.recording and not planner.loaded.suite.cases:
+        # A transcript's first message does not identify its case: a simulated user rephrases it each time.
+        first = planner.recording.trace(str(case.id), 0)
+        if first and "input" not in first.meta:
+            return None
+    if input_of(case) is UNSET:
+        return None
+    inputs = [variation.messages or variation.turns or variation.input for variation in variations]
+    vary = case.vary if len(inputs) > 1 else None
+    return content_fingerprint([inputs, vary, contents_hash(files, planner.workspace)])
+
+
+def _bind_checks(
+    loaded: LoadedCase, variations: list[Case], binder: Binder, saved_outputs: list[object]
+) -> list[PlannedCheck]:
+    checks = []
+    for template in loaded.checks:
+        if "baseline" in template.roots:
+            checks.append(binder.check_against_baseline(template, variations[0], saved_outputs))
+        else:
+            checks.append(binder.check(template, variations))
+    if not any(check.weight or check.skipped for check in checks):
+        raise NoflukeError(f"every check of case {loaded.id!r} has weight 0", "give one a weight above 0")
+    return checks
+
+
+def _checks_fingerprint(checks: list[PlannedCheck]) -> Fingerprint:
+    now, former = [check.fingerprint for check in checks], [check.former for check in checks]
+    combined = combined_fingerprint(now)
+    return Fingerprint(combined, combined if now == former else combined_fingerprint(former))
+
+
+def _needs_folder(agent: Template[Agent], files: Copies, checks: list[PlannedCheck]) -> bool:
+    """Tell whether each trial of a case must start with a folder of its own."""
+    kind = agent.cls
+    for check in checks:
+        if Needs.AGENTS_FILES in check.needs and (kind.remote or kind.replays):
+            problem = f"the check {check.name} looks at files, but a `{kind.key}` agent leaves none"
+            raise NoflukeError(problem, "check the output instead")
+    checked = any(Needs.FOLDER in check.needs for check in checks)
+    return bool(files) or checked or kind.needs_folder or names_the_folder(agent)
