@@ -16,7 +16,7 @@ import numpy as np
 from nofluke.analysis.snapshots import snapshot_of
 from nofluke.analysis.summary import Summary
 from nofluke.core.results import CaseRecord, RunKind, RunRecord, StatusCounts, Sums, Tallies, Tally
-from nofluke.features.improve.search import leader
+from nofluke.features.improve.optimize import leader
 from nofluke.features.improve.superiority import SuperiorityTest
 from nofluke.loading.run_kinds import handler_for
 

@@ -10,14 +10,13 @@ from nofluke.analysis.summary import worst
 from nofluke.cli.output import EXIT_CODES, Terminated, output
 from nofluke.cli.progress import ProgressBar
 from nofluke.core.errors import NoflukeError
-from nofluke.files.text import shown
 from nofluke.reports import documents
 from nofluke.reports.exports import export
 from nofluke.reports.result import Result
 from nofluke.reports.terminal import run_lines
 from nofluke.reports.text import plain, warning_line
 from nofluke.runner.loop import run_to_end
-from nofluke.store.store import Store, store_path
+from nofluke.store.store import Store
 from nofluke.workflows.options import Options
 from nofluke.workflows.results import result_of
 from nofluke.workflows.run import Group, execute
@@ -88,9 +87,10 @@ def print_estimates(groups: list[Group], options: Options) -> None:
     """Print what running the jobs would take, for `--dry-run`."""
     from nofluke.workflows.dry_run import estimate
 
-    estimates = [estimate(job, options.store) for group in groups for job in group]
+    by_group = [[estimate(job, options.store) for job in group] for group in groups]
     if output.as_json:
-        output.document(documents.joined([one.document() for one in estimates]))
+        output.document(documents.joined([one.document() for estimates in by_group for one in estimates]))
         return
-    for one in estimates:
-        output.lines([*map(warning_line, one.warnings), plain(one.sentence)])
+    for estimates in by_group:
+        warnings = dict.fromkeys(warning for one in estimates for warning in one.warnings)
+        output.lines([*map(warning_line, warnings), *(plain(one.sentence) for one in estimates)])

@@ -32,7 +32,9 @@ class Selection:
     def matching(self, cases: Iterable["PlannedCase"]) -> set[str]:
         """Return the ids of the cases that match the selected ids and tags. There must be at least one."""
         ids, tags = set(self.cases), set(self.tags)
-        found = {c.id for c in cases if (not ids or c.id in ids) and (not tags or tags.intersection(c.case.tags))}
+        found = {
+            c.id for c in cases if (not ids or c.id in ids) and (not tags or tags.intersection(c.case.tags))
+        }
         if not found:
             fix = "with both --case and --tag, a case must match both"
             raise NoflukeError("no case of this suite is selected", fix)
@@ -55,7 +57,9 @@ class PlannedCheck:
     order: int = field(init=False)  # Checks with a lower number run first.
 
     def __post_init__(self) -> None:
-        if Needs.LAST in self.needs:  # It copies hidden tests into the folder, which other checks must not see.
+        if (
+            Needs.LAST in self.needs
+        ):  # It copies hidden tests into the folder, which other checks must not see.
             self.order = 2
         elif self.questions:  # It costs money, so it waits to see whether a free check fails the trial.
             self.order = 1 if Needs.FOLDER in self.needs else 3

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -149,7 +149,9 @@ def _document(path: Path) -> dict[str, Any]:
         document = read_json(path)
     except NoflukeError as error:
         if path.is_file() and (marker := _CONFLICT.search(text := read_text(path))):
-            fix = f"take either version, as with `git checkout --ours {shown(path)}`, and run `nofluke accept`"
+            fix = (
+                f"take either version, as with `git checkout --ours {shown(path)}`, and run `nofluke accept`"
+            )
             line = text.count("\n", 0, marker.start()) + 1
             raise NoflukeError("it holds a merge conflict", fix, f"{shown(path)}:{line}") from None
         if path.is_file():

@@ -7,7 +7,14 @@ from typing import Any
 from nofluke.analysis.baseline_entries import stats_to_data
 from nofluke.analysis.snapshots import CaseStats, RunSnapshot, difference_between, masked
 from nofluke.core.data import digest
-from nofluke.core.fingerprints import Fingerprints, differs, match_cases, same_content, same_judge, without_former
+from nofluke.core.fingerprints import (
+    Fingerprints,
+    differs,
+    match_cases,
+    same_content,
+    same_judge,
+    without_former,
+)
 from nofluke.core.plan import Plan, PlannedCase
 from nofluke.core.suite import DEFAULT_TRIALS
 from nofluke.files.columns import Columns
@@ -39,9 +46,13 @@ class Baseline:
     def outputs(self, cases: Mapping[str, Fingerprints]) -> dict[str, list[Any]]:
         """Return the saved outputs of each case whose input has not changed."""
         entries = {} if self.renewing else self.entries(cases)
-        return {k: old.outputs for k, old in entries.items() if not differs(old.fingerprints, cases[k], "input")}
+        return {
+            k: old.outputs for k, old in entries.items() if not differs(old.fingerprints, cases[k], "input")
+        }
 
-    def apply_to(self, plan: Plan, every_case: Sequence[PlannedCase], *, adaptive: bool, from_rows: bool) -> None:
+    def apply_to(
+        self, plan: Plan, every_case: Sequence[PlannedCase], *, adaptive: bool, from_rows: bool
+    ) -> None:
         """Copy into the plan all that its run needs of the baseline, so that its verdict never changes.
 
         `every_case` includes the unselected ones, which must not be reported as absent. `from_rows` says
@@ -52,14 +63,17 @@ class Baseline:
         found = {entry.id for entry in entries.values()}
         absent = [case for case in saved.values() if case.id not in found]
         pairs = [(entries[planned.id], planned) for planned in plan.cases if planned.id in entries]
-        visible = [(old.id, planned.id) for old, planned in pairs if not (old.holdout or planned.case.holdout)]
+        visible = [
+            (old.id, planned.id) for old, planned in pairs if not (old.holdout or planned.case.holdout)
+        ]
         plan.baseline = {
             "label": self.snapshot.label,
             "source": self.source,
             "store_flag": self.store_flag,
             "accept": self.accept,
             "run": self.snapshot.run,
-            "judge": _judge_to_record(plan, [old.judge for old, _ in pairs if old.judge]) or self.snapshot.judge,
+            "judge": _judge_to_record(plan, [old.judge for old, _ in pairs if old.judge])
+            or self.snapshot.judge,
             "digest": digest([_as_in_format_1(case) for case in saved.values()]) if saved else None,
             "absent": [case.id for case in absent if not case.holdout],
             "absent_held_out": sum(case.holdout for case in absent),
@@ -85,7 +99,9 @@ def in_todays_terms(entry: CaseStats, planned: PlannedCase) -> CaseStats:
     checks = [replace(one, fingerprint=today.get(one.fingerprint, one.fingerprint)) for one in entry.checks]
     judge = entry.judge if any(check.asks_judge for check in planned.checks) else None
     holdout = bool(planned.case.holdout)
-    return replace(entry, id=planned.id, holdout=holdout, fingerprints=fingerprints, checks=checks, judge=judge)
+    return replace(
+        entry, id=planned.id, holdout=holdout, fingerprints=fingerprints, checks=checks, judge=judge
+    )
 
 
 def _set_first_round(plan: Plan, pairs: list[tuple[CaseStats, PlannedCase]]) -> None:

@@ -33,7 +33,9 @@ def plan_cases(planner: "Planner", selection: Selection, baseline: "Baseline | N
     conditions = conditions_of(planner.cases)
     stages = stages_of(planner.cases, conditions)
     has_fixture = planner.loaded.suite.fixture is not None
-    binder = Binder(planner.workspace, has_fixture, planner.recording, planner.reference_variant, planner.variant)
+    binder = Binder(
+        planner.workspace, has_fixture, planner.recording, planner.reference_variant, planner.variant
+    )
     binder.expects_outputs = not (baseline and baseline.renewing)
     contents = {loaded.id: _content_of(loaded, planner) for loaded in planner.cases}
     saved_outputs, cases = {}, []
@@ -115,5 +117,7 @@ def _needs_folder(agent: Template[Agent], files: Copies, checks: list[PlannedChe
         if Needs.AGENTS_FILES in check.needs and (kind.remote or kind.replays):
             problem = f"the check {check.name} looks at files, but a `{kind.key}` agent leaves none"
             raise NoflukeError(problem, "check the output instead")
-    checked = any(Needs.FOLDER in check.needs for check in checks)
+    # Other trials get a folder when they ask for it, but these agents must have theirs from the start.
+    cannot_ask = kind.replays or bool(agent.fields.get("isolate"))
+    checked = cannot_ask and any(Needs.FOLDER in check.needs for check in checks)
     return bool(files) or checked or kind.needs_folder or names_the_folder(agent)

@@ -95,7 +95,8 @@ class Planner:
             return None
         if self.agent.roots:
             raise NoflukeError("a recording's name cannot be a reference", "name one file", self.agent.place)
-        return self.agent.bind(self.workspace, Case()).recording()
+        recording: Recording | None = self.agent.bind(self.workspace, Case()).recording()
+        return recording
 
     def _hook(self, key: str, argument: str) -> Callable[..., Any] | None:
         """Load the suite's `fixture` or `state` function. `argument` describes what it is called with."""

@@ -9,7 +9,7 @@ from nofluke.loading.planning import Planner
 from nofluke.loading.run_kinds import handler_for
 from nofluke.processes import recovery
 from nofluke.store.store import Store
-from nofluke.store.trials import tallies_of
+from nofluke.store.tallies import tallies_of
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import relative_path
 
@@ -26,7 +26,9 @@ def select_failed(suites: list[list[Planner]], options: Options) -> list[tuple[l
             if ids := [case.id for case in failed if case.id in wanted and not case.holdout]:
                 selected.append((planners, replace(options.selection, cases=ids, picked_from=last.id)))
     if not selected:
-        raise NoflukeError("no case failed in the last run, so --failed selects nothing", "leave out --failed")
+        raise NoflukeError(
+            "no case failed in the last run, so --failed selects nothing", "leave out --failed"
+        )
     return selected
 
 

@@ -7,12 +7,12 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from nofluke.core.plan import Selection
-from nofluke.files.text import shown
 from nofluke.core import limits
 from nofluke.core.config import LISTED, NUMERIC, PATH, Config, Name, validated
+from nofluke.core.plan import Selection
 from nofluke.core.suite import TrialCount
 from nofluke.files.columns import parse_columns
+from nofluke.files.text import shown
 from nofluke.store.store import store_path
 
 

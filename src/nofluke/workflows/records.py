@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from nofluke.checks.baseline import BestMatch
-from nofluke.store.store import Store
 from nofluke.checks.parse import written_form
 from nofluke.core.case import input_of
 from nofluke.core.data import UNSET, to_data
@@ -20,6 +19,7 @@ from nofluke.loading.judges import questions_of
 from nofluke.loading.run_kinds import handler_for
 from nofluke.loading.suites import Source
 from nofluke.store.records import gate_to_stored, selection_to_stored
+from nofluke.store.store import Store
 
 
 def new_run(plan: Plan, store: Path, seed: int | None, name: str | None) -> RunRecord:
@@ -126,7 +126,9 @@ def _stored(value: object) -> object:
 def git_commit(folder: Path) -> str | None:
     """Return the commit that is checked out in a folder, or None if git cannot tell."""
     try:
-        git = subprocess.run(["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, text=True, timeout=5)
+        git = subprocess.run(
+            ["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, text=True, timeout=5
+        )
     except (OSError, subprocess.TimeoutExpired):
         return None
     return git.stdout.strip() if git.returncode == 0 else None

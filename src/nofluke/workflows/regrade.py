@@ -50,7 +50,9 @@ def prepare_regrade(store: Store, wanted: str, suite: Source | None, options: Op
     first = store.find_run(earlier.reference_run or original.group[0])
     job = _regrade_job(store, earlier, original, source, options, reference_variant=first.variant)
     try:
-        first_job = _regrade_job(store, first, store.find_run(original.group[0]), source, replace(options, name=None))
+        first_job = _regrade_job(
+            store, first, store.find_run(original.group[0]), source, replace(options, name=None)
+        )
     except NoflukeError as error:
         error.fix = f"{earlier.variant} is compared with {first.variant}, so keep that variant as it ran"
         raise
@@ -68,7 +70,7 @@ def _regrade_job(
     options: Options,
     reference_variant: str | None = None,
 ) -> Job:
-    """Plan the regrade of `earlier`, which is either `original` (the run that called the agent) or its regrade."""
+    """Plan the regrade of `earlier`. `original` called the agent: it is `earlier`, or the source of it."""
     handler = handler_for(original)
     planner = handler.planner(source, options.store, with_agent=False)
     planner.reference_variant = reference_variant
@@ -104,7 +106,10 @@ def _replay_answers(plan: Plan, store: Store, earlier: RunRecord, records: list[
         if position is None or not _same_input(case, planned):
             unanswered.append(planned.id)
             continue
-        replay.trial_at, replay.graded_by = partial(one_trial, store, earlier, position), case.check_fingerprints
+        replay.trial_at, replay.graded_by = (
+            partial(one_trial, store, earlier, position),
+            case.check_fingerprints,
+        )
         replay.edited = not same_content(case.fingerprints, planned.fingerprints)
     return unanswered
 

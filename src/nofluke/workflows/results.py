@@ -17,18 +17,16 @@ from nofluke.analysis.snapshots import RunSnapshot, snapshot_of
 from nofluke.analysis.summary import Summary
 from nofluke.core.data import clip, text_of
 from nofluke.core.errors import NoflukeError
-from nofluke.core.results import CaseRecord, RunRecord, Sums, Tallies, Tally
+from nofluke.core.results import CaseRecord, RunRecord, Tallies
 from nofluke.files.columns import Columns
 from nofluke.files.text import format_of
-from nofluke.loading.outcomes import read_outcomes
 from nofluke.loading.run_kinds import handler_for
 from nofluke.reports.result import Result
-from nofluke.stats.means import Sample
 from nofluke.store.labels import labels_of
 from nofluke.store.store import Store
 from nofluke.store.tallies import tallies_of
 from nofluke.store.trials import grades_of, one_trial, seconds_of
-from nofluke.store.writer import TrialWriter
+from nofluke.workflows.records import names_cases
 
 _OUTCOME_FORMATS = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")
 
@@ -150,7 +148,9 @@ def open_snapshot(wanted: str, path: Path, columns: Columns | None) -> AbstractC
     return open_result(wanted, path, columns if is_outcome_file(wanted) else None)
 
 
-def compare(before: str, after: str, paths: tuple[Path, Path], columns: Columns | None = None) -> SnapshotComparison:
+def compare(
+    before: str, after: str, paths: tuple[Path, Path], columns: Columns | None = None
+) -> SnapshotComparison:
     """Compare two runs or files. `paths` has the store of each."""
     from nofluke.loading.baseline_file import read_baseline
 

@@ -13,7 +13,8 @@ from nofluke.runner.progress import Job
 from nofluke.runner.sources import edited_files
 from nofluke.store.records import selection_of
 from nofluke.store.store import Store
-from nofluke.store.trials import grades_of, tallies_of
+from nofluke.store.tallies import tallies_of
+from nofluke.store.trials import grades_of
 from nofluke.workflows.baselines.find import find_baseline_again
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import suite_file_of

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nofluke.agents.parse import parse_agent
-from nofluke.features.prompt_spec.suite import _escaped_prompt
+from nofluke.features.prompt_spec.loading import _escaped_prompt
 
 pytest_plugins = ["servers"]
 

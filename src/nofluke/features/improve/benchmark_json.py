@@ -1,21 +1,33 @@
-"""A skill's two runs as skill-creator's `benchmark.json`, whose viewer needs these exact names."""
+"""Writes a skill's two runs as skill-creator's `benchmark.json`, whose viewer needs these exact keys."""
 
+import json
 from collections.abc import Iterator, Sequence
 from itertools import count
+from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from nofluke.core.results import TrialRecord
+from nofluke.core.results import RunRecord, TrialRecord
 from nofluke.features.improve.report import details_of
+from nofluke.files.atomic import atomic_write
 from nofluke.reports.result import Result
+from nofluke.store.store import Store
+from nofluke.workflows.results import result_of
 
-_DECIMALS = {"pass_rate": 2, "time_seconds": 1, "tokens": 0}  # Of each figure's delta.
+_DECIMALS = {"pass_rate": 2, "time_seconds": 1, "tokens": 0}  # Decimal places in each delta.
 
 
-def benchmark_document(results: Sequence[Result], skill_path: str) -> dict[str, Any]:
-    """`results` are without the skill, then with it. Held-out cases are left out."""
+def write_benchmark(target: Path, store: Store, runs: Sequence[RunRecord], skill_path: str) -> None:
+    document = _document([result_of(store, run) for run in runs], skill_path)
+    with atomic_write(target) as file:
+        file.write(json.dumps(document, indent=2) + "\n")
+
+
+def _document(results: Sequence[Result], skill_path: str) -> dict[str, Any]:
+    """Return the document for the runs without and with the skill. Held-out cases are left out."""
     last = results[-1].summary
     own = details_of(last.run)["evals"]
+    # The suite's own cases have no eval id, so they are numbered after the evals.
     spare = count(1 + max((number for number in own.values() if isinstance(number, int)), default=0))
     ids = {t.case.id: own[t.case.id] if t.case.id in own else next(spare) for t in last.visible}
     runs: list[dict[str, Any]] = []
@@ -73,7 +85,7 @@ def _run(trial: TrialRecord) -> dict[str, Any]:
 
 
 def _expectations(trial: TrialRecord) -> Iterator[dict[str, Any]]:
-    """Each item of a checklist, and each other check."""
+    """Yield each item of a judge's checklist, and each other check, as an expectation."""
     for grade in trial.grades:
         items = [item for one in grade.judgements[-1:] for item in one["items"] if "passed" in item]
         for item in items or [{"item": grade.check, "passed": grade.passed, "reason": grade.reason}]:
@@ -88,8 +100,8 @@ def _spread(values: list[float]) -> dict[str, float] | None:
     if not values:
         return None
     deviation = stdev(values) if len(values) > 1 else 0.0
-    figures = {"mean": fmean(values), "stddev": deviation, "min": min(values), "max": max(values)}
-    return {name: round(value, 4) for name, value in figures.items()}
+    metrics = {"mean": fmean(values), "stddev": deviation, "min": min(values), "max": max(values)}
+    return {name: round(value, 4) for name, value in metrics.items()}
 
 
 def _delta(before: dict[str, float] | None, after: dict[str, float] | None, name: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Showing a judge a trial's work, but not which side of a skill's test it is on."""
+"""Hides from the judge whether a trial had the skill, so that it cannot favour either run."""
 
 from collections.abc import Collection, Iterator
 from copy import copy
@@ -18,26 +18,32 @@ from nofluke.core.trace import ToolCall, Trace
 _FILE_CHARS = 100_000  # Of all the files that one trial wrote.
 
 
-def blinded(planned: PlannedCheck, marks: Collection[str], *, shows_work: bool) -> PlannedCheck:
-    """`marks` are the paths that give the skill away. With `shows_work`, calls and files are shown too."""
+def blinded(planned: PlannedCheck, giveaways: Collection[str], *, shows_work: bool) -> PlannedCheck:
+    """Return a judge's check with the skill hidden from it, and any other check unchanged.
+
+    `giveaways` are the paths that would reveal the skill. With `shows_work`, the judge also sees the trial's
+    tool calls and the files that it wrote.
+    """
     kind = planned.check.cls if isinstance(planned.check, Template) else type(planned.check)
     if not issubclass(kind, Judge):
         return planned
-    return replace(planned, check=_Blind(check=planned.check, marks=marks, shows_work=shows_work))
+    return replace(
+        planned, check=_BlindJudge(check=planned.check, giveaways=giveaways, shows_work=shows_work)
+    )
 
 
 @dataclass(kw_only=True)
-class _Blind(Grader):
+class _BlindJudge(Grader):
     key = main = "judge"
     check: Any
-    marks: Collection[str]
+    giveaways: Collection[str]
     shows_work: bool
 
     async def evaluate(self, context: TrialContext) -> Score:
         judge, trace = self._judge(context), context.trace
         context.trace = view = self._view(trace, context)
         if self.shows_work:
-            view.tool_calls = [*(view.tool_calls or []), *self._written(trace)]
+            view.tool_calls = [*(view.tool_calls or []), *self._written_files(trace)]
             judge.tool_calls = bool(view.tool_calls)
         try:
             return await judge.evaluate(context)
@@ -54,45 +60,48 @@ class _Blind(Grader):
         return judge
 
     def _view(self, trace: Trace, context: TrialContext) -> Trace:
+        """Return the trace without the messages and tool calls that mention the skill."""
         messages = [
             message
             for message in trace.messages
             if message["role"] == "assistant"
-            or (_is_turn(message, context.case) and not self._tells(message))
+            or (_is_turn(message, context.case) and not self._reveals(message))
         ]
         calls = trace.tool_calls and [
-            replace(call, result=self._without_marks(call.result))
+            replace(call, result=self._without_giveaways(call.result))
             for call in trace.tool_calls
-            if call.name.lower() != "skill" and not self._tells([call.args, call.invalid_args, call.error])
+            if call.name.lower() != "skill" and not self._reveals([call.args, call.invalid_args, call.error])
         ]
         return replace(trace, messages=messages, tool_calls=calls)
 
-    def _tells(self, value: Any) -> bool:
+    def _reveals(self, value: Any) -> bool:
         text = text_of(value)
-        return any(mark in text for mark in self.marks)
+        return any(path in text for path in self.giveaways)
 
-    def _without_marks(self, result: Any) -> Any:
-        """A listing of the folder keeps its other entries."""
+    def _without_giveaways(self, result: Any) -> Any:
+        """Remove the parts of a tool's result that mention the skill, such as one line of a listing."""
         if isinstance(result, dict):
-            return {key: self._without_marks(item) for key, item in result.items() if not self._tells(key)}
+            return {
+                key: self._without_giveaways(item) for key, item in result.items() if not self._reveals(key)
+            }
         if isinstance(result, list):
-            return [kept for item in result if (kept := self._without_marks(item)) or not item]
+            return [kept for item in result if (kept := self._without_giveaways(item)) or not item]
         if isinstance(result, str):
-            return "\n".join(line for line in result.split("\n") if not self._tells(line))
+            return "\n".join(line for line in result.split("\n") if not self._reveals(line))
         return result
 
-    def _written(self, trace: Trace) -> Iterator[ToolCall]:
-        """As calls, which the judge sees apart from the output, so that an output cannot forge them."""
+    def _written_files(self, trace: Trace) -> Iterator[ToolCall]:
+        """Yield the files that the trial wrote as tool calls, which the agent's output cannot forge."""
         room = _FILE_CHARS
         for path, file in (trace.files or {}).items():
-            if not self._tells(path):
+            if not self._reveals(path):
                 text = file.get("text", "")
-                shown = {"text": text[:room] + "[cut]" * (len(text) > room)} if text else {}
+                shown = {"text": text if len(text) <= room else f"{text[:room]}[cut]"} if text else {}
                 room = max(0, room - len(text))
                 yield ToolCall("file", {"path": path, **shown}, file["change"])
 
 
 def _is_turn(message: Message, case: Case) -> bool:
-    """An agent may load a skill as a message in the user's name."""
-    said = text_of(message["content"])
-    return message["role"] == "user" and any(turn in said for turn in case.turns or [])
+    """Tell whether a message is one of the case's own. An agent may load a skill as a user message."""
+    text = text_of(message["content"])
+    return message["role"] == "user" and any(turn in text for turn in case.turns or [])

@@ -1,19 +1,26 @@
-"""The commands that ask whether a skill, or a new prompt, earns its place."""
+"""The `nofluke skill` and `nofluke optimize` commands."""
 
+import shlex
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from nofluke.cli.app import AsJson, Out, RunName, StoreFile, Verbose, app
-from nofluke.cli.output import output
+from nofluke.cli.app import AsJson, Concurrency, Out, RunName, Seed, StoreFile, Verbose, app
+from nofluke.cli.output import Terminated, output
 
-Trials = Annotated[int | None, Option(metavar="N", help="Trials for each case on each side.")]
-Concurrency = Annotated[int | None, Option(metavar="N", help="Trials at once.")]
-Seed = Annotated[int | None, Option(metavar="N", help="Fixes each trial's seed and random wording.")]
-MaxCost = Annotated[float | None, Option(metavar="USD", help="Spend no more than this in all.")]
-DryRun = Annotated[bool, Option("--dry-run", help="Check everything, and count the calls. Call nothing.")]
+Trials = Annotated[
+    int | None, Option(metavar="N", help="Trials for each case, in each run that is compared.")
+]
+MaxCost = Annotated[
+    float | None,
+    Option(metavar="USD", help="Stop once all the calls together have cost this many US dollars."),
+]
+DryRun = Annotated[
+    bool, Option("--dry-run", help="Validate the suite and count the calls, without calling anything.")
+]
 
 
 @app.command()
@@ -23,14 +30,14 @@ def skill(
         str | None,
         Option(
             metavar="FILE",
-            help="The agent, the judge and any further cases. Default: DIR/evals/nofluke.yaml.",
+            help="The suite with the agent, the judge and any more cases. Default: DIR/evals/nofluke.yaml.",
         ),
     ] = None,
     install_at: Annotated[
         str | None,
         Option(
             metavar="PATH",
-            help="Where a command finds the skill in its folder. Default: .claude/skills/NAME.",
+            help="Where to copy the skill in each trial's folder. Default: .claude/skills/NAME.",
         ),
     ] = None,
     case: Annotated[list[str] | None, Option(metavar="ID", help="Run only this case. Repeatable.")] = None,
@@ -45,35 +52,70 @@ def skill(
     max_cost: MaxCost = None,
     dry_run: DryRun = False,
     benchmark: Annotated[
-        Path | None, Option(metavar="FILE", help="Also write skill-creator's benchmark.json here.")
+        Path | None,
+        Option(metavar="FILE", help="Also write the results here, as skill-creator's benchmark.json."),
     ] = None,
     as_json: AsJson = False,
     out: Out = None,
     store: StoreFile = None,
     verbose: Verbose = False,
 ) -> None:
-    """Run a skill's evals with and without it. Exits with 0 only if it is better with."""
+    """Run a skill's evals with and without the skill. Exits with 0 only if the skill is clearly better."""
     output.begin(as_json=as_json)
-    from nofluke.features.improve import actions as contests
+    from nofluke.cli.running import print_estimates, run_and_report
+    from nofluke.features.improve.benchmark_json import write_benchmark
+    from nofluke.features.improve.skill_test import prepare_skill
+    from nofluke.store.store import Store
+    from nofluke.workflows.options import options_from
 
-    flags: dict[str, Any] = {"case": case or [], "tag": tag or [], "holdout": holdout, "trials": trials}
-    flags |= {"concurrency": concurrency, "seed": seed, "name": name, "max_cost": max_cost}
-    flags |= {"dry_run": dry_run, "out": out, "store": store}
-    raise typer.Exit(contests.skill(path, suite, install_at, benchmark, flags, verbose))
+    options = options_from(
+        case=case,
+        tag=tag,
+        holdout=holdout,
+        trials=trials,
+        concurrency=concurrency,
+        seed=seed,
+        name=name,
+        max_cost=max_cost,
+        out=out,
+        store=store,
+    )
+    target = benchmark.absolute() if benchmark else None
+    group = prepare_skill(path, suite, install_at, options, target)
+    if dry_run:
+        print_estimates([group], options)
+        return
+    with Store(options.store, create=True) as opened:
+        code = run_and_report([group], opened, options, verbose)
+        if target:
+            write_benchmark(target, opened, [job.run for job in group], str(path))
+    raise typer.Exit(code)
 
 
 @app.command()
 def optimize(
-    suite: Annotated[str, Argument(help="A suite with some cases held out.")],
-    rounds: Annotated[int, Option(metavar="N", min=1, max=100, help="The most prompts to propose.")] = 3,
+    suite: Annotated[str, Argument(help="A suite in which some cases are held out.")],
+    rounds: Annotated[
+        int, Option(metavar="N", min=1, max=100, help="How many prompts to propose, at most.")
+    ] = 3,
     max_cost: MaxCost = None,
     model: Annotated[
-        str | None, Option(metavar="NAME", help="The model that proposes prompts. Default: the suite's.")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="The model that proposes prompts. Default: the agent's model, or else the judge's.",
+        ),
     ] = None,
-    base_url: Annotated[str | None, Option(metavar="URL", help="The server of --model.")] = None,
+    base_url: Annotated[
+        str | None, Option(metavar="URL", help="The address of the server for --model.")
+    ] = None,
     to: Annotated[
         Path | None,
-        Option(metavar="FILE", help="A new file for the prompt. Default: SUITE.prompt.md, beside the suite."),
+        Option(
+            metavar="FILE",
+            help="Where to write the prompt. The file must not exist. "
+            "Default: SUITE.prompt.md, beside the suite.",
+        ),
     ] = None,
     trials: Trials = None,
     concurrency: Concurrency = None,
@@ -85,10 +127,54 @@ def optimize(
     store: StoreFile = None,
     verbose: Verbose = False,
 ) -> None:
-    """Search for a better system prompt. Exits with 0 if held-out cases confirm one."""
+    """Search for a better system prompt. Exits with 0 only if the held-out cases confirm one."""
     output.begin(as_json=as_json)
-    from nofluke.features.improve import actions as contests
+    from nofluke.cli.progress import ProgressBar
+    from nofluke.cli.running import report_runs
+    from nofluke.features.improve.optimize import Search
+    from nofluke.features.improve.proposer import named_proposer
+    from nofluke.reports.documents import FORMAT
+    from nofluke.reports.text import plain, warning_line
+    from nofluke.runner.loop import run_to_end
+    from nofluke.store.store import Store
+    from nofluke.workflows.options import options_from
+    from nofluke.workflows.results import result_of
 
-    flags: dict[str, Any] = {"trials": trials, "concurrency": concurrency, "seed": seed, "name": name}
-    flags |= {"max_cost": max_cost, "dry_run": dry_run, "out": out, "store": store}
-    raise typer.Exit(contests.optimize(suite, rounds, (model, base_url), to, flags, verbose))
+    options = options_from(
+        trials=trials, concurrency=concurrency, seed=seed, name=name, max_cost=max_cost, out=out, store=store
+    )
+    search = Search(suite, options, rounds=rounds, proposer=named_proposer(model, base_url), target=to)
+    calls, limits = search.estimate()
+    if dry_run:
+        reason = f"{limits} Nothing was called."
+        if as_json:
+            output.document(
+                {"format": FORMAT, "verdict": "undecided", "reason": reason, "dry_run": True, "calls": calls}
+            )
+        else:
+            output.lines([*map(warning_line, search.first.plan.workspace.warnings), plain(reason)])
+        return
+    print(limits, file=sys.stderr)
+
+    def report() -> int:
+        begun = [result_of(opened, job.run) for job in search.latest if job.stored]
+        code = report_runs(begun, options, verbose) if begun else 0
+        if len(begun) == 2 and not begun[0].summary.finished:
+            command = shlex.join(["nofluke", "run", "--resume", begun[0].summary.run.id, *options.store_flag])
+            print(f"The held-out test has not finished. To finish it: {command}", file=sys.stderr)
+        return code
+
+    with Store(options.store, create=True) as opened:
+        try:
+            run_to_end(search.run(opened, ProgressBar(verbose=verbose), _print_round))
+        except Terminated:
+            report()
+            raise
+        raise typer.Exit(report())
+
+
+def _print_round(entry: dict[str, Any]) -> None:
+    from nofluke.features.improve.report import round_line
+
+    if sys.stderr.isatty():
+        print(round_line(entry).plain, file=sys.stderr)

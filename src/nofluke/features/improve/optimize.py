@@ -1,9 +1,9 @@
-"""Searching for a better system prompt on the tuning cases, then testing it once on the held-out ones."""
+"""Searches for a better system prompt on the tuning cases, then tests the best once on the held-out ones."""
 
+import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import count as counting
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,9 @@ from nofluke.core.plan import Selection
 from nofluke.core.references import VALIDATION_TRIAL
 from nofluke.core.results import RunKind, Verdict
 from nofluke.core.secrets import redact, redact_configured
-from nofluke.features.improve.jobs import contest_group
 from nofluke.features.improve.planners import PromptPlanner
 from nofluke.features.improve.proposer import ask_for_prompt, failures_of, prompt_in, proposer_like
 from nofluke.features.improve.report import details_of, prompt_diff
-from nofluke.features.improve.search import leader
 from nofluke.features.improve.superiority import ORIGINAL, PROPOSED, gain_could_show
 from nofluke.files.atomic import atomic_write
 from nofluke.files.text import shown
@@ -34,13 +32,14 @@ from nofluke.runner.progress import Job
 from nofluke.runner.schedule import Watcher
 from nofluke.store.store import Store
 from nofluke.store.trials import grades_of
+from nofluke.workflows.dry_run import estimate
 from nofluke.workflows.options import Options
 from nofluke.workflows.results import result_of
-from nofluke.workflows.run import Group, execute
+from nofluke.workflows.run import Group, execute, new_group
 
 
 @dataclass
-class Tried:
+class _TriedPrompt:
     """A prompt, and how it did on the tuning cases."""
 
     prompt: str
@@ -52,7 +51,7 @@ class Tried:
 
 
 class Search:
-    """Making one reads and checks everything, and calls nothing."""
+    """One `nofluke optimize`. Creating it validates everything, but calls nothing."""
 
     def __init__(
         self, suite: Source, options: Options, *, rounds: int, proposer: Model | None, target: Path | None
@@ -71,32 +70,42 @@ class Search:
                 raise NoflukeError(problem, "hold out both, or neither")
             self._options = replace(options, seed=self.first.run.seed)
             self.final = self._final_group(self._original)
-            _refuse_blind_test(self.final[0])
+            _refuse_too_few_trials(self.final[0])
             self._proposer = proposer or _suite_model(self.first)
             self._proposer.connect(Workspace(planner.workspace.folder))
         self._target = _free_target(target, planner)
         check_targets(options.out, planner.workspace.data_files)
-        self._tried: list[Tried] = []
+        self._tried: list[_TriedPrompt] = []
         self._log: list[dict[str, Any]] = []
         self._spent, self._priced = 0.0, True
         self._proposal_cost = self._trial_cost = 0.0
         self.latest: Group = []  # The runs that `nofluke show` would print now.
 
-    def _tuning_job(self, side: str, system: str | None) -> Job:
-        sides = [(PromptPlanner(self._loaded, side, system), RunKind("tuning", details={"system": system}))]
-        return contest_group(sides, Selection(trials=self._options.trials), self._options)[0]
+    def _tuning_job(self, variant: str, system: str | None) -> Job:
+        planner = PromptPlanner(self._loaded, variant, system)
+        (job,) = new_group([planner], Selection(trials=self._options.trials), self._options)
+        job.run.kind = RunKind("tuning", details={"system": system})
+        return job
 
     def _final_group(self, proposed: str) -> Group:
-        sides = [
-            (PromptPlanner(self._loaded, side, system), RunKind("prompt", details={"system": system}))
-            for side, system in ((ORIGINAL, None), (PROPOSED, proposed))
-        ]
+        systems = {ORIGINAL: None, PROPOSED: proposed}
+        planners = [PromptPlanner(self._loaded, variant, system) for variant, system in systems.items()]
         selection = Selection(cases=self._held_out, trials=self._options.trials, holdout=True)
-        return contest_group(sides, selection, self._options)
+        group = new_group(planners, selection, self._options)
+        for job, system in zip(group, systems.values(), strict=True):
+            job.run.kind = RunKind("prompt", details={"system": system})
+        return group
 
-    async def run(self, store: Store, watcher: Watcher, tell: Callable[[dict[str, Any]], None]) -> None:
-        """`tell` hears of each round as it ends."""
-        self._store, self._watcher, self._tell = store, watcher, tell
+    def estimate(self) -> tuple[int, str]:
+        """Return the most agent calls that the search can make, and a sentence that states its limits."""
+        tuning, *final = (estimate(job, self._options.store).calls for job in (self.first, *self.final))
+        calls, max_cost = tuning * (self.rounds + 1) + sum(final), self._options.max_cost
+        cost = f"within ${max_cost:g}" if max_cost else "with no limit on cost"
+        return calls, f"At most {count(self.rounds, 'round')} and {count(calls, 'agent call')}, {cost}."
+
+    async def run(self, store: Store, watcher: Watcher, on_round: Callable[[dict[str, Any]], None]) -> None:
+        """Search, then test the best prompt and write it if it is better. `on_round` is told of each round."""
+        self._store, self._watcher, self._on_round = store, watcher, on_round
         await self._try(0, self._original, self.first)
         verdict, why = await self._rounds()
         search: dict[str, Any] = {
@@ -108,19 +117,19 @@ class Search:
         }
         if self._best is None or self._best is self._tried[0]:
             ending = f"no prompt is recommended, as {why or 'no proposal did better on the tuning cases'}"
-            self._keep(search=search, ending=[verdict, ending], cost=self._cost)
+            self._store_details(search=search, ending=[verdict, ending], cost=self._cost)
             return
         self.latest = self._final_group(self._best.prompt)
         for job in self.latest:
             details_of(job.run)["search"] = search
         summary = (await self._execute())[-1].summary
         if summary.finished:
-            self._keep(cost=self._cost)
+            self._store_details(cost=self._cost)
         if summary.verdict == "passed":
-            self._keep(files=self._write(self._best.prompt))
+            self._store_details(files=self._write(self._best.prompt))
 
     async def _rounds(self) -> tuple[Verdict, str | None]:
-        """Why they ended early, if they did, and the verdict should there be nothing to test."""
+        """Run the rounds. Return the verdict if no prompt leads, and why they stopped early, if they did."""
         for number in range(1, self.rounds + 1):
             best = self._best
             if best is None or not self.latest[0].run.finished or not self._affords_a_round():
@@ -131,44 +140,46 @@ class Search:
                 return "failed", "no tuning case fails"
             others = [(one.prompt, one.rate) for one in self._tried if one is not best]
             try:
-                prompt, cost, said = recovery.recall("proposal") or await self._propose(best, others)
+                prompt, cost, reply = recovery.recall("proposal") or await self._propose(best, others)
             except Ungraded as error:
                 return "undecided", redact(f"the proposer gave no answer: {error}")
             self._charge_proposal(cost)
             if not prompt or prompt in [one.prompt.strip() for one in self._tried]:
                 why = "a repeat of an earlier prompt" if prompt else "no whole prompt came"
-                self._note(number, None, why, said)
+                self._log_round(number, None, why, reply)
             else:
-                prompt += "\n" * self._original.endswith("\n")  # What is tested is what the file will hold.
-                await self._try(number, prompt, self._tuning_job(f"round-{number}", prompt), said)
+                if self._original.endswith("\n"):  # Test exactly the text that the file will hold.
+                    prompt += "\n"
+                await self._try(number, prompt, self._tuning_job(f"round-{number}", prompt), reply)
         if len(self._tried) == 1:
             return "undecided", "no round gave a new prompt that could be tried in full"
         if any(one.result.summary.outcomes.ungraded for one in self._tried[1:]):
             return "undecided", None
         return "failed", None
 
-    async def _propose(self, best: Tried, others: list[tuple[str, float]]) -> tuple[str, float | None, str]:
-        """Return a new prompt, or nothing if no whole one came, with its cost and the reply as it came."""
+    async def _propose(
+        self, best: _TriedPrompt, others: list[tuple[str, float]]
+    ) -> tuple[str, float | None, str]:
+        """Return a new prompt (empty if the reply held no whole one), its cost, and the raw reply."""
         reply = await ask_for_prompt(self._proposer, best.prompt, best.result, others)
         return recovery.remember("proposal", (prompt_in(reply), reply.cost, clip(reply.raw_text, 100_000)))
 
     @property
-    def _best(self) -> Tried | None:
+    def _best(self) -> _TriedPrompt | None:
         return self._tried[leader([one.result.summary for one in self._tried])] if self._tried else None
 
     async def _try(self, number: int, prompt: str, job: Job, reply: str | None = None) -> None:
+        """Run a prompt on the tuning cases, and log the round."""
         self.latest = [job]
         (result,) = await self._execute()
         summary = result.summary
         if summary.finished:
-            self._tried.append(Tried(prompt, result))
-        broken = next(
-            (gate_result.reason for gate_result in summary.gate_results if gate_result.verdict == "failed"),
-            None,
-        )
-        self._note(number, summary, broken if summary.finished else "stopped at --max-cost", reply)
+            self._tried.append(_TriedPrompt(prompt, result))
+        missed = next((one.reason for one in summary.gate_results if one.verdict == "failed"), None)
+        self._log_round(number, summary, missed if summary.finished else "stopped at --max-cost", reply)
 
     async def _execute(self) -> list[Result]:
+        """Run the latest jobs with the money that is left, and add up what they cost."""
         limit = self._options.max_cost
         left = None if limit is None else limit - self._spent
         await execute([self.latest], self._store, replace(self._options, max_cost=left), self._watcher)
@@ -183,7 +194,7 @@ class Search:
 
     @property
     def _cost(self) -> float | None:
-        """Of the agent, the judge and the proposer."""
+        """Return what the agent, the judge and the proposer have cost, or None if that is unknown."""
         return round(self._spent, 12) if self._priced else None
 
     def _charge_proposal(self, cost: float | None) -> None:
@@ -195,13 +206,13 @@ class Search:
         self._priced &= cost is not None
 
     def _affords_a_round(self) -> bool:
-        """A search that left nothing for its test would be spent in vain."""
+        """Tell whether `--max-cost` leaves enough for another round and the held-out test."""
         if self._options.max_cost is None:
             return True
         trials = sum(planned.trials for job in (self.first, *self.final) for planned in job.plan.cases)
         return self._spent + self._proposal_cost + self._trial_cost * trials <= self._options.max_cost + 1e-9
 
-    def _note(self, number: int, summary: Summary | None, note: str | None, reply: str | None) -> None:
+    def _log_round(self, number: int, summary: Summary | None, note: str | None, reply: str | None) -> None:
         entry = {
             "round": number,
             "run": summary and summary.run.id,
@@ -211,15 +222,16 @@ class Search:
             "reply": reply,
         }
         self._log.append(entry)
-        self._tell(entry)
+        self._on_round(entry)
 
-    def _keep(self, **facts: Any) -> None:
-        """In the store, from where every report is made."""
+    def _store_details(self, **details: Any) -> None:
+        """Add details to the latest run in the store, since every report is made from there."""
         run = self.latest[-1].run
-        details_of(run).update(facts)
+        details_of(run).update(details)
         self._store.update_run(run)
 
     def _write(self, prompt: str) -> list[str]:
+        """Write the prompt and its diff to new files, and return their names."""
         target = self._target if _is_free(self._target) else _numbered(self._target)
         for path, text in ((target, prompt), (_diff_of(target), prompt_diff(self._original, prompt))):
             with atomic_write(path) as file:
@@ -227,43 +239,52 @@ class Search:
         return [shown(target), shown(_diff_of(target))]
 
 
+def leader(summaries: Sequence[Summary]) -> int:
+    """Return the position of the best run on the tuning cases. A tie goes to the earlier one."""
+
+    def rank(position: int) -> tuple[bool, float, float]:
+        summary = summaries[position]
+        meets_gate = all(one.verdict != "failed" for one in summary.gate_results)
+        return meets_gate, round(summary.rate.value if summary.rate else 0, 9), round(summary.score or 0, 9)
+
+    return max(range(len(summaries)), key=rank)
+
+
 def _held_out_ids(planner: PromptPlanner) -> list[str]:
-    held, tuning = ([c for c in planner.cases if bool(c.case.holdout) == side] for side in (True, False))
+    """Return the ids of the held-out cases. Refuse a suite in which they would not be a fair test."""
+    held = [case for case in planner.cases if case.case.holdout]
+    tuning = [case for case in planner.cases if not case.case.holdout]
     if not held:
         problem = "no case is held out, so a new prompt could not be tested fairly"
         raise NoflukeError(problem, "add `holdout: 0.3` to the suite, or `holdout: true` to some cases")
     if not tuning:
         raise NoflukeError("every case is held out, so there is none to tune on", "hold out fewer")
-    hidden = {mark for case in held for mark in _asked(case.case, planner)}
+    hidden = {key for case in held for key in _input_keys(case.case, planner)}
     for case in tuning:
-        if hidden.intersection(_asked(case.case, planner)):
+        if hidden.intersection(_input_keys(case.case, planner)):
             problem = f"case {case.id!r} has the input of a held-out case, which the proposer must not see"
             raise NoflukeError(problem, "hold out both, or remove one", case.place)
     return [case.id for case in held]
 
 
-def _asked(case: Case, planner: PromptPlanner) -> list[str]:
-    """One mark for each wording. `meta` sets two cases apart only if it can reach the agent."""
-    meta = (
-        case.meta
-        if planner.loaded.suite.fixture or (planner.agent and "meta" in planner.agent.roots)
-        else None
-    )
-    return [
-        digest(to_data([conversation_of(variation), case.files, meta], lenient=True))
-        for variation in variations_of(case)
-    ]
+def _input_keys(case: Case, planner: PromptPlanner) -> list[str]:
+    """Return a fingerprint of each variation's input. `meta` counts only if it can reach the agent."""
+    uses_meta = planner.loaded.suite.fixture or (planner.agent and "meta" in planner.agent.roots)
+    rest = [case.files, case.meta if uses_meta else None]
+    return [digest(to_data([conversation_of(one), *rest], lenient=True)) for one in variations_of(case)]
 
 
-def _refuse_blind_test(job: Job) -> None:
+def _refuse_too_few_trials(job: Job) -> None:
     trials = [planned.trials for planned in job.plan.cases if planned.case.holdout]
     if not gain_could_show([(each, each) for each in trials]):
-        problem = f"with {count(sum(trials), 'held-out trial')} a side, no prompt could ever prove better"
+        problem = (
+            f"with {count(sum(trials), 'held-out trial')} for each prompt, no prompt could ever prove better"
+        )
         raise NoflukeError(problem, "hold out more cases, or raise --trials")
 
 
 def _suite_model(job: Job) -> Model:
-    """The agent's, or else the judge's."""
+    """Return the model that proposes prompts by default: the agent's, or else the judge's."""
     planned, workspace = job.plan.cases[0], job.plan.workspace
     for agent in (planned.agent, getattr(workspace.judge, "agent", None)):
         if isinstance(agent, Template) and issubclass(agent.cls, Model):
@@ -274,6 +295,7 @@ def _suite_model(job: Job) -> Model:
 
 
 def _free_target(asked: Path | None, planner: PromptPlanner) -> Path:
+    """Return the file to write the prompt to. Refuse one that exists or could not be written."""
     if asked is None:
         stem = planner.loaded.path.name.partition(".")[0] if planner.loaded.path else "suite"
         target = planner.workspace.folder / f"{stem}.prompt.md"
@@ -297,4 +319,6 @@ def _is_free(target: Path) -> bool:
 
 
 def _numbered(target: Path) -> Path:
-    return next(filter(_is_free, (target.with_stem(f"{target.stem}-{number}") for number in counting(2))))
+    return next(
+        filter(_is_free, (target.with_stem(f"{target.stem}-{number}") for number in itertools.count(2)))
+    )

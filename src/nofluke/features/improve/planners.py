@@ -1,4 +1,4 @@
-"""The drafts of a contest: a suite with or without a skill, or with another system prompt."""
+"""Planners for the runs of a superiority test: a suite with or without a skill, or with another prompt."""
 
 import os
 from dataclasses import replace
@@ -24,36 +24,36 @@ from nofluke.loading.suites import LoadedSuite
 
 
 class _SuperiorityPlanner(Planner):
+    """Plans a run that is compared only with its control, and never with a baseline."""
+
     def plan(self, selection: Selection, baseline: Baseline | None, *, alone: bool = True) -> Plan:
-        """The other side is the yardstick here. A baseline only lends its outputs to `$baseline`."""
+        self.reference_variant = None  # Pairwise checks play no part.
         plan = super().plan(selection, baseline, alone=False)
-        plan.baseline = None
+        plan.baseline = None  # It was needed only for the outputs that `$baseline` reads.
         for planned in plan.cases:
             planned.baseline = None
         return plan
 
 
-def _with_side(loaded: LoadedSuite, side: str, **changes: Any) -> LoadedSuite:
-    return replace(loaded, suite=replace(loaded.suite, variants={side: None}, **changes))
+def _as_variant(loaded: LoadedSuite, variant: str, **changes: Any) -> LoadedSuite:
+    return replace(loaded, suite=replace(loaded.suite, variants={variant: None}, **changes))
 
 
 class PromptPlanner(_SuperiorityPlanner):
-    """The suite with `system` for its agent's system prompt, or with its own if that is None."""
+    """Plans a suite with `system` as its agent's system prompt, or with its own if that is None."""
 
     def __init__(
-        self, loaded: LoadedSuite, side: str, system: str | None, *, with_agent: bool = True
+        self, loaded: LoadedSuite, variant: str, system: str | None, *, with_agent: bool = True
     ) -> None:
-        # A better prompt need not reach the suite's targets yet, but it may not break its guards.
+        # A better prompt need not reach the suite's pass rates yet, but it must meet the rest of the gate.
         guards = replace(loaded.suite.gate, pass_rate=None, pass_at_k=None, pass_all_k=None, tags={})
-        super().__init__(_with_side(loaded, side, gate=guards), side, with_agent=with_agent)
+        super().__init__(_as_variant(loaded, variant, gate=guards), variant, with_agent=with_agent)
         if self.agent is None or not with_agent:
             return
         if not takes_system(self.agent):
-            raise NoflukeError(
-                f"this `{self.agent.cls.key}` agent has no system prompt to improve",
-                "use a model or agentbase agent, or a python one that takes `params: {system: TEXT}`",
-                self.agent.place,
-            )
+            problem = f"this `{self.agent.cls.key}` agent has no system prompt to improve"
+            fix = "use a model or agentbase agent, or a python one that takes `params: {system: TEXT}`"
+            raise NoflukeError(problem, fix, self.agent.place)
         self.system = system_of(self.agent, self.workspace) if system is None else system
         if system is not None:
             self.agent = with_system(self.agent, system)
@@ -61,16 +61,22 @@ class PromptPlanner(_SuperiorityPlanner):
     def plan(self, selection: Selection, baseline: Baseline | None, *, alone: bool = True) -> Plan:
         plan = super().plan(selection, baseline)
         for planned in plan.cases:
-            if planned.case.kind == "capability":  # A target too.
+            if planned.case.kind == "capability":  # This kind sets a pass rate too.
                 planned.case = replace(planned.case, kind=None)
         return plan
 
 
 class SkillPlanner(_SuperiorityPlanner):
-    """The suite's cases and the skill's evals. The two sides differ in nothing but the skill."""
+    """Plans a suite's cases and a skill's evals. The two variants differ in nothing but the skill."""
 
     def __init__(
-        self, loaded: LoadedSuite, side: str, skill: Skill, install_at: str | None, *, with_agent: bool = True
+        self,
+        loaded: LoadedSuite,
+        variant: str,
+        skill: Skill,
+        install_at: str | None,
+        *,
+        with_agent: bool = True,
     ) -> None:
         self._skill, self._files, self._home = skill, Copies(), skill.home(install_at)
         kind = kind_of(loaded.suite.agent)
@@ -78,10 +84,10 @@ class SkillPlanner(_SuperiorityPlanner):
         evals = read_evals(skill.evals_file, has_folder=not remote) if skill.evals_file else Evals()
         self.eval_ids = evals.ids
         _refuse_unfit_suite(loaded, skill, evals)
-        named = _with_side(loaded, side, name=skill.name, cases=[*loaded.suite.cases, *evals.cases])
-        super().__init__(named, side, with_agent=with_agent)
+        named = _as_variant(loaded, variant, name=skill.name, cases=[*loaded.suite.cases, *evals.cases])
+        super().__init__(named, variant, with_agent=with_agent)
         for case in self.cases:
-            if case.id in evals.ids:  # An eval has no such data for the suite's checks to read.
+            if case.id in evals.ids:  # An eval has no `expected` or `meta` for the suite's checks to read.
                 case.checks = [check for check in case.checks if not check.roots & {"expected", "meta"}]
         self.workspace.warnings += evals.warnings
         self.workspace.data_files += filter(None, [skill.evals_file, skill.path])
@@ -100,40 +106,39 @@ class SkillPlanner(_SuperiorityPlanner):
         skill = self._skill
         self._files = skill.copies(install_at, self._suite_files())
         if self.loaded.path and self.workspace.folder.resolve() == skill.path.resolve():
-            self.workspace.warn(
-                "the agent gets the files beside the suite, as part of the skill; move it to evals/"
-            )
+            problem = "the agent gets the files beside the suite, as part of the skill"
+            self.workspace.warn(f"{problem}; move it to evals/")
         if os.path.exists(own := Path.home() / ".claude" / "skills" / skill.name):
-            self.workspace.warn(f"Claude Code will find {own} on both sides; move it away for this test")
+            self.workspace.warn(f"Claude Code will find {own} in both runs; move it away for this test")
 
     def _put_in_prompt(self, agent: Template[Agent], install_at: str | None) -> None:
         skill, own = self._skill, system_of(agent, self.workspace)
         if install_at is not None:
             raise NoflukeError("this agent gets the skill in its system prompt", "leave out --install-at")
         if skill.text in own:
-            raise NoflukeError("`system` holds the skill already, so both sides would have it", "take it out")
+            raise NoflukeError("`system` holds the skill already, so both runs would have it", "take it out")
         if unseen := len(skill.copies(None, self._suite_files())) - 1:
-            self.workspace.warn(
-                f"this agent gets only SKILL.md, not the skill's {count(unseen, 'other file')}"
-            )
+            others = count(unseen, "other file")
+            self.workspace.warn(f"this agent gets only SKILL.md, not the skill's {others}")
         if self.variant == WITH:
             self.agent = with_system(agent, f"{own.rstrip()}\n\n{skill.text}".lstrip())
 
     def _suite_files(self) -> list[Path]:
-        """They hold the answers, and may lie in the skill's folder."""
+        """Return the suite's own files, which hold the answers and may be inside the skill's folder."""
         folder, root = self.workspace.folder.resolve(), self._skill.path.resolve()
         files = [path for path in self.workspace.data_files if path != self._skill.path]
         return [*files, folder] if root in folder.parents else files
 
     def plan(self, selection: Selection, baseline: Baseline | None, *, alone: bool = True) -> Plan:
         plan = super().plan(selection, baseline)
-        # A listing shows a hidden folder such as .claude by that name alone.
         top = self._home.split("/")[0]
-        marks = {"SKILL.md"} if top == "." else {self._home, *[top] * top.startswith(".")}
+        giveaways = {"SKILL.md"} if top == "." else {self._home}
+        if top != "." and top.startswith("."):  # A listing shows a folder such as .claude by that name alone.
+            giveaways.add(top)
         for planned in plan.cases:
             is_eval = planned.id in self.eval_ids
             planned.checks = [
-                blinded(check, marks, shows_work=is_eval and check is planned.checks[-1])
+                blinded(check, giveaways, shows_work=is_eval and check is planned.checks[-1])
                 for check in planned.checks
             ]
         if not self._files:
@@ -143,17 +148,19 @@ class SkillPlanner(_SuperiorityPlanner):
         for planned in plan.cases:
             own = planned.files or {}
             if any(skill.is_relative_to(source.resolve()) for source in own.values()):
-                problem = f"the `files` of case {planned.id!r} hold the skill, so both sides would have it"
+                problem = f"the `files` of case {planned.id!r} hold the skill, so both runs would have it"
                 raise NoflukeError(problem, "test a copy of the skill, and take it out of those files")
-            # After the fingerprints are taken: the skill is part of the agent, not of the input.
+            # Added after the case was fingerprinted, since the skill belongs to the agent.
             planned.files = own | self._files if self.variant == WITH else own
         return plan
 
 
 def _refuse_unfit_suite(loaded: LoadedSuite, skill: Skill, evals: Evals) -> None:
     if not evals.cases and not loaded.suite.cases:
-        fix = f"add evals to {shown(skill.path / 'evals/evals.json')}, or " * skill.is_folder
-        raise NoflukeError("there is no case to try the skill on", f"{fix}add `cases:` here", loaded.place())
+        fix = "add `cases:` here"
+        if skill.is_folder:
+            fix = f"add evals to {shown(skill.path / 'evals/evals.json')}, or {fix}"
+        raise NoflukeError("there is no case to try the skill on", fix, loaded.place())
     if evals.cases and loaded.suite.judge is None:
         problem = "the skill's evals need a judge, and the suite has none"
         raise NoflukeError(problem, 'add `judge: {model: "openai:NAME"}`', loaded.place())

@@ -1,4 +1,4 @@
-"""What `nofluke skill` and `nofluke optimize` found, in the terminal and as JSON."""
+"""The reports of `nofluke skill` and `nofluke optimize`, for the terminal and as JSON."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -40,23 +40,24 @@ def json_keys(summaries: Sequence[Summary]) -> dict[str, Any]:
 def _skill_document(summary: Summary) -> dict[str, Any]:
     compared = summary.against_first
     assert isinstance(compared, SuperiorityTest)
-    shifts = {figure: compared.shifts.get(figure) for figure in ("tokens", "seconds", "cost")}
+    shifts = {metric: compared.shifts.get(metric) for metric in ("tokens", "seconds", "cost")}
     return {
         "name": details_of(summary.run)["name"],
         "pass_either_way": _ids(compared.pass_either_way),
         "fail_either_way": _ids(compared.fail_either_way),
-        "added": {figure: shift and shift.after - shift.before for figure, shift in shifts.items()},
+        "added": {metric: shift and shift.after - shift.before for metric, shift in shifts.items()},
     }
 
 
 def _ids(pairs: list[Pair]) -> list[str]:
+    """Return the ids of the cases that are not held out."""
     return [new.id for _, new in pairs if not new.holdout]
 
 
 def _search_document(summaries: Sequence[Summary]) -> dict[str, Any]:
-    contest, tested = details_of(summaries[-1].run), len(summaries) == 2
-    search, prompt = contest["search"], contest["system"] if tested else None
-    file, diff_file = contest.get("files", (None, None))
+    details, tested = details_of(summaries[-1].run), len(summaries) == 2
+    search, prompt = details["search"], details["system"] if tested else None
+    file, diff_file = details.get("files", (None, None))
     return {
         "recommended": summaries[-1].verdict == "passed",
         "prompt": prompt,
@@ -65,12 +66,12 @@ def _search_document(summaries: Sequence[Summary]) -> dict[str, Any]:
         "diff_file": diff_file,
         "rounds": search["rounds"],
         "stopped": search["stopped"],
-        "cost": contest.get("cost"),
+        "cost": details.get("cost"),
     }
 
 
 def prompt_diff(original: str, proposed: str) -> str:
-    """As `patch` reads it."""
+    """Return a unified diff of two prompts, in the form that `patch` reads."""
     old, new = (re.findall(r".*\n|.+", text) for text in (original, proposed))
     return "".join(
         line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
@@ -80,10 +81,9 @@ def prompt_diff(original: str, proposed: str) -> str:
 
 def terminal_lines(summaries: Sequence[Summary], verbose: bool) -> Iterator[Text]:
     last = summaries[-1]
-    is_skill = _is_skill(last)
     warnings = dict.fromkeys(warning for summary in summaries for warning in summary.warnings)
-    sections = _skill_sections(summaries, verbose) if is_skill else _search_sections(summaries, verbose)
-    for section in (*sections, map(warning_line, warnings)):
+    sections = _skill_sections if _is_skill(last) else _search_sections
+    for section in (*sections(summaries, verbose), map(warning_line, warnings)):
         if lines := list(section):
             yield from (*lines, Text())
     if len(last.gate_results) > 1 and last.verdict != "passed":
@@ -97,25 +97,26 @@ def _skill_sections(summaries: Sequence[Summary], verbose: bool) -> Iterator[Ite
     skill, trials = _skill_document(last), sum(summary.outcomes.total for summary in summaries)
     size = f"  {count(len(last.tallies), 'case')}, {count(trials, 'trial')}, with the skill and without"
     yield [Text.assemble(plain(skill["name"], "bold"), size)]
-    yield _sides(summaries, ("Without", "With"))
+    yield _comparison_lines(summaries, ("Without", "With"))
     if last.finished and last.against_first:
         yield changed_cases(ComparisonContent(last.against_first), verbose)
+        headings = {
+            "pass_either_way": "Pass either way, so they cannot show a gain",
+            "fail_either_way": "Fail either way",
+        }
         yield [
-            plain(f"{heading}: {_listed(ids, verbose)}")
-            for heading, ids in (
-                ("Pass either way, so they cannot show a gain", skill["pass_either_way"]),
-                ("Fail either way", skill["fail_either_way"]),
-            )
-            if ids
+            plain(f"{text}: {_listed(skill[key], verbose)}") for key, text in headings.items() if skill[key]
         ]
 
 
 def _listed(ids: list[str], verbose: bool) -> str:
-    shown = ids[: None if verbose else _LISTED]
-    return ", ".join(shown) + (f" and {len(ids) - len(shown):,} more" if len(shown) < len(ids) else "")
+    if verbose or len(ids) <= _LISTED:
+        return ", ".join(ids)
+    return f"{', '.join(ids[:_LISTED])} and {len(ids) - _LISTED:,} more"
 
 
-def _sides(summaries: Sequence[Summary], labels: tuple[str, str]) -> Iterator[Text]:
+def _comparison_lines(summaries: Sequence[Summary], labels: tuple[str, str]) -> Iterator[Text]:
+    """Yield a line for each of the two runs, and then how they differ."""
     for label, summary in zip(labels, summaries, strict=True):
         outcomes = summary.outcomes
         counts = ", ".join(f"{n:,} {status}" for status in STATUSES if (n := getattr(outcomes, status)))
@@ -130,17 +131,15 @@ def _sides(summaries: Sequence[Summary], labels: tuple[str, str]) -> Iterator[Te
 
 
 def _shift_lines(compared: SnapshotComparison) -> Iterator[Text]:
-    if (score := compared.shifts.get("score")) and any(
-        case.graded for pair in compared.pairs for case in pair
-    ):
+    has_scores = any(case.graded for pair in compared.pairs for case in pair)
+    if has_scores and (score := compared.shifts.get("score")):
         yield labelled("Score", f"{score.before:.2f} -> {score.after:.2f}  (p = {p_text(score.p)})")
-    units = {"tokens": "{:,.0f} tokens".format, "seconds": duration, "cost": dollars}
-    added = [
-        f"{'-' if shift.after < shift.before else '+'}{show(abs(shift.after - shift.before))}"
-        + " (within luck)" * (shift.p > 0.05 and shift.after != shift.before)
-        for figure, show in units.items()
-        if (shift := compared.shifts.get(figure))
-    ]
+    added = []
+    for metric, show in {"tokens": "{:,.0f} tokens".format, "seconds": duration, "cost": dollars}.items():
+        if shift := compared.shifts.get(metric):
+            change = shift.after - shift.before
+            doubt = " (within luck)" if change and shift.p > 0.05 else ""
+            added.append(f"{'-' if change < 0 else '+'}{show(abs(change))}{doubt}")
     if added:
         yield labelled("A trial", ", ".join(added))
 
@@ -153,15 +152,15 @@ def _search_sections(summaries: Sequence[Summary], verbose: bool) -> Iterator[It
     yield [Text.assemble(plain(first.run.suite, "bold"), f"  {rounds}, cost {dollars(found['cost'])}{limit}")]
     stopped = [plain(f"Stopped early: {found['stopped']}.")] if found["stopped"] and found["prompt"] else []
     yield [Text("On the tuning cases", "bold"), *map(round_line, found["rounds"]), *stopped]
-    for entry in found["rounds"] if verbose else ():
-        if entry.get("reply") is not None:  # Earlier releases did not keep it.
+    for entry in found["rounds"]:
+        if verbose and entry.get("reply") is not None:  # Earlier releases did not store it.
             heading = Text(f"The proposer's reply in round {entry['round']}", "bold")
             yield [heading, *(Text(visible(line, keep="\t")) for line in entry["reply"].split("\n"))]
     if found["prompt"] is None:
         return
     held = count(sum(tally.case.holdout for tally in first.tallies), "held-out case")
     heading = Text.assemble((f"On {held}", "bold"), f", looked at {count(first.run.holdout_look, 'time')}")
-    yield [heading, *_sides(summaries, ("Original", "Proposed"))]
+    yield [heading, *_comparison_lines(summaries, ("Original", "Proposed"))]
     yield _diff_lines(found["diff"], verbose)
     if found["file"]:
         yield [plain(f"Wrote {found['file']} and {found['diff_file']}.")]
@@ -170,6 +169,7 @@ def _search_sections(summaries: Sequence[Summary], verbose: bool) -> Iterator[It
 
 
 def round_line(entry: dict[str, Any]) -> Text:
+    """Return the line that sums up one round of the search."""
     line = labelled(f"Round {entry['round']}" if entry["round"] else "Original")
     if entry["pass_rate"] is not None:
         score = "" if entry["score"] is None else f"  score {entry['score']:.2f}"

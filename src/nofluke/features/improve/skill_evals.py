@@ -1,4 +1,4 @@
-"""A skill's `evals/evals.json`, as cases."""
+"""Reads a skill's `evals/evals.json`, and turns each eval into a case."""
 
 import os
 from collections import Counter
@@ -22,12 +22,12 @@ _INSTRUCTIONS = ("SKILL.md", "references", "scripts")
 @dataclass
 class Evals:
     cases: list[LocatedMap] = field(default_factory=list)
-    ids: dict[str, Any] = field(default_factory=dict)  # Each eval's own, by its case's.
+    ids: dict[str, Any] = field(default_factory=dict)  # Each eval's own `id`, by the id of its case.
     warnings: list[str] = field(default_factory=list)
 
 
 def read_evals(path: Path, *, has_folder: bool) -> Evals:
-    """`has_folder` is whether the agent can be handed files. If not, their text joins the prompt."""
+    """Read the evals. If the agent has no folder to find their files in, the text is added to the prompt."""
     written = read_json(path)
     entries = written.get("evals") if isinstance(written, dict) else written
     if not isinstance(entries, list):
@@ -42,9 +42,8 @@ def read_evals(path: Path, *, has_folder: bool) -> Evals:
         with placed(case.file):
             case |= _case(entry, own_id)
             if case["id"] in evals.ids:
-                raise NoflukeError(
-                    f"two evals are called {case['id']!r}", "give each its own `id` and `name`"
-                )
+                fix = "give each its own `id` and `name`"
+                raise NoflukeError(f"two evals are called {case['id']!r}", fix)
             inputs.give(case, entry.get("files") or [], has_folder)
         evals.cases.append(case)
         evals.ids[case["id"]] = own_id
@@ -53,11 +52,10 @@ def read_evals(path: Path, *, has_folder: bool) -> Evals:
 
 
 def _case(entry: Any, own_id: Any) -> dict[str, Any]:
-    """Only the prompt is the agent's. `trap` and the other notes give the answer away, and are dropped."""
+    """Return an eval as a case. Its other keys, such as `trap`, may give the answer away and are dropped."""
     if not isinstance(entry, dict):
-        raise NoflukeError(
-            f"the eval is {quoted(entry, 60)}", 'write {"prompt": "...", "expectations": [...]}'
-        )
+        fix = 'write {"prompt": "...", "expectations": [...]}'
+        raise NoflukeError(f"the eval is {quoted(entry, 60)}", fix)
     for key in entry.keys() - _KEYS:
         close = get_close_matches(key.lower(), _KEYS, n=1, cutoff=0.85)
         if close and close[0] not in entry:
@@ -65,6 +63,7 @@ def _case(entry: Any, own_id: Any) -> dict[str, Any]:
     if not _is_text(entry.get("prompt")):
         raise NoflukeError("the eval has no prompt", 'add "prompt", with the text to give the agent')
     name, category = entry.get("name"), entry.get("category")
+    # A leading `$` is doubled, so that it is not read as a reference.
     checklist = {"checklist": [f"${item}" if item.startswith("$") else item for item in _checklist(entry)]}
     return {
         "id": str(name).strip() if _is_text(name) else f"eval-{text_of(own_id).strip()}",
@@ -76,22 +75,21 @@ def _case(entry: Any, own_id: Any) -> dict[str, Any]:
 
 
 def _checklist(entry: dict[str, Any]) -> list[str]:
+    """Return the statements that the judge must find true of the answer."""
     items = []
     for key in _LISTS:
         listed = entry.get(key) or []
         for item in listed if isinstance(listed, list) else [listed]:
             text = item.get("text") if isinstance(item, dict) else item
             if not _is_text(text):
-                raise NoflukeError(
-                    f"one of `{key}` is {quoted(item, 60)}", 'write a statement, or {"text": STATEMENT}'
-                )
+                fix = 'write a statement, or {"text": STATEMENT}'
+                raise NoflukeError(f"one of `{key}` is {quoted(item, 60)}", fix)
             items.append(str(text).strip())
     if items:
         return list(dict.fromkeys(items))
     if not _is_text(entry.get("expected_output")):
-        raise NoflukeError(
-            "the eval has nothing to judge, so it could never fail", "add `expectations` or `expected_output`"
-        )
+        fix = "add `expectations` or `expected_output`"
+        raise NoflukeError("the eval has nothing to judge, so it could never fail", fix)
     return [f"The response fits this description: {entry['expected_output'].strip()}"]
 
 
@@ -100,13 +98,13 @@ def _is_text(value: Any) -> bool:
 
 
 class _Inputs:
-    """The evals' `files`. Both sides get them, so the skill's own instructions must not be among them."""
+    """Gives each case its eval's `files`. Both runs get them, so the skill's instructions are left out."""
 
     def __init__(self, evals_file: Path) -> None:
         self._evals_file, self._root = evals_file, evals_file.parents[1]
         self._missing: dict[str, None] = {}
         self._instructions: dict[str, None] = {}
-        self._lacking = 0
+        self._lacking = 0  # How many evals name a missing file.
 
     def give(self, case: dict[str, Any], written: Any, has_folder: bool) -> None:
         names = [written] if isinstance(written, str) else written
@@ -123,10 +121,8 @@ class _Inputs:
             elif path:
                 inputs[name] = path
         uses = Counter(path.name for path in inputs.values())
-        files = {
-            name if name in prompt or uses[path.name] > 1 else path.name: path
-            for name, path in inputs.items()
-        }
+        # A file goes at the top of the folder, unless the prompt gives its path or its name is shared.
+        files = {name if name in prompt or uses[at.name] > 1 else at.name: at for name, at in inputs.items()}
         if not has_folder:
             case["input"] += "".join(_attached(name, path) for name, path in files.items())
         elif files:
@@ -135,16 +131,14 @@ class _Inputs:
                 case["input"] += f"\n\nInput files, in the working folder: {', '.join(unnamed)}"
 
     def _find(self, name: str) -> Path | None:
+        """Return an input file's path, or None if it is missing. Refuse one that the agent must not see."""
         places = (folder / name for folder in (self._root, self._evals_file.parent))
         path = next(filter(os.path.exists, places), None)
         if path is None:
             return None
         homes = (self._root.resolve(), self._evals_file.parent.resolve())
-        if (
-            name.startswith("/")
-            or ".." in name.split("/")
-            or not any(map(path.resolve().is_relative_to, homes))
-        ):
+        is_inside = any(map(path.resolve().is_relative_to, homes))
+        if name.startswith("/") or ".." in name.split("/") or not is_inside:
             raise NoflukeError(f"the file {name} is not a path inside the skill", "move it to evals/files")
         if self._evals_file.resolve().is_relative_to(path.resolve()):
             raise NoflukeError(f"{name} would show the agent the evals", "list only the files that it needs")

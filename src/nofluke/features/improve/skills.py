@@ -1,4 +1,4 @@
-"""A skill: a folder with a SKILL.md, or a plain prompt file."""
+"""Reads a skill: a folder with a SKILL.md, or a plain prompt file."""
 
 import os
 import re
@@ -12,9 +12,9 @@ from nofluke.files.folders import Copies, inner_path
 from nofluke.files.text import read_text, require_file, shown
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.S)
-# Real descriptions hold colons that YAML refuses, and the name is all that we need.
+# Not parsed as YAML, which refuses the colons that many published descriptions have.
 _NAME = re.compile(r"""^name:[ \t]*["']?([\w][\w.-]*)["']?[ \t]*(?:#.*)?$""", re.M)
-# Each of these holds the evals, their history or their results.
+# Never copied for the agent, since these hold the evals, their history or their results.
 _WITHHELD = {"evals", "evals.json", "benchmark.json", "grading.json", ".git", ".nofluke", "__pycache__"}
 
 
@@ -23,7 +23,7 @@ class Skill:
     name: str
     path: Path  # The folder, or the plain file.
     is_folder: bool
-    text: str  # As a model is given it.
+    text: str  # The whole of SKILL.md, or of the plain file.
 
     @property
     def evals_file(self) -> Path | None:
@@ -31,12 +31,12 @@ class Skill:
         return path if self.is_folder and os.path.exists(path) else None
 
     def would_hold(self, path: Path) -> bool:
-        """Whether a file written at `path` would be copied as part of the skill."""
+        """Tell whether a file written at `path` would be copied as part of the skill."""
         root, real = self.path.resolve(), path.resolve()
         return root in real.parents and not _WITHHELD.intersection(real.relative_to(root).parts)
 
     def home(self, install_at: str | None) -> str:
-        """Its path in a trial's folder."""
+        """Return the skill's path in a trial's folder."""
         if self.is_folder:
             return inner_path(install_at or f".claude/skills/{self.name}")
         target = install_at or self.path.name
@@ -44,7 +44,7 @@ class Skill:
         return inner_path(f"{target}/{self.path.name}" if is_folder else target)
 
     def copies(self, install_at: str | None, withheld: Collection[Path]) -> Copies:
-        """Its files, by their paths in a trial's folder. Nothing in or under `withheld` is among them."""
+        """Return the skill's files by their paths in a trial's folder, except those under `withheld`."""
         folder = self.home(install_at)
         if not self.is_folder:
             return {folder: self.path}
@@ -69,18 +69,18 @@ def read_skill(path: Path) -> Skill:
     if not text[head.end() if head else 0 :].strip():
         raise NoflukeError("the skill has no instructions", "write them in this file", shown(file))
     named = _NAME.search(head[1] or "") if head else None
-    return Skill(named[1] if named else path.name if is_folder else path.stem, path, is_folder, text.strip())
+    default_name = path.name if is_folder else path.stem
+    return Skill(named[1] if named else default_name, path, is_folder, text.strip())
 
 
 def _files(folder: Path, secret: list[Path], above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Links are followed, but never to what is secret, nor to a folder that holds the one they are in."""
+    """Yield the files below a folder. Links are followed, except to a `secret` path or into a loop."""
     above = (*above, folder.resolve())
     try:
         children = sorted(folder.iterdir())
     except OSError as error:
-        raise NoflukeError(
-            f"cannot read {shown(folder)}: {error.strerror}", "check its permissions"
-        ) from None
+        problem = f"cannot read {shown(folder)}: {error.strerror}"
+        raise NoflukeError(problem, "check its permissions") from None
     for child in children:
         real = Path(os.path.realpath(child))
         if child.name in _WITHHELD or any(map(real.is_relative_to, secret)):

@@ -1,7 +1,6 @@
-"""Does a skill, or a proposed prompt, earn its place? Unlike a variant, it must be better to pass.
+"""The superiority test: whether a skill or a proposed prompt is clearly better than its control.
 
-A run that takes part has a `contest`, whose `kind` is `skill`, `prompt` (a proposal against the
-original, on the held-out cases) or `tuning` (one prompt, on the other cases).
+An ordinary variant passes unless it is worse. Here, only a clear gain passes.
 """
 
 from collections.abc import Sequence
@@ -22,56 +21,60 @@ ORIGINAL, PROPOSED = "original", "proposed"
 
 
 class SuperiorityTest(SnapshotComparison):
+    """Compares the control, `before`, with the skill or the proposed prompt. `kind` is the `RunKind.name`."""
+
     def __init__(self, before: RunSnapshot, after: RunSnapshot, kind: str) -> None:
         # A `when` can bring a tuning case into the last test, but the proposal was fitted to it.
-        super().__init__(*(_counted(side, only_held_out=kind == "prompt") for side in (before, after)))
+        super().__init__(
+            *(_counted(snapshot, only_held_out=kind == "prompt") for snapshot in (before, after))
+        )
         self._kind = kind
-        self._challenger, self._praise = (
+        self._subject, self._success = (
             ("the skill", "earns its place") if kind == "skill" else ("the proposed prompt", "is better")
         )
 
     def _change(self, scenario: Scenario) -> Change:
-        """A higher score, or one mended case, is no gain if fewer trials pass in all."""
+        """Return the change. A higher score or one fixed case is no gain if fewer trials pass in all."""
         change = super()._change(scenario)
         before, after = map(repeats.pass_rate, zip(*self.tables(scenario), strict=True))
         return "no_clear_difference" if change == "better" and after < before else change
 
     def _conclude(self) -> Conclusion:
-        who = self._challenger
+        subject = self._subject
         if not (self.before.finished and self.after.finished and self.pairs):
             return super()._conclude()
         best_case, worst_case = self._change("best_case"), self._change("worst_case")
         if best_case == "better" and worst_case != "better":
             doubt = count(self.ungraded, "ungraded trial")
-            return undecided(f"{doubt} could change whether {who} is better")
+            return undecided(f"{doubt} could change whether {subject} is better")
         if best_case == "better" and (crashes := self._crash_doubt()):
             fix = "fix those errors, or make the agent answer in place of crashing"
-            return undecided(f"{crashes}, so the gain may not be from {who}; {fix}")
+            return undecided(f"{crashes}, so the gain may not be from {subject}; {fix}")
         if best_case == "better":
-            return Conclusion(best_case, "passed", f"{who} {self._praise}: {self._evidence(best_case)}")
+            return Conclusion(best_case, "passed", f"{subject} {self._success}: {self._evidence(best_case)}")
         if best_case == "worse":
-            return Conclusion(best_case, "failed", f"{who} makes things worse: {self._evidence(best_case)}")
+            return Conclusion(best_case, "failed", f"{subject} makes things worse: {self._evidence(best_case)}")
         if not gain_could_show([(old.outcomes.total, new.outcomes.total) for old, new in self.pairs]):
-            return undecided(f"with so few trials, no gain from {who} could show")
+            return undecided(f"with so few trials, no gain from {subject} could show")
         if worst_case == "worse":
             doubt = count(self.ungraded, "ungraded trial")
             return Conclusion(
-                "undecided", "failed", f"{who} is not better, and {doubt} could hide that it is worse"
+                "undecided", "failed", f"{subject} is not better, and {doubt} could hide that it is worse"
             )
-        return Conclusion(best_case, "failed", f"{who} is not clearly better: {self._why_not()}")
+        return Conclusion(best_case, "failed", f"{subject} is not clearly better: {self._why_not_better()}")
 
     def _crash_doubt(self) -> str | None:
-        """Say how often the yardstick crashed, if it mostly did or the gain is gone without the crashes."""
+        """Say how often the control crashed, if it mostly did or the gain is gone without the crashes."""
         errors = sum(old.outcomes.error for old, _ in self.pairs)
         trials = sum(old.outcomes.total for old, _ in self.pairs)
         if not errors:
             return None
-        answered = SuperiorityTest(_answered(self.before), _answered(self.after), self._kind)
+        answered = SuperiorityTest(_without_errors(self.before), _without_errors(self.after), self._kind)
         if 2 * errors <= trials and answered.verdict == "better":
             return None
         return f"{errors:,} of {count(trials, 'trial')} of {self.before.label} ended in an error"
 
-    def _why_not(self) -> str:
+    def _why_not_better(self) -> str:
         if self.rates == (1, 1):
             return "every trial passes either way, so these cases cannot show a gain"
         if self.rates == (0, 0):
@@ -93,33 +96,36 @@ class SuperiorityTest(SnapshotComparison):
 
     @property
     def warnings(self) -> list[str]:
-        return []  # Those of a comparison are about missing a loss, and here only a gain passes.
+        return []  # The usual ones warn that a loss could be missed, but here only a gain passes.
 
 
-def _counted(side: RunSnapshot, *, only_held_out: bool) -> RunSnapshot:
-    cases = [case for case in side.cases.values() if case.holdout or not only_held_out]
-    return replace(side, cases={c.id: replace(c, graded=c.graded or _has_part_marks(c)) for c in cases})
+def _counted(snapshot: RunSnapshot, *, only_held_out: bool) -> RunSnapshot:
+    """Return the cases that the test counts, marking those whose score should be compared too."""
+    cases = [case for case in snapshot.cases.values() if case.holdout or not only_held_out]
+    return replace(
+        snapshot, cases={c.id: replace(c, graded=c.graded or _has_partial_scores(c)) for c in cases}
+    )
 
 
-def _answered(side: RunSnapshot) -> RunSnapshot:
-    """Return a side without the trials that ended in an error."""
+def _without_errors(snapshot: RunSnapshot) -> RunSnapshot:
+    """Return a snapshot without the trials that ended in an error."""
     cases = {}
-    for case in side.cases.values():
+    for case in snapshot.cases.values():
         samples = dict(case.samples)
         if (scores := samples.pop("score", None)) and (size := scores.size - case.outcomes.error) > 0:
             mean = scores.size * scores.mean / size  # An error scores 0.
             squares = scores.squares + scores.size * scores.mean**2 - size * mean**2
             samples["score"] = Sample(size, mean, max(0.0, squares))
         cases[case.id] = replace(case, outcomes=replace(case.outcomes, error=0), samples=samples)
-    return replace(side, cases=cases)
+    return replace(snapshot, cases=cases)
 
 
-def _has_part_marks(case: CaseStats) -> bool:
-    """A long checklist may never be met in full, and then only its score can show a gain."""
+def _has_partial_scores(case: CaseStats) -> bool:
+    """Tell whether trials earned partial scores. If no trial passes, only those can show a gain."""
     scores = case.samples.get("score")
     return scores is not None and abs(scores.size * scores.mean - case.outcomes.passed) > 1e-9
 
 
 def gain_could_show(trials: Sequence[tuple[int, int]]) -> bool:
-    """Whether going from no pass to all would count, given each case's trials on the two sides."""
+    """Tell whether going from no pass to all would be significant, given each case's trials in both runs."""
     return decision.decide([((0, before), (after, after)) for before, after in trials]).change == "better"

@@ -1,4 +1,4 @@
-"""Reading and replacing an agent's system prompt, whatever the kind of agent."""
+"""Reads and replaces the system prompt of any kind of agent that has one."""
 
 from dataclasses import replace
 from typing import Any

@@ -1,12 +1,11 @@
-"""`nofluke.run_spec` and `nofluke test`."""
+"""Runs a Prompt Spec file, for `nofluke.run_spec` and the `nofluke test` command."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from nofluke.core.config import validated
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.features.prompt_spec.conditions import BenchmarkNames
 from nofluke.features.prompt_spec.loading import load_spec
@@ -19,45 +18,40 @@ from nofluke.runner.loop import run_to_end
 from nofluke.runner.schedule import Watcher
 from nofluke.store.store import Store
 from nofluke.workflows.api import FilePath
-from nofluke.workflows.options import Options
+from nofluke.workflows.options import Options, options_from
 from nofluke.workflows.results import result_of
-from nofluke.workflows.run import Group, execute, prepare
+from nofluke.workflows.run import execute, prepare
 
 
-@dataclass
-class SpecRun:
-    group: Group
-    options: Options
-    target: Path | None
+class PreparedSpec:
+    """A Prompt Spec that is ready to run. `options.case` may hold the names of benchmarks, as well as ids."""
 
-    def results(self, result: Result, *, details: bool) -> dict[str, Any]:
-        """They are also written to the results file, if one was asked for."""
+    def __init__(
+        self,
+        path: FilePath,
+        suite: FilePath | None,
+        output: FilePath | None,
+        options: Options,
+        evaluators: Mapping[str, Any] = {},
+    ) -> None:
+        self._target = target = None if output is None else Path(output).absolute()
+        if target is not None and target.suffix.lower() != ".json":
+            raise NoflukeError(f"cannot write the results to {shown(target)}", "end its name in .json")
+        loaded = load_spec(path, suite, evaluators)
+        names = BenchmarkNames({case["id"]: case["meta"]["name"] for case in loaded.suite.cases})
+        with placed(shown(Path(path))):
+            ids = [case_id for name in options.case for case_id in names.ids(name)]
+        (self.group,) = prepare([loaded], replace(options, case=ids))
+        if target is not None:
+            check_targets([target], [*self.group[0].plan.workspace.data_files, *options.out])
+
+    def save_points(self, result: Result, *, details: bool) -> dict[str, Any]:
+        """Return the run's points, and write them to the output file if one was named."""
         document = points_document(result, self.group[0].plan, details=details)
-        if self.target is not None:
-            with atomic_write(self.target) as file:
+        if self._target is not None:
+            with atomic_write(self._target) as file:
                 file.write(json.dumps(document, indent=2) + "\n")
         return document
-
-
-def prepare_spec(
-    path: FilePath,
-    suite: FilePath | None,
-    output: FilePath | None,
-    flags: Mapping[str, Any],
-    evaluators: Mapping[str, Any] = {},
-) -> SpecRun:
-    """`flags` are those of a run, with benchmarks under `case`. No agent is called and nothing is written."""
-    options = validated(Options, flags)
-    target = None if output is None else Path(output).absolute()
-    if target is not None and target.suffix.lower() != ".json":
-        raise NoflukeError(f"cannot write the results to {shown(target)}", "end its name in .json")
-    loaded = load_spec(path, suite, evaluators)
-    names = BenchmarkNames({case["id"]: case["meta"]["name"] for case in loaded.suite.cases})
-    with placed(shown(Path(path))):
-        options = replace(options, case=[key for name in options.case for key in names.ids(name)])
-    (group,) = prepare([loaded], options)
-    check_targets([target] if target else [], [*group[0].plan.workspace.data_files, *options.out])
-    return SpecRun(group, options, target)
 
 
 def run_spec(
@@ -77,12 +71,12 @@ def run_spec(
 
     `verbose` adds every trial to the results. `evaluators` registers custom ones by name.
     """
-    flags = {"case": benchmarks or [], "trials": trials, "seed": seed, "baseline": baseline, "store": store}
-    run = prepare_spec(path, suite, output_path, flags, evaluators or {})
+    options = options_from(case=benchmarks or [], trials=trials, seed=seed, baseline=baseline, store=store)
+    prepared = PreparedSpec(path, suite, output_path, options, evaluators or {})
 
-    async def finished() -> dict[str, Any]:
-        with Store(run.options.store, create=True) as opened:
-            await execute([run.group], opened, run.options, Watcher())
-            return run.results(result_of(opened, run.group[0].run), details=verbose)
+    async def run() -> dict[str, Any]:
+        with Store(options.store, create=True) as opened:
+            await execute([prepared.group], opened, options, Watcher())
+            return prepared.save_points(result_of(opened, prepared.group[0].run), details=verbose)
 
-    return run_to_end(finished())
+    return run_to_end(run())

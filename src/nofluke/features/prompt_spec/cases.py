@@ -1,4 +1,4 @@
-"""Benchmarks to cases."""
+"""Turns the benchmarks of a Prompt Spec into cases."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,7 +14,7 @@ Tools = Mapping[str, dict[str, Any]]
 
 
 def read_cases(reader: sections.Reader, file: sections.File, tools: Tools | None, criteria: Criteria) -> Any:
-    """`tools` is None if the agent brings its own."""
+    """Return a case for each benchmark. `tools` is None if the agent has its own."""
     if not file.benchmarks:
         fix = "add `benchmarks:`, each with a `name` and `messages`"
         raise NoflukeError("this Prompt Spec has no benchmarks", fix, file.place("benchmarks"))
@@ -54,24 +54,24 @@ def _by_id(benchmarks: list[sections.Benchmark]) -> dict[str, sections.Benchmark
 
 
 def _tools_of(benchmark: sections.Benchmark, tools: Tools) -> list[dict[str, Any]]:
+    """Return the tools that a benchmark offers, seeded with the benchmark's seed."""
     for index, name in enumerate(benchmark.tools or ()):
         if name not in tools:
-            raise NoflukeError(
-                f"no tool is named {name!r}", suggest(name, tools), benchmark.place("tools", index)
-            )
+            place = benchmark.place("tools", index)
+            raise NoflukeError(f"no tool is named {name!r}", suggest(name, tools), place)
     names = tools if benchmark.tools is None else dict.fromkeys(benchmark.tools)
     return [{**tools[name], "python": replace(tools[name]["python"], seed=benchmark.seed)} for name in names]
 
 
 def _conversation(reader: sections.Reader, benchmark: sections.Benchmark) -> dict[str, Any]:
+    """Return the keys of a case that hold the benchmark's messages and their variations."""
     messages = reader.each(sections.MessageSection, benchmark, "messages")
     asked = next((message for message in reversed(messages) if message.role == "user"), None)
     for message in messages:
         if message.variations and message is not asked:
+            problem = "only the last user message can have variations"
             fix = "move them there, or write a benchmark for each"
-            raise NoflukeError(
-                "only the last user message can have variations", fix, message.place("variations")
-            )
+            raise NoflukeError(problem, fix, message.place("variations"))
     variations = [*_variations(reader, benchmark), *(_variations(reader, asked) if asked else ())]
     if asked is None and variations:
         messages.append(asked := sections.MessageSection(role="user"))
@@ -91,12 +91,11 @@ def _conversation(reader: sections.Reader, benchmark: sections.Benchmark) -> dic
 
 
 def _variations(reader: sections.Reader, section: sections.Benchmark | sections.MessageSection) -> list[str]:
-    return [
-        variation
-        if isinstance(variation, str)
-        else reader.read(sections.Variation, section.written["variations"], index).content
-        for index, variation in enumerate(section.variations)
-    ]
+    texts = list(section.variations)
+    for index, variation in enumerate(texts):
+        if not isinstance(variation, str):
+            texts[index] = reader.read(sections.Variation, section.written["variations"], index).content
+    return texts
 
 
 def _as_sent(message: sections.MessageSection) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The checks behind a Prompt Spec's points, where no check of a suite file scores the same way."""
+"""The checks that award a Prompt Spec's points, where no built-in check scores in the same way."""
 
 from copy import copy
 from dataclasses import dataclass
@@ -13,12 +13,12 @@ from nofluke.core.errors import Ungraded
 from nofluke.core.hints import OrReference, default
 from nofluke.core.score import Score
 
-USUAL_SECONDS = 5.0
+_DEFAULT_SECONDS = 5.0
 
 
 @dataclass
 class DistinctCall(ToolCheck):
-    """Passes if the last of these expected calls can have an actual call that the others do not need."""
+    """Passes if the last expected call matches an actual call that none of the earlier ones needs."""
 
     key = "expectedToolCalls"
     calls: Annotated[list[ExpectedCall], Field(min_length=1)]
@@ -36,18 +36,18 @@ class DistinctCall(ToolCheck):
 
 @dataclass
 class Judged(Judge):
-    """The judge sees the tool calls of any agent that reports them.
+    """A judge's check that also shows the tool calls, if the agent reports them.
 
-    On a scale, the value is the points over the most there are: the foot of 1 to 5 earns a fifth.
+    On a scale, the value is the points divided by the maximum, so a 1 on a scale of 1 to 5 is 0.2.
     """
 
     key = "judge"
     always: OrReference[bool] = default(True)  # A trial that has failed still earns its other points.
 
     async def grade(self, context: CheckContext) -> Score:
-        seeing = copy(self)
-        seeing.tool_calls = context.trace.tool_calls is not None
-        score = await Judge.grade(seeing, context)
+        judge = copy(self)
+        judge.tool_calls = context.trace.tool_calls is not None
+        score = await Judge.grade(judge, context)
         if self.scale is not None and score.value is not None:
             low, high = self.scale
             score.value = (low + score.value * (high - low)) / high
@@ -59,7 +59,7 @@ NotJudged = negated(Judged)
 
 @dataclass
 class TimeEvaluator(Check):
-    """Earns the whole point in time, and half in twice the time. Only a limit that is given can fail."""
+    """Gives the whole point within the limit, and half at twice that. It can fail only if `limit` is set."""
 
     key = "timeEvaluator"
     limit: float | None = None
@@ -68,7 +68,7 @@ class TimeEvaluator(Check):
         seconds = context.trace.seconds
         if seconds is None:
             raise Ungraded("the trial's time is unknown")
-        limit = self.limit or USUAL_SECONDS
+        limit = self.limit or _DEFAULT_SECONDS
         reason = f"the trial took {seconds:.3g} s, against {limit:g} s for the whole point"
         passed = self.limit is None or seconds <= self.limit
         return Score(passed=passed, value=limit / max(limit, seconds), reason=reason)

@@ -1,7 +1,7 @@
-"""The command that runs a Prompt Spec file."""
+"""The `nofluke test` command, which runs a Prompt Spec file."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -14,17 +14,25 @@ from nofluke.cli.output import EXIT_CODES, output
 def test(
     spec: Annotated[Path, Argument(metavar="SPEC", help="A Prompt Spec file, with `benchmarks`.")],
     benchmark: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Run only this benchmark, by name or id. Repeatable.")
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="Run only this benchmark, by name or id, and those that its runCondition names. Repeatable.",
+        ),
     ] = None,
-    results: Annotated[
+    target: Annotated[
         Path | None, Option("--output", metavar="FILE", help="Write the points to this .json file.")
     ] = None,
     suite: Annotated[
-        str | None, Option(metavar="FILE", help="Take the agent and the judge that SPEC lacks from here.")
+        str | None,
+        Option(metavar="FILE", help="A suite that supplies the judge, and the agent if SPEC has none."),
     ] = None,
     trials: Annotated[str | None, Option(metavar="N|auto", help="Trials for each benchmark.")] = None,
     seed: Annotated[
-        int | None, Option(metavar="N", help="Fixes random wordings, and tool results that have no seed.")
+        int | None,
+        Option(
+            metavar="N", help="Seed for random variations, and for tool results in benchmarks with no seed."
+        ),
     ] = None,
     baseline: BaselineRun = None,
     as_json: AsJson = False,
@@ -34,29 +42,25 @@ def test(
 ) -> None:
     """Run a Prompt Spec file, and give its points and a verdict."""
     output.begin(as_json=as_json)
-    flags = {"case": benchmark or [], "trials": trials, "seed": seed, "baseline": baseline}
-    raise typer.Exit(_test(spec, suite, results, {**flags, "out": out, "store": store}, verbose))
-
-
-def _test(spec: Path, suite: str | None, target: Path | None, flags: dict[str, Any], verbose: bool) -> int:
     from nofluke.cli.running import report_runs, run_and_report, write_files
-    from nofluke.features.prompt_spec.api import prepare_spec
+    from nofluke.features.prompt_spec.api import PreparedSpec
     from nofluke.features.prompt_spec.report import points_lines
     from nofluke.reports.documents import run_document
     from nofluke.reports.result import Result
     from nofluke.store.store import Store
-    from nofluke.workflows.options import Options
+    from nofluke.workflows.options import Options, options_from
 
-    run = prepare_spec(spec, suite, target, flags)
+    options = options_from(case=benchmark, trials=trials, seed=seed, baseline=baseline, out=out, store=store)
+    prepared = PreparedSpec(spec, suite, target, options)
 
-    def show(finished: list[Result], options: Options, verbose: bool) -> int:
-        summary, points = finished[0].summary, run.results(finished[0], details=verbose)
-        if not output.as_json:
+    def report(results: list[Result], options: Options, verbose: bool) -> int:
+        summary, points = results[0].summary, prepared.save_points(results[0], details=verbose)
+        if not as_json:
             output.lines(points_lines(points, verbose=verbose))
-            return report_runs(finished, options, verbose)
-        write_files(finished, options)
+            return report_runs(results, options, verbose)
+        write_files(results, options)
         output.document(run_document(summary) | points)
         return EXIT_CODES[summary.verdict]
 
-    with Store(run.options.store, create=True) as store:
-        return run_and_report([run.group], store, run.options, verbose, show)
+    with Store(options.store, create=True) as opened:
+        raise typer.Exit(run_and_report([prepared.group], opened, options, verbose, report))

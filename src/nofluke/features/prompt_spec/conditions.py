@@ -1,4 +1,4 @@
-"""`runCondition`, which is written as JavaScript, to `when`. Neither is ever run as code."""
+"""Translates `runCondition`, which is written as JavaScript, to `when`. Neither is ever run as code."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ _PIECE = re.compile(
 
 
 class BenchmarkNames:
-    """A benchmark answers to its id and to its name, which others may share."""
+    """Looks benchmarks up by id, or by a name that several may share."""
 
     def __init__(self, by_id: Mapping[str, str]) -> None:
         self._ids: dict[str, list[str]] = {}
@@ -32,7 +32,7 @@ class BenchmarkNames:
 
 
 def conditions_of(benchmarks: Mapping[str, Benchmark]) -> dict[str, str]:
-    """The `when` of each case that has one. Both mappings are by the case's id."""
+    """Return the `when` of each benchmark that has a condition. Both mappings are by case id."""
     conditions, waits = {}, {}
     names = BenchmarkNames({case_id: benchmark.name or case_id for case_id, benchmark in benchmarks.items()})
     for case_id, benchmark in benchmarks.items():
@@ -43,15 +43,15 @@ def conditions_of(benchmarks: Mapping[str, Benchmark]) -> dict[str, str]:
         TopologicalSorter(waits).prepare()
     except CycleError as error:
         cycle = error.args[1]
-        raise NoflukeError(
-            f"these benchmarks wait for each other: {' -> '.join(cycle)}",
-            "remove one `runCondition`",
-            benchmarks[cycle[0]].place("runCondition"),
-        ) from None
+        problem = f"these benchmarks wait for each other: {' -> '.join(cycle)}"
+        place = benchmarks[cycle[0]].place("runCondition")
+        raise NoflukeError(problem, "remove one `runCondition`", place) from None
     return conditions
 
 
 def _translated(text: str, names: BenchmarkNames) -> tuple[str, set[str]]:
+    """Return a condition as a `when`, and the ids of the cases that it names."""
+
     def piece(match: re.Match[str]) -> str:
         if match[0] in _OPERATORS:
             return _OPERATORS[match[0]]

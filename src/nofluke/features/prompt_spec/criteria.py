@@ -1,4 +1,4 @@
-"""What a benchmark expects, as checks. A check's weight is the points that it can earn."""
+"""Turns what a benchmark expects into checks. A check's weight is the points that it can earn."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -25,6 +25,8 @@ Placed = tuple[Check, sections.Section]  # A check, and the section that it was 
 
 @dataclass
 class Criteria:
+    """Builds the checks of one file's benchmarks, and notes whether any of them needs a judge."""
+
     reader: sections.Reader
     file: sections.File
     folder: Path
@@ -36,20 +38,22 @@ class Criteria:
         self._workspace = Workspace(self.folder)
 
     def checks_of(self, benchmark: sections.Benchmark, tools: list[dict[str, Any]] | None) -> LocatedList:
-        """`tools` are those that the model is offered, or None if the agent brings its own."""
+        """Return a benchmark's checks. `tools` are those offered to the model, or None if the agent has its
+        own.
+        """
         found = list(self._calls(benchmark, tools))
         for criterion in self.reader.each(sections.Criterion, benchmark, "evaluationCriteria"):
             with placed(criterion.place()):
                 found.append((self._criterion(criterion), criterion))
         if benchmark.judge is not None:
             found += self._judge_block(self.reader.read(sections.JudgeSection, benchmark.written, "judge"))
-        self._admit(found, benchmark)
+        self._validate(found, benchmark)
         located = LocatedList(check for check, _ in found)
         located.file = benchmark.written.file
         located.lines = {index: section.written.line for index, (_, section) in enumerate(found)}
         return located
 
-    def _admit(self, found: list[Placed], benchmark: sections.Benchmark) -> None:
+    def _validate(self, found: list[Placed], benchmark: sections.Benchmark) -> None:
         title = f"the benchmark {benchmark.name or benchmark.id!r}"
         if not found:
             fix = "add `evaluationCriteria`, `expectedToolCalls` or `judge`"
@@ -76,23 +80,24 @@ class Criteria:
                 problem = f"expectedArgs should name the arguments, but is {quoted(call.expectedArgs, 60)}"
                 raise NoflukeError(problem, "write {name: value}", call.place("expectedArgs"))
             same = by_tool.setdefault(call.tool, [])
-            same.append({"tool": _as_text(call.tool), "args": _expected(call.expectedArgs)})
+            same.append({"tool": _escaped(call.tool), "args": _expected(call.expectedArgs)})
             name = f"called {call.tool}" + (f" ({len(same)})" if len(same) > 1 else "")
             yield DistinctCall(list(same), name=name), call
 
     def _criterion(self, criterion: sections.Criterion) -> Check:
-        if "type" not in criterion.written:
-            criterion.type = "custom" if criterion.evaluator else "scale" if criterion.max else "boolean"
+        if "type" not in criterion.written and (criterion.evaluator or criterion.max):
+            criterion.type = "custom" if criterion.evaluator else "scale"
         unused = (key for kind, keys in _USES.items() if kind != criterion.type for key in keys)
         self.reader.ignore(criterion.written, *unused)
         if criterion.type == "custom":
             return self._custom(criterion)
-        item = _as_text(": ".join(filter(None, [criterion.key, criterion.description])))
+        item = _escaped(": ".join(filter(None, [criterion.key, criterion.description])))
         if criterion.type == "boolean":
             return Judged([item], name=criterion.key)
         if criterion.max is None:
             raise NoflukeError("this scale has no `max`", "add it, as in `min: 1` and `max: 5`")
-        low = float(criterion.max > 1) if criterion.min is None else criterion.min
+        default_low = 1.0 if criterion.max > 1 else 0.0
+        low = default_low if criterion.min is None else criterion.min
         return self._scale(criterion.key, item, (low, criterion.max), (low + criterion.max) / 2)
 
     def _scale(self, key: str, item: str, scale: tuple[float, float], threshold: float) -> Check:
@@ -113,7 +118,7 @@ class Criteria:
         return Python(function, name=criterion.key)
 
     def _evaluator(self, name: str) -> Callable[..., Any] | None:
-        """None for the built-in one."""
+        """Load a custom evaluator. Return None for the built-in `timeEvaluator`."""
         if name in self.evaluators or ":" in name:
             return load_function(self.evaluators.get(name, name), self._workspace)
         installed = self._workspace.once("installed", lambda: entry_points(group=_ENTRY_POINTS))
@@ -129,7 +134,7 @@ class Criteria:
         expected = sections.Expected()
         if judge.expected is not None:
             expected = self.reader.read(sections.Expected, judge.written, "expected")
-        item = _as_text(judge.evaluationPrompt.replace("{result}", "(see the output)"))
+        item = _escaped(judge.evaluationPrompt.replace("{result}", "(see the output)"))
         kind = Judged if expected.passed else NotJudged
         yield kind([item], name="passed"), judge
         if expected.score is not None:
@@ -139,21 +144,24 @@ class Criteria:
             yield check, score
 
     def _range_of(self, score: sections.ExpectedScore, schema: dict[str, Any]) -> tuple[float, float]:
-        """The format does not say what a score is out of. Its examples ask for 70 and 80."""
+        """Return the range of the judge's score. The format does not define one; its examples ask for 70 and
+        80.
+        """
         properties = schema.get("properties")
         field = properties.get("score") if isinstance(properties, dict) else None
         given = field if isinstance(field, dict) else {}
-        low, high = (
-            v if isinstance(v := given.get(k), int | float) else None for k in ("minimum", "maximum")
-        )
+        bounds = {key: value for key, value in given.items() if isinstance(value, int | float)}
+        low, high = bounds.get("minimum", 0), bounds.get("maximum")
         fix = "give `score` a `minimum` and a `maximum` in the evaluationSchema"
         if high is None:
-            # Out of 100, a bar of 7 or 0.8 would pass nearly any answer.
-            high = 1 if 0 < score.min <= 1 else 10 if score.min <= 10 else 100
+            # Out of 100, a threshold of 7 or 0.8 would pass nearly any answer.
+            high = 10 if score.min <= 10 else 100
+            if 0 < score.min <= 1:
+                high = 1
             if high < 100:
                 self.reader.warnings.append(f"a score of {score.min:g} was taken to be out of {high}; {fix}")
-        if not (low or 0) <= score.min <= high:
-            raise NoflukeError(f"`min` is {score.min:g}, but scores run from {low or 0:g} to {high:g}", fix)
+        if not low <= score.min <= high:
+            raise NoflukeError(f"`min` is {score.min:g}, but scores run from {low:g} to {high:g}", fix)
         return low or 0, high
 
 
@@ -168,13 +176,16 @@ def _refuse_impossible(call: sections.ExpectedCallSection, offered: Mapping[str,
 
 
 def _expected(value: Any) -> Any:
+    """Return expected arguments as a check takes them, where the format's `any` is `$any`."""
     if isinstance(value, dict):
         return {key: _expected(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_expected(item) for item in value]
-    return "$any" if value == "any" else _as_text(value) if isinstance(value, str) else value
+    if value == "any":
+        return "$any"
+    return _escaped(value) if isinstance(value, str) else value
 
 
-def _as_text(text: str) -> str:
-    """In a check, `$input` would be a reference."""
+def _escaped(text: str) -> str:
+    """Double a leading `$`, so that a check does not read the text as a reference."""
     return f"${text}" if text.startswith("$") else text

@@ -1,4 +1,7 @@
-"""`generators`: made-up values for the results of tools."""
+"""Reads `generators`, which make up random values for the results of simulated tools.
+
+The field names of the generator classes go into fingerprints, so they must not change.
+"""
 
 import re
 import string
@@ -52,9 +55,7 @@ class PatternGenerator:
         def characters(slot: re.Match[str]) -> str:
             wanted = _CHARACTERS.fullmatch(slot[1])
             if wanted is None:
-                fix = (
-                    f"write {{{{KIND.length(8)}}}}, up to 999, where KIND is one of: {', '.join(_ALPHABETS)}"
-                )
+                fix = "write {{KIND.length(8)}}, up to 999, where KIND is one of: " + ", ".join(_ALPHABETS)
                 raise NoflukeError(f"a pattern cannot hold {slot[0]}", fix)
             return "".join(random.choices(_ALPHABETS[wanted[1]], k=int(wanted[2])))
 
@@ -63,7 +64,7 @@ class PatternGenerator:
 
 @dataclass(frozen=True)
 class DateGenerator:
-    # As written, so that a run can be resumed on another day.
+    # Kept as written, such as "-7 days", so that the fingerprint is the same on another day.
     start: str
     end: str
 
@@ -86,7 +87,7 @@ def read_generator(reader: sections.Reader, generators: Any, name: str) -> Gener
     reader.ignore(section.written, *(key for key in _NEEDS.values() if key != needed))
     with placed(section.place(needed)):
         generator = _generator(reader, section)
-        generator.draw(Random(0))  # Its mistakes show now, not as a tool's error in every trial.
+        generator.draw(Random(0))  # Report a mistake now, rather than as a tool error in every trial.
     return generator
 
 

@@ -1,4 +1,4 @@
-"""A run of a Prompt Spec as points: the results file, in the format's own keys, and its table."""
+"""Reports a run of a Prompt Spec in points: the results file, with the format's own keys, and a table."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ _ROWS = 12
 
 @dataclass
 class _Activity:
-    """Tool calls and the length of answers, each over the trials in which it is known."""
+    """Counts tool calls and the length of answers, each over the trials in which it is known."""
 
     calls: Counter[str] = field(default_factory=Counter)
     with_calls: int = 0
@@ -35,7 +35,7 @@ class _Activity:
         if trial.grades:
             self.lengths.append(len(text_of(trial.trace.output)))
 
-    def figures(self) -> dict[str, Any]:
+    def json_keys(self) -> dict[str, Any]:
         calls, lengths = sorted(self.calls.items()), self.lengths
         return {
             "toolUsage": {name: _mean(n, self.with_calls) for name, n in calls} if self.with_calls else None,
@@ -48,11 +48,12 @@ class _Activity:
 
 
 def points_document(result: Result, plan: Plan, *, details: bool) -> dict[str, Any]:
-    summary, usage = result.summary, _Activity()
+    """Return the contents of the results file. With `details`, it lists every trial."""
+    summary, activity = result.summary, _Activity()
     benchmarks = []
     for position, planned in enumerate(plan.cases):
-        if not planned.case.holdout:  # One runs if a condition names it, and counts only in the totals.
-            benchmarks.append(_benchmark(result, position, planned, usage))
+        if not planned.case.holdout:  # One may run because a condition names it, but counts only in totals.
+            benchmarks.append(_benchmark(result, position, planned, activity))
             if details:
                 benchmarks[-1]["details"] = [trial_document(result, one) for one in result.trials(position)]
     return {
@@ -62,24 +63,25 @@ def points_document(result: Result, plan: Plan, *, details: bool) -> dict[str, A
         "reason": summary.reason,
         "score": summary.score and round(summary.score, 12),
         "benchmarks": benchmarks,
-        **usage.figures(),
+        **activity.json_keys(),
         "warnings": summary.warnings,
     }
 
 
 def _benchmark(result: Result, position: int, planned: PlannedCase, whole: _Activity) -> dict[str, Any]:
-    tally, usage = result.summary.tallies[position], _Activity()
+    tally, activity = result.summary.tallies[position], _Activity()
     trials, asked = tally.outcomes.total, len(conversation_of(planned.case))
-    earned: dict[int, float] = {}  # By check. One that was never graded is absent.
+    earned: dict[int, float] = {}  # Points by check. A check that was never graded is absent.
     messages = 0
     for trial in result.trials(position):
-        usage.add(trial)
+        activity.add(trial)
         whole.add(trial)
         values = [0.0] * len(planned.checks) if trial.status == "error" else [g.value for g in trial.grades]
         for index, value in enumerate(values):
             if value is not None:
                 earned[index] = earned.get(index, 0.0) + value * planned.checks[index].weight
-        messages += asked + _replies(trial) if trial.grades else 0
+        if trial.grades:
+            messages += asked + _replies(trial)
     criteria, calls = [], []
     for index, one in enumerate(planned.checks):
         points = _mean(earned[index], trials) if index in earned else None
@@ -98,14 +100,14 @@ def _benchmark(result: Result, position: int, planned: PlannedCase, whole: _Acti
         "ungraded": tally.outcomes.ungraded,
         "score": _mean(scores.total, trials) if scores.known else None,
         "criteria": criteria,
-        "conversationLength": _mean(messages, len(usage.lengths)),
+        "conversationLength": _mean(messages, len(activity.lengths)),
         "toolCalls": calls,
-        **usage.figures(),
+        **activity.json_keys(),
     }
 
 
 def _replies(trial: TrialRecord) -> int:
-    """An agent may report the whole conversation. Only what follows the last question is its own."""
+    """Count the agent's messages after the last user message, since it may report the whole conversation."""
     roles = [message["role"] for message in reversed(trial.trace.messages)]
     return max(1, roles[: roles.index("user") if "user" in roles else None].count("assistant"))
 
@@ -115,7 +117,7 @@ def _mean(total: float, size: int) -> float | None:
 
 
 def points_lines(document: dict[str, Any], *, verbose: bool) -> Iterator[Text]:
-    """The lowest scores first."""
+    """Yield the table of points, with the lowest scores first."""
     ranked = sorted(document["benchmarks"], key=lambda one: 2 if one["skipped"] else one["score"] or 0)
     listed = ranked[: None if verbose else _ROWS]
     width = min(48, max(len(one["name"]) for one in listed))
@@ -125,15 +127,15 @@ def points_lines(document: dict[str, Any], *, verbose: bool) -> Iterator[Text]:
         line = cut(f"  {clip(one['name'], width):<{width}}  {score:>7}  ")
         parts = [] if one["skipped"] else _parts(one)
         yield line if verbose else line.append_text(cut("  ".join(parts), "dim"))
-        yield from (
-            cut(f"    {part}", "dim") for part in (parts + _usage_of(one) if verbose and parts else ())
-        )
+        if verbose and parts:
+            yield from (cut(f"    {part}", "dim") for part in parts + _activity_lines(one))
     if len(ranked) > len(listed):
         yield cut(f"  and {len(ranked) - len(listed):,} more; --verbose lists every benchmark", "dim")
     yield Text()
 
 
 def _parts(benchmark: dict[str, Any]) -> list[str]:
+    """Return the points of each expected call and criterion, as in `called search 0.9/1`."""
     earned: Sequence[tuple[str, float | None, float]] = [
         *((f"called {call['tool']}", call["score"], 1) for call in benchmark["toolCalls"]),
         *((one["key"], one["score"], one["max"]) for one in benchmark["criteria"]),
@@ -141,7 +143,7 @@ def _parts(benchmark: dict[str, Any]) -> list[str]:
     return [f"{name} {'?' if got is None else f'{round(got, 2):g}'}/{most:g}" for name, got, most in earned]
 
 
-def _usage_of(benchmark: dict[str, Any]) -> list[str]:
+def _activity_lines(benchmark: dict[str, Any]) -> list[str]:
     length, lines = benchmark["responseLength"], []
     if length["mean"] is not None:
         lines.append(f"answers of {length['min']:,} to {length['max']:,} characters")

@@ -1,4 +1,4 @@
-"""The sections of a Prompt Spec file, under the format's own names."""
+"""The schema of each section of a Prompt Spec file. The field names are the format's own keys."""
 
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -17,8 +17,10 @@ Seed = Annotated[int, NUMERIC]
 
 @dataclass(kw_only=True)
 class Section(Config):
+    """One mapping of the file, which remembers where it was written."""
+
     def __post_init__(self) -> None:
-        self.written: Any = {}  # Validation copies lists and mappings, and the copies have no places.
+        self.written: Any = {}  # As parsed. The validated copies of its lists and mappings know no lines.
 
     def place(self, *keys: Any) -> str | None:
         return place_of(self.written, keys)
@@ -32,7 +34,7 @@ class File(Section):
     agent: Any = None
     tools: dict[str, Any] = field(default_factory=dict)
     benchmarks: list[Any] = field(default_factory=list)
-    # Ours, and checked as a suite's are. The format allows keys that it does not know.
+    # nofluke adds these, since the format allows other keys. They are validated as a suite's are.
     trials: Any = None
     timeout: Any = None
     concurrency: Any = None
@@ -97,7 +99,7 @@ class Benchmark(Section):
     expectedToolCalls: list[Any] = field(default_factory=list)
     evaluationCriteria: list[Any] = field(default_factory=list)
     judge: Any = None
-    holdout: bool | None = None  # Ours.
+    holdout: bool | None = None  # Added by nofluke.
 
 
 @dataclass(kw_only=True)
@@ -154,22 +156,19 @@ S = TypeVar("S", bound=Section)
 
 
 class Reader:
-    """Reads sections, and remembers the keys that nothing acts on."""
+    """Validates sections, and collects warnings about the keys that have no effect."""
 
     def __init__(self) -> None:
-        self.ignored: dict[str, str | None] = {}  # Each with the place where it first stands.
+        self.ignored: dict[str, str | None] = {}  # Each key, with the place where it first appears.
         self.warnings: list[str] = []
 
     def read(self, cls: type[S], container: Any, key: Any) -> S:
-        """The section at `container[key]`."""
+        """Validate `container[key]` as a section of this class."""
         written, known = container[key], field_names(cast(type, cls))
         if not isinstance(written, dict):
             what = f"`{key}`" if isinstance(key, str) else "this item"
-            raise NoflukeError(
-                f"{what} should be a mapping of keys to values, but is {quoted(written, 60)}",
-                f"its keys are: {', '.join(known)}",
-                place_of(container, [key]),
-            )
+            problem = f"{what} should be a mapping of keys to values, but is {quoted(written, 60)}"
+            raise NoflukeError(problem, f"its keys are: {', '.join(known)}", place_of(container, [key]))
         unknown = [name for name in written if name not in known]
         for name in unknown:
             _refuse_misspelt(name, [one for one in known if one not in written], written)
@@ -180,10 +179,11 @@ class Reader:
         return section
 
     def each(self, cls: type[S], parent: Section, key: str) -> list[S]:
-        """The sections in a list."""
+        """Validate each item of the list under `key`."""
         return [self.read(cls, parent.written[key], index) for index in range(len(getattr(parent, key)))]
 
     def ignore(self, written: Any, *keys: str) -> None:
+        """Note that these keys have no effect, if `written` has them."""
         for key in keys:
             if key in written:
                 self.ignored.setdefault(key, place_of(written, [key]))
@@ -197,9 +197,8 @@ class Reader:
 
 
 def _refuse_misspelt(name: str, absent: list[str], written: Any) -> None:
-    """With only a warning, `expectedToolCall` would drop its checks and leave the run green."""
+    """Refuse a near miss of a known key. An ignored `expectedToolCall` would drop checks and still pass."""
     by_fold = {key.casefold(): key for key in absent}
     if close := get_close_matches(name.casefold(), by_fold, n=1, cutoff=0.83):
-        raise NoflukeError(
-            f"unknown key {name!r}", f"did you mean {by_fold[close[0]]}?", place_of(written, [name])
-        )
+        fix = f"did you mean {by_fold[close[0]]}?"
+        raise NoflukeError(f"unknown key {name!r}", fix, place_of(written, [name]))

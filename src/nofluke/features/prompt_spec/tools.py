@@ -1,4 +1,4 @@
-"""`tools`: simulated tools, whose results come from templates and the seed."""
+"""Reads `tools`: simulated tools, whose results are filled-in templates."""
 
 import re
 from collections.abc import Iterator
@@ -22,12 +22,15 @@ _BY_TYPE = {"number": 1, "integer": 1, "boolean": True, "null": None}
 
 @dataclass(frozen=True)
 class SimulatedTool:
-    """Within a trial, the same call always gets the same result."""
+    """A tool that fills in its template. Within a trial, the same call always gets the same result.
+
+    The field names go into fingerprints, so they must not change.
+    """
 
     name: str
     template: Any
     generators: dict[str, Generator]
-    seed: int | None = None  # The benchmark's.
+    seed: int | None = None  # The benchmark's seed, which replaces the trial's.
 
     def __call__(self, /, **args: Any) -> Any:
         trial = current()
@@ -51,7 +54,7 @@ class SimulatedTool:
                 return [filled(item) for item in value]
             if not isinstance(value, str):
                 return value
-            if alone := SLOT.fullmatch(value):  # It keeps its type: YAML makes even a number's slot text.
+            if alone := SLOT.fullmatch(value):  # A slot on its own keeps its value's type, such as a number.
                 return value_of(alone[1])
             return SLOT.sub(lambda slot: "" if (got := value_of(slot[1])) is None else text_of(got), value)
 
@@ -59,7 +62,7 @@ class SimulatedTool:
 
 
 def read_tools(reader: sections.Reader, file: sections.File) -> dict[str, dict[str, Any]]:
-    """Each by its name, as a `model` agent takes it."""
+    """Return each tool by name, in the form that a `model` agent takes."""
     generators = {name: read_generator(reader, file.written["generators"], name) for name in file.generators}
     workspace, tools = Workspace(Path()), {}
     for name in file.tools:
@@ -91,13 +94,12 @@ def read_tools(reader: sections.Reader, file: sections.File) -> dict[str, dict[s
 
 
 def schema_of(section: sections.Section, key: str, file: sections.File) -> dict[str, Any] | None:
-    """One that stands in place, or is named from `schemas`."""
+    """Return the JSON Schema under `key`, which is either written there or named from `schemas`."""
     schema = getattr(section, key)
     if isinstance(schema, str):
         if schema not in file.schemas:
-            raise NoflukeError(
-                f"no schema is named {schema!r}", suggest(schema, file.schemas), section.place(key)
-            )
+            fix = suggest(schema, file.schemas)
+            raise NoflukeError(f"no schema is named {schema!r}", fix, section.place(key))
         schema = file.schemas[schema]
     if not isinstance(schema, dict | None):
         fix = "write a JSON Schema, or the name of one in `schemas`"
@@ -108,12 +110,15 @@ def schema_of(section: sections.Section, key: str, file: sections.File) -> dict[
 def _generators_in(
     container: Any, key: Any, generators: dict[str, Generator], parameters: dict[str, Any]
 ) -> Iterator[str]:
-    """Refuses each slot that could never be filled."""
+    """Yield the generators that a template uses, and refuse a slot that could never be filled."""
     value = container[key]
     if isinstance(value, dict | list):
-        for inner in value if isinstance(value, dict) else range(len(value)):
+        keys = value if isinstance(value, dict) else range(len(value))
+        for inner in keys:
             yield from _generators_in(value, inner, generators, parameters)
-    for slot in SLOT.finditer(value) if isinstance(value, str) else ():
+    if not isinstance(value, str):
+        return
+    for slot in SLOT.finditer(value):
         root, _, path = slot[1].strip().partition(".")
         argument, arguments = path.partition(".")[0], parameters.get("properties")
         with placed(place_of(container, [key])):
@@ -129,7 +134,7 @@ def _generators_in(
 
 
 def _stand_in(schema: Any, name: str) -> Any:
-    """A plain value of the schema's shape."""
+    """Return a simple value that fits a schema."""
     if not isinstance(schema, dict):
         return name
     for key in ("const", "default"):

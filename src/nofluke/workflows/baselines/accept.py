@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from nofluke.core.data import count
-from nofluke.core.errors import NoflukeError, placed
+from nofluke.core.errors import NoflukeError
 from nofluke.core.fingerprints import same_judge
 from nofluke.core.plan import Plan, PlannedCase, Selection
 from nofluke.files.text import shown
@@ -229,13 +229,17 @@ class Accept:
         self._drop_ungraded(second)
         new.crashed += second.crashed
         for key, entry in second.entries.items():
-            new.entries[key] = BaselineEntry(replace(entry.stats, outputs=new.entries[key].stats.outputs), entry.run)
+            new.entries[key] = BaselineEntry(
+                replace(entry.stats, outputs=new.entries[key].stats.outputs), entry.run
+            )
             new.left_out.pop(key, None)
         return True
 
     def _drop_ungraded(self, new: NewEntries) -> None:
         """Drop the entries in which no trial was graded, so that those cases keep their old ones."""
-        outcomes = {key: entry.stats.outcomes for key, entry in new.entries.items() if key not in new.left_out}
+        outcomes = {
+            key: entry.stats.outcomes for key, entry in new.entries.items() if key not in new.left_out
+        }
         ungraded = [key for key, counts in outcomes.items() if counts.ungraded == counts.total]
         for key in ungraded:
             del new.entries[key]
@@ -300,7 +304,9 @@ class Accept:
                 f"changed too, measure again, as with --case {shlex.quote(broken[0])}"
             )
         if self._skipped:
-            warnings.append(f"`when` skipped {count(len(self._skipped), 'case')}, which the baseline will lack")
+            warnings.append(
+                f"`when` skipped {count(len(self._skipped), 'case')}, which the baseline will lack"
+            )
         return Accepted(
             baseline=shown(self._file.path),
             is_complete=self._is_complete,

@@ -45,7 +45,9 @@ class CaseUpdate:
 
     def change(self, kind: Kind) -> Change:
         """Return the line of `accept`'s report for this case."""
-        change = Change(id=self.planned.id, kind=kind, holdout=bool(self.planned.case.holdout), reason=self.reason)
+        change = Change(
+            id=self.planned.id, kind=kind, holdout=bool(self.planned.case.holdout), reason=self.reason
+        )
         old = self.old.stats if self.old else None
         if old and old.id != self.planned.id and not old.holdout:
             change.renamed_from = old.id
@@ -84,8 +86,12 @@ class UpdatePlanner:
         else:
             return self._without_grading(planned, old, stats)
         if saved := self.finder.find(old):
-            if judge_changed:  # Blank the fingerprints of the judged checks, so that their grades are not kept.
-                stale = {key for one in planned.checks if one.asks_judge for key in (one.fingerprint, one.former)}
+            if (
+                judge_changed
+            ):  # Blank the fingerprints of the judged checks, so that their grades are not kept.
+                stale = {
+                    key for one in planned.checks if one.asks_judge for key in (one.fingerprint, one.former)
+                }
                 saved.checks = ["" if fingerprint in stale else fingerprint for fingerprint in saved.checks]
             if all(map(replay_of(planned, saved).can_grade, saved.trials)):
                 return CaseUpdate(planned, old, "regraded", reason, trials=saved)
@@ -124,7 +130,7 @@ class UpdatePlanner:
             if counted.outcomes == outcomes:
                 stats.checks, stats.patterns = counted.checks, counted.patterns
                 return
-        # Without the trials, the counts follow only if all checks agreed in each trial, with scores of 0 or 1.
+        # Without the trials, the counts are known only if each trial's checks agreed, and scored 0 or 1.
         score, checks = stats.samples.get("score"), len(planned.checks)
         is_binary = score and isclose(score.mean * score.size, outcomes.passed, rel_tol=1e-5)
         if is_binary and not stats.graded and (checks == 1 or not outcomes.failed + outcomes.ungraded):

@@ -44,7 +44,9 @@ class NewEntries:
         quarantine = run.gate.get("quarantine") or {}
         crashed = [case for case in self.crashed if case.id not in quarantine]
         if crashed and 2 * len(crashed) >= sum(case.id not in quarantine for case in ran):
-            fix = "fix the agent or what it depends on, and measure again; `gate.quarantine` sets a case aside"
+            fix = (
+                "fix the agent or what it depends on, and measure again; `gate.quarantine` sets a case aside"
+            )
             raise NoflukeError(f"run {run.id} cannot be a baseline: {_describe_crashes(crashed)}", fix)
 
     @property

@@ -39,7 +39,9 @@ def find_baseline_again(planner: Planner, run: RunRecord, options: Options) -> B
         source = run.baseline["source"] or None
         if source and (is_baseline_file(source) or is_outcome_file(source)):
             source = str(from_store(source, options.store))
-        options = replace(options, baseline=source, columns=options.columns or run.baseline.get("columns", {}))
+        options = replace(
+            options, baseline=source, columns=options.columns or run.baseline.get("columns", {})
+        )
     return find_baseline(planner, options)
 
 
@@ -73,4 +75,6 @@ def _accept_command(planner: Planner, options: Options, *flags: str) -> str | No
     if planner.loaded.path is None or planner.loaded.base:
         return None
     variant = ["--variant", planner.variant] if planner.variant else []
-    return shlex.join(["nofluke", "accept", shown(planner.loaded.path), *flags, *variant, *options.store_flag])
+    return shlex.join(
+        ["nofluke", "accept", shown(planner.loaded.path), *flags, *variant, *options.store_flag]
+    )

@@ -56,7 +56,7 @@ class OutputCheckGrader:
     """Replaces the counts of cases with those that they get against their newly saved outputs."""
 
     result: Result
-    # Plans the run's suite without its agent. If it gives None, a check that needs a judge or `meta` cannot run.
+    # Plans the run's suite, without its agent. With no plan, a check that needs a judge or `meta` cannot run.
     load_plan: Callable[[], Plan | None]
     budget: CostLimit | None
     left_out: dict[str, str] = field(default_factory=dict)  # Why a check could not run, by case id.
@@ -105,7 +105,9 @@ class OutputCheckGrader:
         bound = {at: check for at, check in checks.items() if check}
         trials = list(self.result.trials(position))[: case.fixed]
         for trial in (trial for trial in trials if trial.grades):
-            await self._grade_trial(trial, bound, variations[trial.variation], trial.index in unique, executor)
+            await self._grade_trial(
+                trial, bound, variations[trial.variation], trial.index in unique, executor
+            )
         weights = [bound[at].weight if at in bound else weight for at, weight in enumerate(case.weights)]
         skipped = [check.name for check in bound.values() if check.skipped]
         count_by_check(stats, replace(case, weights=weights, skipped_checks=skipped), trials)
@@ -161,7 +163,9 @@ class OutputCheckGrader:
             if has_failed and Needs.SKIP_IF_FAILED in check.needs and not check.skipped
         }
         # An output that only this trial gave would match itself, and prove nothing.
-        due = [_without_output(trial.trace.output, check) if is_unique else check for check in checks.values()]
+        due = [
+            _without_output(trial.trace.output, check) if is_unique else check for check in checks.values()
+        ]
         if self.budget and self.budget.spent >= self.budget.limit and any(check.questions for check in due):
             problem = "--max-cost ran out before the checks against $baseline were measured"
             raise NoflukeError(problem, "give a higher limit")
@@ -180,7 +184,9 @@ def _keep_only(stats: CaseStats, positions: list[int]) -> None:
         stats.checks, stats.patterns, stats.outcomes = kept.checks, kept.patterns, kept.outcomes
     else:
         stats.checks, stats.patterns, stats.outcomes = [], {}, StatusCounts(ungraded=stats.outcomes.total)
-    stats.fingerprints = {name: value for name, value in stats.fingerprints.items() if not name.endswith("checks")}
+    stats.fingerprints = {
+        name: value for name, value in stats.fingerprints.items() if not name.endswith("checks")
+    }
     stats.fingerprints["checks"] = combined_fingerprint(check.fingerprint for check in stats.checks)
 
 

@@ -89,7 +89,9 @@ def _entries_to_keep(old: BaselineFile, result: Result, crashed: set[str]) -> di
     ran = {key for tally in result.summary.tallies for key in (tally.case.id, masked(tally.case.id))}
     ran.update((run.baseline or {}).get("renamed", {}).values())
     for key, entry in old.entries.items():
-        is_unselected = _may_be_partial(run) or (entry.stats.holdout and not run.selection.get("holdout", True))
+        is_unselected = _may_be_partial(run) or (
+            entry.stats.holdout and not run.selection.get("holdout", True)
+        )
         if key in crashed or (key not in ran and is_unselected):
             kept[key] = entry
     return kept

@@ -9,7 +9,6 @@ import gzip
 import io
 import json
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -83,8 +82,13 @@ class TraceFinder:
         if self._store is None or (run := self._runs.get(entry.run or "")) is None:
             return None
         fingerprints, index = entry.stats.fingerprints, self._cases(run.id)
-        for key in (("id", entry.stats.id), ("input", fingerprints.get("input"))):  # It may have been renamed.
-            if alike := [one for one in index.get(key, ()) if same_content(one[1].fingerprints, fingerprints)]:
+        for key in (
+            ("id", entry.stats.id),
+            ("input", fingerprints.get("input")),
+        ):  # It may have been renamed.
+            if alike := [
+                one for one in index.get(key, ()) if same_content(one[1].fingerprints, fingerprints)
+            ]:
                 break
         if len(alike) != 1:
             return None
@@ -137,7 +141,9 @@ def keep_traces(
             path.write_bytes(content)
     except OSError as error:
         problem = f"the baseline was saved, but its traces cannot be written to {shown(folder)}"
-        raise NoflukeError(f"{problem}: {error.strerror}", "fix that, and run `nofluke accept` again") from None
+        raise NoflukeError(
+            f"{problem}: {error.strerror}", "fix that, and run `nofluke accept` again"
+        ) from None
     return len((ours - current) | fresh.keys()), missing
 
 
@@ -171,10 +177,14 @@ def _read(path: Path) -> SavedTrials | None:
         head, *rows = map(json.loads, read_lines(path))
         trials = [_trial_from(row) for row in rows]
         if head["format"] == _FORMAT and all(trial.status in STATUSES for trial in trials):
-            return SavedTrials(head["run"], head["question"], head["checks"], head["origin"], head["fixed"], trials)
+            return SavedTrials(
+                head["run"], head["question"], head["checks"], head["origin"], head["fixed"], trials
+            )
     return None
 
 
 def _trial_from(row: dict[str, Any]) -> TrialRecord:
     grades, trace = [CheckResult(*grade) for grade in row["grades"]], trace_from_data(row["trace"])
-    return TrialRecord(0, row["index"], row["wording"], row["status"], row["score"], row["reason"], grades, trace)
+    return TrialRecord(
+        0, row["index"], row["wording"], row["status"], row["score"], row["reason"], grades, trace
+    )
