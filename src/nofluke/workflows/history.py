@@ -33,7 +33,7 @@ def history(path: Path, suite: str | None, limit: int) -> list[tuple[Summary, Sn
         # likely picked for a bad run, and would seem to improve by luck alone.
         if summary.finished and not run.regraded_from and not run.selection["cases"]:
             series.setdefault((run.suite, run.path, run.variant), []).append(summary)
-    changes = {}
+    changes: dict[str | None, SnapshotComparison] = {}
     for runs_in_series in series.values():
         snapshots = [snapshot_of(summary.run, summary.all_tallies) for summary in runs_in_series]
         changes |= {snapshots[index].run: change for index, change in changepoints(snapshots).items()}

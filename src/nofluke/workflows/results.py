@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from nofluke.analysis.baseline_entries import baseline_of
-from nofluke.workflows.records import names_cases
 from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.gated import GatedComparison, RunComparison
 from nofluke.analysis.judges import Judges

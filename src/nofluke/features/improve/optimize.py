@@ -104,7 +104,7 @@ class Search:
         return calls, f"At most {count(self.rounds, 'round')} and {count(calls, 'agent call')}, {cost}."
 
     async def run(self, store: Store, watcher: Watcher, on_round: Callable[[dict[str, Any]], None]) -> None:
-        """Search, then test the best prompt and write it if it is better. `on_round` is told of each round."""
+        """Search, then test the best prompt and write it if it is better. `on_round` gets each round."""
         self._store, self._watcher, self._on_round = store, watcher, on_round
         await self._try(0, self._original, self.first)
         verdict, why = await self._rounds()

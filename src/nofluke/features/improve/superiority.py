@@ -53,7 +53,9 @@ class SuperiorityTest(SnapshotComparison):
         if best_case == "better":
             return Conclusion(best_case, "passed", f"{subject} {self._success}: {self._evidence(best_case)}")
         if best_case == "worse":
-            return Conclusion(best_case, "failed", f"{subject} makes things worse: {self._evidence(best_case)}")
+            return Conclusion(
+                best_case, "failed", f"{subject} makes things worse: {self._evidence(best_case)}"
+            )
         if not gain_could_show([(old.outcomes.total, new.outcomes.total) for old, new in self.pairs]):
             return undecided(f"with so few trials, no gain from {subject} could show")
         if worst_case == "worse":

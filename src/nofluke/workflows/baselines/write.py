@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from nofluke.analysis.baseline_entries import patterns_fit, stats_to_data
-from nofluke.analysis.snapshots import CaseStats, masked
 from nofluke.core.errors import NoflukeError
 from nofluke.core.fingerprints import combined_fingerprint, without_former
 from nofluke.files.atomic import atomic_write
