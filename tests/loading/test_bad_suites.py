@@ -52,7 +52,7 @@ BAD = [
     (check("python: bot.py:answr"), 5, "did you mean answer?"),
     (GOOD + "gate: {pass_rate: 95}\n", 4, "such as 0.95"),
     (GOOD + "gate:\n  tags:\n    unti: {pass_rate: 1}\n", 6, "did you mean unit?"),
-    (GOOD + "gate:\n  tags:\n    unit: {}\n", 6, "has no bar"),
+    (GOOD + "gate:\n  tags:\n    unit: {}\n", 6, "has no threshold"),
     (GOOD + "gate:\n  checks: {sam: {pass_rate: 1}}\n", 5, "did you mean same?"),
     (GOOD + "trials: 3\ngate:\n  pass_at_k: {k: 5, min: 0.9}\n", 6, "run at least 5 trials"),
     (GOOD + "  - {input: y, when: cases.b.passed, checks: [{equals: x}]}\n", 4, "does not exist"),

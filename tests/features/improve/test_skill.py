@@ -404,10 +404,10 @@ def test_a_bad_eval_is_named(project, evals, message):
         ({"install_at": "../up"}, "not inside the trial's folder"),
         ({"flags": {"out": "greet/results.json"}}, "would become part of the skill"),
         ({"agent": {"http": "http://127.0.0.1/"}}, "no way to give a skill to this `http` agent"),
-        ({"agent": {"model": "openai:m", "system": {"file": "greet/SKILL.md"}}}, "both sides would have it"),
+        ({"agent": {"model": "openai:m", "system": {"file": "greet/SKILL.md"}}}, "both runs would have it"),
         (
             {"cases": [{"input": "hi", "files": ["greet"], "checks": [{"equals": "x"}]}]},
-            "both sides would have it",
+            "both runs would have it",
         ),
     ],
 )
