@@ -37,6 +37,17 @@ def test_it_starts_with_the_verdict_and_names_what_regressed(project):
     )
 
 
+def test_it_states_the_same_facts_as_the_terminal(project):
+    scripted(project, {"a": ["ok", "no", "ok", "ok"], "b": ["ok"] * 4}, out="o.md")
+
+    terminal, page = project.cli("show").out, (project.folder / "o.md").read_text()
+
+    assert "Pass rate  87.5%  (7 passed, 1 failed)" in terminal
+    assert "| Pass rate | **87.5%** (7 passed, 1 failed) |" in page
+    for label in ("95% range", "All of k"):
+        assert f"| {label} | {re.search(f'{label} +(.*)', terminal)[1].rstrip()} |" in page
+
+
 def test_variants_get_a_table_and_the_one_that_failed_comes_first(project):
     variants = {"old": {"params": {"drop": 0}}, "new": {"params": {"drop": 1}}}
 

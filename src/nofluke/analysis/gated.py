@@ -53,10 +53,8 @@ class GatedComparison(SnapshotComparison):
             if not stopped:
                 return None
             cell = min(stopped, key=lambda cell: self.pairs[cell.case][1].holdout)
-            case = self.pairs[cell.case][1]
-            name = (
-                "a check of a held-out case" if case.holdout else f"check {cell.check[0]} of case {case.id}"
-            )
+            case, check = self.pairs[cell.case][1], cell.check[0]
+            name = "a check of a held-out case" if case.holdout else f"check {check} of case {case.id}"
         return (
             f"{name} always passed in {self.before.label} and never does now, but there are too few "
             "trials to rule out luck; use 10 or more trials per case"

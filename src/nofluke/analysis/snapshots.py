@@ -96,13 +96,11 @@ def with_checks(case: CaseStats, positions: Sequence[int]) -> CaseStats:
 def snapshot_of(run: RunRecord, tallies: Tallies) -> RunSnapshot:
     cases = {}
     for whole, fixed, common in zip(*tallies, strict=True):
-        case, known = fixed.case, {metric: sums for metric, sums in fixed.sums.items() if sums.known}
+        case, known = fixed.case, [(metric, sums) for metric, sums in fixed.sums.items() if sums.known]
         cases[case.id] = stats = CaseStats(
             id=case.id,
             outcomes=fixed.without_pairwise or fixed.outcomes,
-            samples={
-                key: Sample.of_sums(sums.known, sums.total, sums.squares) for key, sums in known.items()
-            },
+            samples={metric: Sample.of_sums(sums.known, sums.total, sums.squares) for metric, sums in known},
             graded=fixed.graded,
             fingerprints=only(case.fingerprints, DEFINING),
             holdout=case.holdout,

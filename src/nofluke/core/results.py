@@ -29,7 +29,7 @@ class TrialRecord:
 
 
 class Graded(NamedTuple):
-    """A trial without its trace."""
+    """A trial's check results, without its trace."""
 
     case: int
     trial: int
@@ -58,7 +58,7 @@ class CaseRecord:
     description: str | None = None
     variations: list[Any] = field(default_factory=list)  # Each form of the input.
     expected: Any = None
-    checks: list[str] = field(default_factory=list)  # Names.
+    checks: list[str] = field(default_factory=list)  # Their names. The next two lists match this one.
     check_fingerprints: list[str] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
@@ -68,7 +68,7 @@ class CaseRecord:
     baseline: dict[str, Any] | None = None  # Its entry in the baseline file.
     fingerprints: dict[str, str] = field(default_factory=dict)  # Of its input, expected value and so on.
     quarantine: str | None = None  # The reason, if the run's gate ignores this case.
-    origin: list[str] | None = None  # As in PlannedCase.
+    origin: list[str] | None = None  # If its answers are replayed: their run, and the key of their seeds.
     gate: dict[str, Any] | None = None  # A pytest test's own gate, which replaces the run's.
 
     @property
@@ -142,7 +142,8 @@ class StatusCounts:
         setattr(self, status, getattr(self, status) + trials)
 
     def __add__(self, other: "StatusCounts") -> "StatusCounts":
-        return StatusCounts(*(getattr(self, status) + getattr(other, status) for status in STATUSES))
+        passed, failed = self.passed + other.passed, self.failed + other.failed
+        return StatusCounts(passed, failed, self.error + other.error, self.ungraded + other.ungraded)
 
 
 @dataclass(slots=True)

@@ -20,6 +20,8 @@ _TAGS = 8
 
 
 class RunContent:
+    """The facts, checks, cases and comparisons of one run. Each is worked out when first asked for."""
+
     def __init__(self, summary: Summary) -> None:
         self.summary, self.title = summary, title_of(summary.run)
         self.size = f"{count(len(summary.tallies), 'case')}, {count(summary.outcomes.total, 'trial')}"

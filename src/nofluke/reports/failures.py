@@ -31,7 +31,7 @@ class FailureGroup:
 
     status: Status
     cause: str
-    is_check: bool
+    is_check: bool  # The cause is a check's name, and not the start of an error.
     positions: set[int] = field(default_factory=set)
     reasons: list[Reason] = field(default_factory=list)  # Commonest first.
 

@@ -78,9 +78,7 @@ def _run(result: Result, level: str) -> Iterator[str]:
     if len(missed) > 1:
         yield from (f"- Gate {gate.verdict}: {_prose(gate.reason)}" for gate in missed[:_ROWS])
         yield ""
-    facts = chain(
-        content.rate_facts(), content.held_out_facts(), content.usage_facts(), content.judge_facts()
-    )
+    facts = [*content.rate_facts(), *content.held_out_facts(), *content.usage_facts(), *content.judge_facts()]
     rows = [*map(_fact_row, facts), ["Run", f"{_code(summary.run.id)}, {content.size}"]]
     if content.comparison:
         rows += _comparison_rows(content.comparison)

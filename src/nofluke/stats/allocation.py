@@ -93,9 +93,8 @@ def _streak_to_show(before: Count, cases: int, alpha: float) -> int:
         return 0
 
     def is_significant(streak: int) -> bool:
-        return decision.has_regressed(
-            CaseCounts(before, (0, 0), (0, streak), 0), Method.SEQUENTIAL, alpha / cases
-        )
+        case = CaseCounts(before, common=(0, 0), whole=(0, streak), fixed=0)
+        return decision.has_regressed(case, Method.SEQUENTIAL, alpha / cases)
 
     enough = MOST_TRIALS
     while not is_significant(enough):
@@ -133,9 +132,8 @@ def _top_up(case: CaseCounts, cases: int, alpha: float) -> int | None:
 def _check_top_ups(trials: list[int], cells: Sequence[Cell], spare: int, alpha: float) -> list[int]:
     """Return each case's trials after a top-up for any check of it that looks worse than the case does."""
     raised = list(trials)
-    suspects = [
-        cell for cell in cells if _is_suspicious(cell) and not checks.has_regressed(cell, len(cells), alpha)
-    ]
+    suspicious = filter(_is_suspicious, cells)
+    suspects = [cell for cell in suspicious if not checks.has_regressed(cell, len(cells), alpha)]
     for cell in sorted(suspects, key=lambda cell: fall_p(cell.whole.table)):
         if (more := _look_after(cell.trials) - raised[cell.case]) <= spare:
             raised[cell.case], spare = raised[cell.case] + more, spare - more

@@ -123,7 +123,10 @@ def outcome_columns(trial: TrialRecord) -> tuple[Any, ...]:
 
 
 def _cause(trial: TrialRecord, reason: str) -> str:
-    """What trials that went wrong in the same way have in common."""
+    """Return the key that groups trials which went wrong alike: a check's name, or how an error begins.
+
+    An error can be any text from an agent or a recording, so its opening words are all that there is to use.
+    """
     if trial.status == "passed":
         return ""
     for grade in trial.grades:

@@ -46,9 +46,8 @@ def steps_of(trace: Trace, *, answered: bool = True) -> list[TraceStep]:
     steps = []
     for event in in_order(trace):
         if isinstance(event, ToolCall):
-            steps.append(
-                TraceStep("call", event.name, arguments_of(event), structured(event.result), event.error)
-            )
+            result = structured(event.result)
+            steps.append(TraceStep("call", event.name, arguments_of(event), result, event.error))
         elif event["content"] not in (None, ""):
             steps.append(TraceStep("message", event["role"], event["content"]))
     if trace.output is None and not answered:
