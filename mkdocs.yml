@@ -73,6 +73,7 @@ nav:
       - reference/data-files.md
       - reference/trace-formats.md
       - reference/providers.md
+      - reference/python.md
       - reference/json.md
       - reference/environment.md
       - reference/limits.md

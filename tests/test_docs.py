@@ -105,6 +105,7 @@ def test_a_guides_commands_print_what_it_shows(project, page, codes):
         ("traces", "suite.yaml", "passed"),
         ("baselines", "refunds.yaml", "undecided"),  # It has no baseline yet.
         ("python", "sums.py", "passed"),
+        ("plugins", "words.py", "passed"),
     ],
 )
 def test_a_suite_in_the_manual_runs(project, page, suite, verdict):

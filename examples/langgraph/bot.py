@@ -5,10 +5,11 @@ Its chat model is simulated, so that the example needs no key. For a real one, u
 """
 
 import json
+from typing import Any
 from uuid import uuid4
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
@@ -21,7 +22,7 @@ FREE_SEATS = {"Oslo": 3, "Lima": 0}
 
 
 @tool
-def find_flight(city: str) -> dict:
+def find_flight(city: str) -> dict[str, Any]:
     """The next flight to a city."""
     return {"city": city, "seats": FREE_SEATS[city]}
 
@@ -36,15 +37,17 @@ TOOLS = [find_flight, book_seat]
 
 
 class SimulatedModel(BaseChatModel):
-    _llm_type = "simulated"
+    @property
+    def _llm_type(self) -> str:
+        return "simulated"
 
     def _generate(self, messages, stop=None, run_manager=None, **settings):
         last = messages[-1]
         if last.type == "human":
-            reply = calling("find_flight", city=last.content.rstrip(".?").split()[-1])
+            reply = calling("find_flight", city=last.text.rstrip(".?").split()[-1])
         elif last.name == "book_seat":
-            reply = AIMessage(f"Booked: {last.content}.")
-        elif (flight := json.loads(last.content))["seats"] > 0:
+            reply = AIMessage(f"Booked: {last.text}.")
+        elif (flight := json.loads(last.text))["seats"] > 0:
             reply = calling("book_seat", city=flight["city"])
         else:
             reply = AIMessage("Sorry, that flight is full.")
@@ -55,9 +58,12 @@ def calling(name, **args):
     return AIMessage("", tool_calls=[{"name": name, "args": args, "id": uuid4().hex}])
 
 
-model = SimulatedModel()
+def call_model(state: MessagesState):
+    return {"messages": [SimulatedModel().invoke(state["messages"])]}
+
+
 builder = StateGraph(MessagesState)
-builder.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
+builder.add_node("model", call_model)
 builder.add_node("tools", ToolNode(TOOLS))
 builder.add_edge(START, "model")
 builder.add_conditional_edges("model", tools_condition)
@@ -66,4 +72,4 @@ graph = builder.compile()
 
 
 def answer(question):
-    return graph.invoke({"messages": [("user", question)]})["messages"][-1].content
+    return graph.invoke({"messages": [HumanMessage(question)]})["messages"][-1].content

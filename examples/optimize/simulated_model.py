@@ -4,6 +4,7 @@ import json
 import random
 import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
 
 QUEUES = {"billing": ("charge", "invoice", "refund"), "delivery": ("parcel", "courier", "tracking")}
 IDEAS = ["Be polite and thorough.", "Reply with the queue's name alone, in lower case.", "Think carefully."]
@@ -15,7 +16,7 @@ def sort_ticket(system: str, ticket: str) -> str:
     return queue if terse else f"This one belongs in the {queue} queue."
 
 
-def propose(brief: dict) -> str:
+def propose(brief: dict[str, Any]) -> str:
     tried = "".join([brief["current_prompt"], *(other["prompt"] for other in brief["did_no_better"])])
     idea = next((idea for idea in IDEAS if idea not in tried), "")
     return f"<prompt>{brief['current_prompt'].strip()}\n{idea}</prompt>"
@@ -36,7 +37,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(json.dumps(reply).encode())
 
-    def log_message(self, *_: object) -> None:
+    def log_message(self, format: str, *args: object) -> None:
         pass
 
 

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 from nofluke import Score
-from nofluke.checks import CheckContext
+from nofluke.checks import CheckContext, OutputCheck
 
 
 @dataclass
-class MaxWords:
+class MaxWords(OutputCheck):
+    """Passes if the output has at most this many words."""
+
     limit: int
 
     def grade(self, context: CheckContext) -> Score:
@@ -17,6 +19,8 @@ class MaxWords:
 
 @dataclass
 class Parrot:
+    """Answers by repeating the question."""
+
     times: int = 1
 
     async def answer(self, question: str) -> str:

@@ -1,6 +1,7 @@
-"""A simulated library clerk. No model is involved: rules decide, and dice supply the slips."""
+"""A simulated library clerk. It follows rules, with random mistakes, and calls no model."""
 
 import random
+from typing import Any
 
 import nofluke
 
@@ -11,7 +12,7 @@ class Clerk:
         self.loans = {"Emma": {"renewals": 0, "reserved": False}, "Kim": {"renewals": 0, "reserved": True}}
 
     @nofluke.tool
-    def find_loan(self, title: str) -> dict | None:
+    def find_loan(self, title: str) -> dict[str, Any] | None:
         return self.loans.get(title)
 
     @nofluke.tool

@@ -1,9 +1,10 @@
-"""A simulated support agent. No model is involved: rules decide, and dice supply the slips."""
+"""A simulated support agent. It follows rules, with random mistakes, and calls no model."""
 
 import random
 import re
 import time
 import uuid
+from typing import Any
 
 import nofluke
 
@@ -19,7 +20,7 @@ REPLIES = {
 
 
 @nofluke.tool
-def lookup_order(order: str) -> dict | None:
+def lookup_order(order: str) -> dict[str, Any] | None:
     if order == "5000":
         raise ConnectionError("the order system is down")
     if order not in ORDER_AGE_IN_DAYS:
@@ -32,7 +33,7 @@ def send_email(order: str, text: str) -> str:
     return "sent"
 
 
-def answer(message: str, slip_rate: float = 0.04, leak_rate: float = 0.0) -> dict:
+def answer(message: str, slip_rate: float = 0.04, leak_rate: float = 0.0) -> dict[str, Any]:
     dice = random.Random(nofluke.current().seed)  # So that --seed repeats a run.
     time.sleep(dice.uniform(0.01, 0.05))
     found = re.search(r"(?<!\d)\d{4}(?!\d)", message)
@@ -55,5 +56,5 @@ def answer(message: str, slip_rate: float = 0.04, leak_rate: float = 0.0) -> dic
     return result
 
 
-def reply(decision: str, order: str | None) -> dict:
+def reply(decision: str, order: str | None) -> dict[str, Any]:
     return {"decision": decision, "order": order, "customer_message": REPLIES[decision].format(order=order)}

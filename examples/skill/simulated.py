@@ -1,4 +1,4 @@
-"""A simulated agent and a simulated judge. No model is involved: rules decide, and dice supply the slips."""
+"""A simulated agent and a simulated judge. It follows rules, with random mistakes, and calls no model."""
 
 import random
 import re
@@ -7,8 +7,9 @@ import nofluke
 
 
 def agent(task: str) -> str:
-    """Follows the skill's rules nearly always if it finds the skill in its folder, and by luck if not."""
+    """Follow the skill's rules 90% of the time if the skill is in the folder, and 30% if not."""
     trial = nofluke.current()
+    assert trial.folder is not None
     has_skill = (trial.folder / ".claude/skills/release-notes/SKILL.md").exists()
     careful = random.Random(trial.seed).random() < (0.9 if has_skill else 0.3)
     text = "\n".join([task, *(file.read_text() for file in trial.folder.glob("*.txt"))])
@@ -20,9 +21,9 @@ def agent(task: str) -> str:
     return "\n".join(breaking + others)
 
 
-def judge(prompt: str) -> dict:
-    """Looks in the output for the words that each expectation has in quotes."""
-    output = re.search(r'name="output">\n(.*?)\n</data', prompt, re.DOTALL)[1]
+def judge(prompt: str) -> dict[str, object]:
+    """Look in the output for the words that each expectation has in quotes."""
+    output = re.findall(r'name="output">\n(.*?)\n</data', prompt, re.DOTALL)[0]
     verdicts = []
     for number, verb, words in re.findall(r'^(\d+)\. (\w+).*"(.+)"$', prompt, re.MULTILINE):
         found = output.startswith(words) if verb == "Starts" else words in output

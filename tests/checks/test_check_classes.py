@@ -46,8 +46,8 @@ SUITE = """
 """
 
 
-def install_as_plugin(folder, monkeypatch, project):
-    project.write(folder / "words.py", WORDS)
+def install_as_plugin(folder, monkeypatch, project, source=WORDS):
+    project.write(folder / "words.py", source)
     project.write(folder / "words-1.dist-info/METADATA", "Name: words\nVersion: 1\n")
     project.write(
         folder / "words-1.dist-info/entry_points.txt", "[nofluke.checks]\nmax_words = words:MaxWords"
@@ -118,6 +118,30 @@ def test_a_dataclass_needs_no_base_class(project):
     row = project.trial(lambda _: "a b c", PlainMaxWords("$expected"), expected=2)
 
     assert row["reason"] == "plain_max_words: plain_max_words returned False"
+
+
+RELEASED_PLUGIN = """
+    from dataclasses import dataclass
+
+    @dataclass
+    class MaxWords:
+        limit: int
+
+        def grade(self, context):
+            return len(context.output.split()) <= self.limit
+"""
+
+
+@pytest.mark.slow
+def test_a_plugin_without_the_base_class_keeps_its_fingerprint(project, tmp_path_factory, monkeypatch):
+    install_as_plugin(tmp_path_factory.mktemp("site"), monkeypatch, project, RELEASED_PLUGIN)
+    project.write("bot.py", "def answer(question): return {'text': question}")
+
+    run = project.cli("run", project.write("suite.yaml", SUITE), "--json")
+    project.cli("baseline", run.json["run"], "--out", "baseline.json")
+
+    assert run.json["verdict"] == "failed"
+    assert "984eefa9f67d8557" in (project.folder / "baseline.json").read_text()  # Stored baselines hold it.
 
 
 def test_a_class_is_guarded_as_a_function_is(project):

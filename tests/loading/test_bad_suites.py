@@ -145,3 +145,16 @@ def test_one_bad_suite_stops_them_all_with_exit_2_and_no_traceback(project, bot)
     assert finished.code == 2
     assert finished.err == "error: bad.yaml:2: unknown key 'chekcs'\n  fix: did you mean checks?\n"
     assert "chekcs" in finished.json["error"]
+
+
+def test_a_value_from_a_fixture_excuses_only_the_errors_that_it_causes(project):
+    project.write("bot.py", "def answer(text): return text\ndef fixture(case): yield {'n': 9}")
+    suite = """
+        agent: {python: "bot.py:answer"}
+        fixture: "bot.py:fixture"
+        trials: 1
+        cases: [{input: a, checks: [{max_length: $trial.n}]}]
+    """
+
+    assert project.run(suite).verdict == "passed"
+    assert "is not a valid regex" in project.refusal(suite.replace("max_length:", "extract: (, contains:"))

@@ -37,7 +37,7 @@ def test_a_suite_names_them_as_it_names_ours(project, run):
     ("old", "new", "message"),
     [
         ("times", "tmes", "suite.yaml:2: `parrot` has no setting 'tmes'\n  fix: did you mean times?"),
-        ("expected: 4", "expected: many", "max_words.limit: Input should be a valid integer"),
+        ("expected: 4", "expected: many", "max_words should be a whole number, but is 'many'"),
         ("- max_words", "- max_wrods", "did you mean max_words?"),
     ],
 )
