@@ -1,9 +1,12 @@
 """One check class works in a suite, in a plugin and as a built-in check."""
 
 import json
+import subprocess
+import sys
 import threading
 from dataclasses import dataclass
 from operator import attrgetter
+from textwrap import dedent
 
 import pytest
 from extending import extend_package
@@ -137,11 +140,17 @@ def test_a_plugin_without_the_base_class_keeps_its_fingerprint(project, tmp_path
     install_as_plugin(tmp_path_factory.mktemp("site"), monkeypatch, project, RELEASED_PLUGIN)
     project.write("bot.py", "def answer(question): return {'text': question}")
 
-    run = project.cli("run", project.write("suite.yaml", SUITE), "--json")
-    project.cli("baseline", run.json["run"], "--out", "baseline.json")
+    project.write("suite.yaml", SUITE)
+    script = """
+        from nofluke.core.plan import Selection
+        from nofluke.loading.planning import Planner
+        print(Planner("suite.yaml").plan(Selection(), None).cases[0].fingerprints["former checks"])
+    """
 
-    assert run.json["verdict"] == "failed"
-    assert "984eefa9f67d8557" in (project.folder / "baseline.json").read_text()  # Stored baselines hold it.
+    printed = subprocess.check_output([sys.executable, "-c", dedent(script)], cwd=project.folder, text=True)
+
+    assert printed.strip() == "984eefa9f67d8557"  # As the first release computed it.
+    assert "too-short: not_max_words returned True" in project.cli("run", "suite.yaml").out
 
 
 def test_a_class_is_guarded_as_a_function_is(project):
@@ -227,7 +236,7 @@ def test_a_trial_gets_a_folder_when_it_first_asks(project):
         folders.append(nofluke.current().folder)
         (folders[0] / "a.txt").write_text("a")
 
-    row = project.trial(agent, lambda context: (attrgetter("trial.fol" + "der")(context) / "a.txt").exists())
+    row = project.trial(agent, lambda context: (attrgetter("trial.folder")(context) / "a.txt").exists())
 
     assert (row["status"], list(row["trace"]["files"])) == ("passed", ["a.txt"])
     assert not folders[0].exists()

@@ -100,9 +100,8 @@ class Command(Check):
             raise Missing(f"`{name}` could not start: {error.strerror}{self._hint(context)}") from None
         if exited.flooded or (exited.code and self._hint(context)):
             raise Missing(f"`{name}` {exited.how}{self._hint(context)}")
-        return Score(
-            passed=exited.code == 0, reason=f"`{name}` {exited.how if exited.code else 'exited with 0'}"
-        )
+        how = exited.how if exited.code else "exited with 0"
+        return Score(passed=exited.code == 0, reason=f"`{name}` {how}")
 
     def _hint(self, context: CheckContext) -> str:
         """Return advice if the command names a file that is only beside the suite."""

@@ -65,7 +65,7 @@ class CheckGroup(Check):
                 if score.passed == self.decided_by:
                     return Score(passed=self.decided_by, reason=score.reason)
                 reasons.append(score.reason)
-        # A missing value fails `not_any_of`, whatever the ungraded check would have said.
+        # A missing value fails `not_any_of`, whatever the result of the ungraded check.
         if ungraded and not (is_missing and self.negated):
             raise ungraded
         if is_missing:

@@ -18,7 +18,7 @@ __all__ = ["NotNumber", "Number"]
 
 @dataclass
 class Number(OutputCheck):
-    """Passes if the number is `equals`, give or take `tolerance`, and within `min` and `max`.
+    """Passes if the number in the output is within `tolerance` of `equals`, and between `min` and `max`.
 
     `relative_tolerance` is a share of `equals`. In prose, the last number counts, and the check fails
     if that cannot be read whole.

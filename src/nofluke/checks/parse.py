@@ -152,9 +152,8 @@ def _key_in(written: dict[str, Any]) -> str:
     keys = [key for key in written if key in CLASSES] or [key for key in written if key in plugin_keys()]
     if len(keys) > 1:
         fix = "make them two checks, each with its own dash"
-        raise NoflukeError(
-            f"one check has both `{keys[0]}` and `{keys[1]}`", fix, place_of(written, keys[1:2])
-        )
+        problem = f"one check has both `{keys[0]}` and `{keys[1]}`"
+        raise NoflukeError(problem, fix, place_of(written, [keys[1]]))
     if keys:
         return keys[0]
     for key in written:
@@ -162,7 +161,6 @@ def _key_in(written: dict[str, Any]) -> str:
             respelt = str(key).replace("-", "_")
             is_negated = respelt.startswith("not")
             known = [name for name in [*plugin_keys(), *CLASSES] if name.startswith("not_") == is_negated]
-            raise NoflukeError(
-                f"no check is named {key!r}", suggest(respelt, known), place_of(written, [key])
-            )
+            fix = suggest(respelt, known)
+            raise NoflukeError(f"no check is named {key!r}", fix, place_of(written, [key]))
     raise NoflukeError("this check does not say what to check", "add a key such as `contains:` or `equals:`")

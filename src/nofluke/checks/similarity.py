@@ -39,15 +39,13 @@ class Similar(OutputCheck):
         super().prepare(workspace)
         self._text = _words_of(self.to)
         if not keywords(self._text):
-            raise NoflukeError(
-                f"similar has no words to compare with: {quoted(self.to)}", "give `to` some text"
-            )
+            fix = "give `to` some text"
+            raise NoflukeError(f"similar has no words to compare with: {quoted(self.to)}", fix)
         if self.by == "embedding":
             from nofluke.models.embeddings import Embedder
 
-            self._embedder = workspace.once(
-                ("embedder", self.model), lambda: Embedder(self.model, workspace.folder)
-            )
+            key = "embedder", self.model
+            self._embedder = workspace.once(key, lambda: Embedder(self.model, workspace.folder))
         elif self.model is not None:
             raise NoflukeError("`model` has no use with keywords", "add `by: embedding`")
 

@@ -28,7 +28,7 @@ __all__ = ["IsJson", "Matches", "NotIsJson", "NotMatches", "NotSchema", "Schema"
 
 @dataclass
 class IsJson(OutputCheck):
-    """Passes if the value is JSON: data, or text that parses, bare or as one code block with no prose."""
+    """Passes if the output is data, or JSON text that is bare or in one code block with no prose."""
 
     wanted: OrReference[bool] = default(True)
 
@@ -43,7 +43,7 @@ class IsJson(OutputCheck):
 
 @dataclass
 class Matches(OutputCheck):
-    """Passes if the value includes these fields, at any depth. Lists must have the same length and order."""
+    """Passes if the output includes these fields, at any depth. Lists must match in length and order."""
 
     fields: Annotated[Any, FROM_CELL]
 
@@ -66,32 +66,28 @@ class Matches(OutputCheck):
             raise Missing(f"{context.label} is not a JSON object: it is {quoted(value)}")
         difference = Equality(self.ignore_case, self.forbids, allows_extra_fields=True).difference
         reason = difference(self.fields, value, context.label)
-        return Score(
-            passed=reason is None, reason=reason or f"{context.label} includes {quoted(self.fields)}"
-        )
+        fact = f"{context.label} includes {quoted(self.fields)}"
+        return Score(passed=reason is None, reason=reason or fact)
 
 
 @dataclass
 class Schema(OutputCheck):
-    """Passes if the value fits a JSON Schema, given inline or as a JSON or YAML file."""
+    """Passes if the output fits a JSON Schema, given inline or as a JSON or YAML file."""
 
     schema: Any
 
     def prepare(self, workspace: Workspace) -> None:
         super().prepare(workspace)
         source = structured(self.schema)
-        self._validator = workspace.once(
-            ("schema", fingerprint(source)), lambda: _load_schema(source, workspace)
-        )
+        key = "schema", fingerprint(source)
+        self._validator = workspace.once(key, lambda: _load_schema(source, workspace))
 
     def identity(self) -> Any:
         return {**given(self), "schema": self._validator.fingerprint}
 
     async def grade(self, context: CheckContext) -> Score:
-        value = self._value_to_validate(context)
-        error = await regexes.time_limited(
-            partial(self._validator.worst_error, value), context.runner.timeout
-        )
+        validate = partial(self._validator.worst_error, self._value_to_validate(context))
+        error = await regexes.time_limited(validate, context.runner.timeout)
         if error is None and self._validator.unchecked:
             raise Ungraded(self._validator.unchecked[0])
         if error is None:
@@ -125,9 +121,8 @@ def _load_schema(source: Any, workspace: Workspace) -> "Validator":
     path = workspace.folder / (source if is_file else "inline")
     schema = to_data(read_document(path) if is_file else source, lenient=True)
     if not isinstance(schema, dict) or not schema:
-        raise NoflukeError(
-            f"a schema needs keywords, but this is {quoted(schema)}", "start with `type: object`"
-        )
+        fix = "start with `type: object`"
+        raise NoflukeError(f"a schema needs keywords, but this is {quoted(schema)}", fix)
     validator = Validator(schema, "this", path=path, checks_formats=True)
     for warning in validator.unchecked:
         workspace.warn(warning)

@@ -21,15 +21,8 @@ from nofluke.core.references import Anything, Reference
 from nofluke.core.score import Score
 
 __all__ = ["Contains", "ContainsAny", "Equals", "MaxLength", "MinLength", "OneOf", "Regex"]
-__all__ += [
-    "NotContains",
-    "NotContainsAny",
-    "NotEquals",
-    "NotMaxLength",
-    "NotMinLength",
-    "NotOneOf",
-    "NotRegex",
-]
+__all__ += ["NotContains", "NotContainsAny", "NotEquals", "NotMaxLength", "NotMinLength", "NotOneOf"]
+__all__ += ["NotRegex"]
 
 FROM_CELL = BeforeValidator(cell_data)
 
@@ -159,9 +152,8 @@ class Regex(OutputCheck):
         for pattern, texts in searches:
             match = match or await regexes.first_match(pattern, texts)
         if match:
-            return Score(
-                passed=True, reason=f"{context.label} has {quoted(match[0])}, matching /{self.pattern}/"
-            )
+            reason = f"{context.label} has {quoted(match[0])}, matching /{self.pattern}/"
+            return Score(passed=True, reason=reason)
         reason = f"{context.label} does not match /{self.pattern}/: it is {quoted(context.output)}"
         return Score(passed=False, reason=reason)
 

@@ -51,9 +51,8 @@ class ExpectedCall(Config):
     def __post_init__(self) -> None:
         self.args = None if isinstance(self.args, Anything) else expected_data(cell_data(self.args))
         if not isinstance(self.args, dict | None):
-            raise NoflukeError(
-                f"args should name the arguments, but is {quoted(self.args)}", "write {name: value}"
-            )
+            fix = "write {name: value}"
+            raise NoflukeError(f"args should name the arguments, but is {quoted(self.args)}", fix)
 
     def __str__(self) -> str:
         return self.tool if self.args is None else f"{self.tool} {quoted(self.args)}"
@@ -248,9 +247,8 @@ class Calls(ToolCheck):
         wanted = [call for call in self.expected if self._only is None or call.tool in self._only]
         calls = self.made(context, wanted)
         problem = self._first_problem(wanted, calls)
-        return Score(
-            passed=not problem, reason=problem or f"the {count(len(wanted), 'expected call')} matched"
-        )
+        reason = problem or f"the {count(len(wanted), 'expected call')} matched"
+        return Score(passed=not problem, reason=reason)
 
     def _first_problem(self, wanted: list[ExpectedCall], calls: list[ToolCall]) -> str | None:
         fits = [[i for i, call in enumerate(calls) if self.mismatch(one, call) is None] for one in wanted]

@@ -90,9 +90,8 @@ def validated(cls: type[S], value: Any) -> S:
     except Exception as error:
         if is_builtin(cls):
             raise
-        raise NoflukeError(
-            f"{cls.__name__} could not be set up: {describe(error)}", "check its fields"
-        ) from None
+        problem = f"{cls.__name__} could not be set up: {describe(error)}"
+        raise NoflukeError(problem, "check its fields") from None
 
 
 def is_builtin(cls: type) -> bool:

@@ -87,9 +87,8 @@ class Agent(Part, ABC):
             problem = f"case {case.id!r} has `files`, which a `{self.key}` agent cannot see"
             raise NoflukeError(problem, "put their text in the input, or use a python or command agent")
         if input_of(case) is UNSET and not self.replays:
-            raise NoflukeError(
-                f"case {case.id!r} has nothing to give the agent", "add `input:` or `messages:`"
-            )
+            fix = "add `input:` or `messages:`"
+            raise NoflukeError(f"case {case.id!r} has nothing to give the agent", fix)
 
 
 class Needs(Flag):

@@ -89,9 +89,8 @@ class Judge(OutputCheck):
         if (self.scale and form != "criteria") or (
             self.min is not None and form in ("checklist", "reference")
         ):
-            raise NoflukeError(
-                f"`scale` and `min` have no use with `{form}`", "use `criteria`, or remove them"
-            )
+            fix = "use `criteria`, or remove them"
+            raise NoflukeError(f"`scale` and `min` have no use with `{form}`", fix)
         low, high = self._rubric.scale if form == "criteria" else (0, 1)
         if not low < high < 1e9:
             raise NoflukeError("`scale` should be the lowest score, then the highest", "write scale: [1, 10]")

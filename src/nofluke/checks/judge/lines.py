@@ -27,7 +27,7 @@ _NEGATION = re.compile(r"n['\u2019]t\b|\b(?:not|but|however|fail|contradict|disa
 class ItemVerdict(NamedTuple):
     value: Any  # True or False; a score; or "A", "B" or "tie".
     reason: str
-    labelled: bool = False  # It follows a word such as "Verdict:", and so is no figure of speech.
+    labelled: bool = False  # It follows a label such as "Verdict:".
     firm: bool = True  # If not, it may answer some other question. It can only cast doubt on a verdict.
 
 

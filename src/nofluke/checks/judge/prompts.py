@@ -193,7 +193,6 @@ def _value_of(name: str, material: Material) -> Any:
     if value is UNSET:
         fields = values["input"] if isinstance(values["input"], dict) else {}
         known = [key for key, item in {**values, **fields}.items() if item is not UNSET]
-        raise NoflukeError(
-            f"the judge's `prompt` asks for {{{{{name}}}}}, which is absent", suggest(name, known)
-        )
+        fix = suggest(name, known)
+        raise NoflukeError(f"the judge's `prompt` asks for {{{{{name}}}}}, which is absent", fix)
     return value
