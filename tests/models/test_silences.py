@@ -145,7 +145,7 @@ def test_agentbase_is_asked_again_only_if_it_has_not_begun(project, serve, first
     ("first", "cause"),
     [
         (HANG, "no reply for "),
-        (failure(429, "slow down", {"retry-after": "4"}), "answered 429: slow down; "),
+        (failure(429, "slow down", {"retry-after": "4"}), "answered 429: slow down)"),
     ],
 )
 def test_a_wait_is_logged_once_for_all_the_trials(project, serve, caplog, first, cause):
@@ -154,7 +154,8 @@ def test_a_wait_is_logged_once_for_all_the_trials(project, serve, caplog, first,
     project.run(suite_of(server.agent(), trials=4, concurrency=4))
 
     (record,) = (record for record in caplog.records if record.name == "nofluke")
-    assert record.getMessage().startswith(f"waiting on {server.url.removeprefix('http://')}: {cause}")
+    assert record.getMessage().startswith(f"waiting on {server.url.removeprefix('http://')}: ")
+    assert cause in record.getMessage()
 
 
 @pytest.mark.slow

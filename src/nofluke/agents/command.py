@@ -15,7 +15,7 @@ from pydantic_core import core_schema
 from nofluke.agents.replies.fields import ReplyFields
 from nofluke.agents.replies.streams import json_lines_of, read_stream
 from nofluke.core.case import input_of
-from nofluke.core.config import Name, given
+from nofluke.core.config import given
 from nofluke.core.data import UNSET, json_in, quoted, text_of, to_data
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
@@ -39,7 +39,7 @@ def _format_schema(*_: Any) -> core_schema.CoreSchema:
 
 
 @dataclass(kw_only=True)
-class CommandAgent(Agent):
+class CommandAgent(ReplyFields, Agent):
     """Runs a program in the trial's folder, with the input on stdin. What it prints is the output."""
 
     key = main = "command"
@@ -48,9 +48,6 @@ class CommandAgent(Agent):
     command: Annotated[list[str], Field(min_length=1)]
     env: dict[str, Any] = field(default_factory=dict, repr=False)
     format: Annotated[str, GetPydanticSchema(_format_schema)] = "text"
-    output_at: Name | None = None
-    tool_calls_at: Name | None = None
-    cost_at: Name | None = None
 
     def prepare(self, workspace: Workspace) -> None:
         self._env = {name: text_of(value) for name, value in self.env.items()}
@@ -58,7 +55,7 @@ class CommandAgent(Agent):
         if self._stream and (self.output_at or self.tool_calls_at or self.cost_at):
             problem = f"with {self.format}, the output, tool calls and cost come from the events"
             raise NoflukeError(problem, "remove the `_at` keys")
-        self._fields = ReplyFields(self.output_at, self.tool_calls_at, self.cost_at)
+        self.check_paths()
         self._beside_suite = {
             index: path
             for index, word in enumerate(self.command)
@@ -112,10 +109,10 @@ class CommandAgent(Agent):
     def _read_output(self, text: str, context: TrialContext) -> None:
         context.trace.output = reply = text
         if self.format == "json-lines":
-            return read_stream(json_lines_of(text), self._fields, context)
+            return read_stream(json_lines_of(text), self, context)
         if self.format == "json" and (reply := json_in(text, fences=False)) is UNSET:
             raise AgentError(f"the command's output is not JSON (logs belong on stderr): {quoted(text)}")
-        return self._fields.fill(to_data(reply, lenient=True), context)
+        return self.read_reply(to_data(reply, lenient=True), context)
 
 
 def _read_events(stream: EventStream, exited: Exited, context: TrialContext) -> None:

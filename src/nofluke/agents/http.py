@@ -29,7 +29,7 @@ _JSON_LINES = ("ndjson", "jsonl", "jsonlines", "json-lines", "json-seq", "stream
 
 
 @dataclass(kw_only=True)
-class HttpAgent(Retrying, Agent):
+class HttpAgent(Retrying, ReplyFields, Agent):
     """POSTs `body` as JSON, and reads a reply of JSON, text or server-sent events."""
 
     key = main = "http"
@@ -38,15 +38,12 @@ class HttpAgent(Retrying, Agent):
     http: Name
     headers: Any = field(default_factory=dict, repr=False)  # Validated later, so no error quotes it.
     body: Any = UNSET
-    output_at: Name | None = None
-    tool_calls_at: Name | None = None
-    cost_at: Name | None = None
 
     def prepare(self, workspace: Workspace) -> None:
         url, headers = check_url(self.http, "http"), read_headers(self.headers)
         # The server may close a reused connection at any moment, and a POST cannot safely be sent twice.
         self._endpoint = Endpoint(url, headers, keep_alive=False)
-        self._fields = ReplyFields(self.output_at, self.tool_calls_at, self.cost_at)
+        self.check_paths()
         self._references = [leaf for leaf in leaves(self.written) if isinstance(leaf, Reference)]
         if self.body is not UNSET and all(one.root == "trial" for one in self._references):
             raise NoflukeError(
@@ -59,6 +56,7 @@ class HttpAgent(Retrying, Agent):
         return [self._endpoint.public, body, self.output_at, self.tool_calls_at, self.cost_at]
 
     def admit(self, case: Case) -> None:
+        """Refuse a conversation of which the service would see only the last message."""
         super().admit(case)
         sends_input = self.body is UNSET or any(one.root == "input" for one in self._references)
         if len(conversation_of(case)) == 1 or (case.input is not UNSET and sends_input):
@@ -85,17 +83,16 @@ class HttpAgent(Retrying, Agent):
             async with self._endpoint.post(body, context.workspace) as response:
                 if response.status >= 300:
                     raise self._failure(response, await body_of(response))
-                await _read_reply(response, self._fields, context)
+                await _read_response(response, self, context)
         except CONNECTION_ERRORS as error:
             if isinstance(error, aiohttp.ClientConnectorError) and (shortage := shortage_behind(error)):
                 raise shortage from None  # Nothing was sent, so it is safe to wait and try again.
             raise AgentError(f"no whole reply from {self._endpoint.host}: {describe(error)}") from None
 
     def _failure(self, response: aiohttp.ClientResponse, body: str) -> Exception:
-        status, location = response.status, response.headers.get("location")
-        message = (
-            f"redirects are not followed, so write {location} in `http`" if location else message_of(body)
-        )
+        status, message = response.status, message_of(body)
+        if location := response.headers.get("location"):
+            message = f"redirects are not followed, so write {location} in `http`"
         problem = describe_status(self._endpoint.host, status, message)
         if status == 429:
             return TryAgain(problem, retry_after(response.headers))
@@ -104,7 +101,9 @@ class HttpAgent(Retrying, Agent):
         return AgentError(problem)
 
 
-async def _read_reply(response: aiohttp.ClientResponse, fields: ReplyFields, context: TrialContext) -> None:
+async def _read_response(
+    response: aiohttp.ClientResponse, fields: ReplyFields, context: TrialContext
+) -> None:
     if response.content_type == "text/event-stream":
         return await _read_events(response, fields, context)
     reply = text = await body_of(response)
@@ -115,7 +114,7 @@ async def _read_reply(response: aiohttp.ClientResponse, fields: ReplyFields, con
         return read_stream(json_lines_of(text), fields, context)
     if is_json and (reply := json_in(text, fences=False)) is UNSET:
         raise AgentError(f"the reply is labelled JSON, but is not valid JSON: {quoted(text)}")
-    return fields.fill(to_data(reply, lenient=True), context)
+    return fields.read_reply(to_data(reply, lenient=True), context)
 
 
 def _has_json_lines(text: str) -> bool:

@@ -41,7 +41,6 @@ def replays(written: Any) -> bool:
 
 def field_roles_of(written: dict[str, Any]) -> dict[str, FieldRole]:
     """Return the roles of an agent's fields. A plugin or a variant may use those of any kind."""
-    kind = kind_of(written)
-    return (
-        kind.field_roles if kind else {k: role for one in all_kinds() for k, role in one.field_roles.items()}
-    )
+    if kind := kind_of(written):
+        return kind.field_roles
+    return {key: role for kind in all_kinds() for key, role in kind.field_roles.items()}

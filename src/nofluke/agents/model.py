@@ -88,7 +88,7 @@ class ModelAgent(Model, Agent):
         super().admit(case)
         for turn in case.turns or []:
             self._templated(turn, case)
-        self.admit_messages(self._messages_for(case))
+        self._chat.admit(self._messages_for(case))
 
     async def answer(self, context: TrialContext) -> None:
         trace, messages = context.trace, self._messages_for(context.case)
@@ -112,10 +112,10 @@ class ModelAgent(Model, Agent):
     ) -> Reply:
         """Ask the model and run its tool calls until it answers, and return that last reply."""
         system = [] if self._system is None else [{"role": "system", "content": self._system}]
-        schemas = [tool.schema for tool in tools.values()]
+        tool_schemas = [tool.schema for tool in tools.values()]
         schema = self._shape.schema if self._shape else None
         for step in range(1, self.max_steps + 1):
-            request = Request([*system, *history], schemas, schema)
+            request = Request([*system, *history], tool_schemas, schema)
             reply = await self.ask(request, context.workspace, context, context.case.id)
             history.append(reply)
             _add_step(context.trace, reply)
@@ -148,6 +148,7 @@ class ModelAgent(Model, Agent):
                 raise AgentError(f"the reply does not fit `output_schema`: {misfit}")
 
     def _messages_for(self, case: Case) -> list[Message]:
+        """Return the case's conversation, with `prompt` applied to the last user message."""
         messages: list[Message] = to_data(conversation_of(case))
         if self._prompt is not None:
             last = next((one for one in reversed(messages) if one["role"] == "user"), messages[-1])

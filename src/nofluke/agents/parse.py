@@ -67,7 +67,7 @@ def with_environment(value: Any, place: str | None) -> Any:
     def expand(text: str, place: str | None) -> str:
         def variable(match: re.Match[str]) -> str:
             if match[1]:
-                return match[0][1:]
+                return match[0][1:]  # `$${NAME}` stands for the text `${NAME}`.
             if not os.environ.get(match[2]):
                 where = " or put it in .env beside the suite" if env_file.is_enabled else ""
                 fix = f"export {match[2]}{where}, or write ${match[0]} for the text itself"

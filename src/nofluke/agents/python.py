@@ -8,8 +8,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any, ClassVar
 
-from nofluke.agents.sdks import otel
-from nofluke.agents.sdks import waits as sdk_waits
+from nofluke.agents.sdks import otel, waits
 from nofluke.agents.sdks.errors import as_ungraded
 from nofluke.agents.user_code import can_reach_tools, where_raised
 from nofluke.core import live
@@ -61,7 +60,7 @@ class PythonAgent(Agent):
             self._isolated = IsolatedCall(self.python, self._fresh_params(), self.tool_calls_at, workspace)
             return
         otel.listen()
-        # The function is cached beside the answer, so that its id cannot be reused.
+        # The function is cached too, which keeps its id from being reused.
         key = ("tools", id(function))
         _, self._has_tools = workspace.once(key, lambda: (function, can_reach_tools(function)))
 
@@ -85,7 +84,7 @@ class PythonAgent(Agent):
             if type(result) is str and self.tool_calls_at is None:
                 context.trace.output = result
             else:
-                self._read_result(result, context)
+                self.read_result(result, context)
         except NotData as error:
             is_inside = not isinstance(to_data(result, lenient=True), str)
             within = f" (inside a {type(result).__name__})" if is_inside else ""
@@ -95,7 +94,7 @@ class PythonAgent(Agent):
             raise AgentError(f"cannot read what the agent reported: {error}") from None
         finally:
             if log.calls or log.spans or log.unclaimed_spans or log.incomplete or self._has_tools:
-                self._add_what_was_seen(log, returned, context)
+                self.add_observed(log, returned, context)
         if returned is not None and returned.model:
             add_cost(context.trace)
         context.waited += perf_counter() - returned_at  # Reading and pricing are not the agent's time.
@@ -108,7 +107,7 @@ class PythonAgent(Agent):
         argument = _argument(context.case)
         live.current_log.set(log)
         live.open_logs.add(log)
-        sdk_waits.watch(log, context.timeout, partial(sdk_waits.note_wait, context))
+        waits.watch(log, context.timeout, partial(waits.note_wait, context))
         try:
             return await context.call(function, argument)
         except (Ungraded, asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
@@ -119,11 +118,12 @@ class PythonAgent(Agent):
             # The agent is not called again: it may have acted, and its SDK has already retried.
             raise as_ungraded(error) or AgentError(f"{describe(error)}{where_raised(error)}") from None
         finally:
-            sdk_waits.unwatch(log)
+            waits.unwatch(log)
             context.outage = None
             live.open_logs.discard(log)
 
-    def _read_result(self, result: Any, context: TrialContext) -> None:
+    def read_result(self, result: Any, context: TrialContext) -> None:
+        """Fill in the trace from what the function returned: a Trace, a framework's result or data."""
         messages = context.case.messages or ()
         asked = [text_of(message.get("content")) for message in messages if message.get("role") == "user"]
         # With `tool_calls_at`, plain data is never read as a conversation, since the path points into it.
@@ -143,7 +143,7 @@ class PythonAgent(Agent):
                 warning = f"an output had no {self.tool_calls_at!r}, so its tool calls are unknown"
                 context.workspace.warn(warning)
 
-    def _add_what_was_seen(self, log: live.ToolLog, returned: Trace | None, context: TrialContext) -> None:
+    def add_observed(self, log: live.ToolLog, returned: Trace | None, context: TrialContext) -> None:
         """Add `@tool` calls and spans. They override what messages imply, but not a returned Trace."""
         trace = context.trace
         from_spans, span_calls = otel.read_log(log, context.workspace)

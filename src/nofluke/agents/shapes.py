@@ -24,9 +24,8 @@ class Shape:
         try:
             error = self._validator.worst_error(value, _VALIDATION_SECONDS)
         except TimeoutError:
-            raise Ungraded(
-                f"validating against {self._setting} took too long; simplify its patterns"
-            ) from None
+            problem = f"validating against {self._setting} took too long; simplify its patterns"
+            raise Ungraded(problem) from None
         if error is None:
             return None
         where = ".".join(map(str, error.absolute_path))

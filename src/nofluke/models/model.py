@@ -1,11 +1,9 @@
 """A language model by name, with its retries and its price. Agents and judges call models through it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from nofluke.core.case import Message
 from nofluke.core.config import Name
 from nofluke.core.data import to_data
 from nofluke.core.errors import NoflukeError, missing_extra
@@ -78,9 +76,6 @@ class Model(Retrying):
     def behaviour(self) -> dict[str, Any]:
         """Return the settings that affect replies and cost, without keys, headers or rate limits."""
         return {"model": self.model, "url": self._chat.url, "settings": self._settings, "price": self.price}
-
-    def admit_messages(self, messages: Sequence[Message]) -> None:
-        self._chat.admit(messages)
 
     async def ask(
         self, request: Request, workspace: Workspace, clock: Clock, case_id: str | None = None

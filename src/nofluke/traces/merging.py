@@ -20,9 +20,7 @@ def merge_calls(reported: list[TimedCall], observed: list[TimedCall]) -> list[Ti
     return calls
 
 
-def _pair(
-    observed: TimedCall, unpaired: list[TimedCall], matches: Callable[[ToolCall, ToolCall], bool]
-) -> bool:
+def _pair(observed: TimedCall, unpaired: list[TimedCall], matches: Callable[..., bool]) -> bool:
     """Copy an observed call's details to the first reported call that matches. Tell whether one did."""
     for index, reported in enumerate(unpaired):
         in_time = observed.end is None or reported.start <= observed.end
@@ -40,16 +38,13 @@ def _pair(
 
 
 def _same_id(reported: ToolCall, observed: ToolCall) -> bool:
-    """Some models give every call the same id, so the arguments must match too."""
-    return (
-        bool(reported.id)
-        and reported.id == observed.id
-        and (observed.args is None or _same_arguments(reported, observed))
-    )
+    # Some models give every call the same id, so known arguments must match too.
+    arguments_agree = observed.args is None or _same_arguments(reported, observed)
+    return bool(reported.id) and reported.id == observed.id and arguments_agree
 
 
 def _same_arguments(reported: ToolCall, observed: ToolCall) -> bool:
-    """The observed call may have more arguments, because a framework fills in defaults."""
+    # The observed call may have more arguments, because a framework fills in defaults.
     if not isinstance(reported.args, dict) or not isinstance(observed.args, dict):
         return False
     return all(key in observed.args and observed.args[key] == value for key, value in reported.args.items())

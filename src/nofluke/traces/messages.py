@@ -39,6 +39,7 @@ def is_message(item: Any) -> bool:
 
 
 def add_message(transcript: Transcript, item: Any) -> None:
+    """Add one message to a transcript, using the first format that recognizes it."""
     if isinstance(item, dict):
         for one in formats():
             if one.add_message and one.is_message(item):

@@ -51,9 +51,8 @@ class CallUsage:
 
 def read_usage(usage: Any, model: Any = None, provider: Any = None) -> CallUsage:
     """Read a `usage` object, under any of the names that providers and frameworks give its fields."""
-    call = CallUsage(
-        model if isinstance(model, str) else None, provider if isinstance(provider, str) else None
-    )
+    model, provider = (name if isinstance(name, str) else None for name in (model, provider))
+    call = CallUsage(model, provider)
     if not isinstance(usage, dict):
         return call
     for key in ("prompt_tokens_details", "input_tokens_details", "input_token_details"):
@@ -95,9 +94,7 @@ def listed_price(call: CallUsage) -> float | None:
     """Return what a model call costs by the price list, or None if its model or tokens are unknown."""
     if call.model is None or call.input_tokens is None or call.output_tokens is None:
         return None
-    tokens = TokenCounts(
-        call.input_tokens, call.output_tokens, call.cache_read_tokens, call.cache_write_tokens
-    )
+    tokens = TokenCounts(*(getattr(call, name) for name in TOKEN_COUNTS))
     prefix, _, name = call.model.replace(":", "/", 1).partition("/")
     # Instrumentation may give a framework as the provider, or put the provider before the model's name.
     for model, provider in [(call.model, call.provider), (name, prefix), (call.model, None)]:
@@ -109,5 +106,5 @@ def listed_price(call: CallUsage) -> float | None:
 def add_cost(trace: Trace) -> None:
     """Price a trace that has a model and token totals but no cost."""
     if trace.cost is None:
-        counts = trace.input_tokens, trace.output_tokens, trace.cache_read_tokens, trace.cache_write_tokens
-        trace.cost = listed_price(CallUsage(trace.model, None, *counts))
+        counts = {name: getattr(trace, name) for name in TOKEN_COUNTS}
+        trace.cost = listed_price(CallUsage(trace.model, **counts))

@@ -53,6 +53,7 @@ def without_reasoning(text: str) -> str:
 
 
 def _without_blocks(text: str) -> str:
+    """Remove each block of reasoning, except in code fences or where its marker is only mentioned."""
     kept: list[str] = []
     start = position = 0  # Where the text that is not yet in `kept` begins, and how far it has been read.
     in_fence = has_opened = False

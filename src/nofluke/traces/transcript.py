@@ -20,6 +20,7 @@ class ToolResult(NamedTuple):
     failed: bool | None = None
 
     def answers(self, call: ToolCall) -> bool:
+        """Tell whether this is the result of `call`: by id if both have one, or else by name."""
         if self.call_id and call.id:
             return call.id == text_of(self.call_id)
         return self.name in (None, call.name)
@@ -67,6 +68,7 @@ class Transcript:
             self.why_unfinished = f"the model's reply ended with {cause}"
 
     def add_text(self, role: str, text: str) -> None:
+        """Add a message's text, and start over if it repeats the question that the agent was given."""
         self.is_replying = self.is_replying and role == "assistant"
         if role == "user" and text == self._question and self._times_unseen:
             self._times_unseen -= 1

@@ -45,7 +45,7 @@ class GivenAnswer(PythonAgent):
             raise NoflukeError("expect() was given an awaitable, not an answer", "put `await` before it")
         context = _bare_context(Trace())
         try:
-            self._read_result(output, context)
+            self.read_result(output, context)
         except NotData as error:
             fix = "pass text, a dict, a model or a Trace"
             raise NoflukeError(f"expect() was given {error}, which is not JSON data", fix) from None
@@ -58,7 +58,7 @@ class GivenAnswer(PythonAgent):
         context = _bare_context(deepcopy(self.stated))
         if log is not None:
             self._has_tools = isinstance(log, BodyLog) and not log.calls and log.has_tools()
-            self._add_what_was_seen(log, self.output if isinstance(self.output, Trace) else None, context)
+            self.add_observed(log, self.output if isinstance(self.output, Trace) else None, context)
         keep_answer(context.trace)
         return context.trace
 

@@ -1,4 +1,4 @@
-"""The run's side of `isolate`: starting worker processes and sending them trials."""
+"""Starting the worker processes of an isolated agent, and sending them trials."""
 
 import asyncio
 import os
@@ -8,7 +8,6 @@ from contextlib import suppress
 from functools import reduce
 from importlib.machinery import PathFinder
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 from nofluke.agents.sdks.waits import note_wait
@@ -20,6 +19,7 @@ from nofluke.core.parts import Workspace
 from nofluke.core.protocols import TrialContext
 from nofluke.core.secrets import learn_secrets
 from nofluke.core.trace import ToolCall
+from nofluke.core.waiting import off_the_clock
 from nofluke.processes.child import Child
 from nofluke.processes.guard import OWNER
 from nofluke.processes.launch import launch
@@ -98,6 +98,7 @@ class WorkerPool:
         except BaseException:
             await self._end(worker, 0)
             raise
+        # The last of n turns comes with n user messages and n - 1 replies.
         more_turns = len(context.case.messages or ()) < 2 * len(context.case.turns or ()) - 1
         if more_turns and failure is None and context.trace.error is None:
             memory["worker"] = worker
@@ -107,23 +108,21 @@ class WorkerPool:
             raise failure
 
     async def _take(self, context: TrialContext) -> Child:
+        """Return an idle worker that is still alive, or else start one."""
         while self._idle:
             if (worker := self._idle.pop()).is_alive:
                 return worker
             await self._end(worker, 0)
-        began = perf_counter()
-        context.waited += limits.FIXTURE_SECONDS  # In advance, so the trial cannot time out here.
         try:
-            async with asyncio.timeout(limits.FIXTURE_SECONDS):
-                return await self._start()
+            with off_the_clock(context):
+                async with asyncio.timeout(limits.FIXTURE_SECONDS):
+                    return await self._start()
         except (Death, TimeoutError) as error:
             how = f"its process {error}" if isinstance(error, Death) else "it took too long"
             problem = f"a worker could not import {self._address}: {how}"
             raise NoflukeError(problem, "make the file safe to import in several processes at once") from None
         except OSError as error:
             raise Ungraded(f"a worker process could not be started: {describe(error)}") from None
-        finally:
-            context.waited += perf_counter() - began - limits.FIXTURE_SECONDS
 
     async def _start(self) -> Child:
         worker = await Child.of(launch("nofluke.agents.isolation.worker:serve"))

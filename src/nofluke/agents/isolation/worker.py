@@ -1,4 +1,4 @@
-"""The worker's side of `isolate`: a process that answers one trial at a time, on its main thread."""
+"""The worker process of an isolated agent. It answers one trial at a time, on its main thread."""
 
 import asyncio
 import atexit
@@ -12,8 +12,7 @@ from typing import Any
 
 from nofluke.agents.isolation.pool import FIXTURE_FIX, IMPORTING
 from nofluke.agents.python import PythonAgent
-from nofluke.agents.sdks import otel
-from nofluke.agents.sdks import waits as sdk_waits
+from nofluke.agents.sdks import otel, waits
 from nofluke.core import live
 from nofluke.core.case import Case
 from nofluke.core.data import to_data
@@ -30,16 +29,15 @@ from nofluke.processes.link import Link
 
 
 def serve(link: Link) -> None:
-    loop = asyncio.new_event_loop()
-    atexit.register(loop.close)  # After the agent's own exit handlers, which may use it.
-    _Server(link, loop).run()
+    _Server(link).run()
 
 
 class _Server:
-    def __init__(self, link: Link, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, link: Link) -> None:
         self._link = link
         self._environment = {name: value for name, value in os.environ.items() if name != OWNER}
-        self._loop = loop  # One for all trials, as the agent's clients are bound to it.
+        self._loop = asyncio.new_event_loop()  # One for all trials, as the agent's clients are bound to it.
+        atexit.register(self._loop.close)  # This runs after the agent's own exit handlers, which may use it.
         asyncio.set_event_loop(self._loop)
 
     def run(self) -> None:
@@ -81,7 +79,7 @@ class _Server:
         fixture = to_data(trial.fixture)
         current_trial.set(trial)
         live.call_watcher.set(lambda call: self._send(("call", id(call), call)))
-        sdk_waits.wait_watcher.set(lambda wait: self._send(("wait", trial.id, wait)))
+        waits.wait_watcher.set(lambda wait: self._send(("wait", trial.id, wait)))
         failure: Exception | None = None
         try:
             agent.prepare(self._workspace)

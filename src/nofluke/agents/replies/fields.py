@@ -1,8 +1,9 @@
 """Reading a reply by the paths `output_at`, `tool_calls_at` and `cost_at`."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any
 
+from nofluke.core.config import Config, Name
 from nofluke.core.data import quoted, structured, to_data
 from nofluke.core.errors import AgentError
 from nofluke.core.paths import compile_path, find, may_match_several
@@ -13,17 +14,19 @@ from nofluke.traces.metrics import read_metric
 from nofluke.traces.reported import calls_at
 
 
-@dataclass(frozen=True)
-class ReplyFields:
-    output_at: str | None
-    tool_calls_at: str | None
-    cost_at: str | None
+@dataclass(kw_only=True)
+class ReplyFields(Config):
+    """The settings that say where a reply holds the output, the tool calls and the cost."""
 
-    def __post_init__(self) -> None:
-        for path in filter(None, astuple(self)):
+    output_at: Name | None = None
+    tool_calls_at: Name | None = None
+    cost_at: Name | None = None
+
+    def check_paths(self) -> None:
+        for path in filter(None, (self.output_at, self.tool_calls_at, self.cost_at)):
             compile_path(path)
 
-    def fill(self, reply: Any, context: TrialContext) -> None:
+    def read_reply(self, reply: Any, context: TrialContext) -> None:
         """Set the trace's output, tool calls and cost from a whole reply."""
         trace = context.trace
         try:

@@ -24,6 +24,7 @@ _LAST_TYPES = {  # The first and last event types of Anthropic's, OpenAI's Respo
 
 
 def json_lines_of(text: str) -> list[StreamEvent]:
+    """Split JSON lines into events. Raise AgentError if one is broken or reports an error."""
     events = [StreamEvent("", line.strip("\x1e \r")) for line in text.split("\n") if line.strip()]
     for event in events:
         if event.data != "[DONE]" and json_in(event.data, fences=False) is UNSET:
@@ -63,6 +64,7 @@ def read_stream(events: list[StreamEvent], fields: ReplyFields, context: TrialCo
 
 
 def _output(events: list[Piece], path: str | None) -> Any:
+    """Return a stream's output: its joined text, or the values themselves if they are not text."""
     pieces = _pieces_at(path, events) if path else events
     if not path and not all(isinstance(piece.value, str) for piece in pieces):
         return pieces[0].value if len(pieces) == 1 else [piece.value for piece in pieces]
@@ -85,7 +87,7 @@ def _pieces_at(path: str, events: list[Piece]) -> list[Piece]:
 
 
 def _why_unfinished(values: list[Any], has_done_marker: bool) -> str | None:
-    """Return why the stream is incomplete by its own protocol, or None. A cut leaves no other sign."""
+    """Return why the stream is incomplete by the rules of its own protocol, or None if it is complete."""
     objects = [value for value in values if isinstance(value, dict)]
     if not objects:
         return None

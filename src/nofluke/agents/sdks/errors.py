@@ -16,7 +16,7 @@ from nofluke.files.descriptors import NO_DESCRIPTORS
 
 SDKS = ("openai", "anthropic", "google.genai")
 _HTTP_CLIENTS = ("httpx", "httpx2")
-_WAITING_METHODS = re.compile(r"send|request|a?read|a?iter_\w+")  # Of those clients.
+_WAITING_METHODS = re.compile(r"send|request|a?read|a?iter_\w+")  # The HTTP clients wait in these.
 _NETWORK_CODE = (*SDKS, *_HTTP_CLIENTS, "httpcore", "httpcore2", "anyio", "asyncio", "pydantic_ai")
 _LANGCHAIN_OUTAGES = {"ModelRateLimitError", "ModelAPIError", "ModelConnectionError", "ModelTimeoutError"}
 _BADLY_MADE_REQUEST = {"UnsupportedProtocol", "LocalProtocolError", "InvalidURL"}

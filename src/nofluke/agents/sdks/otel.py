@@ -63,6 +63,7 @@ def read_log(log: live.ToolLog, workspace: Workspace) -> tuple[Trace, list[live.
 
 
 def _wrap_sdk(sdk: Any) -> None:
+    """Make the SDK's tracers put each span that they start in the current trial's log."""
     start_span = sdk.Tracer.start_span
 
     @wraps(start_span)

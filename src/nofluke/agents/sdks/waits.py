@@ -72,6 +72,7 @@ def unwatch(log: live.ToolLog) -> None:
 
 
 def _poll() -> None:
+    """Sample the stacks while agent calls are in progress. End after a while without any."""
     last_sample = last_busy = time.monotonic()
     while (now := time.monotonic()) - last_busy < _LONGEST_PAUSE or _calls:
         if calls := _calls.copy():
@@ -84,6 +85,7 @@ def _poll() -> None:
 
 
 def _sample(calls: dict[live.ToolLog, _Call], now: float) -> None:
+    """Find the SDK requests that each call is waiting on, and report each call's longest wait."""
     requests: dict[live.ToolLog | None, dict[FrameType, str]] = {}
     for frames, task in _stacks():
         if (index := sdk_request_in(frames)) is not None:

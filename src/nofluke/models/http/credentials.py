@@ -25,6 +25,7 @@ def read_key(written: str | None, variable: str | None = None) -> str:
 
 
 def read_headers(written: Any) -> dict[str, str]:
+    """Return the user's headers as text, and register the secrets in them."""
     if not isinstance(written, Mapping):
         fix = 'write them like {Authorization: "Bearer ${TOKEN}"}'
         raise NoflukeError("the headers should be a mapping of names to values", fix)

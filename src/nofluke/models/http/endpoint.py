@@ -55,6 +55,7 @@ class Endpoint:
 
 
 def check_url(url: str, setting: str) -> str:
+    """Return an HTTP or HTTPS URL without surrounding spaces, or raise an error that names `setting`."""
     try:
         parts = urlsplit(url := url.strip())
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

@@ -4,7 +4,6 @@ import asyncio
 import math
 import random
 import time
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -56,9 +55,7 @@ class _Host:
     limiter: AsyncLimiter | None
     reached: bool = False
     first_tried: float = field(default_factory=time.monotonic)
-    health: dict[str, ProviderHealth] = field(
-        default_factory=lambda: defaultdict(ProviderHealth)
-    )  # By model.
+    health: dict[str, ProviderHealth] = field(default_factory=dict)  # By model.
 
     @property
     def seems_absent(self) -> bool:
@@ -87,10 +84,10 @@ class Retrying(Config):
         """
         rate = self.requests_per_minute
         if (host := workspace.hosts.get((server, rate))) is None:
-            # Evenly spaced: a bucket of a minute's requests would let twice the limit into the first minute.
+            # Space requests evenly. A bucket of a minute's worth would allow twice the limit at first.
             host = workspace.hosts[server, rate] = _Host(AsyncLimiter(1, 60 / rate) if rate else None)
         attempts, began = 0, time.monotonic()
-        timer = StallTimer(server, host.health[stalls.service], clock, stalls) if stalls else None
+        timer = StallTimer(server, host.health, clock, stalls) if stalls else None
 
         async def send_timed() -> T:
             nonlocal attempts
@@ -121,8 +118,8 @@ class Retrying(Config):
         def announce(state: RetryCallState) -> None:
             so_far, pause = time.monotonic() - began, state.upcoming_sleep
             if state.outcome and so_far + pause >= NOTICE_AFTER_SECONDS:
-                cause = state.outcome.exception()
-                say_waiting(server, f"{cause}; {so_far:.0f} s so far, trying again in {math.ceil(pause)} s")
+                progress = f"{so_far:.0f} s so far, trying again in {math.ceil(pause)} s"
+                say_waiting(server, f"{progress} ({state.outcome.exception()})")
 
         async def sleep(seconds: float) -> None:
             with off_the_clock(clock):
@@ -143,6 +140,7 @@ class Retrying(Config):
 
 
 def _wait(state: RetryCallState) -> float:
+    """Return the pause before the next attempt: the server's own delay, or an exponential backoff."""
     error = state.outcome.exception() if state.outcome else None
     if isinstance(error, TryAgain) and error.after is not None:
         return min(error.after, LONGEST_WAIT)

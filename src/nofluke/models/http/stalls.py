@@ -45,8 +45,9 @@ class StallTimer:
     provider, and a second on the model.
     """
 
-    def __init__(self, host: str, health: ProviderHealth, clock: Clock, policy: StallPolicy) -> None:
-        self._host, self._health, self._clock, self._policy = host, health, clock, policy
+    def __init__(self, host: str, health: dict[str, ProviderHealth], clock: Clock, policy: StallPolicy):
+        self._host, self._clock, self._policy = host, clock, policy
+        self._health = health.setdefault(policy.service, ProviderHealth())
         self._began = perf_counter()
         self._silences = 0
         self._was_late = self._is_late = self._may_have_acted = False
@@ -58,14 +59,14 @@ class StallTimer:
         if not self._silences and health.is_down_for(self._policy.case_id, clock.timeout):
             raise Ungraded(f"not sent, because {self._host} has stopped answering")
         is_suspect = bool(health.silent_cases)
-        self._patience = clock.timeout * (1 if self._policy.streams or is_suspect else 2)
+        self._limit_seconds = clock.timeout * (1 if self._policy.streams or is_suspect else 2)
         self._retries_if_late = not (is_last or self._was_late or self._policy.streams)
         self._is_late = False
         clock.waiting_since = perf_counter()
         token = _timer.set(self)
         self._notice_in(min(SILENCE_NOTICE_SECONDS, clock.timeout))
         try:
-            async with asyncio.timeout(self._patience) as self._limit:
+            async with asyncio.timeout(self._limit_seconds) as self._limit:
                 yield
                 self.heard()
         except TimeoutError:
@@ -93,7 +94,9 @@ class StallTimer:
         self._is_late = self._retries_if_late and self._silence() > clock.timeout
         if not self._is_late:
             clock.waiting_since = now
-        self._limit.reschedule(asyncio.get_running_loop().time() + (0 if self._is_late else self._patience))
+        self._limit.reschedule(
+            asyncio.get_running_loop().time() + (0 if self._is_late else self._limit_seconds)
+        )
 
     def forbid_retry(self) -> None:
         """Note that the provider may have acted on the request."""
@@ -131,7 +134,7 @@ class StallTimer:
         self._notice = asyncio.get_running_loop().call_later(seconds, notice)
 
 
-_timer: ContextVar[StallTimer] = ContextVar("nofluke_listener")
+_timer: ContextVar[StallTimer] = ContextVar("nofluke_stall_timer")
 
 
 def stall_timer() -> StallTimer:

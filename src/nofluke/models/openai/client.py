@@ -92,6 +92,7 @@ class OpenAIChat:
         raise self._provider.failure(status, response.headers, data, sent)
 
     def _api_for(self, request: Request, settings: dict[str, Any]) -> str:
+        """Return the path of the API to use, given what the server has refused so far."""
         chat_works = _CHAT not in self._refused
         if chat_works and not self._prefers_responses:
             return _CHAT

@@ -49,6 +49,7 @@ def reasoning_fields(request: Request) -> set[str]:
 
 
 def read_completion(data: Any, model: str) -> Reply:
+    """Read a chat completion. `model` is the name to use if the reply gives none."""
     choice = data["choices"][0]
     reason, upstream = (text_of(choice.get(key) or "") for key in ("finish_reason", "native_finish_reason"))
     if choice.get("error"):

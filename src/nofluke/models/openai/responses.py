@@ -61,6 +61,7 @@ def response_request(
 
 
 def _setting(key: str, value: Any) -> tuple[str, Any]:
+    """Translate one Chat Completions setting to its name and value in the Responses API."""
     if key in _CAPS:
         return "max_output_tokens", value
     if key == "reasoning_effort":
@@ -127,7 +128,7 @@ def _reply_items(reply: Reply, ids: set[str]) -> Iterator[dict[str, Any]]:
         for item in (item for item in reply.native if item not in id_only):
             whole = item | next(sent) if item["type"] == "function_call" else item
             yield {key: value for key, value in whole.items() if value is not None and key not in omitted}
-    else:  # It came through Chat Completions, before the server sent us here.
+    else:  # It came through Chat Completions, before the server refused that API.
         if reply.text:
             yield {"role": "assistant", "content": reply.text}
         yield from sent

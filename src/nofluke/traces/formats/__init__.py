@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from nofluke.core.trace import Trace
 from nofluke.traces.transcript import Transcript
 
-# The modules, in the order in which they are tried. Beside each are the keys, if any, that show that a plain
-# dict from a Python agent may be in that format. A dict with none of them is an answer, and loads no format.
+# Each format's module, in the order in which they are tried, and the keys that mark a plain dict returned by
+# a Python agent as possibly in that format. A dict with none of these keys is an answer, and loads no format.
 FORMATS: dict[str, tuple[str, ...]] = {
     "otlp": (),
     "atif": (),
@@ -54,10 +54,10 @@ class EventStream:
     is_event: Callable[[Any], bool]
     read: Callable[[list[Any]], Trace]
     api_failure: Callable[[list[Any]], ApiFailure | None]
-    # For a program that keeps its own sessions: the arguments that continue this one, or [] if it has no id.
+    # For a program that keeps sessions: the arguments that resume this one, or [] if the events lack its id.
     resume_arguments: Callable[[list[Any]], list[str]] | None = None
-    cost_is_cumulative: Callable[[list[Any]], bool] = lambda events: False
-    # Given a printed line and the previous answer, why the program is now retrying its API, if it is.
+    cost_is_cumulative: Callable[[list[Any]], bool] = lambda events: False  # Over a session's turns.
+    # Takes a printed line and its own previous result. Returns why the program is retrying its API, or None.
     retry_reason: Callable[[bytes, str | None], str | None] | None = None
 
 
@@ -76,7 +76,7 @@ class TraceFormat:
     is_sdk_object: Callable[[Any], bool] = lambda value: False  # Whether a client library made this value.
     # The standard `gen_ai` attributes for a span, given its name and its framework's own attributes.
     span_attributes: Callable[[str, dict[str, Any]], dict[str, Any]] | None = None
-    stream: EventStream | None = None
+    stream: EventStream | None = None  # For a coding agent that prints its events.
 
 
 @cache

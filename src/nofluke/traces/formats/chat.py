@@ -20,14 +20,9 @@ _ABNORMAL_ENDS = re.compile(
 _SDKS = ("openai.types", "anthropic.types", "litellm.types", "groq.types", "mistralai.")
 
 
-def _is_completion(item: dict[str, Any]) -> bool:
-    choices = item.get("choices")
-    return isinstance(choices, list) and bool(choices) and isinstance(choices[0], dict)
-
-
 def _add_item(transcript: Transcript, item: dict[str, Any]) -> None:
-    if _is_completion(item):
-        choice = item["choices"][0]
+    choices = item.get("choices")
+    if choices and isinstance(choices, list) and isinstance(choice := choices[0], dict):  # A whole response.
         if not isinstance(choice.get("message"), dict):
             raise unknown_message(item)
         details = {"usage": item.get("usage"), "model": item.get("model")}
@@ -36,6 +31,7 @@ def _add_item(transcript: Transcript, item: dict[str, Any]) -> None:
 
 
 def add_chat_message(transcript: Transcript, message: dict[str, Any]) -> None:
+    """Add a `{role, content}` message. Several other formats convert their messages to this one."""
     role, content = message.get("role"), message.get("content")
     if role is None:
         raise unknown_message(message)
@@ -82,7 +78,8 @@ def is_tool_block(block: Any) -> bool:
 def add_blocks(transcript: Transcript, role: str | None, content: Any, *, failed: bool | None = None) -> None:
     """Add Anthropic content blocks, or only their calls if `role` is None. `failed` is the default flag."""
     text = ""
-    for block in content if isinstance(content, list) else [content]:
+    blocks = content if isinstance(content, list) else [content]
+    for block in blocks:
         kind = block_type(block)
         if kind.endswith("tool_use"):
             if role and text:

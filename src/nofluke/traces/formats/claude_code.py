@@ -12,7 +12,7 @@ from nofluke.traces.metrics import CallUsage, add_totals, read_metric, read_usag
 from nofluke.traces.transcript import Transcript
 
 _LOG_IN = "log in to Claude Code, or set ANTHROPIC_API_KEY"
-# The fix for each failure that the user can mend, by an assistant message's `error` or by HTTP status.
+# The fix for each failure that the user can correct, by an assistant message's `error` or by HTTP status.
 _FIXES: dict[object, str] = {
     **dict.fromkeys(("authentication_failed", "oauth_org_not_allowed", 401, 403), _LOG_IN),
     **dict.fromkeys(("account_on_hold", "verification_required"), "check the account"),
@@ -114,7 +114,8 @@ def _api_failure(events: list[Any]) -> ApiFailure | None:
         elif event.get("subtype") == "api_retry":
             last_error = event
         elif event["type"] == "assistant" and not event.get("parent_tool_use_id"):
-            last_error, result = event if event.get("error") else {}, {}
+            last_error = event if event.get("error") else {}
+            result = {}
     error_text, subtype = _text(last_error), text_of(result.get("subtype") or "success")
     answer = text_of(result.get("result") or "")
     repeats_error = bool(error_text) and answer == error_text

@@ -21,11 +21,12 @@ _OUTPUT_TOOL = "set_model_response"  # In ADK, a call of this is structured outp
 
 
 def is_gemini(item: dict[str, Any]) -> bool:
+    """Tell whether this is a Gemini response or content, or an ADK event."""
     if "candidates" in item or "promptFeedback" in item:
-        return bool(item.keys() & {"usageMetadata", "usage_metadata", "promptFeedback"}) or any(
-            _has_parts(_fields(one).get("content")) or "finish_reason" in _fields(one)
-            for one in _listed(item["candidates"])
-        )
+        if item.keys() & {"usageMetadata", "usage_metadata", "promptFeedback"}:
+            return True
+        candidates = map(_fields, _listed(item["candidates"]))
+        return any(_has_parts(one.get("content")) or "finish_reason" in one for one in candidates)
     is_event = "author" in item and bool(item.keys() & {"invocation_id", "invocationId"})
     return is_event or _has_parts(item) or ("role" not in item and _has_parts(item.get("content")))
 
@@ -119,10 +120,8 @@ def _add_content(transcript: Transcript, content: dict[str, Any], usage: CallUsa
             failed = execution.get("outcome", "OUTCOME_OK") != "OUTCOME_OK"
             transcript.add_result(ToolResult(None, execution.get("output"), "code_execution", failed))
         elif (response := _fields(part.get("function_response"))) and response.get("name") != _OUTPUT_TOOL:
-            transcript.add_result(
-                ToolResult(response.get("id"), response.get("response"), response.get("name"))
-            )
             results.append(response.get("response"))
+            transcript.add_result(ToolResult(response.get("id"), results[-1], response.get("name")))
     if any(texts):
         transcript.add_text(role, "".join(texts))
     return results

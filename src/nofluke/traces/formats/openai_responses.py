@@ -13,7 +13,7 @@ from nofluke.traces.metrics import CallUsage, read_usage
 from nofluke.traces.transcript import ToolResult, Transcript
 
 # The items that are neither messages nor calls. The tools that a `program` calls are items of their own.
-_OTHER_ITEMS = re.compile(
+_OTHERS = re.compile(
     "reasoning|reasoning_deadline|compaction|tool_search_output|current_time_reminder|configuration_update"
     "|mcp_(list_tools|approval_request|approval_response)|program|program_output"
 )
@@ -22,10 +22,9 @@ _NOT_ARGUMENTS = ("type", "id", "call_id", "status", *_RESULT_KEYS)
 
 
 def is_item(item: dict[str, Any]) -> bool:
+    """Tell whether this is an item other than a message, such as a call, its output or reasoning."""
     kind = str(item.get("type"))
-    return "role" not in item and (
-        kind.endswith(("_call", "_call_output")) or bool(_OTHER_ITEMS.fullmatch(kind))
-    )
+    return "role" not in item and bool(kind.endswith(("_call", "_call_output")) or _OTHERS.fullmatch(kind))
 
 
 def _add_response(transcript: Transcript, response: dict[str, Any]) -> None:

@@ -60,10 +60,8 @@ def _has_parts(item: dict[str, Any]) -> bool:
 
 
 def _read_run_result(result: Any, given: AgentInput) -> Trace | None:
-    # A streamed result has `new_messages` too, but no `output`.
-    if not (
-        is_from(result, "pydantic_ai.") and hasattr(result, "new_messages") and hasattr(result, "output")
-    ):
+    is_result = is_from(result, "pydantic_ai.") and hasattr(result, "new_messages")
+    if not (is_result and hasattr(result, "output")):  # A streamed result has no `output`.
         return None
     trace = read_messages(to_data(result.new_messages(), lenient=True), given.user_messages)
     trace.output = to_data(result.output)

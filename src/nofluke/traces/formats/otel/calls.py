@@ -6,6 +6,7 @@ reply, in its own span and in the next prompt. Each is counted once.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from nofluke.core.data import text_of
@@ -17,7 +18,7 @@ from nofluke.traces.formats.otel.span import Span
 from nofluke.traces.metrics import add_totals
 from nofluke.traces.transcript import Transcript
 
-# These give every tool's run a span, so where there is none, no tool ran.
+# These instrumentations give every tool call a span, so a trial without such a span called no tool.
 _TRACING_TOOLS = ("openinference.instrumentation.langchain", "pydantic-ai")
 _FLAT_LISTS = ("llm.input_messages.", "llm.output_messages.", "gen_ai.prompt.", "gen_ai.completion.")
 
@@ -46,9 +47,8 @@ class SpanTree:
 
     def is_guardrail(self, span: Span) -> bool:
         """Tell whether the span is a guardrail or an evaluator, or within one."""
-        return bool(self._guardrails) and any(
-            one.id in self._guardrails for one in (span, *self.ancestors(span))
-        )
+        lineage = chain([span], self.ancestors(span))
+        return bool(self._guardrails) and any(one.id in self._guardrails for one in lineage)
 
     def is_in_tool(self, span: Span) -> bool:
         return any(one.kind == "tool" for one in self.ancestors(span))
@@ -98,9 +98,8 @@ def _take_results(span: Span, waiting: list[ToolCall]) -> None:
 
 def _take_messages(span: Span, trace: Trace, *, with_reply: bool) -> None:
     if not trace.messages:
-        trace.messages += [message for message in span.new_input.trace.messages if message["role"] == "user"][
-            -1:
-        ]
+        asked = [message for message in span.new_input.trace.messages if message["role"] == "user"]
+        trace.messages += asked[-1:]
     if with_reply and span.reply and span.reply.trace.messages:
         trace.messages += span.reply.trace.messages
         trace.output = span.reply.trace.output or trace.output
@@ -129,7 +128,7 @@ def _attach_run(run: ToolCall, waiting: list[ToolCall], attached: set[int]) -> b
     call.result, call.error, call.id = run.result, run.error, call.id or run.id
     if isinstance(run.args, dict):
         call.args, call.invalid_args = run.args, None
-    if run.result is not None or run.error is not None or not call.id:  # Or the next prompt has it.
+    if run.result is not None or run.error is not None or not call.id:  # Else wait for the next prompt.
         waiting[:] = [other for other in waiting if other is not call]
     return True
 

@@ -100,9 +100,7 @@ class Span:
             keys = map(".".join, product(("gen_ai.usage", "llm.token_count"), spellings.split()))
             setattr(usage, name, metric_or_none(name, self.first(*keys)))
         cached = (usage.cache_read_tokens or 0) + (usage.cache_write_tokens or 0)
-        if (
-            usage.input_tokens is not None and cached > usage.input_tokens
-        ):  # The input count left out the cache.
+        if usage.input_tokens is not None and cached > usage.input_tokens:  # Cached ones were left out.
             usage.input_tokens += cached
         cost = self.first("gen_ai.usage.cost", "llm.cost.total", "operation.cost")
         usage.cost = metric_or_none("cost", cost)
@@ -110,6 +108,7 @@ class Span:
 
     @cached_property
     def tool_call(self) -> ToolCall:
+        """Return the call that a tool span records."""
         name = self.first("gen_ai.tool.name", "tool.name") or self.name.removeprefix("execute_tool ")
         call_id = self.first("gen_ai.tool.call.id", "tool.id", "tool_call.id")
         result = self.first("gen_ai.tool.call.result", "tool_response", "output.value")
@@ -128,6 +127,7 @@ class Span:
         return call
 
     def _messages(self, whole: str, older: str, flat: str) -> list[dict[str, Any]]:
+        """Return the messages under an attribute's current or older name, or in its flattened form."""
         written = self.first(whole, older)
         if written is None:
             written = [_as_chat(fields) for fields in _unflattened(self.attributes, older, flat)]
