@@ -14,8 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from nofluke import assign
-from nofluke.features.ab.analysis import Arm, Experiment, Units
-from nofluke.features.ab.design import Design, Metric
+from nofluke.features.ab.analysis import Arm, Design, Experiment, Metric, Units
 from nofluke.features.ab.workflow import analyse
 from nofluke.stats.means import Sample
 

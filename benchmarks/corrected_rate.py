@@ -13,10 +13,11 @@ from statistics import fmean
 from nofluke.analysis.judges import Judges
 from nofluke.analysis.rates import rate_of
 from nofluke.analysis.ratings import Rating, Ratings
-from nofluke.analysis.sampling import key_of, offered, strata_of
+from nofluke.analysis.sampling import key_of, strata_of
 from nofluke.core.questions import Question
 from nofluke.core.results import CaseRecord, Label, RunRecord, Tally
 from nofluke.features.calibrate.analysis import FAIL, PASS, Calibration, Example, Standard
+from nofluke.features.calibrate.labelling import offered
 from nofluke.features.calibrate.report import entry_of
 
 QUESTION = Question(by="judge", text="Is it good?", rubric="rubric", name="judge")

@@ -163,3 +163,9 @@ def test_a_bad_file_is_refused_with_its_place(project, name, content, place, sai
 
     assert message.startswith(place)
     assert said in message
+
+
+def test_several_columns_cannot_make_an_id(project):
+    project.write("c.csv", CSV)
+
+    assert "id should be text" in refusal(project, "c.csv", columns={"id": ["id", "expected"]})

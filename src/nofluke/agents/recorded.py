@@ -18,8 +18,8 @@ from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Agent, FieldRole, TrialContext
 from nofluke.core.trace import Trace, trace_from_data, trace_to_data
 from nofluke.files.columns import Columns, read_columns
-from nofluke.files.rows import TABLES
-from nofluke.files.text import format_of, shown
+from nofluke.files.formats import is_table
+from nofluke.files.text import shown
 from nofluke.files.totals import without_totals
 from nofluke.traces.calls import BadTranscript
 from nofluke.traces.documents import api_failure, load_trace_file, read_document
@@ -116,9 +116,9 @@ class Recording:
             asked = [message["content"] for message in trace.messages if message["role"] == "user"]
             written = {"input": asked[0]} if asked else {}
             written |= {key: row[key] for key in ("input", "expected", "tags") if key in row}
-            if format_of(self.path) in TABLES and "expected" in row:
+            if is_table(self.path) and "expected" in row:
                 written["expected"] = marked(row["expected"])
-            if format_of(self.path) in TABLES and "tags" in row:
+            if is_table(self.path) and "tags" in row:
                 written["tags"] = tags_in(row["tags"])
             self.cases[case_id] = RecordedCase(like(row, {**written, "id": case_id}))
         elif row.get("expected") not in (None, "", self.cases[case_id].written.get("expected")):

@@ -6,7 +6,6 @@ labels is a fair sample.
 """
 
 from collections.abc import Container, Sequence
-from itertools import chain, zip_longest
 
 from nofluke.analysis.ratings import Rating
 from nofluke.core.data import digest
@@ -31,13 +30,6 @@ def strata_of(ratings: list[Rating], cases: Sequence[CaseRecord], seed: int) -> 
     return strata
 
 
-def offered(strata: dict[Stratum, list[Rating]], cases: Sequence[CaseRecord]) -> list[Rating]:
-    """Return the order for labelling. It is shuffled within blocks, so as not to give the verdicts away."""
-    rounds = [[one for one in row if one] for row in zip_longest(*strata.values())]
-    blocks = (list(chain(*rounds[start : start + 5])) for start in range(0, len(rounds), 5))
-    return [one for block in blocks for one in sorted(block, key=lambda one: digest(key_of(one, cases)))]
-
-
 def drawn(stratum: Sequence[Rating], labelled: Container[Key], cases: Sequence[CaseRecord]) -> list[Rating]:
     """Return the labelled trials that make a random sample of the stratum."""
     sample, gap = [], 0
@@ -48,15 +40,3 @@ def drawn(stratum: Sequence[Rating], labelled: Container[Key], cases: Sequence[C
         elif (gap := gap + 1) > _GAP:
             break
     return sample
-
-
-def weights_of(
-    strata: dict[Stratum, list[Rating]], labelled: Container[Key], cases: Sequence[CaseRecord]
-) -> dict[Key, float]:
-    """Return how many trials each drawn label stands for. Any other label stands for one."""
-    weights: dict[Key, float] = {}
-    for stratum in strata.values():
-        sample = drawn(stratum, labelled, cases)
-        picked = sum(key_of(one, cases) in labelled for one in stratum) - len(sample)
-        weights |= {key_of(one, cases): (len(stratum) - picked) / len(sample) for one in sample}
-    return weights

@@ -1,4 +1,4 @@
-"""`columns`: which of a file's own columns holds each key that nofluke reads."""
+"""The `columns` key and the `--columns` flag, which map a file's own column names to nofluke's keys."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -8,19 +8,22 @@ from typing import Any
 
 from nofluke.core.errors import NoflukeError, suggest
 from nofluke.core.located import LocatedMap, like, place_of
-from nofluke.files.rows import TABLES, read_rows
+from nofluke.files.formats import is_table
+from nofluke.files.rows import read_rows
 from nofluke.files.tables import column_key
-from nofluke.files.text import format_of
 
-Columns = Mapping[str, str | list[str] | None]  # A column, several gathered in an object, or none.
+# For each key: one column, several columns to gather into an object, or None to leave the key unread.
+Columns = Mapping[str, str | list[str] | None]
 
 
 def parse_columns(written: Any) -> Any:
     """Turn the values of `--columns`, such as `case=qid,passed=ok`, into a mapping."""
-    if not isinstance(written, str | list | tuple | None):
+    if isinstance(written, str):
+        written = [written]
+    if not isinstance(written, list | tuple | None):
         return written
     columns: dict[str, str | None] = {}
-    for text in [written] if isinstance(written, str) else written or ():
+    for text in written or ():
         # A column's name may hold a comma, so only a comma before `key=` starts a new pair.
         for pair in re.split(r",(?=\s*\w+\s*=)", str(text)):
             key, equals, name = (part.strip() for part in pair.partition("="))
@@ -46,26 +49,25 @@ def read_columns(
     keys = list(dict.fromkeys([wanted, *known]))
     for key in columns:
         if key not in keys:
-            raise NoflukeError(
-                f"`columns` fills {key!r}, which is not read from this file", suggest(key, keys)
-            )
+            problem = f"`columns` fills {key!r}, which is not read from this file"
+            raise NoflukeError(problem, suggest(key, keys))
     sources = {key: [names] if isinstance(names, str) else names or [] for key, names in columns.items()}
     named = [name for names in sources.values() for name in names]
     own = [key for key in keys if column_key(key) not in map(column_key, named)]
     rows = partial(read_rows, path, sources.get(wanted) or [wanted], [*own, *named], sheet)
-    _require(named, rows(), is_table=format_of(path) in TABLES)
+    _require(named, rows(), same_in_every_row=is_table(path))
     for row in rows():
         yield _renamed(row, columns, named)
 
 
-def _require(named: list[str], rows: Iterator[LocatedMap], *, is_table: bool) -> None:
-    """Refuse a name that no row has. A JSON row may leave out a field, such as its error."""
+def _require(named: list[str], rows: Iterator[LocatedMap], *, same_in_every_row: bool) -> None:
+    """Raise an error for a column that no row has. A JSON row may leave out a field, such as its error."""
     seen: dict[str, None] = {}
     missing, place = [], None
     for row in rows:
         seen |= dict.fromkeys(row)
         missing, place = [name for name in named if name not in seen], place or place_of(row)
-        if is_table or not missing:
+        if same_in_every_row or not missing:
             break
     if missing:
         raise NoflukeError(f"there is no column {missing[0]!r}", suggest(missing[0], seen), place)

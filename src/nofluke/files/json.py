@@ -1,6 +1,7 @@
-"""JSON and JSON Lines files."""
+"""Reading JSON and JSON Lines files, with errors that name the line. A duplicate key is an error."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,17 +9,15 @@ from typing import Any
 from nofluke.core import limits
 from nofluke.core.data import Written, is_too_deep
 from nofluke.core.errors import NoflukeError
+from nofluke.files.formats import RowQuery
 from nofluke.files.text import read_lines, read_text, shown
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     built = dict(pairs)
     if len(built) < len(pairs):
-        seen: set[str] = set()
-        for key, _ in pairs:
-            if key in seen:
-                raise ValueError(f"duplicate key {key!r}")
-            seen.add(key)
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"duplicate key {key!r}")
     return built
 
 
@@ -30,10 +29,15 @@ def read_json(path: Path) -> Any:
 
 
 def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
+    """Yield the line number and the value of each line that is not blank."""
     file = shown(path)
     for number, line in enumerate(read_lines(path), 1):
         if line.strip():
             yield number, _parse(line, file, number)
+
+
+def read_line_rows(path: Path, _query: RowQuery) -> Iterator[tuple[int, Any]]:
+    return read_json_lines(path)
 
 
 def _parse(text: str, file: str, line: int | None) -> Any:

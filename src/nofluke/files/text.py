@@ -1,4 +1,4 @@
-"""Opening text files, plain or gzipped."""
+"""Reading UTF-8 text files, plain or gzipped, within the limits on size."""
 
 import gzip
 import os
@@ -13,26 +13,19 @@ from nofluke.core.errors import NoflukeError, suggest
 
 
 def shown(path: Path) -> str:
-    """A path as the user would type it from here."""
+    """Return a path as the user would type it from the current folder."""
     absolute = Path(os.path.normpath(path.absolute()))
     return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else path)
 
 
-def format_of(path: Path) -> str:
-    """The extension that says what a file holds, such as `.csv` for `Cases.CSV.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
 def require_file(path: Path) -> Path:
+    """Return the path if it is a file, or raise an error that suggests a similar name."""
     if os.path.isdir(path):
         raise NoflukeError(f"{shown(path)} is a folder", "name a file in it")
     if not os.path.exists(path):
-        folder = path.parent
-        siblings = [sibling.name for sibling in folder.iterdir()] if os.path.isdir(folder) else []
-        fix = suggest(path.name, siblings)
-        if not fix.startswith("did you mean"):
-            fix = "correct the path; one in a suite file is relative to that file"
-        raise NoflukeError(f"there is no file {shown(path)}", fix)
+        siblings = [sibling.name for sibling in path.parent.iterdir()] if os.path.isdir(path.parent) else []
+        fix = "correct the path; one in a suite file is relative to that file"
+        raise NoflukeError(f"there is no file {shown(path)}", suggest(path.name, siblings, fix))
     return path
 
 
@@ -45,7 +38,7 @@ def read_text(path: Path, limit: int = limits.JSON_CHARS) -> str:
 
 
 def read_lines(path: Path) -> Iterator[str]:
-    """Each line with its ending, as the csv module wants them."""
+    """Yield each line with its line ending, as the csv module needs."""
     total = 0
     with _opened(path, newline="") as file:
         while line := file.readline(limits.JSON_CHARS + 1):
@@ -77,20 +70,19 @@ def _opened(path: Path, newline: str | None) -> Iterator[TextIO]:
         fix = "compress it again, or drop .gz from its name if it is plain text"
         raise NoflukeError(f"this is not a whole gzip file ({error})", fix, shown(path)) from None
     except OSError as error:
-        raise NoflukeError(
-            f"cannot read it: {error.strerror}", "check its permissions", shown(path)
-        ) from None
+        problem = f"cannot read it: {error.strerror}"
+        raise NoflukeError(problem, "check its permissions", shown(path)) from None
 
 
 def _refuse_if_huge(path: Path) -> None:
-    """Unzipping takes a small part of the time that reading rows does."""
+    """Refuse a huge file or a gzip bomb up front. Unzipping is cheap next to parsing the rows."""
     size = path.stat().st_size
     if path.suffix.lower() == ".gz" and size:
         with path.open("rb") as packed, gzip.open(packed) as file:
             while (size := file.tell()) <= limits.STREAM_CHARS and file.read(limits.MB):
                 if size >= limits.GZIP_FREE_BYTES and size > packed.tell() * limits.GZIP_RATIO:
                     problem = f"it unzips to over {limits.GZIP_RATIO} times its size"
-                    raise NoflukeError(problem, "if that is as it should be, unzip it first", shown(path))
+                    raise NoflukeError(problem, "if that is expected, unzip it first", shown(path))
     if size > limits.STREAM_CHARS:
         raise _too_large(path, "the file", limits.STREAM_CHARS)
 

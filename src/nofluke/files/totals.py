@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from nofluke.core.located import LocatedMap, place_of
-from nofluke.files.rows import TABLES
-from nofluke.files.text import format_of
+from nofluke.files.formats import is_table
 
 _LABEL = re.compile(
     r"(?:(?:grand|sub)[ -]?)?(?:totals?|totaal|totale|sum|summe|suma|gesamt"
     r"|overall|average|avg|mean|итого|合计|总计|合計)(?: \(.*\))?:?",
     re.IGNORECASE,
 )
-_FIGURE = re.compile(r"[-+$€£]?[\d.,\s]+[%€]?|=[A-Z]+\(.*\)|-")
+_NUMERIC = re.compile(r"[-+$€£]?[\d.,\s]+[%€]?|=[A-Z]+\(.*\)|-")
 
 
 def without_totals(
@@ -25,35 +24,37 @@ def without_totals(
 ) -> Iterator[LocatedMap]:
     """Yield the rows that are not totals, and warn of each one that is.
 
-    A case may well be named `total`, so the label is not enough. The row must hold only figures besides,
+    A case may well be named `total`, so the label is not enough. The row must hold only numbers besides,
     and either be unusable as an ordinary row or add up the rows above it.
     """
-    if format_of(path) not in TABLES:
+    if not is_table(path):
         yield from rows
         return
     sums: dict[str, float] = {}  # Of the columns that have held only numbers.
-    above = 0
+    rows_above = 0
     for row in rows:
-        if above and _is_total(row, sums if above > 1 else {}, is_unusable):
+        if rows_above and _is_total(row, sums if rows_above > 1 else {}, is_unusable):
             warn(f"{place_of(row)} looks like a row of totals, and was left out")
             continue
-        for name in list(sums if above else row):
+        if not rows_above:
+            sums = dict.fromkeys(row, 0.0)
+        for name in list(sums):
             try:
-                sums[name] = sums.get(name, 0.0) + float(row[name] or 0)
+                sums[name] += float(row[name] or 0)
             except (ValueError, TypeError):
-                sums.pop(name, None)
-        above += 1
+                del sums[name]
+        rows_above += 1
         yield row
 
 
 def _is_total(row: LocatedMap, sums: dict[str, float], is_unusable: Callable[[LocatedMap], bool]) -> bool:
     labelled = False
     for cell in row.values():
-        if (text := str(cell).strip()) and not _FIGURE.fullmatch(text):
+        if (text := str(cell).strip()) and not _NUMERIC.fullmatch(text):
             if not _LABEL.fullmatch(text):
                 return False
             labelled = True
-    if not labelled:  # Then its first cell, which would name it, is empty.
+    if not labelled:  # A row of totals with no label has an empty first cell.
         return not str(next(iter(row.values()))).strip() and is_unusable(row) and _adds_up(row, sums)
     return is_unusable(row) or _adds_up(row, sums)
 

@@ -1,4 +1,7 @@
-"""YAML 1.2 to located data. Whatever JSON would not call a number stays the text that was typed."""
+"""Reading YAML 1.2 into data that knows its file and line.
+
+Only what JSON calls a number becomes one, so values such as `007` and `9:00` stay as they were typed.
+"""
 
 import re
 import warnings
@@ -17,7 +20,7 @@ from nofluke.core.errors import NoflukeError
 from nofluke.core.located import LocatedList, LocatedMap
 from nofluke.files.text import read_text, shown
 
-_WORDS = {
+_KEYWORDS = {
     **dict.fromkeys(["true", "True", "TRUE"], True),
     **dict.fromkeys(["false", "False", "FALSE"], False),
     **dict.fromkeys(["null", "Null", "NULL", "~"]),
@@ -38,10 +41,8 @@ def read_yaml(path: Path) -> Any:
         raise _syntax_error(error, text, file) from None
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
-        fix = "remove it, and save the file as UTF-8"
-        raise NoflukeError(
-            f"YAML cannot hold the character U+{error.character:04X}", fix, f"{file}:{line}"
-        ) from None
+        problem = f"YAML cannot hold the character U+{error.character:04X}"
+        raise NoflukeError(problem, "remove it, and save the file as UTF-8", f"{file}:{line}") from None
     except (YAMLError, RecursionError, AssertionError, ValueError) as error:
         raise NoflukeError(f"this is not valid YAML: {error}", "correct the syntax", file) from None
     builder = _Builder(file)
@@ -72,14 +73,16 @@ def _syntax_error(error: MarkedYAMLError, text: str, file: str) -> NoflukeError:
     return NoflukeError(f"this is not valid YAML: {problem}", fix, f"{file}:{number + 1}")
 
 
-def _joined(text: str) -> str:
-    """The two escapes with which JSON writes an emoji are one character."""
-    return (
-        text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
-    )
+def _join_surrogates(text: str) -> str:
+    """Turn the pair of escapes with which JSON writes an emoji into one character."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
 
 class _Builder:
+    """Turns ruamel's nodes into lists and mappings that know their lines."""
+
     def __init__(self, file: str) -> None:
         self.file = file
         self._sizes: dict[int, tuple[int, int, int]] = {}
@@ -88,7 +91,10 @@ class _Builder:
         return NoflukeError(problem, fix, f"{self.file}:{node.start_mark.line + 1}")
 
     def measure(self, node: Node, depth: int) -> tuple[int, int, int]:
-        """Its values, characters and levels once aliases are expanded, found without expanding them."""
+        """Return a node's values, characters and levels with aliases expanded, and refuse too many.
+
+        Nothing is expanded to count them, so a YAML bomb costs no memory.
+        """
         if isinstance(node, ScalarNode):
             return 1, len(node.value), 0
         if id(node) not in self._sizes and depth <= limits.NESTING:
@@ -104,9 +110,8 @@ class _Builder:
 
     def build(self, node: Node) -> Any:
         if not str(node.tag).startswith(_STANDARD_TAG) or "python/" in str(node.tag):
-            raise self.error(
-                node, f"the tag {node.tag} is not supported", "put text that starts with ! in quotes"
-            )
+            fix = "put text that starts with ! in quotes"
+            raise self.error(node, f"the tag {node.tag} is not supported", fix)
         if isinstance(node, ScalarNode):
             return self._scalar(node)
         built = self._mapping(node) if isinstance(node, MappingNode) else self._list(node)
@@ -116,9 +121,9 @@ class _Builder:
     def _scalar(self, node: ScalarNode) -> Any:
         text: str = node.value
         if node.style or str(node.tag) == f"{_STANDARD_TAG}str":
-            return _joined(text)
-        if text in _WORDS:
-            return _WORDS[text]
+            return _join_surrogates(text)
+        if text in _KEYWORDS:
+            return _KEYWORDS[text]
         if _INTEGER.fullmatch(text):
             return int(text)
         return Written(text) if _DECIMAL.fullmatch(text) else text
@@ -142,14 +147,12 @@ class _Builder:
         merged: list[Any] = []
         for key_node, item in node.value:
             if not isinstance(key_node, ScalarNode):
-                raise self.error(
-                    key_node, "YAML reads this as a mapping", "put text that starts with { in quotes"
-                )
-            key = _joined(key_node.value)
+                fix = "put text that starts with { in quotes"
+                raise self.error(key_node, "YAML reads this as a mapping", fix)
+            key = _join_surrogates(key_node.value)
             if key in lines:
-                raise self.error(
-                    key_node, f"duplicate key {key!r}, first on line {lines[key]}", "keep one of them"
-                )
+                problem = f"duplicate key {key!r}, first on line {lines[key]}"
+                raise self.error(key_node, problem, "keep one of them")
             self._refuse_empty(item, key_node, repr(key))
             value = self.build(item)
             if key == "<<" and not key_node.style:
@@ -171,7 +174,5 @@ class _Builder:
     def _refuse_empty(self, node: Node, at: Node, what: str) -> None:
         # Most often `contains: #1234`, where YAML takes the text for a comment.
         if isinstance(node, ScalarNode) and not node.value and not node.style:
-            fix = (
-                'give it one or remove it. Write "" for empty text, and quote text that holds a # or a comma'
-            )
+            fix = 'give it one or remove it. Write "" for empty text, and quote text that has a # or a comma'
             raise self.error(at, f"{what} has no value", fix)

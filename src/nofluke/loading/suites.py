@@ -13,7 +13,8 @@ from nofluke.core.results import RunKind
 from nofluke.core.suite import Suite
 from nofluke.files.code import load_module
 from nofluke.files.env_file import env_file
-from nofluke.files.text import format_of, require_file, shown
+from nofluke.files.formats import holds_only_rows
+from nofluke.files.text import require_file, shown
 from nofluke.files.yaml import read_yaml
 
 # Other tools' formats that can be run as suites. A file that has no `cases`, but has one of the keys on
@@ -98,7 +99,7 @@ def other_format(written: Any) -> str | None:
 
 def read_mapping(path: Path) -> Any:
     """Return the mapping in a YAML or JSON file, or None if the file holds anything else."""
-    written = None if format_of(path) in (".csv", ".tsv", ".jsonl", ".xlsx") else read_yaml(path)
+    written = None if holds_only_rows(path) else read_yaml(path)
     return written if isinstance(written, dict) else None
 
 

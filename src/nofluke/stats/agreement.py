@@ -1,7 +1,6 @@
 """Correct a pass rate for a judge's errors, using people's labels."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from math import hypot
 from typing import NamedTuple
 
@@ -28,19 +27,6 @@ def share(weighted: Sequence[tuple[bool, float]]) -> Share | None:
         return None
     value = sum(weight for label, weight in weighted if label) / total
     return Share(value, total**2 / sum(weight**2 for _, weight in weighted))
-
-
-def kappa(pairs: Sequence[tuple[Hashable, Hashable, float]]) -> float | None:
-    """Cohen's, from two verdicts and a weight. None if both sides only ever say the same one thing."""
-    total = sum(weight for _, _, weight in pairs)
-    first: defaultdict[Hashable, float] = defaultdict(float)
-    second: defaultdict[Hashable, float] = defaultdict(float)
-    for one, other, weight in pairs:
-        first[one] += weight / total
-        second[other] += weight / total
-    observed = sum(weight for one, other, weight in pairs if one == other) / total
-    by_chance = sum(first[category] * second[category] for category in first)
-    return None if by_chance > 1 - 1e-12 else (observed - by_chance) / (1 - by_chance)
 
 
 def corrected_by_strata(

@@ -18,7 +18,7 @@ from nofluke.core.data import clip, text_of
 from nofluke.core.errors import NoflukeError
 from nofluke.core.results import CaseRecord, RunRecord, Tallies
 from nofluke.files.columns import Columns
-from nofluke.files.text import format_of
+from nofluke.files.formats import extension_of, holds_only_rows
 from nofluke.loading.run_kinds import handler_for
 from nofluke.reports.result import Result
 from nofluke.store.labels import labels_of
@@ -27,15 +27,13 @@ from nofluke.store.tallies import tallies_of
 from nofluke.store.trials import grades_of, one_trial, seconds_of
 from nofluke.workflows.records import names_cases
 
-_OUTCOME_FORMATS = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")
-
 
 def is_outcome_file(wanted: str) -> bool:
-    return format_of(Path(wanted)) in _OUTCOME_FORMATS
+    return holds_only_rows(Path(wanted))
 
 
 def is_baseline_file(wanted: str) -> bool:
-    return format_of(Path(wanted)) == ".json"
+    return extension_of(Path(wanted)) == ".json"
 
 
 def refuse_unused_columns(columns: Columns | None, *named: str | None) -> None:

@@ -8,7 +8,7 @@ from scipy import stats
 from support import ROOT
 
 from nofluke import NoflukeError
-from nofluke.features.ab.design import Design
+from nofluke.features.ab.analysis import Design
 from nofluke.features.ab.report import experiment_document
 from nofluke.features.ab.workflow import analyse, metrics_of
 

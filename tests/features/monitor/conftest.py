@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import pytest
 
 import nofluke
-from nofluke.features.monitor.monitor import Monitor
 from nofluke.features.monitor.settings import load_settings
+from nofluke.features.monitor.workflow import Monitor
 from nofluke.store.store import store_path
 from nofluke.workflows.baselines.save_run import save_baseline
 
@@ -76,7 +76,7 @@ class Watched:
 
 @pytest.fixture
 def watched(project, serve, monkeypatch):
-    monkeypatch.setattr("nofluke.features.monitor.monitor._FIRST_RETRY", 0)
+    monkeypatch.setattr("nofluke.features.monitor.workflow._FIRST_RETRY", 0)
     project.write("bot.py", AGENT)
     watched = Watched(project, serve("ok"))
     watched.suite()

@@ -6,11 +6,11 @@ from simulated import simulated
 
 import nofluke
 from nofluke.core.results import Label
+from nofluke.features.monitor.prune import prune
 from nofluke.store.labels import put_labels
 from nofluke.store.locks import claimed
 from nofluke.store.store import Store, store_path
 from nofluke.workflows.options import Options
-from nofluke.workflows.prune import prune
 from nofluke.workflows.regrade import prepare_regrade
 from nofluke.workflows.results import open_results
 

@@ -10,7 +10,6 @@ from typing import Literal
 from nofluke.analysis.formatting import p_text, percent
 from nofluke.core.data import count, quoted
 from nofluke.features.ab import stats
-from nofluke.features.ab.design import Design, Metric
 from nofluke.stats.means import Sample
 
 Verdict = Literal["better", "worse", "no_clear_difference", "invalid"]
@@ -22,6 +21,30 @@ _GAPS_ALPHA = 0.01  # For calling a metric's missing values uneven, over all pai
 # rating on a conversation's last message, is missing only where a whole unit lacks it.
 _ON_EVERY_EVENT = 0.8
 _SOUNDS_BAD = re.compile(r"cost|latenc|seconds|duration|tokens|escalat|error|fail|churn|complain", re.I)
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str  # The name of its column.
+    lower_is_better: bool = False
+    summed: bool = False  # A unit's value is the sum of its events, not their mean.
+
+
+@dataclass(kw_only=True)
+class Design:
+    """The options of `nofluke ab`: which columns to read, and how to test them."""
+
+    arm: str
+    unit: str | None
+    metrics: list[Metric]
+    control: str | None = None
+    split: str | None = None  # As typed after --split.
+    final: bool = False
+    detect: float | None = None  # The smallest change that matters, as a share of the control's mean.
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.arm, *filter(None, [self.unit]), *(metric.name for metric in self.metrics)]
 
 
 @dataclass

@@ -8,11 +8,12 @@ from typer import Argument, Option
 
 from nofluke.cli.app import AsJson, app
 from nofluke.cli.output import EXIT_CODES, output
+from nofluke.files.formats import listed_formats
 
 
 @app.command()
 def ab(
-    file: Annotated[Path, Argument(metavar="FILE", help="Events, as .csv or .jsonl (also .gz).")],
+    file: Annotated[Path, Argument(metavar="FILE", help=f"The event log: {listed_formats()}.")],
     arm: Annotated[str, Option(metavar="COL", help="The column that names the arm.")] = "arm",
     unit: Annotated[
         str | None, Option(metavar="COL", help="The id that arms were assigned by, such as the user's.")
@@ -45,7 +46,7 @@ def ab(
     """Analyse a production A/B test. Exits with 1 if an arm is worse, and 3 if the test is invalid."""
     output.begin(as_json=as_json)
     from nofluke.core.secrets import hide_environment
-    from nofluke.features.ab.design import Design
+    from nofluke.features.ab.analysis import Design
     from nofluke.features.ab.report import experiment_document, experiment_lines
     from nofluke.features.ab.workflow import analyse, metrics_of
 

@@ -12,11 +12,11 @@ from nofluke.core.data import UNSET, quoted, text_of
 from nofluke.core.errors import NoflukeError, suggest
 from nofluke.core.located import LocatedMap, place_of
 from nofluke.core.references import child_of
-from nofluke.features.ab.analysis import Arm, Units
-from nofluke.features.ab.design import Design
-from nofluke.files.rows import TABLES, read_rows
-from nofluke.files.tables import column_key
-from nofluke.files.text import format_of, shown
+from nofluke.features.ab.analysis import Arm, Design, Units
+from nofluke.files.formats import is_table
+from nofluke.files.rows import read_rows
+from nofluke.files.tables import MissingHeader, column_key
+from nofluke.files.text import shown
 from nofluke.stats.means import Sample
 
 _MOST_ARMS = 100
@@ -92,7 +92,7 @@ class _Reader:
     def events(self) -> Iterator[tuple[Any, ...]]:
         design, units, row = self._design, self.units, None
         for number, row in enumerate(self._rows()):
-            if number == 0 and format_of(self._path) in TABLES:
+            if number == 0 and is_table(self._path):
                 self._require(self._columns, row)
             arm = normalize("NFC", _label(row, design.arm))
             if not arm:
@@ -116,9 +116,8 @@ class _Reader:
             yield from read_rows(
                 self._path, [name.partition(".")[0] for name in self._columns] + self._columns
             )
-        except NoflukeError as error:
-            if error.problem.startswith("no column is named"):
-                error.fix = "name the file's columns with --arm, --unit and --metric"
+        except MissingHeader as error:
+            error.fix = "name the file's columns with --arm, --unit and --metric"
             raise
 
     def _require(self, names: list[str], row: LocatedMap) -> None:

@@ -4,8 +4,7 @@ import re
 from pathlib import Path
 
 from nofluke.core.errors import NoflukeError, placed, suggest
-from nofluke.features.ab.analysis import Arm, Experiment
-from nofluke.features.ab.design import Design, Metric
+from nofluke.features.ab.analysis import Arm, Design, Experiment, Metric
 from nofluke.features.ab.events import read_units
 from nofluke.files.tables import column_key
 from nofluke.files.text import shown

@@ -1,6 +1,6 @@
 """A judge's verdicts against people's labels."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,7 +14,7 @@ from nofluke.core.config import NUMERIC, Config
 from nofluke.core.config import Share as Rate
 from nofluke.core.data import count
 from nofluke.core.results import Verdict
-from nofluke.stats.agreement import Share, kappa, share
+from nofluke.stats.agreement import Share, share
 
 PASS, FAIL = "pass", "fail"
 FEWEST_LABELS, FEWEST_OF_A_CLASS = 20, 5
@@ -60,9 +60,19 @@ class Calibration:
     def agreement(self) -> Share | None:
         return share([(one.human == one.judge, one.weight) for one in self.examples])
 
-    @property
+    @cached_property
     def kappa(self) -> float | None:
-        return kappa([(one.human, one.judge, one.weight) for one in self.examples]) if self.examples else None
+        """Return Cohen's (1960) kappa of the weighted labels, or None if chance alone would always agree."""
+        if self.agreement is None:
+            return None
+        total = sum(example.weight for example in self.examples)
+        by_human: defaultdict[str | None, float] = defaultdict(float)
+        by_judge: defaultdict[str | None, float] = defaultdict(float)
+        for example in self.examples:
+            by_human[example.human] += example.weight / total
+            by_judge[example.judge] += example.weight / total
+        chance = sum(by_human[label] * by_judge[label] for label in by_human)
+        return None if chance > 1 - 1e-12 else (self.agreement.value - chance) / (1 - chance)
 
     @cached_property
     def false_pass(self) -> Share | None:

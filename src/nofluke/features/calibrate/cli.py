@@ -33,7 +33,7 @@ def label(
 ) -> None:
     """Label a run's outputs, for `human` checks or to test a judge."""
     output.begin(as_json=as_json)
-    from nofluke.features.calibrate import keyboard as labelling
+    from nofluke.features.calibrate import label_command as labelling
     from nofluke.files.columns import parse_columns
 
     labelling.label(run, check, count, out, source, store, parse_columns(columns))

@@ -6,7 +6,8 @@ from itertools import chain, zip_longest
 from typing import Any
 
 from nofluke.analysis.ratings import Rating, judgement_of
-from nofluke.analysis.sampling import key_of, offered, strata_of, weights_of
+from nofluke.analysis.sampling import Stratum, drawn, key_of, strata_of
+from nofluke.core.data import digest
 from nofluke.core.errors import NoflukeError, suggest
 from nofluke.core.outcome import outcome_of
 from nofluke.core.questions import Question
@@ -69,6 +70,13 @@ def questions(
         done += [key for key in order if key in labelled]
         samples.append([key for key in order if key not in labelled][:count])
     return [*(done if answered else ()), *waiting, *filter(None, chain(*zip_longest(*samples)))]
+
+
+def offered(strata: dict[Stratum, list[Rating]], cases: Sequence[CaseRecord]) -> list[Rating]:
+    """Take from each stratum in turn. Each block is shuffled, or the order would give the verdicts away."""
+    rounds = [[rating for rating in row if rating] for row in zip_longest(*strata.values())]
+    blocks = (list(chain(*rounds[start : start + 5])) for start in range(0, len(rounds), 5))
+    return [one for block in blocks for one in sorted(block, key=lambda one: digest(key_of(one, cases)))]
 
 
 class Labelling:
@@ -150,6 +158,9 @@ def label_weights(store: Store, run: RunRecord) -> dict[LabelKey, float]:
             own = {
                 (label.case, label.trial) for label in labels if (label.run, label.check) == (run_id, name)
             }
-            found = weights_of(strata_of(said, cases, source.seed), own, cases)
-            weights |= {(*key, name): weight for key, weight in found.items()}
+            for stratum in strata_of(said, cases, source.seed).values():
+                sample = drawn(stratum, own, cases)
+                picked = sum(key_of(rating, cases) in own for rating in stratum) - len(sample)
+                for rating in sample:
+                    weights[*key_of(rating, cases), name] = (len(stratum) - picked) / len(sample)
     return weights

@@ -14,12 +14,13 @@ from nofluke.features.calibrate.rejudge import judge_rows
 from nofluke.features.calibrate.report import entry_of
 from nofluke.files.atomic import atomic_write
 from nofluke.files.columns import Columns
-from nofluke.files.text import format_of, shown
+from nofluke.files.formats import row_format
+from nofluke.files.text import shown
 from nofluke.loading.calibrations import FORMAT, read_entries
 from nofluke.store.labels import labels_of
 from nofluke.store.store import Store
 from nofluke.store.trials import one_trial
-from nofluke.workflows.results import is_outcome_file, one_run, ratings_of
+from nofluke.workflows.results import one_run, ratings_of
 
 
 def calibrate(
@@ -31,7 +32,7 @@ def calibrate(
     columns: Columns | None = None,
 ) -> list[Calibration]:
     """One for each check that has labels. `wanted` is a file, or a run whose labels are in the store."""
-    if not (is_outcome_file(wanted) or format_of(Path(wanted)) in (".json", ".yaml", ".yml")):
+    if row_format(Path(wanted)) is None:
         if suite is not None:
             fix = f"judge its answers anew first: nofluke regrade {wanted} --suite {suite}"
             raise NoflukeError("--suite goes with a file of labelled outputs, not with a run", fix)

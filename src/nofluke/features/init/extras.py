@@ -9,7 +9,8 @@ from typing import Any
 from nofluke.agents.kinds import all_kinds, as_mapping, field_roles_of
 from nofluke.core.errors import NoflukeError
 from nofluke.core.protocols import FieldRole
-from nofluke.files.text import format_of, read_lines
+from nofluke.files.formats import row_format
+from nofluke.files.text import read_lines
 
 _BY_EMBEDDING = re.compile(r"""\bby["']*\s*:\s*["']*embedding\b""")
 _INSTRUMENTED = re.compile(r"opentelemetry|openinference|logfire|traceloop|\binstrument(?:_all|\s*=)")
@@ -37,8 +38,8 @@ def extras_for(suite: dict[str, Any], folder: Path, root: Path) -> list[str]:
         "embeddings": any(one.get("by") == "embedding" for one in _mappings(suite))
         or _mention(data, _BY_EMBEDDING),
         "otel": bool(code) and _mention([*code, *declared], _INSTRUMENTED),
-        "xlsx": any(format_of(path) == ".xlsx" for path in data),
     }
+    needed |= {one.extra: True for one in map(row_format, data) if one and one.extra}
     by_agents = {extra for kind in all_kinds() for agent in agents for extra in kind.extras(agent)}
     return sorted(by_agents | {extra for extra, is_needed in needed.items() if is_needed})
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.text import Text
 
-from nofluke.features.keep.result import Kept
+from nofluke.features.keep.workflow import Kept
 from nofluke.files.text import shown
 from nofluke.reports.documents import FORMAT
 from nofluke.reports.text import plain, warning_line

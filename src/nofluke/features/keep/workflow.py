@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,6 @@ from nofluke.core.secrets import MARK, redact, redacted_json
 from nofluke.core.suite import Suite
 from nofluke.features.keep.failures import Failure, failure_of, plan_alone
 from nofluke.features.keep.relocation import Move, as_data
-from nofluke.features.keep.result import Kept
 from nofluke.features.keep.yaml_append import append_item, locked
 from nofluke.files.folders import contents_hash, copies_of
 from nofluke.files.text import shown
@@ -38,6 +37,16 @@ from nofluke.workflows.results import is_baseline_file, is_outcome_file, open_re
 
 _COPIED = ("description", "tags", "input", "messages", "turns", "variations", "expected", "meta")
 _AROUND_THE_AGENT = ("timeout", "concurrency", "judge", "fixture", "state")
+
+
+@dataclass
+class Kept:
+    """What `nofluke keep` did."""
+
+    id: str  # The case's id in the target suite.
+    suite: Path
+    added: bool  # False if the suite had the case already.
+    warnings: list[str]
 
 
 def keep(

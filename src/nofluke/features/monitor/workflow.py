@@ -17,13 +17,13 @@ from nofluke.features.monitor.evidence import Evidence, Problem
 from nofluke.features.monitor.incidents import Incident, advance
 from nofluke.features.monitor.processes import locked, run_apart
 from nofluke.features.monitor.prometheus import prometheus_text
+from nofluke.features.monitor.prune import drop_runs
 from nofluke.features.monitor.report import Round, alert_document, round_document, timestamp
 from nofluke.features.monitor.schedule import Cron, Every
 from nofluke.features.monitor.settings import Settings, load_settings
 from nofluke.features.monitor.state import memory_of, put_memory
 from nofluke.files.atomic import atomic_write
 from nofluke.store.store import Store
-from nofluke.workflows.prune import drop_runs
 from nofluke.workflows.records import relative_path
 from nofluke.workflows.results import result_of
 
