@@ -29,10 +29,10 @@ from nofluke.processes.link import Link
 
 
 def serve(link: Link) -> None:
-    _Server(link).run()
+    _Worker(link).run()
 
 
-class _Server:
+class _Worker:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._environment = {name: value for name, value in os.environ.items() if name != OWNER}
