@@ -1,7 +1,12 @@
 import csv
 import json
+import os
+import re
+import subprocess
+import sys
 
 import pytest
+from scripted import scripted
 
 NASTY = "=cmd() [red]x[/red] :smile: \x1b[2J \x00 \ud800 </script>"
 
@@ -134,3 +139,21 @@ def test_a_summary_is_not_written_over_a_baseline(project):
     project.cli("baseline", "--out", "b.json")
 
     assert "b.json is a baseline" in project.cli("show", "--out", "b.json").err
+
+
+def test_a_plain_run_loads_no_code_for_comparisons_judges_or_other_formats(project):
+    scripted(project, {"a": ["ok"]})
+    command = [sys.executable, "-m", "nofluke", "run", "s.yaml"]
+
+    done = subprocess.run(
+        command,
+        env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+
+    loaded = set(re.findall(r"nofluke\.(?:analysis|reports)\.(\w+)", done.stderr))
+    assert {"summary", "terminal"} <= loaded
+    assert not loaded & {"comparison", "changes", "snapshots", "judges", "markdown", "junit", "pages"}
+    assert "scipy" not in done.stderr

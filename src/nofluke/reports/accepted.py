@@ -13,7 +13,7 @@ from nofluke.core.secrets import redact, redact_data
 from nofluke.reports.documents import FORMAT
 from nofluke.reports.text import dollars, plain, warning_line
 
-Kind = Literal["new", "edited", "remeasured", "regraded", "renamed", "removed", "upgraded"]
+ChangeKind = Literal["new", "edited", "remeasured", "regraded", "renamed", "removed", "upgraded"]
 
 _LISTED = 40
 _TRACES_NOTICE = (
@@ -23,11 +23,11 @@ _TRACES_NOTICE = (
 
 
 @dataclass(kw_only=True)
-class Change:
+class BaselineChange:
     """What happened to one case's entry in the baseline."""
 
     id: str
-    kind: Kind
+    kind: ChangeKind
     holdout: bool
     reason: str | None = None
     renamed_from: str | None = None
@@ -41,7 +41,7 @@ class Accepted:
     dry_run: bool = False
     saved: bool = False  # The file was written.
     is_complete: bool = True  # The baseline is up to date for every case that could be run.
-    changes: list[Change] = field(default_factory=list)
+    changes: list[BaselineChange] = field(default_factory=list)
     unchanged: int = 0
     calls: int = 0
     judge_calls: int | None = None  # The most that a dry run expects.
@@ -104,7 +104,7 @@ def accepted_document(done: Accepted) -> dict[str, Any]:
     }
 
 
-def _fell(change: Change) -> bool:
+def _fell(change: BaselineChange) -> bool:
     before, after = change.before, change.after
     return bool(before and after and after.passed * before.total < before.passed * after.total)
 

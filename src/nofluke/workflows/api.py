@@ -10,7 +10,6 @@ from nofluke.core.config import validated
 from nofluke.core.errors import NoflukeError
 from nofluke.core.results import Verdict
 from nofluke.loading.suites import Source
-from nofluke.reports.comparison_documents import comparison_document
 from nofluke.reports.documents import FORMAT, joined, runs_document
 from nofluke.reports.exports import export
 from nofluke.runner.loop import run_to_end
@@ -148,6 +147,8 @@ def compare(
     columns: Mapping[str, str | None] | None = None,
 ) -> Comparison:
     """Compare two runs. Each is a Run, a run's id or name, a baseline file or a file of outcomes."""
+    from nofluke.reports.comparison_documents import comparison_document
+
     before, after = (one._store if isinstance(one, Run) else store_path(store) for one in (old, new))
     compared = results.compare(_name_of(old), _name_of(new), (before, after), columns)
     return Comparison({"format": FORMAT, **comparison_document(compared)})

@@ -1,31 +1,24 @@
 """Reads runs from the store and compares them. Every command gets its results here, so none can disagree."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING
 
-from nofluke.analysis.baseline_entries import baseline_of
-from nofluke.analysis.comparison import SnapshotComparison
-from nofluke.analysis.gated import GatedComparison, RunComparison
-from nofluke.analysis.judges import Judges
-from nofluke.analysis.pairwise import pairwise_result
-from nofluke.analysis.ratings import Ratings, ratings_in
-from nofluke.analysis.snapshots import RunSnapshot, snapshot_of
 from nofluke.analysis.summary import Summary
-from nofluke.core.data import clip, text_of
 from nofluke.core.errors import NoflukeError
-from nofluke.core.results import CaseRecord, RunRecord, Tallies
+from nofluke.core.results import RunRecord
 from nofluke.files.columns import Columns
 from nofluke.files.formats import extension_of, holds_only_rows
 from nofluke.loading.run_kinds import handler_for
 from nofluke.reports.result import Result
-from nofluke.store.labels import labels_of
 from nofluke.store.store import Store
 from nofluke.store.tallies import tallies_of
-from nofluke.store.trials import grades_of, one_trial, seconds_of
+from nofluke.store.trials import seconds_of
 from nofluke.workflows.records import names_cases
+
+if TYPE_CHECKING:
+    from nofluke.analysis.comparison import SnapshotComparison
 
 
 def is_outcome_file(wanted: str) -> bool:
@@ -46,30 +39,14 @@ def refuse_unused_columns(columns: Columns | None, *named: str | None) -> None:
 def result_of(store: Store, run: RunRecord) -> Result:
     """Return a stored run's result, compared with its baseline and its first variant if it has them."""
     tallies, rules = tallies_of(store, run), handler_for(run)
-    cases = [tally.case for tally in tallies.whole]
-    ratings, judges = ratings_of(store, run, cases), None
-    if any(case.questions for case in cases):
-        judges = Judges(run, tallies.fixed, ratings, labels_of(store, run))
-    this = cache(lambda: snapshot_with_examples(store, run, tallies, ratings))
+    against_baseline = against_first = judges = None
+    if run.baseline or run.variants_run > 1 or any(tally.case.questions for tally in tallies.whole):
+        from nofluke.workflows.comparisons import comparisons_of, judges_of
 
-    def against(other: RunSnapshot, kind: Literal["baseline", "variant"], among: int) -> GatedComparison:
-        pairwise = pairwise_result(kind, ratings.all(), cases, among)
-        return GatedComparison(other, this(), among=among, pairwise=pairwise)
-
-    against_baseline = against_first = None
-    if baseline := baseline_of(run, tallies):
-        against_baseline = against(baseline, "baseline", run.variants_run)
-    if run.variants_run > 1 and not run.is_first_variant:
-        reference = store.find_run(run.reference_run or run.group[0])
-        first = snapshot_with_examples(store, reference, tallies_of(store, reference))
-        against_first = rules.compare(first, this()) or against(first, "variant", run.variants_run - 1)
+        judges = judges_of(store, run, tallies)
+        against_baseline, against_first = comparisons_of(store, rules, tallies, judges)
     summary = Summary(run, tallies, seconds_of(store, run), against_baseline, against_first, judges, rules)
     return Result(summary, store)
-
-
-def ratings_of(store: Store, run: RunRecord, cases: Sequence[CaseRecord]) -> Ratings:
-    """Return how judges and people answered the questions of a run's checks."""
-    return ratings_in(cases, grades_of(store, run) if any(case.questions for case in cases) else ())
 
 
 def one_run(store: Store, wanted: str) -> RunRecord:
@@ -83,33 +60,6 @@ def one_run(store: Store, wanted: str) -> RunRecord:
 
 def _names_group(wanted: str, run: RunRecord) -> bool:
     return bool(run.group) and wanted not in (run.id, run.variant)
-
-
-def judge_identity(record: dict[str, Any], ratings: Ratings) -> dict[str, Any] | None:
-    """Return what identifies a judge in a comparison, or None if it was never asked."""
-    known = {key: record[key] for key in ("name", "fingerprint", "content") if key in record}
-    return known | {"models": ratings.models} if ratings.given_by("judge") else None
-
-
-def snapshot_with_examples(
-    store: Store, run: RunRecord, tallies: Tallies, ratings: Ratings | None = None
-) -> RunSnapshot:
-    """Return a run's snapshot, with its judge and an example of each case's commonest failure."""
-    snapshot = snapshot_of(run, tallies)
-    if run.judge is not None:
-        ratings = ratings or ratings_of(store, run, [tally.case for tally in tallies.whole])
-        snapshot.judge = judge_identity(run.judge, ratings)
-    for position, tally in enumerate(tallies.whole):
-        stats = snapshot.cases[tally.case.id]
-        if any(question.by == "judge" for question in tally.case.questions):
-            stats.judge = snapshot.judge
-        causes = [cause for (status, _), cause in tally.causes.items() if status != "ungraded"]
-        if causes and not tally.case.holdout:
-            cause = max(causes, key=lambda cause: cause.trials)
-            stats.failure = {"reason": clip(cause.reason, 300), "output": None}
-            if (trial := one_trial(store, run, position, cause.example)) and trial.trace.output is not None:
-                stats.failure["output"] = clip(text_of(trial.trace.output), 300)
-    return snapshot
 
 
 @contextmanager
@@ -147,9 +97,11 @@ def open_snapshot(wanted: str, path: Path, columns: Columns | None) -> AbstractC
 
 def compare(
     before: str, after: str, paths: tuple[Path, Path], columns: Columns | None = None
-) -> SnapshotComparison:
+) -> "SnapshotComparison":
     """Compare two runs or files. `paths` has the store of each."""
+    from nofluke.analysis.gated import RunComparison
     from nofluke.loading.baseline_file import read_baseline
+    from nofluke.workflows.comparisons import snapshot_with_examples
 
     refuse_unused_columns(columns, before, after)
     snapshots, selected = [], False

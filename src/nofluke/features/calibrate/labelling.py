@@ -16,7 +16,7 @@ from nofluke.core.trace import Trace
 from nofluke.store.labels import labels_of, put_labels
 from nofluke.store.store import Store
 from nofluke.store.trials import one_trial
-from nofluke.workflows.results import ratings_of
+from nofluke.workflows.comparisons import ratings_of
 
 SAMPLE = 40  # Of each judged check's verdicts.
 

@@ -20,7 +20,8 @@ from nofluke.loading.calibrations import FORMAT, read_entries
 from nofluke.store.labels import labels_of
 from nofluke.store.store import Store
 from nofluke.store.trials import one_trial
-from nofluke.workflows.results import one_run, ratings_of
+from nofluke.workflows.comparisons import ratings_of
+from nofluke.workflows.results import one_run
 
 
 def calibrate(

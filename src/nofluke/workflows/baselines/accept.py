@@ -17,7 +17,7 @@ from nofluke.loading.baseline_file import FORMAT, BaselineEntry
 from nofluke.loading.baseline_plan import Baseline
 from nofluke.loading.planning import Planner
 from nofluke.loading.selection import refuse_unknown_selection
-from nofluke.reports.accepted import Accepted, Change
+from nofluke.reports.accepted import Accepted, BaselineChange
 from nofluke.runner.budget import CostLimit
 from nofluke.runner.loop import run_to_end
 from nofluke.runner.progress import Job
@@ -28,10 +28,11 @@ from nofluke.workflows.baselines.entries import SAVED_OUTPUTS, NewEntries, entri
 from nofluke.workflows.baselines.output_checks import NEEDS_LIVE_TRIAL
 from nofluke.workflows.baselines.saved_traces import TraceFinder, folder_of, keep_traces
 from nofluke.workflows.baselines.write import file_to_update, write_baseline
+from nofluke.workflows.comparisons import ratings_of, snapshot_with_examples
 from nofluke.workflows.dry_run import estimate
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import new_run, relative_path
-from nofluke.workflows.results import ratings_of, result_of, snapshot_with_examples
+from nofluke.workflows.results import result_of
 from nofluke.workflows.resume import refuse_changes
 from nofluke.workflows.run import execute
 
@@ -296,7 +297,7 @@ class Accept:
         still_there = {update.old.stats.id for update in updates if update.old}
         for key, entry in self._file.entries.items():
             if key not in still_there:
-                changes.append(Change(id=key, kind="removed", holdout=entry.stats.holdout))
+                changes.append(BaselineChange(id=key, kind="removed", holdout=entry.stats.holdout))
         warnings = [*self._plan.workspace.warnings, *self._warnings]
         if broken := [change.id for change in changes if _regrade_broke(change)]:
             warnings.append(
@@ -324,7 +325,7 @@ def _must_run_twice(planned: PlannedCase) -> bool:
     return needs_live and not planned.case.holdout
 
 
-def _regrade_broke(change: Change) -> bool:
+def _regrade_broke(change: BaselineChange) -> bool:
     """Tell whether no saved trial passes any more, as when a check was edited to follow a changed agent."""
     if change.kind != "regraded" or change.holdout or not change.before or not change.after:
         return False

@@ -14,7 +14,7 @@ from nofluke.core.patterns import ERROR, FAILED, PASSED, UNGRADED
 from nofluke.core.plan import PlannedCase
 from nofluke.loading.baseline_file import FORMAT, BaselineEntry, key_of
 from nofluke.loading.baseline_plan import in_todays_terms
-from nofluke.reports.accepted import Change, Kind
+from nofluke.reports.accepted import BaselineChange, ChangeKind
 from nofluke.workflows.baselines.output_checks import count_by_check
 from nofluke.workflows.baselines.saved_traces import SavedTrials, TraceFinder
 from nofluke.workflows.records import case_record
@@ -27,7 +27,7 @@ class CaseUpdate:
 
     planned: PlannedCase
     old: BaselineEntry | None
-    kind: Kind | None  # None if nothing changes.
+    kind: ChangeKind | None  # None if nothing changes.
     reason: str | None = None
     entry: BaselineEntry | None = None  # The new entry, once it is known.
     trials: SavedTrials | None = None  # The trials to grade again, if that is enough.
@@ -43,9 +43,9 @@ class CaseUpdate:
             stats = replace(old.stats, id=self.planned.id, holdout=bool(self.planned.case.holdout))
             self.entry = old if key_of(stats) == old.stats.id else BaselineEntry(stats, old.run)
 
-    def change(self, kind: Kind) -> Change:
+    def change(self, kind: ChangeKind) -> BaselineChange:
         """Return the line of `accept`'s report for this case."""
-        change = Change(
+        change = BaselineChange(
             id=self.planned.id, kind=kind, holdout=bool(self.planned.case.holdout), reason=self.reason
         )
         old = self.old.stats if self.old else None
@@ -116,7 +116,7 @@ class UpdatePlanner:
             self._add_counts_by_check(stats, planned, old)
         elif stats_to_data(stats) == stats_to_data(old.stats):
             return CaseUpdate(planned, old, None, entry=old)
-        kind: Kind = "upgraded" if key_of(stats) == old.stats.id else "renamed"
+        kind: ChangeKind = "upgraded" if key_of(stats) == old.stats.id else "renamed"
         return CaseUpdate(planned, old, kind, entry=BaselineEntry(stats, old.run))
 
     def _add_counts_by_check(self, stats: CaseStats, planned: PlannedCase, old: BaselineEntry) -> None:

@@ -18,7 +18,7 @@ from nofluke.reports.result import Result
 from nofluke.runner.budget import CostLimit
 from nofluke.runner.loop import run_to_end
 from nofluke.workflows.baselines.output_checks import OutputCheckGrader
-from nofluke.workflows.results import snapshot_with_examples
+from nofluke.workflows.comparisons import snapshot_with_examples
 
 ENOUGH_TRIALS = 10  # With fewer, the gate may not notice that a case has broken.
 SAVED_OUTPUTS = 5  # For each case.

@@ -33,8 +33,8 @@ from nofluke.runner.budget import CostLimit, judge_costs
 from nofluke.runner.grading import grade
 from nofluke.runner.schedule import all_or_none
 from nofluke.runner.sync_executor import SyncExecutor
+from nofluke.workflows.comparisons import judge_identity
 from nofluke.workflows.records import from_store
-from nofluke.workflows.results import judge_identity
 
 NEEDS_LIVE_TRIAL = Needs.FOLDER | Needs.FIXTURE  # These are gone once a trial is over.
 _CHECK_SECONDS = 120

@@ -1,0 +1,81 @@
+"""Reads what a stored run's judge and comparisons need. A run with neither never loads this module."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, Literal
+
+from nofluke.analysis.baseline_entries import baseline_of
+from nofluke.analysis.comparison import SnapshotComparison
+from nofluke.analysis.gated import GatedComparison
+from nofluke.analysis.judges import Judges
+from nofluke.analysis.pairwise import pairwise_result
+from nofluke.analysis.ratings import Ratings, ratings_in
+from nofluke.analysis.run_rules import RunRules
+from nofluke.analysis.snapshots import RunSnapshot, snapshot_of
+from nofluke.core.data import clip, text_of
+from nofluke.core.results import CaseRecord, RunRecord, Tallies
+from nofluke.store.labels import labels_of
+from nofluke.store.store import Store
+from nofluke.store.tallies import tallies_of
+from nofluke.store.trials import grades_of, one_trial
+
+
+def judges_of(store: Store, run: RunRecord, tallies: Tallies) -> Judges | None:
+    cases = [tally.case for tally in tallies.whole]
+    if not any(case.questions for case in cases):
+        return None
+    return Judges(run, tallies.fixed, ratings_of(store, run, cases), labels_of(store, run))
+
+
+def comparisons_of(
+    store: Store, rules: RunRules, tallies: Tallies, judges: Judges | None
+) -> tuple[GatedComparison | None, SnapshotComparison | None]:
+    """Compare a run with its baseline, and with its first variant, where it has them."""
+    run, ratings = rules.run, judges.ratings if judges else Ratings()
+    cases = [tally.case for tally in tallies.whole]
+    this = cache(lambda: snapshot_with_examples(store, run, tallies, ratings))
+
+    def against(other: RunSnapshot, kind: Literal["baseline", "variant"], among: int) -> GatedComparison:
+        pairwise = pairwise_result(kind, ratings.all(), cases, among)
+        return GatedComparison(other, this(), among=among, pairwise=pairwise)
+
+    against_baseline = against_first = None
+    if baseline := baseline_of(run, tallies):
+        against_baseline = against(baseline, "baseline", run.variants_run)
+    if run.variants_run > 1 and not run.is_first_variant:
+        reference = store.find_run(run.reference_run or run.group[0])
+        first = snapshot_with_examples(store, reference, tallies_of(store, reference))
+        against_first = rules.compare(first, this()) or against(first, "variant", run.variants_run - 1)
+    return against_baseline, against_first
+
+
+def ratings_of(store: Store, run: RunRecord, cases: Sequence[CaseRecord]) -> Ratings:
+    """Return how judges and people answered the questions of a run's checks."""
+    return ratings_in(cases, grades_of(store, run) if any(case.questions for case in cases) else ())
+
+
+def judge_identity(record: dict[str, Any], ratings: Ratings) -> dict[str, Any] | None:
+    """Return what identifies a judge in a comparison, or None if it was never asked."""
+    known = {key: record[key] for key in ("name", "fingerprint", "content") if key in record}
+    return known | {"models": ratings.models} if ratings.given_by("judge") else None
+
+
+def snapshot_with_examples(
+    store: Store, run: RunRecord, tallies: Tallies, ratings: Ratings | None = None
+) -> RunSnapshot:
+    """Return a run's snapshot, with its judge and an example of each case's commonest failure."""
+    snapshot = snapshot_of(run, tallies)
+    if run.judge is not None:
+        ratings = ratings or ratings_of(store, run, [tally.case for tally in tallies.whole])
+        snapshot.judge = judge_identity(run.judge, ratings)
+    for position, tally in enumerate(tallies.whole):
+        stats = snapshot.cases[tally.case.id]
+        if any(question.by == "judge" for question in tally.case.questions):
+            stats.judge = snapshot.judge
+        causes = [cause for (status, _), cause in tally.causes.items() if status != "ungraded"]
+        if causes and not tally.case.holdout:
+            cause = max(causes, key=lambda cause: cause.trials)
+            stats.failure = {"reason": clip(cause.reason, 300), "output": None}
+            if (trial := one_trial(store, run, position, cause.example)) and trial.trace.output is not None:
+                stats.failure["output"] = clip(text_of(trial.trace.output), 300)
+    return snapshot
