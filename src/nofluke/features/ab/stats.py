@@ -5,6 +5,7 @@ from math import ceil, exp, expm1, inf, lgamma, log, log1p, sqrt
 from statistics import NormalDist, fmean
 from typing import NamedTuple
 
+from nofluke.stats.beta import t_bound, t_tails
 from nofluke.stats.intervals import Interval
 from nofluke.stats.means import Sample
 
@@ -40,13 +41,11 @@ def at_any_look(control: Sample, arm: Sample, alpha: float) -> Difference:
 
 def final_means(control: Sample, arm: Sample, alpha: float) -> Difference:
     """Welch's t-test. For a clear difference, it must also hold with the cautious standard error."""
-    from scipy.special import stdtr, stdtrit
-
     gap, spread = _gap(control, arm), _spread(control, arm)
     if spread is None:
         return Difference(gap, None, None, False)
-    t = float(stdtrit(spread.freedom, 1 - alpha / 2))
-    p = 2 * float(stdtr(spread.freedom, -abs(gap) / spread.welch))
+    t = t_bound(spread.freedom, 1 - alpha)
+    p = t_tails(spread.freedom, gap / spread.welch)
     return Difference(
         gap, (gap - t * spread.welch, gap + t * spread.welch), p, abs(gap) > t * spread.cautious
     )
