@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from nofluke.core.errors import NoflukeError, Ungraded
     from nofluke.core.gate import Gate
     from nofluke.core.hints import AgentLike, CheckLike
-    from nofluke.core.live import tool
     from nofluke.core.score import Score
     from nofluke.core.suite import Suite
+    from nofluke.core.tool_log import tool
     from nofluke.core.trace import ToolCall, Trace
     from nofluke.core.trial import Trial, current
     from nofluke.features.ab.assignment import assign

@@ -4,7 +4,7 @@ from textwrap import dedent
 
 import pytest
 
-from nofluke.core import live
+from nofluke.core import tool_log as live
 from nofluke.reports.documents import run_document, trial_document
 from nofluke.store.store import store_path
 from nofluke.workflows.results import open_result

@@ -23,9 +23,9 @@ from nofluke.core.protocols import Agent, FieldRole, TrialContext
 from nofluke.core.references import Reference
 from nofluke.core.secrets import is_secret_name
 from nofluke.core.waiting import NOTICE_AFTER_SECONDS, say_waiting
+from nofluke.files.commands import Exited, require_program, run_command
 from nofluke.files.descriptors import wait_out_shortage
 from nofluke.files.folders import contents_hash
-from nofluke.files.processes import Exited, require_program, run_command
 from nofluke.traces.calls import BadTranscript
 from nofluke.traces.documents import api_failure
 from nofluke.traces.formats import EventStream, event_streams

@@ -42,7 +42,7 @@ def _class_of(written: Any) -> type[Agent]:
         raise NoflukeError(problem, "keep one", place_of(written, [kinds[1]]))
     if kind := kind_of(written):
         return kind
-    from nofluke.files.plugins import plugins
+    from nofluke.files.python.plugins import plugins
 
     if from_plugins := [key for key in written if key in plugins("agents")]:
         from nofluke.agents.plugin import plugin_agent

@@ -7,7 +7,7 @@ from typing import Any
 from nofluke.agents.python import PythonAgent
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Agent
-from nofluke.files.plugins import instantiate, plugin_class
+from nofluke.files.python.plugins import instantiate, plugin_class
 
 
 @dataclass(kw_only=True)

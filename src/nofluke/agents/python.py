@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from nofluke.agents.sdks import otel, waits
 from nofluke.agents.sdks.errors import as_ungraded
 from nofluke.agents.user_code import can_reach_tools, where_raised
-from nofluke.core import live
+from nofluke.core import tool_log as live
 from nofluke.core.case import Case, input_of
 from nofluke.core.config import Name, given
 from nofluke.core.data import UNSET, NotData, text_of, to_data
@@ -20,8 +20,8 @@ from nofluke.core.parts import Workspace
 from nofluke.core.paths import compile_path
 from nofluke.core.protocols import Agent, FieldRole, TrialContext
 from nofluke.core.trace import Trace
-from nofluke.files.code import load_function, require_arguments, source_of
 from nofluke.files.prompts import prompt_text
+from nofluke.files.python.loader import load_function, require_arguments, source_of
 from nofluke.traces.calls import BadTranscript
 from nofluke.traces.formats import AgentInput
 from nofluke.traces.merging import merge_calls

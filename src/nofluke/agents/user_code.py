@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from nofluke.core import live
+from nofluke.core import tool_log as live
 from nofluke.files.sources import LIBRARIES
 
 

@@ -29,9 +29,9 @@ from nofluke.core.paths import compile_path, may_match_several
 from nofluke.core.protocols import Grader, Needs, TrialContext
 from nofluke.core.references import leaves
 from nofluke.core.score import Score
-from nofluke.files.code import load_function, require_arguments
-from nofluke.files.dependencies import dependencies_of
 from nofluke.files.folders import inner_path
+from nofluke.files.python.dependencies import dependencies_of
+from nofluke.files.python.loader import load_function, require_arguments
 
 __all__ = ["Check", "CheckContext", "OutputCheck"]
 

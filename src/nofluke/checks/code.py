@@ -13,9 +13,9 @@ from nofluke.core.hints import Accepts, OrReference, default, typed_dataclass
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Needs
 from nofluke.core.score import Score
-from nofluke.files.code import load_function, require_arguments, source_of
-from nofluke.files.dependencies import dependencies_of
-from nofluke.files.plugins import instantiate
+from nofluke.files.python.dependencies import dependencies_of
+from nofluke.files.python.loader import load_function, require_arguments, source_of
+from nofluke.files.python.plugins import instantiate
 
 __all__ = ["NotPython", "Python"]
 

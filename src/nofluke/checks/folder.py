@@ -20,9 +20,9 @@ from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Needs
 from nofluke.core.score import Score
 from nofluke.core.trace import trace_to_data
+from nofluke.files.commands import Exited, require_program, run_command
 from nofluke.files.descriptors import wait_out_shortage
 from nofluke.files.folders import contents_hash, copies_of, copy_in, inner_path
-from nofluke.files.processes import Exited, require_program, run_command
 
 __all__ = ["Command", "FileExists", "NotCommand", "NotFileExists"]
 

@@ -18,7 +18,7 @@ from nofluke.core.located import Located, like, place_of, rekeyed
 from nofluke.core.parts import Template
 from nofluke.core.protocols import Grader
 from nofluke.core.references import Reference, with_references
-from nofluke.files.plugins import plugin_class, plugins
+from nofluke.files.python.plugins import plugin_class, plugins
 
 # The built-in checks, by their YAML key.
 CLASSES: dict[str, type[Check]] = {

@@ -13,7 +13,7 @@ from nofluke.core.data import clip, quoted, to_data
 from nofluke.core.errors import Ungraded, describe
 from nofluke.core.protocols import Needs
 from nofluke.core.score import Score
-from nofluke.files.dependencies import Dependencies
+from nofluke.files.python.dependencies import Dependencies
 
 _REASON_CHARS = 2000
 

@@ -18,9 +18,9 @@ from nofluke.core.questions import Question
 from nofluke.core.references import VALIDATION_TRIAL
 from nofluke.core.secrets import redact
 from nofluke.core.suite import Suite
-from nofluke.files.code import load_function
-from nofluke.files.dependencies import dependencies_of
 from nofluke.files.prompts import prompt_text
+from nofluke.files.python.dependencies import dependencies_of
+from nofluke.files.python.loader import load_function
 from nofluke.loading.calibrations import calibration_of
 
 _OWN_KEYS = ("prompt", "calibration")

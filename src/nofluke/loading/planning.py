@@ -12,7 +12,7 @@ from nofluke.core.parts import Template, Workspace, fingerprint
 from nofluke.core.plan import Plan, Selection
 from nofluke.core.protocols import Agent
 from nofluke.core.secrets import hide_environment
-from nofluke.files.code import load_function, require_arguments, source_of
+from nofluke.files.python.loader import load_function, require_arguments, source_of
 from nofluke.loading.case_planning import plan_cases
 from nofluke.loading.cases import load_cases
 from nofluke.loading.gate_validation import ADD_BASELINE, validate_gate

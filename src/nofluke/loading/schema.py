@@ -13,7 +13,7 @@ from nofluke.checks.parse import CLASSES, plugin_keys
 from nofluke.core.case import Case
 from nofluke.core.config import Config
 from nofluke.core.suite import Suite
-from nofluke.files.plugins import plugins
+from nofluke.files.python.plugins import plugins
 from nofluke.loading.case_files import CaseFile
 
 JsonSchema = dict[str, Any]

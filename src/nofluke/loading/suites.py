@@ -11,9 +11,9 @@ from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.located import place_of
 from nofluke.core.results import RunKind
 from nofluke.core.suite import Suite
-from nofluke.files.code import load_module
 from nofluke.files.env_file import env_file
 from nofluke.files.formats import holds_only_rows
+from nofluke.files.python.loader import load_module
 from nofluke.files.text import require_file, shown
 from nofluke.files.yaml import read_yaml
 

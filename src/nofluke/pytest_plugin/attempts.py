@@ -13,7 +13,8 @@ from unittest import SkipTest
 import pytest
 
 from nofluke.agents.user_code import can_reach_tools
-from nofluke.core import limits, live
+from nofluke.core import limits
+from nofluke.core import tool_log as live
 from nofluke.core.trial import Trial, current_trial
 from nofluke.pytest_plugin import TIMEOUT
 from nofluke.pytest_plugin.loops import OneLoop, as_sync_test

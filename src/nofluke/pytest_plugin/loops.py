@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from nofluke.core import live
+from nofluke.core import tool_log as live
 from nofluke.core.trial import Trial, current_trial
 from nofluke.runner.loop import shared_loop
 

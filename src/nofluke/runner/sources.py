@@ -8,7 +8,7 @@ from nofluke.core.parts import Template
 from nofluke.core.plan import Plan
 from nofluke.core.protocols import Agent, FieldRole
 from nofluke.core.results import RunRecord
-from nofluke.files.code import code_files
+from nofluke.files.python.loader import code_files
 from nofluke.files.sources import CODE, files_used_by, hash_of, is_code
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from nofluke.core.live import TimedCall
+from nofluke.core.tool_log import TimedCall
 from nofluke.core.trace import ToolCall
 from nofluke.traces.calls import NOT_RECORDED
 

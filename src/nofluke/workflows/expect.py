@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from nofluke.agents.python import PythonAgent
 from nofluke.checks.judge.check import NoJudge
-from nofluke.core import live
+from nofluke.core import tool_log as live
 from nofluke.core.case import Case
 from nofluke.core.data import UNSET, NotData
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded

@@ -8,7 +8,7 @@ import pytest
 from nofluke.core.fingerprints import match_cases
 from nofluke.core.plan import Selection
 from nofluke.core.protocols import Needs
-from nofluke.files.dependencies import dependencies_of
+from nofluke.files.python.dependencies import dependencies_of
 from nofluke.loading.planning import Planner
 
 FILES = {

@@ -13,7 +13,7 @@ from typing import Any
 from nofluke.agents.isolation.pool import FIXTURE_FIX, IMPORTING
 from nofluke.agents.python import PythonAgent
 from nofluke.agents.sdks import otel, waits
-from nofluke.core import live
+from nofluke.core import tool_log as live
 from nofluke.core.case import Case
 from nofluke.core.data import to_data
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded, describe
@@ -22,8 +22,8 @@ from nofluke.core.protocols import TrialContext
 from nofluke.core.secrets import new_secrets
 from nofluke.core.trace import Trace
 from nofluke.core.trial import current_trial
-from nofluke.files.code import load_function
-from nofluke.files.imports import search_first
+from nofluke.files.python.imports import search_first
+from nofluke.files.python.loader import load_function
 from nofluke.processes.guard import OWNER
 from nofluke.processes.link import Link
 

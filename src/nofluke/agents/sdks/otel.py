@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from nofluke.core import live
+from nofluke.core import tool_log as live
 from nofluke.core.parts import Workspace
 from nofluke.core.trace import Trace
 from nofluke.traces.formats import formats

@@ -18,7 +18,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from nofluke.agents.sdks.errors import SDKS, runs_in, sdk_request_in
-from nofluke.core import live
+from nofluke.core import tool_log as live
 from nofluke.core.protocols import TrialContext
 from nofluke.core.waiting import SILENCE_NOTICE_SECONDS, say_waiting
 

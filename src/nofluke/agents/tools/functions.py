@@ -16,7 +16,7 @@ from nofluke.core.errors import NoflukeError, describe
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import TrialContext
 from nofluke.core.trace import ToolCall
-from nofluke.files.code import load_function, require_arguments, source_of
+from nofluke.files.python.loader import load_function, require_arguments, source_of
 from nofluke.models.chat import ToolSchema
 from nofluke.traces.calls import set_result
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nofluke.core.errors import NoflukeError
-from nofluke.files.processes import Exited
+from nofluke.files.commands import Exited
 from nofluke.processes.platform import require_posix
 
 _GRACE_SECONDS = 15

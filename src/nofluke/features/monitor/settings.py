@@ -12,7 +12,7 @@ from nofluke.core.located import like
 from nofluke.core.monitoring import Monitoring, Receiver
 from nofluke.core.secrets import hide, hide_environment, hide_in_command, hide_in_value
 from nofluke.core.suite import Suite
-from nofluke.files.processes import require_program
+from nofluke.files.commands import require_program
 from nofluke.files.text import require_file
 from nofluke.files.yaml import read_yaml
 from nofluke.loading.suites import LoadedSuite, load_suite

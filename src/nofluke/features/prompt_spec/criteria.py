@@ -15,7 +15,7 @@ from nofluke.core.parts import Workspace
 from nofluke.features.prompt_spec import sections
 from nofluke.features.prompt_spec.checks import DistinctCall, Judged, NotJudged, TimeEvaluator
 from nofluke.features.prompt_spec.tools import schema_of
-from nofluke.files.code import load_function
+from nofluke.files.python.loader import load_function
 
 _ENTRY_POINTS = "nofluke.evaluators"
 _USES = {"boolean": (), "scale": ("min", "max"), "custom": ("evaluator", "maxSeconds")}

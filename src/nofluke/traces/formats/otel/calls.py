@@ -10,7 +10,7 @@ from itertools import chain
 from typing import Any
 
 from nofluke.core.data import text_of
-from nofluke.core.live import TimedCall
+from nofluke.core.tool_log import TimedCall
 from nofluke.core.trace import ToolCall, Trace
 from nofluke.traces.calls import NOT_RECORDED
 from nofluke.traces.formats import smolagents

@@ -15,7 +15,7 @@ from typing import Any
 from nofluke.core.data import quoted
 from nofluke.core.errors import NoflukeError, describe, suggest
 from nofluke.core.parts import Workspace
-from nofluke.files.imports import alias_of, file_of, forget_if_edited, own_name, search_first
+from nofluke.files.python.imports import alias_of, file_of, forget_if_edited, own_name, search_first
 from nofluke.files.sources import files_used_by
 from nofluke.files.text import require_file, shown
 

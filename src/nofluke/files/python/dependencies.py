@@ -27,10 +27,10 @@ from typing import Any, NamedTuple
 from nofluke.core.data import digest
 from nofluke.core.secret_names import looks_random
 from nofluke.core.secrets import is_secret_name, redact
-from nofluke.files import syntax
-from nofluke.files.imports import file_of
+from nofluke.files.python import syntax
+from nofluke.files.python.imports import file_of
+from nofluke.files.python.syntax import Imported, Module
 from nofluke.files.sources import is_own
-from nofluke.files.syntax import Imported, Module
 
 _DEEPEST = 12  # Values nested deeper than this count by their type.
 _READS_A_FILE = {"open", "read_text", "read_bytes"}
