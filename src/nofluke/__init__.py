@@ -28,7 +28,7 @@ _MODULES = {
     "core.errors": ["NoflukeError", "Ungraded"],
     "core.gate": ["Gate"],
     "core.hints": ["AgentLike", "CheckLike"],
-    "core.live": ["tool"],
+    "core.tool_log": ["tool"],
     "core.trial": ["Trial", "current"],
     "core.score": ["Score"],
     "core.suite": ["Suite"],
