@@ -170,3 +170,16 @@ def test_every_link_within_the_manual_leads_somewhere(page):
         target = page.parent / file if file else page
         assert target.exists(), file
         assert not anchor or anchor in anchors_of(target), f"{file}#{anchor}"
+
+
+def test_the_architecture_page_names_files_and_state_that_exist():
+    source = ROOT / "src" / "nofluke"
+    page = (ROOT / "docs" / "concepts" / "architecture.md").read_text()
+    files = set(re.findall(r"`([\w/]+\.py)`", page))
+    state = re.findall(r"^\| (`.+`) \| `([\w/]+\.py)` \|", page, re.MULTILINE)
+
+    assert len(files) > 15 and [name for name in files if not (source / name).is_file()] == []
+    assert len(state) > 15
+    for names, file in state:
+        for name in re.findall(r"\w+", names):
+            assert re.search(rf"^{name}\b", (source / file).read_text(), re.MULTILINE), f"{name} in {file}"
