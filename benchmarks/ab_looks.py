@@ -84,7 +84,7 @@ def looks_at(scenario: Scenario, rng: np.random.Generator) -> Iterator[Experimen
     for look in range(LOOKS):
         present = [units[arrivals[units] <= look] for units in members]
         seen = [Arm("", len(units), [sample(table[look, units]) for table in tables]) for units in present]
-        yield Experiment(design, Units(seen, all_or_none=binary), list(scenario.shares))
+        yield Experiment(design, Units(seen, binary=binary), list(scenario.shares))
 
 
 def sample(values: np.ndarray) -> Sample:
@@ -113,7 +113,7 @@ def outcomes(looks: list[Experiment], *, peeking: bool = False) -> list[str]:
     happened = {
         "any look": any(found(look, False) for look in looks),
         "final": found(looks[-1], True),
-        "invalid": any(look.faults for look in looks),
+        "invalid": any(look.problems for look in looks),
         "final at any look": peeking and any(found(look, True) for look in looks),
     }
     return [name for name, did in happened.items() if did]

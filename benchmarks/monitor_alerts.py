@@ -14,7 +14,7 @@ import numpy as np
 from nofluke.core.gate import Drift
 from nofluke.core.suite import DEFAULT_TRIALS
 from nofluke.features.monitor.evidence import measures
-from nofluke.features.monitor.pooling import Pool, Rate, still_fallen
+from nofluke.features.monitor.pooling import PassRate, Pool, still_fallen
 from nofluke.stats.decision import ALPHA, CASE_SHARE
 from nofluke.stats.exact import Table, adjusted_fall_ps
 
@@ -69,7 +69,7 @@ class Watch:
     def _run(self, draw: Draw) -> tuple[set[int], list[Table]]:
         """Pool one run, and return the cases that its own test finds regressed, and each case's counts."""
         self.pool.add(run := draw(self.rng, DEFAULT_TRIALS))
-        if not isinstance(self.pool.measure, Rate):
+        if not isinstance(self.pool.measure, PassRate):
             return set(), []
         rows = zip(self.pool.baseline.astype(int).tolist(), run.astype(int).tolist(), strict=True)
         tables = [((old[1], old[0]), (new[1], new[0])) for old, new in rows]

@@ -1,4 +1,4 @@
-"""What a table's cells hold: lists and objects, as JSON or as pandas writes them, tags and ids."""
+"""Parsing the text in a table's cells: lists and objects (as JSON or as pandas writes them), and tags."""
 
 import ast
 import re
@@ -14,7 +14,7 @@ _QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
 
 
 class ListCell(str):
-    """A cell that holds a list. It is text, except to a check that takes a list."""
+    """A cell whose text is a list. It acts as text, except in a check that takes a list."""
 
     __slots__ = ()
 
@@ -69,6 +69,11 @@ def warn_of_alike(ids: Iterable[str], warn: Callable[[str], None]) -> None:
         if (other := first.setdefault(normalize("NFKC", case_id).casefold().rstrip("."), case_id)) != case_id:
             warn(f"the cases {quoted(other, 40)} and {quoted(case_id, 40)} look alike, but count as two")
             return
+
+
+def unescaped(cell: str) -> str:
+    """Remove the apostrophe that our CSV files put before text that a spreadsheet would run as a formula."""
+    return cell[1:] if cell.startswith("'") and cell[1:].lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 def tags_in(cell: Any) -> Any:

@@ -1,4 +1,8 @@
-"""The suite's keys for `nofluke monitor`: where its alerts go, and what else it does after a round."""
+"""The schema of a suite's `alerts` and `monitor` keys.
+
+Only `nofluke monitor` acts on them. They are declared here because every command that loads a suite
+must validate them, and must hide a webhook's URL from the agent's output.
+"""
 
 import os
 import re
@@ -20,7 +24,7 @@ _SHAPE = "write `webhook: URL` or `command: [program, argument]`"
 
 
 def seconds_in(duration: str) -> float:
-    """Raises ValueError, with words that follow the setting's name."""
+    """Parse a duration such as `1h30m`. The ValueError's text is worded to follow a key's name."""
     text = duration.strip()
     parts = re.findall(_PART, text) if re.fullmatch(f"(?:{_PART})+", text) else []
     seconds = sum(float(number) * _UNITS[unit] for number, unit in parts)
@@ -30,7 +34,7 @@ def seconds_in(duration: str) -> float:
 
 
 def retention_of(written: object) -> int | str:
-    """A number of runs, or a time."""
+    """Parse how many runs to keep, or for how long, as in `100` or `30d`."""
     if re.fullmatch("0*[1-9][0-9]{0,8}", text := str(written).strip()):
         return int(text)
     if re.fullmatch(r"[\d.]+ *m", text):  # Someone who means months would lose nearly everything.
@@ -52,7 +56,7 @@ Duration = Annotated[str, BeforeValidator(_duration)]
 
 @dataclass(kw_only=True)
 class Receiver(Config):
-    """Takes one JSON document at a time: as a POST, or on stdin."""
+    """Where a JSON document is sent: in a POST to a webhook, or to a command's stdin."""
 
     webhook: str | None = field(default=None, repr=False)
     headers: dict[str, str] = field(default_factory=dict, repr=False)
@@ -60,15 +64,15 @@ class Receiver(Config):
 
     @classmethod
     def _expand(cls, value: Any) -> Any:
-        """The usual messages quote what they refuse, and here that may be a secret."""
+        """Check the shape here, because the usual errors quote the value, which may be a secret."""
         value = {"webhook": value} if isinstance(value, str) else value
         if not isinstance(value, Mapping):
-            raise NoflukeError("this is no place to send anything", _SHAPE, place_of(value))
+            raise NoflukeError("each alert needs a `webhook` or a `command`", _SHAPE, place_of(value))
         if not isinstance(url := value.get("webhook") or "", str):
             raise NoflukeError("webhook should be one URL", "give each its own item", place_of(value))
         if not isinstance(value.get("headers", {}), Mapping):
             raise NoflukeError("headers should be a mapping", "write {NAME: VALUE}", place_of(value))
-        # Any run of the suite comes by here, and its agent may print its environment.
+        # Hidden in every run of the suite, since its agent may print its environment.
         for secret in (url, *(os.environ.get(name, "") for name in re.findall(r"\$\{(\w+)\}", url))):
             hide("" if secret.startswith("${") else secret)
         if value.keys() <= {"webhook", "headers", "command"} and bool(url) == bool(value.get("command")):
@@ -83,6 +87,8 @@ Receivers = Annotated[
 
 @dataclass(kw_only=True)
 class Monitoring(Config):
+    """The keys under `monitor`."""
+
     remind: Duration | None = None
     timeout: Duration = "2h"  # For one run.
     keep: Annotated[int | str, BeforeValidator(retention_of)] | None = None

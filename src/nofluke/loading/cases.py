@@ -1,4 +1,4 @@
-"""Every case of a suite, checked and with its id."""
+"""Loading a suite's cases: validating each, giving it an id, and attaching its checks."""
 
 import base64
 import re
@@ -37,43 +37,39 @@ def load_cases(loaded: LoadedSuite, workspace: Workspace, recording: Recording |
         with placed(place):
             case = validated(Case, written)
             named = case.id is not None
-            _complete(case, loaded)
+            _fill_defaults(case, loaded)
             assert case.id is not None
             if case.id in cases:
                 first = cases[case.id].place
-                twins = f"duplicate id {case.id!r}" if named else "duplicate input, and so a duplicate id"
-                raise NoflukeError(
-                    f"{twins}{f', first at {first}' if first else ''}", "give each case an `id` of its own"
-                )
+                problem = f"duplicate id {case.id!r}" if named else "duplicate input, and so a duplicate id"
+                where = f", first at {first}" if first else ""
+                raise NoflukeError(problem + where, "give each case an `id` of its own")
             own = [
                 parse_check(check, place_of(written, ["checks", i]) or place)
                 for i, check in enumerate(case.checks)
             ]
             if not (checks := [*common, *shared, *own]):
-                raise NoflukeError(
-                    f"case {case.id!r} has no check, so it could never fail",
-                    "add `checks:` to it or to the suite",
-                )
+                problem = f"case {case.id!r} has no check, so it could never fail"
+                raise NoflukeError(problem, "add `checks:` to it or to the suite")
             cases[case.id] = LoadedCase(case.id, case, checks, place)
             if len(cases) > limits.CASES:
                 raise NoflukeError(f"the suite has over {limits.CASES:,} cases", "split it")
     if not cases:
-        raise NoflukeError(
-            "the suite has no cases", "add `cases:`, each with an `input`", loaded.place("cases")
-        )
+        fix = "add `cases:`, each with an `input`"
+        raise NoflukeError("the suite has no cases", fix, loaded.place("cases"))
     return list(cases.values())
 
 
 def _entries(
     loaded: LoadedSuite, workspace: Workspace, recording: Recording | None
 ) -> Iterator[tuple[Any, list[Template[Grader]], str | None]]:
+    """Yield each case as it was written, with the checks that its file's entry adds, and its place."""
     if recording and not loaded.suite.cases:
         for case_id, recorded in recording.cases.items():
             if recorded.disagrees_at:
                 fix = "give them different cases, or check against $meta.expected, which is the row's own"
-                raise NoflukeError(
-                    f"the rows of case {case_id!r} differ in `expected`", fix, recorded.disagrees_at
-                )
+                problem = f"the rows of case {case_id!r} differ in `expected`"
+                raise NoflukeError(problem, fix, recorded.disagrees_at)
             yield recorded.written, [], place_of(recorded.written)
     for index, written in enumerate(loaded.suite.cases):
         place = loaded.place("cases", index)
@@ -87,10 +83,11 @@ def _entries(
                 yield row, shared, place_of(row)
 
 
-def _complete(case: Case, loaded: LoadedSuite) -> None:
-    ways = [key for key in ("messages", "turns") if getattr(case, key) is not None]
-    if len(ways := ["input"] * (case.input is not UNSET) + ways) > 1:
-        raise NoflukeError(f"a case has both `{ways[0]}` and `{ways[1]}`", "keep one")
+def _fill_defaults(case: Case, loaded: LoadedSuite) -> None:
+    unset = {"input": UNSET, "messages": None, "turns": None}
+    given = [key for key, default in unset.items() if getattr(case, key) is not default]
+    if len(given) > 1:
+        raise NoflukeError(f"a case has both `{given[0]}` and `{given[1]}`", "keep one")
     if case.messages is not None:
         _check_messages(case)
     suite = loaded.suite
@@ -107,21 +104,20 @@ def _check_messages(case: Case) -> None:
             fix = "write it as {role: user, content: TEXT}"
             raise NoflukeError(f"a message needs `role` and `content`: {quoted(message, 80)}", fix)
         if isinstance(message.get("content"), int | float):
-            raise NoflukeError(
-                f"a message's content should be text: {quoted(message, 80)}", "put it in quotes"
-            )
+            problem = f"a message's content should be text: {quoted(message, 80)}"
+            raise NoflukeError(problem, "put it in quotes")
     if input_of(case) is UNSET:
         raise NoflukeError("`messages` has no user message", "add one: {role: user, content: TEXT}")
 
 
 def _id_from_input(case: Case) -> str:
-    """A few of the input's words, for people, and a hash of all of it."""
-    asked = case.messages or case.turns or (case.variations or UNSET if case.input is UNSET else case.input)
+    """Make an id from the first words of the input, to be readable, and a hash of all of it."""
+    asked = case.messages or case.turns or case.input
     if asked is UNSET:
-        raise NoflukeError(
-            "this case has no input",
-            "add `input:`, or in a file name its column with `columns: {input: NAME}`",
-        )
+        asked = case.variations
+        if not asked:
+            fix = "add `input:`, or in a file name its column with `columns: {input: NAME}`"
+            raise NoflukeError("this case has no input", fix)
     words = input_of(case) if case.messages or case.turns else asked
     text = normalize("NFC", redact_configured(text_of(to_data(words, lenient=True)))[:200]).lower()
     slug = "-".join(re.findall(r"[^\W_]+", text))[:24].strip("-")

@@ -1,4 +1,4 @@
-"""A file of outcomes, from any tool, to trials. A row is one trial, or the counts of one case."""
+"""Reading a file of outcomes, from any tool, as trials. A row is one trial, or the counts of one case."""
 
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ from typing import Any
 from unicodedata import normalize
 
 from nofluke.core import limits
-from nofluke.core.cells import tags_in, warn_of_alike
+from nofluke.core.cells import tags_in, unescaped, warn_of_alike
 from nofluke.core.data import quoted, text_of, to_data
 from nofluke.core.errors import NoflukeError
 from nofluke.core.located import LocatedMap, place_of
@@ -26,22 +26,8 @@ _TRUTH = {
 }
 _EMPTY = ("", "null", "none", "na", "n/a", "#n/a", "nan", "-")
 _NOT_PASSED: dict[str, Status] = {"error": "error", "ungraded": "ungraded"}
-_KNOWN = (
-    *(
-        "passed",
-        "trials",
-        "trial",
-        "status",
-        "score",
-        "reason",
-        "output",
-        "tags",
-        "suite",
-        "variant",
-        "top_up",
-    ),
-    *METRICS,
-)
+_OUTCOME_KEYS = ("passed", "trials", "trial", "status", "score", "reason", "output")
+_KNOWN = (*_OUTCOME_KEYS, "tags", "suite", "variant", "top_up", *METRICS)
 _NEEDED = "each row needs a `case`, and `passed` as true or false; --columns KEY=COLUMN names other columns"
 _RECORDED_FAILURE = "recorded as not passed"
 
@@ -49,8 +35,8 @@ _RECORDED_FAILURE = "recorded as not passed"
 def read_outcomes(
     path: Path, cases: list[CaseRecord], warnings: list[str], columns: Columns | None
 ) -> Iterator[TrialRecord]:
-    """Yield the file's trials. `cases` grows as they are met."""
-    scored = _survey(path, _rows(path, columns, warnings.append), warnings)
+    """Yield the file's trials, and append each case to `cases` when it first appears."""
+    scored = _validate(path, _rows(path, columns, warnings.append), warnings)
     positions: dict[str, int] = {}
     for row in _rows(path, columns, lambda _: None):
         if (case_id := _case_id(row)) not in positions:
@@ -75,10 +61,8 @@ def _rows(path: Path, columns: Columns | None, warn: Callable[[str], None]) -> I
     for row in without_totals(path, rows, _is_unusable, warn):
         top_up = _word(row.get("top_up"))
         if top_up not in _TRUTH and top_up not in _EMPTY:
-            raise NoflukeError(
-                f"`top_up` is {quoted(row['top_up'], 40)}", "write true or false", place_of(row)
-            )
-        # `trials: auto` gave a top-up to a case that looked bad, so it would bias the rate.
+            raise _bad_cell(row, "top_up", "write true or false")
+        # `trials: auto` gives extra trials only to cases that look bad, so they would bias the rate.
         if not _TRUTH.get(top_up):
             yield row
 
@@ -90,11 +74,11 @@ def _is_unusable(row: LocatedMap) -> bool:
         return True
 
 
-def _survey(path: Path, rows: Iterator[LocatedMap], warnings: list[str]) -> bool:
+def _validate(path: Path, rows: Iterator[LocatedMap], warnings: list[str]) -> bool:
     """Check the file as a whole before any trial is made, and return whether its scores can be used."""
     trials: Counter[str] = Counter()
     counted: set[str] = set()
-    suites, scores, total, unused = set(), _Scores(), 0, set()
+    suites, scores, total, unused = set(), _ScoreColumn(), 0, set()
     for row in rows:
         case_id, counts = _case_id(row), _counts(row)
         suites.add((text_of(row.get("suite")), text_of(row.get("variant"))))
@@ -119,24 +103,21 @@ def _survey(path: Path, rows: Iterator[LocatedMap], warnings: list[str]) -> bool
             (len(trials), limits.CASES, "cases"),
         ):
             if size > limit:
-                raise NoflukeError(
-                    f"this file has over {limit:,} {what}", "use a part of them", place_of(row)
-                )
+                raise NoflukeError(f"this file has over {limit:,} {what}", "use fewer", place_of(row))
     if not trials:
         raise NoflukeError(f"{shown(path)} holds no outcomes", "add rows with `case` and `passed`")
     warn_of_alike(trials, warnings.append)
     if unused:
-        warnings.append(
-            f"beside counts, {', '.join(sorted(unused))} could be a mean or a sum, and was not read"
-        )
+        names = ", ".join(sorted(unused))
+        warnings.append(f"beside counts, {names} could be a mean or a sum, and was not read")
     return scores.are_usable(warnings)
 
 
-class _Scores:
-    """What the `score` column holds. Another tool's may be on any scale, and is used only if it is 0 to 1."""
+class _ScoreColumn:
+    """Decides whether to read the `score` column. Another tool's scores may not run from 0 to 1."""
 
     def __init__(self) -> None:
-        self._has_share = self._has_counts = False
+        self._has_valid = self._has_counts = False
         self._off_scale: LocatedMap | None = None
         self._unreadable: LocatedMap | None = None
 
@@ -144,32 +125,28 @@ class _Scores:
         if is_counts:
             self._has_counts = True
         elif (score := _number(row.get("score"))) is None:
-            # A trial that did not pass may have no score, as in a run. A pass would have to be given one.
-            if _word(row.get("score")) not in _EMPTY or _TRUTH.get(_word(row.get("passed"))):
-                is_first = self._unreadable is None or _word(self._unreadable.get("score")) in _EMPTY
-                self._unreadable = row if is_first else self._unreadable
+            # A trial that did not pass may have no score, as in a run. One that passed needs a score.
+            is_wrong = _word(row.get("score")) not in _EMPTY or _TRUTH.get(_word(row.get("passed")))
+            if is_wrong and (self._unreadable is None or _word(self._unreadable.get("score")) in _EMPTY):
+                self._unreadable = row
         elif 0 <= score <= 1:
-            self._has_share = True
+            self._has_valid = True
         else:
             self._off_scale = self._off_scale or row
 
     def are_usable(self, warnings: list[str]) -> bool:
-        usable = self._has_share and not self._off_scale and not self._has_counts
-        if (odd := self._off_scale or self._unreadable) is None:
+        usable = self._has_valid and not self._off_scale and not self._has_counts
+        if (row := self._off_scale or self._unreadable) is None:
             return usable
-        cell = odd.get("score")
+        is_empty = _word(row.get("score")) in _EMPTY
+        fix = "write a number from 0 to 1, or leave the column out with `--columns score=`"
+        if usable and is_empty:
+            raise NoflukeError("this trial passed, but has no `score`", fix, place_of(row))
         if usable:
-            problem = (
-                "this trial passed, but has no `score`"
-                if _word(cell) in _EMPTY
-                else f"`score` is {quoted(cell, 40)}"
-            )
-            fix = "write a number from 0 to 1, or leave the column out with `--columns score=`"
-            raise NoflukeError(problem, fix, place_of(odd))
-        if _word(cell) not in _EMPTY:
-            warnings.append(
-                f"{place_of(odd)}: `score` is {quoted(cell, 40)}, not 0 to 1, so no score was read"
-            )
+            raise _bad_cell(row, "score", fix)
+        if not is_empty:
+            score = quoted(row["score"], 40)
+            warnings.append(f"{place_of(row)}: `score` is {score}, not 0 to 1, so no score was read")
         return False
 
 
@@ -177,14 +154,13 @@ def _case_id(row: LocatedMap) -> str:
     if isinstance(row.get("case"), dict | list | None) or not (case_id := text_of(row["case"]).strip()):
         problem = f"this row does not name its case; it has {quoted(', '.join(row))}"
         raise NoflukeError(problem, _NEEDED, place_of(row))
-    # Our CSV export puts an apostrophe before what a spreadsheet would take for a formula.
-    return case_id[1:] if case_id.startswith(("'=", "'+", "'-", "'@")) else case_id
+    return unescaped(case_id)
 
 
 def _tags(row: LocatedMap) -> list[str]:
     tags = [] if _word(row.get("tags")) in _EMPTY else tags_in(row["tags"])
     if isinstance(tags, dict):
-        raise NoflukeError(f"`tags` is {quoted(tags, 40)}", "write a list of names", place_of(row))
+        raise _bad_cell(row, "tags", "write a list of names")
     return list(map(text_of, tags if isinstance(tags, list) else [tags]))
 
 
@@ -206,25 +182,23 @@ def _whole_number(row: LocatedMap, name: str) -> int:
     if re.fullmatch(r"[1-9]\d{0,2}(?:[, ]\d{3}){1,5}", word):
         return int(re.sub("[, ]", "", word))
     # 1.000 may be a thousand, so a data frame's 50.0 is taken with at most two zeros.
-    if (
-        re.fullmatch(r"\d{1,15}(?:[.,]00?)?|\d\.\d{1,15}e\+?\d\d?", word)
-        and (number := _number(word)) is not None
-        and number.is_integer()
-    ):
-        return int(number)
-    fix = "write a count, as a whole number with no separators"
-    raise NoflukeError(f"`{name}` is {quoted(row[name], 40)}", fix, place_of(row))
+    number = _number(word) if re.fullmatch(r"\d{1,15}(?:[.,]00?)?|\d\.\d{1,15}e\+?\d\d?", word) else None
+    if number is None or not number.is_integer():
+        raise _bad_cell(row, name, "write a count, as a whole number with no separators")
+    return int(number)
+
+
+def _bad_cell(row: LocatedMap, name: str, fix: str) -> NoflukeError:
+    return NoflukeError(f"`{name}` is {quoted(row[name], 40)}", fix, place_of(row))
 
 
 def _trial(row: LocatedMap, position: int, index: int, scored: bool) -> TrialRecord:
     if "passed" not in row:
-        raise NoflukeError(
-            f"this row has no `passed`; it has {quoted(', '.join(row))}", _NEEDED, place_of(row)
-        )
+        problem = f"this row has no `passed`; it has {quoted(', '.join(row))}"
+        raise NoflukeError(problem, _NEEDED, place_of(row))
     passed = _TRUTH.get(_word(row["passed"]))
     if passed is None:
-        fix = "write true or false; a count of passes needs a `trials` column beside it"
-        raise NoflukeError(f"`passed` is {quoted(row['passed'], 40)}", fix, place_of(row))
+        raise _bad_cell(row, "passed", "write true or false; a count of passes needs a `trials` column too")
     status: Status = "passed" if passed else _NOT_PASSED.get(_word(row.get("status")), "failed")
     trace = Trace(output=to_data(row.get("output")))
     for name in set(METRICS) & row.keys():

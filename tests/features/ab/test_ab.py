@@ -258,7 +258,7 @@ def test_files_as_people_save_them(project, name, content):
         ("1,control,1\n2,new,1", {"unit": "usr"}, "did you mean user?"),
         ("1,control,1\n2,new,1", {"metrics": ["mm"]}, "did you mean m?"),
         ("1,control,1\n2,new,1", {"metrics": []}, "--metric COL"),
-        ("1,control,1\n2,new,1", {"metrics": ["user"]}, "one column has two jobs"),
+        ("1,control,1\n2,new,1", {"metrics": ["user"]}, "a column is used twice"),
         ("1,control,\n2,new,", {}, "no event has a value for 'm'"),
         ("", {}, "holds no events"),
         ("1,control,1", {}, "every event is in the arm 'control'"),

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 from support import ROOT
 
-from nofluke.features.monitor.pooling import Rate
+from nofluke.features.monitor.pooling import PassRate
 from nofluke.stats.exact import adjusted_fall_ps, overall_ps
 
 simulation = SimpleNamespace(**run_path(str(ROOT / "benchmarks/monitor_alerts.py")))
@@ -52,5 +52,5 @@ def test_the_shortcut_past_the_exact_tests_changes_no_answer():
 
         answers.append(min(overall_ps(tables)[0], *adjusted_fall_ps(tables)) <= level)
 
-        assert Rate().fell(before, after, level) == answers[-1]
+        assert PassRate().fell(before, after, level) == answers[-1]
     assert 0.2 < np.mean(answers) < 0.8

@@ -123,7 +123,7 @@ def test_each_round_is_posted_and_a_dashboard_that_is_down_stops_nothing(watched
         ("alerts: [{webhok: 'https://127.0.0.1/hush-hush'}]", "did you mean webhook?"),
         ("alerts: [{webhook: 'hooks.test/hush-hush'}]", "the webhook is not a URL"),
         ("alerts: [{webhook: ['https://127.0.0.1/hush-hush']}]", "should be one URL"),
-        ("alerts: [['https://127.0.0.1/hush-hush']]", "no place to send anything"),
+        ("alerts: [['https://127.0.0.1/hush-hush']]", "needs a `webhook` or a `command`"),
         (
             "alerts: [{webhook: 'https://127.0.0.1/hush-hush', command: [sh]}]",
             "either a webhook or a command",

@@ -1,4 +1,4 @@
-"""The verdicts of a production experiment."""
+"""The verdicts of an A/B test, and the checks that it was run validly."""
 
 import re
 from collections.abc import Iterator
@@ -15,12 +15,14 @@ from nofluke.stats.means import Sample
 Verdict = Literal["better", "worse", "no_clear_difference", "invalid"]
 
 ALPHA = 0.05  # For all the metrics and arms together.
-_SPLIT_ALPHA = {True: 0.001, False: 0.01}  # For the final look, and for all looks together.
+_SPLIT_ALPHA = {True: 0.001, False: 0.01}  # By whether the look is final, or one of many.
 _GAPS_ALPHA = 0.01  # For calling a metric's missing values uneven, over all pairs and looks.
 # A metric that an arm logs on this share of its events belongs on every event. A rarer one, such as a
 # rating on a conversation's last message, is missing only where a whole unit lacks it.
 _ON_EVERY_EVENT = 0.8
-_SOUNDS_BAD = re.compile(r"cost|latenc|seconds|duration|tokens|escalat|error|fail|churn|complain", re.I)
+_LIKELY_LOWER_IS_BETTER = re.compile(
+    r"cost|latenc|seconds|duration|tokens|escalat|error|fail|churn|complain", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,8 @@ class Design:
 class Arm:
     name: str
     units: int
-    samples: list[Sample]  # For each metric, of the units that have a value.
-    # By metric, the share of each unit's events that have a value.
-    logged: dict[str, Sample] = field(default_factory=dict)
+    samples: list[Sample]  # For each metric, the units that have a value.
+    logged: dict[str, Sample] = field(default_factory=dict)  # Each unit's share of events with the metric.
 
 
 @dataclass
@@ -63,35 +64,35 @@ class Units:
     arms: list[Arm]
     events: int = 0
     rates: set[str] = field(default_factory=set)  # The metrics whose every event is yes or no.
-    all_or_none: set[str] = field(default_factory=set)  # Those whose every unit is, too.
-    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # Of each metric's units, and 0.
-    crossed: int = 0  # Units in several arms. No arm counts them.
-    crossed_example: str = ""
-    without_arm: int = 0  # Events.
+    binary: set[str] = field(default_factory=set)  # The metrics whose every unit is 0 or 1.
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # The lowest and highest, with 0.
+    in_several_arms: int = 0  # No arm counts these units.
+    example_in_several: str = ""
+    without_arm: int = 0  # How many events name no arm.
 
 
 @dataclass
-class Pair:
+class ArmResult:
     """One arm against the control, on one metric."""
 
     metric: Metric
     arm: str
     before: Sample
     after: Sample
-    difference: stats.Difference | None  # None if a side has no value.
+    difference: stats.Difference | None  # None if either arm has no value.
     verdict: Verdict
-    more_units: int | None  # In the whole experiment.
+    more_units: int | None  # How many more the whole experiment needs for a clear result.
 
 
 @dataclass
 class Experiment:
     design: Design
     units: Units  # The control is the first arm.
-    shares: list[float]
+    shares: list[float]  # Each arm's intended share of the units.
 
     @property
     def alpha(self) -> float:
-        """Bonferroni's share for each pair."""
+        """Return the significance level for each result, with the Bonferroni correction."""
         return ALPHA / len(self.design.metrics) / (len(self.units.arms) - 1)
 
     @property
@@ -103,26 +104,26 @@ class Experiment:
         return stats.split_p([arm.units for arm in self.units.arms], self.shares, final=self.design.final)
 
     @cached_property
-    def faults(self) -> list[str]:
-        """Why the experiment is invalid."""
-        units, faults = self.units, []
-        if units.crossed:
-            faults.append(
-                f"{count(units.crossed, 'unit')}, such as {quoted(units.crossed_example, 60)}, had events in "
-                f"more than one arm. Assign each unit once, by the id in {self.design.unit}, and export one "
-                "experiment at a time."
+    def problems(self) -> list[str]:
+        """Return the reasons why the experiment is invalid, such as a sample ratio mismatch."""
+        units, problems = self.units, []
+        if units.in_several_arms:
+            problems.append(
+                f"{count(units.in_several_arms, 'unit')}, such as {quoted(units.example_in_several, 60)}, "
+                f"had events in more than one arm. Assign each unit once, by the id in {self.design.unit}, "
+                "and export one experiment at a time."
             )
         if self.split_p < _SPLIT_ALPHA[self.design.final]:
             seen = ", ".join(f"{arm.name} {percent(arm.units / self.size)}" for arm in units.arms)
-            faults.append(
+            problems.append(
                 f"The units are split {seen}, where {' / '.join(map(percent, self.shares))} was expected "
                 f"(p = {p_text(max(self.split_p, 1e-300))}). If that is by design, say so with --split. "
                 "If not, look for units that one arm loses or fails to log."
             )
-        return faults or list(self._unlogged()) or list(self._unevenly_logged())
+        return problems or list(self._unlogged()) or list(self._unevenly_logged())
 
     def _unlogged(self) -> Iterator[str]:
-        """An arm that never logs a metric would otherwise never be found worse on it."""
+        """Name each metric that an arm never logs. That arm could never be found worse on it."""
         for index, metric in enumerate(self.design.metrics):
             sizes = [arm.samples[index].size for arm in self.units.arms]
             if 0 in sizes and stats.split_p(sizes, self.shares, final=False) < _SPLIT_ALPHA[False]:
@@ -148,7 +149,7 @@ class Experiment:
                 )
 
     def _gaps_could_decide(self, index: int, arm: Arm, logged_before: float, logged_after: float) -> bool:
-        """Try the values that one side lacks beyond the other as the lowest seen, and as the highest."""
+        """Tell whether the verdict changes with the lowest or highest value in one arm's extra gaps."""
         metric = self.design.metrics[index]
         before, after = self.units.arms[0].samples[index], arm.samples[index]
         if not before.size or not after.size:
@@ -161,37 +162,37 @@ class Experiment:
             means.append(short.mean + lacking * high)
         filled = [short._replace(mean=mean) for mean in means]
         tried = [(before, one) if short is after else (one, after) for one in (short, *filled)]
-        return len({_verdict_of(self._difference(metric, *sides), metric) for sides in tried}) > 1
+        return len({_verdict_of(self._difference(metric, *both), metric) for both in tried}) > 1
 
     def _difference(self, metric: Metric, before: Sample, after: Sample) -> stats.Difference | None:
-        fixed = stats.final_rates if metric.name in self.units.all_or_none else stats.final_means
+        fixed = stats.final_rates if metric.name in self.units.binary else stats.final_means
         test = fixed if self.design.final else stats.at_any_look
         return test(before, after, self.alpha) if before.size and after.size else None
 
     @cached_property
-    def pairs(self) -> list[Pair]:
-        return [self._pair(i, arm) for i in range(len(self.design.metrics)) for arm in self.units.arms[1:]]
+    def results(self) -> list[ArmResult]:
+        return [self._result(i, arm) for i in range(len(self.design.metrics)) for arm in self.units.arms[1:]]
 
     @property
     def verdict(self) -> Verdict:
-        """Of the whole: a loss anywhere outranks a gain."""
+        """Return the verdict of the whole experiment. One worse result outranks any better one."""
         order: list[Verdict] = ["invalid", "worse", "better", "no_clear_difference"]
-        return min((pair.verdict for pair in self.pairs), key=order.index)
+        return min((result.verdict for result in self.results), key=order.index)
 
-    def _pair(self, index: int, arm: Arm) -> Pair:
+    def _result(self, index: int, arm: Arm) -> ArmResult:
         design, metric = self.design, self.design.metrics[index]
         before, after = self.units.arms[0].samples[index], arm.samples[index]
-        found = self._difference(metric, before, after)
-        pair = Pair(metric, arm.name, before, after, found, _verdict_of(found, metric), None)
-        if self.faults:
-            pair.verdict = "invalid"
-        elif found and found.clear:
-            pair.more_units = 0
-        elif found:
-            effect = found.value if design.detect is None else design.detect * before.mean
+        difference = self._difference(metric, before, after)
+        result = ArmResult(metric, arm.name, before, after, difference, _verdict_of(difference, metric), None)
+        if self.problems:
+            result.verdict = "invalid"
+        elif difference and difference.clear:
+            result.more_units = 0
+        elif difference:
+            effect = difference.value if design.detect is None else design.detect * before.mean
             growth = stats.growth_needed(before, after, effect, self.alpha, final=design.final)
-            pair.more_units = None if growth is None else stats.rounded_up((growth - 1) * self.size)
-        return pair
+            result.more_units = None if growth is None else stats.rounded_up((growth - 1) * self.size)
+        return result
 
     def warnings(self) -> Iterator[str]:
         if self.design.unit is None:
@@ -200,7 +201,7 @@ class Experiment:
             yield f"left out {count(self.units.without_arm, 'event')} with no {self.design.arm}"
         for index, metric in enumerate(self.design.metrics):
             name = metric.name
-            if not metric.lower_is_better and _SOUNDS_BAD.search(name):
+            if not metric.lower_is_better and _LIKELY_LOWER_IS_BETTER.search(name):
                 yield f"a higher {name} counts as better; if it is not, add --lower-is-better {name}"
             if any(arm.samples[index].size < arm.units for arm in self.units.arms):
                 lacking = (
@@ -208,21 +209,21 @@ class Experiment:
                     for arm in self.units.arms
                 )
                 yield f"units with no {name} are left out of it, which may bias it: {', '.join(lacking)}"
-        for pair in self.pairs:
-            interval = pair.difference and pair.difference.interval
-            if pair.verdict == "no_clear_difference" and interval and not interval[0] <= 0 <= interval[1]:
+        for result in self.results:
+            interval = result.difference and result.difference.interval
+            if result.verdict == "no_clear_difference" and interval and not interval[0] <= 0 <= interval[1]:
                 yield (
-                    f"the interval of {pair.arm} on {pair.metric.name} leaves out 0, but a second test "
+                    f"the interval of {result.arm} on {result.metric.name} leaves out 0, but a second test "
                     "disagrees, as it does where rare or very large values may mislead"
                 )
-            if pair.verdict == "worse" and self.pairs[0].verdict != "worse":
-                yield f"{pair.arm} is worse on {pair.metric.name}, whatever the first result says"
+            if result.verdict == "worse" and self.results[0].verdict != "worse":
+                yield f"{result.arm} is worse on {result.metric.name}, whatever the first result says"
 
 
-def _verdict_of(found: stats.Difference | None, metric: Metric) -> Verdict:
-    if found is None or not found.clear:
+def _verdict_of(difference: stats.Difference | None, metric: Metric) -> Verdict:
+    if difference is None or not difference.clear:
         return "no_clear_difference"
-    return "better" if (found.value < 0) == metric.lower_is_better else "worse"
+    return "better" if (difference.value < 0) == metric.lower_is_better else "worse"
 
 
 def _logged_shares(index: int, metric: Metric, *arms: Arm) -> tuple[str, tuple[Sample, Sample]]:

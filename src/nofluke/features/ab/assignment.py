@@ -1,4 +1,4 @@
-"""Which arm of an experiment a unit is in. It runs in production, so it imports next to nothing."""
+"""Assigning a unit to an arm. This runs in production, so it imports very little."""
 
 import hashlib
 import math
@@ -10,9 +10,9 @@ from nofluke.core.errors import NoflukeError
 
 
 def assign(unit_id: str | int | UUID, experiment: str, weights: Mapping[str, float] | Sequence[str]) -> str:
-    """The arm of this unit: the same in every process and release, whatever the order of the arms.
+    """Return the unit's arm. It is the same in every process and release, whatever the arms' order.
 
-    `weights` is such as `{"control": 90, "new": 10}`, or a list of names for an even split.
+    `weights` is a mapping such as `{"control": 90, "new": 10}`, or a list of names for an even split.
     Adding an arm, or raising its weight, moves units only into that arm.
     """
     if isinstance(unit_id, bool) or not isinstance(unit_id, str | Integral | UUID) or unit_id == "":
@@ -21,13 +21,13 @@ def assign(unit_id: str | int | UUID, experiment: str, weights: Mapping[str, flo
     if not isinstance(experiment, str) or not experiment:
         raise NoflukeError(f"the experiment's name is {experiment!r}", "pass some text")
 
-    def wait(arm: str, weight: float) -> float:
+    def rank(arm: str, weight: float) -> float:
         # Weighted rendezvous hashing. Running experiments depend on every bit of this: never change it.
         key = f"{experiment}\n{arm}\n{unit_id}".encode(errors="surrogatepass")
         draw = int(hashlib.sha256(key).hexdigest()[:13], 16)
         return -math.log((draw + 0.5) / 2**52) / weight
 
-    return min((wait(arm, weight), arm) for arm, weight in _checked(weights).items() if weight)[1]
+    return min((rank(arm, weight), arm) for arm, weight in _checked(weights).items() if weight)[1]
 
 
 def _checked(weights: Mapping[str, float] | Sequence[str]) -> Mapping[str, float]:

@@ -1,4 +1,4 @@
-"""A file of production events, to the units of each arm."""
+"""Reading a log of events, and adding them up by unit and by arm."""
 
 import re
 import sqlite3
@@ -21,19 +21,19 @@ from nofluke.stats.means import Sample
 
 _MOST_ARMS = 100
 _LARGEST = 1e100  # Its square must fit a float.
-_NOTHING = ("", "null", "none", "na", "n/a", "#n/a", "nan", "\\n")  # The last is how databases export NULL.
+_MISSING = ("", "null", "none", "na", "n/a", "#n/a", "nan", "\\n")  # The last is how databases export NULL.
 _WORDS: dict[str, float | None] = {
     **dict.fromkeys(["1", "true", "t", "yes", "y", "pass", "passed"], 1.0),
     **dict.fromkeys(["0", "false", "f", "no", "n", "fail", "failed"], 0.0),
-    **dict.fromkeys(_NOTHING),
+    **dict.fromkeys(_MISSING),
 }
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(e[-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 
 
 def read_units(path: Path, design: Design) -> Units:
-    """The events go to a temporary database, which sorts them on disk, so memory does not follow them."""
-    reader = _Reader(path, design)
+    """Group the events by unit in a temporary database on disk, so that memory stays flat."""
+    reader = _EventReader(path, design)
     columns = [f"m{index}" for index in range(len(design.metrics))]
     values = [f"{'sum' if one.summed else 'avg'}(m{index})" for index, one in enumerate(design.metrics)]
     values += [f"avg({column} IS NOT NULL)" for column in columns]
@@ -50,14 +50,15 @@ def read_units(path: Path, design: Design) -> Units:
 
 
 def _add_up(rows: sqlite3.Cursor, units: Units, design: Design) -> None:
+    """Add rows of (unit, lowest arm, highest arm, values..., shares logged...) to the arms."""
     while batch := rows.fetchmany(10_000):
         by_arm: dict[int, list[list[float | None]]] = {}
         for unit, arm, other_arm, *values in batch:
             if arm == other_arm:
                 by_arm.setdefault(arm, []).append(values)
             else:
-                units.crossed += 1
-                units.crossed_example = units.crossed_example or unit.decode(errors="replace")
+                units.in_several_arms += 1
+                units.example_in_several = units.example_in_several or unit.decode(errors="replace")
         for position, members in by_arm.items():
             arm = units.arms[position]
             arm.units += len(members)
@@ -69,7 +70,7 @@ def _add_up(rows: sqlite3.Cursor, units: Units, design: Design) -> None:
                 seen = [*units.ranges.get(metric.name, [0.0]), *known]
                 units.ranges[metric.name] = min(seen), max(seen)
                 if not {0, 1}.issuperset(known):
-                    units.all_or_none.discard(metric.name)
+                    units.binary.discard(metric.name)
     units.rates -= {metric.name for metric in design.metrics if metric.summed}
 
 
@@ -78,23 +79,26 @@ def _sample_of(values: list[float]) -> Sample:
     return Sample(len(values), mean, sum((value - mean) ** 2 for value in values))
 
 
-class _Reader:
+class _EventReader:
+    """Parses each row into its unit, its arm's position and its metrics' values."""
+
     def __init__(self, path: Path, design: Design) -> None:
         self._path, self._design = path, design
         self._metrics = [metric.name for metric in design.metrics]
-        self._columns = [design.arm, *filter(None, [design.unit]), *self._metrics]
-        self._positions: dict[str, int] = {}  # Of the arms, by column_key.
-        self._unseen = set(self._metrics)  # Those that have had no value yet.
-        self._commas: set[str] = set()  # Those that have had a decimal comma.
-        self._doubts: dict[str, dict[str, tuple[str, str | None]]] = {",": {}, ".": {}}
-        self.units = Units([], rates=set(self._metrics), all_or_none=set(self._metrics))
+        self._columns = design.columns
+        self._positions: dict[str, int] = {}  # Each arm's index, by column_key.
+        self._unseen = set(self._metrics)  # The metrics that have had no value yet.
+        self._commas: set[str] = set()  # The metrics that have had a decimal comma.
+        # By metric and separator, the first number such as 1,250 or 1.250, and its place.
+        self._ambiguous: dict[tuple[str, str], tuple[str, str | None]] = {}
+        self.units = Units([], rates=set(self._metrics), binary=set(self._metrics))
 
     def events(self) -> Iterator[tuple[Any, ...]]:
         design, units, row = self._design, self.units, None
         for number, row in enumerate(self._rows()):
             if number == 0 and is_table(self._path):
                 self._require(self._columns, row)
-            arm = normalize("NFC", _label(row, design.arm))
+            arm = normalize("NFC", _identifier(row, design.arm))
             if not arm:
                 units.without_arm += 1
                 continue
@@ -104,18 +108,17 @@ class _Reader:
         if row is None:
             fix = f"add a row for each, with {', '.join(self._columns)}"
             raise NoflukeError(f"{shown(self._path)} holds no events", fix)
-        for name in (
-            [name for name in self._metrics if name in self._unseen] if units.events else [design.arm]
-        ):
-            self._require([name], row)
-            raise NoflukeError(f"no event has a value for {name!r}", "name another column", shown(self._path))
-        self._refuse_doubts()
+        empty = [name for name in self._metrics if name in self._unseen] if units.events else [design.arm]
+        if empty:
+            self._require(empty[:1], row)
+            problem = f"no event has a value for {empty[0]!r}"
+            raise NoflukeError(problem, "name another column", shown(self._path))
+        self._refuse_ambiguous_numbers()
 
     def _rows(self) -> Iterator[LocatedMap]:
+        outer = [name.partition(".")[0] for name in self._columns]  # `usage.cost` is a field of `usage`.
         try:
-            yield from read_rows(
-                self._path, [name.partition(".")[0] for name in self._columns] + self._columns
-            )
+            yield from read_rows(self._path, outer + self._columns)
         except MissingHeader as error:
             error.fix = "name the file's columns with --arm, --unit and --metric"
             raise
@@ -126,7 +129,7 @@ class _Reader:
                 raise NoflukeError(f"there is no column {name!r}", suggest(name, row), shown(self._path))
 
     def _unit(self, row: LocatedMap, column: str) -> bytes:
-        if unit := _label(row, column):
+        if unit := _identifier(row, column):
             return unit.encode(errors="surrogatepass")
         fix = "give it an id or remove it" if column in row else suggest(column, row)
         raise NoflukeError(f"this event has no {column!r}", fix, place_of(row))
@@ -161,21 +164,20 @@ class _Reader:
         if text in _WORDS:
             return _WORDS[text]
         if _MAYBE_THOUSANDS.fullmatch(text):
-            if name not in self._doubts[text[-4]]:
-                self._doubts[text[-4]][name] = text, place_of(row)
+            if (name, text[-4]) not in self._ambiguous:
+                self._ambiguous[name, text[-4]] = text, place_of(row)
         elif "," in text and _DECIMAL_COMMA.fullmatch(text):
             self._commas.add(name)
         return float(text.replace(",", "."))
 
-    def _refuse_doubts(self) -> None:
-        """Only the rest of its column tells whether 1,250 is a little over one, and so for 1.250."""
-        for mark, doubts in self._doubts.items():
-            for name, (text, place) in doubts.items():
-                if (name in self._commas) == (mark == "."):
-                    problem = (
-                        f"{name} is {text!r}, which could be {text.replace(mark, '')} or about {text[:-4]}"
-                    )
-                    raise NoflukeError(problem, "write numbers with a decimal point and no separators", place)
+    def _refuse_ambiguous_numbers(self) -> None:
+        """Refuse 1,250 unless its column has decimal commas elsewhere, and 1.250 if it has."""
+        for (name, separator), (text, place) in self._ambiguous.items():
+            if (name in self._commas) == (separator == "."):
+                problem = (
+                    f"{name} is {text!r}, which could be {text.replace(separator, '')} or about {text[:-4]}"
+                )
+                raise NoflukeError(problem, "write numbers with a decimal point and no separators", place)
 
 
 def _cell(row: LocatedMap, name: str) -> Any:
@@ -188,8 +190,8 @@ def _cell(row: LocatedMap, name: str) -> Any:
     return found
 
 
-def _label(row: LocatedMap, name: str) -> str:
-    """An arm or an id. 7 and "7" are one, and so is the 7.0 that a data frame makes of it."""
+def _identifier(row: LocatedMap, name: str) -> str:
+    """Return an arm's name or a unit's id as text. 7, "7" and a data frame's 7.0 are the same."""
     cell = _cell(row, name)
     if isinstance(cell, dict | list):
         raise NoflukeError(f"{name} is {quoted(cell, 40)}", f"name one field: {name}.FIELD", place_of(row))

@@ -1,4 +1,4 @@
-"""An experiment, for the terminal and as JSON."""
+"""Reporting an A/B test, in the terminal and as JSON."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +9,7 @@ from rich.text import Text
 
 from nofluke.analysis.formatting import p_text, percent
 from nofluke.core.data import count
-from nofluke.features.ab.analysis import Experiment, Pair
+from nofluke.features.ab.analysis import ArmResult, Experiment
 from nofluke.reports.documents import FORMAT
 from nofluke.reports.text import coloured, plain, warning_line
 from nofluke.stats.means import Sample
@@ -17,7 +17,7 @@ from nofluke.stats.means import Sample
 
 def experiment_document(experiment: Experiment) -> dict[str, Any]:
     units = experiment.units
-    results = [_pair_document(pair, units.arms[0].name) for pair in experiment.pairs]
+    results = [_result_document(result, units.arms[0].name) for result in experiment.results]
     return {
         "format": FORMAT,
         **results[0],
@@ -30,25 +30,25 @@ def experiment_document(experiment: Experiment) -> dict[str, Any]:
             "units": {arm.name: arm.units for arm in units.arms},
             "expected": {arm.name: share for arm, share in zip(units.arms, experiment.shares, strict=True)},
             "p": experiment.split_p,
-            "in_several_arms": units.crossed,
+            "in_several_arms": units.in_several_arms,
         },
         "results": results,
-        "problems": experiment.faults,
+        "problems": experiment.problems,
         "warnings": list(experiment.warnings()),
     }
 
 
-def _pair_document(pair: Pair, control: str) -> dict[str, Any]:
-    value, interval, p, _ = pair.difference or (None, None, None, False)
+def _result_document(result: ArmResult, control: str) -> dict[str, Any]:
+    value, interval, p, _ = result.difference or (None, None, None, False)
     return {
-        "verdict": pair.verdict,
-        "metric": pair.metric.name,
-        "lower_is_better": pair.metric.lower_is_better,
-        "arm": pair.arm,
-        "arms": {control: _sample_document(pair.before), pair.arm: _sample_document(pair.after)},
+        "verdict": result.verdict,
+        "metric": result.metric.name,
+        "lower_is_better": result.metric.lower_is_better,
+        "arm": result.arm,
+        "arms": {control: _sample_document(result.before), result.arm: _sample_document(result.after)},
         "difference": {"value": value, "interval": interval and list(interval)},
         "p": p,
-        "more_units": pair.more_units,
+        "more_units": result.more_units,
     }
 
 
@@ -62,75 +62,76 @@ def experiment_lines(experiment: Experiment) -> Iterator[RenderableType]:
     yield plain(f"{count(units.events, 'event')} of {count(experiment.size, 'unit')}: {arms}")
     yield from map(warning_line, experiment.warnings())
     yield ""
-    if experiment.faults:  # No figures: they would be believed.
+    if experiment.problems:  # Show no numbers, since a reader would trust them.
         yield Text.assemble(coloured("invalid", loud=True), "  The arms cannot be compared.")
-        yield from map(plain, experiment.faults)
+        yield from map(plain, experiment.problems)
         return
     yield _table(experiment)
     yield ""
-    yield from (plain(_outlook(pair, experiment)) for pair in experiment.pairs if not _is_clear(pair))
-    together = f" for all {len(experiment.pairs)} results together" * (len(experiment.pairs) > 1)
+    clear = []
+    for result in experiment.results:
+        if result.verdict in ("better", "worse"):
+            clear.append(f"{result.arm} is {result.verdict} on {result.metric.name}")
+        else:
+            yield plain(_units_needed(result, experiment))
+    together = f" for all {len(experiment.results)} results together" if len(experiment.results) > 1 else ""
     if experiment.design.final:
         yield f"95% confidence{together}, if the experiment's size was fixed in advance."
     else:
         yield f"95% confidence{together}, however often you look."
-    found = [
-        f"{pair.arm} is {pair.verdict} on {pair.metric.name}" for pair in experiment.pairs if _is_clear(pair)
-    ]
-    said = f"Against {units.arms[0].name}, {'; '.join(found) or 'any difference so far may be luck'}."
-    yield Text.assemble(coloured(experiment.verdict, loud=True), "  ", plain(said))
-
-
-def _is_clear(pair: Pair) -> bool:
-    return pair.verdict in ("better", "worse")
+    conclusion = f"Against {units.arms[0].name}, {'; '.join(clear) or 'any difference so far may be luck'}."
+    yield Text.assemble(coloured(experiment.verdict, loud=True), "  ", plain(conclusion))
 
 
 def _table(experiment: Experiment) -> Table:
     table = Table(box=None, pad_edge=False, header_style="bold")
-    control, final = experiment.units.arms[0].name, experiment.design.final
-    for heading in ("metric", "arm", control, "this arm", "difference", *["p"] * final, ""):
+    headings = ["metric", "arm", experiment.units.arms[0].name, "this arm", "difference"]
+    if experiment.design.final:
+        headings.append("p")
+    for heading in (*headings, ""):
         table.add_column(plain(heading), no_wrap=True)
-    for pair in experiment.pairs:
-        metric, is_rate = pair.metric, pair.metric.name in experiment.units.rates
-        notes = ["sum"] * metric.summed + ["lower is better"] * metric.lower_is_better
-        means = [
-            (percent(one.mean) if is_rate else _number(one.mean)) if one.size else "unknown"
-            for one in (pair.before, pair.after)
-        ]
-        p = pair.difference and pair.difference.p
-        table.add_row(
-            plain(metric.name + (f" ({', '.join(notes)})" if notes else "")),
-            plain(pair.arm),
-            *means,
-            _difference(pair, is_rate),
-            *["" if p is None else p_text(max(p, 1e-300))] * final,
-            coloured(pair.verdict),
-        )
+    for result in experiment.results:
+        metric, is_rate = result.metric, result.metric.name in experiment.units.rates
+        traits = {"sum": metric.summed, "lower is better": metric.lower_is_better}
+        notes = ", ".join(note for note, applies in traits.items() if applies)
+        cells = [_mean(result.before, is_rate), _mean(result.after, is_rate), _difference(result, is_rate)]
+        if experiment.design.final:
+            p = result.difference and result.difference.p
+            cells.append("" if p is None else p_text(max(p, 1e-300)))
+        name = f"{metric.name} ({notes})" if notes else metric.name
+        table.add_row(plain(name), plain(result.arm), *cells, coloured(result.verdict))
     return table
 
 
-def _difference(pair: Pair, is_rate: bool) -> str:
-    def signed(value: float) -> str:
-        return "+" * (value > 0) + (_number(value * 100, 2) if is_rate else _number(value, 3))
-
-    if pair.difference is None:
+def _mean(sample: Sample, is_rate: bool) -> str:
+    if not sample.size:
         return "unknown"
-    value, interval = pair.difference[:2]
+    return percent(sample.mean) if is_rate else _number(sample.mean)
+
+
+def _difference(result: ArmResult, is_rate: bool) -> str:
+    def signed(value: float) -> str:
+        text = _number(value * 100, 2) if is_rate else _number(value, 3)
+        return f"+{text}" if value > 0 else text
+
+    if result.difference is None:
+        return "unknown"
+    value, interval = result.difference[:2]
     bounds = " to ".join(map(signed, interval)) if interval else "no interval yet"
-    return f"{signed(value)}{' points' * is_rate} ({bounds})"
+    return f"{signed(value)}{' points' if is_rate else ''} ({bounds})"
 
 
 def _number(value: float, digits: int = 4) -> str:
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
 
 
-def _outlook(pair: Pair, experiment: Experiment) -> str:
-    detect, about = experiment.design.detect, f"{pair.arm} on {pair.metric.name}"
+def _units_needed(result: ArmResult, experiment: Experiment) -> str:
+    detect, about = experiment.design.detect, f"{result.arm} on {result.metric.name}"
     effect = "a difference of this size" if detect is None else f"a change of {percent(detect)}"
-    if pair.more_units == 0:
+    if result.more_units == 0:
         return f"{about}: there are enough units to show {effect} 4 times in 5."
-    if pair.more_units is not None:
-        return f"{about}: about {count(pair.more_units, 'more unit')} would show {effect} 4 times in 5."
-    if detect is None and pair.difference and pair.difference.interval:
+    if result.more_units is not None:
+        return f"{about}: about {count(result.more_units, 'more unit')} would show {effect} 4 times in 5."
+    if detect is None and result.difference and result.difference.interval:
         return f"{about}: the arms are level. For the units that a change of 5% needs, add --detect 0.05."
     return f"{about}: too few units, or too few that differ, to say how many more are needed."

@@ -1,4 +1,4 @@
-"""`nofluke ab`: a file of events to the verdicts of an experiment."""
+"""The steps of `nofluke ab`: check the options, read the events, and put the control first."""
 
 import re
 from pathlib import Path
@@ -16,7 +16,7 @@ _SPLIT_FIX = "give each arm a weight above 0: --split control=90,new=10"
 
 
 def metrics_of(named: list[str], lower: list[str], summed: list[str]) -> list[Metric]:
-    """A column that is named only as lower-is-better or as summed is a metric too."""
+    """Return the metrics. A column named only by --lower-is-better or --sum is a metric too."""
     names: dict[str, str] = {}
     for name in (*named, *lower, *summed):
         names.setdefault(column_key(name), name.strip())
@@ -29,9 +29,8 @@ def metrics_of(named: list[str], lower: list[str], summed: list[str]) -> list[Me
 
 
 def analyse(path: Path, design: Design) -> Experiment:
-    columns = [design.arm, *filter(None, [design.unit]), *(metric.name for metric in design.metrics)]
-    if len(set(map(column_key, columns))) < len(columns):
-        raise NoflukeError("one column has two jobs", "give --arm, --unit and --metric different columns")
+    if len(set(map(column_key, design.columns))) < len(design.columns):
+        raise NoflukeError("a column is used twice", "give --arm, --unit and --metric different columns")
     if design.detect is not None and not 0 < design.detect <= 1:
         raise NoflukeError(f"--detect is {design.detect:g}", "write a share between 0 and 1, such as 0.05")
     names, weights = _split(design.split)
@@ -56,7 +55,7 @@ def analyse(path: Path, design: Design) -> Experiment:
 
 
 def _split(typed: str | None) -> tuple[list[str], list[float]]:
-    """`control=90,new=10`, or with no names `90/10`."""
+    """Parse --split, such as `control=90,new=10` or `90/10`, into its names and weights."""
     if typed is None:
         return [], []
     parts = [part.rpartition("=") for part in re.split("," if "=" in typed else "[,/:]", typed)]
@@ -72,7 +71,7 @@ def _split(typed: str | None) -> tuple[list[str], list[float]]:
 
 
 def _as_named(arms: dict[str, Arm], names: list[str], design: Design) -> dict[str, Arm]:
-    """An arm with no events stays in, since a lost arm is the grossest fault that a split can have."""
+    """Return the arms in the order of --split. One with no events stays, so that its loss is reported."""
     for key, arm in arms.items():
         if key not in map(column_key, names):
             raise NoflukeError(f"--split lacks the arm {arm.name!r}", _SPLIT_FIX)
@@ -81,11 +80,12 @@ def _as_named(arms: dict[str, Arm], names: list[str], design: Design) -> dict[st
 
 
 def _control(arms: dict[str, Arm], asked: str | None, names: list[str]) -> str:
-    """Never a guess: the wrong control would turn every verdict round."""
+    """Return the control's key. It is never guessed, since the wrong one would reverse every verdict."""
     known = [arm.name for arm in arms.values()]
     if asked is not None and column_key(asked) not in arms:
         raise NoflukeError(f"there is no arm {asked!r}", suggest(asked, known))
-    for name in [asked] if asked is not None else [*_CONTROLS, *names[:1]]:
+    candidates = [*_CONTROLS, *names[:1]] if asked is None else [asked]
+    for name in candidates:
         if column_key(name) in arms:
             return column_key(name)
     raise NoflukeError(f"none of {', '.join(known)} is called control", "say which it is: --control ARM")

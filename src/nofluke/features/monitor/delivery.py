@@ -1,4 +1,4 @@
-"""Getting a document to a webhook or a command."""
+"""Sending alerts to webhooks and commands, and keeping those that did not arrive for another try."""
 
 import asyncio
 import json
@@ -10,7 +10,7 @@ from typing import Any
 
 from nofluke.core.monitoring import Receiver
 from nofluke.core.parts import Workspace
-from nofluke.features.monitor.processes import finish
+from nofluke.features.monitor.processes import run_process
 from nofluke.models.http.endpoint import CONNECTION_ERRORS, Endpoint
 from nofluke.runner.loop import run_to_end
 
@@ -20,33 +20,35 @@ _MOST_WAITING = 100
 
 
 @dataclass
-class Waiting:
-    """An alert. It lists who has it, not who is to get it, so it also reaches a URL that was corrected."""
+class PendingAlert:
+    """An alert in the outbox. It lists who has received it, so it also reaches a URL corrected later."""
 
     document: dict[str, Any]
     delivered_to: list[str] = field(default_factory=list)
 
 
-def queued(outbox: list[Waiting], alert: dict[str, Any]) -> list[Waiting]:
-    """An old reminder is no news once there is a later alert."""
-    kept = [waiting for waiting in outbox if waiting.document["event"] != "reminder"]
-    return [*kept, Waiting(alert)][-_MOST_WAITING:]
+def queued(outbox: list[PendingAlert], alert: dict[str, Any]) -> list[PendingAlert]:
+    """Return the outbox with the alert added. Reminders that still wait are stale, and are dropped."""
+    kept = [pending for pending in outbox if pending.document["event"] != "reminder"]
+    return [*kept, PendingAlert(alert)][-_MOST_WAITING:]
 
 
-def deliver(outbox: list[Waiting], receivers: Mapping[str, Receiver], folder: Path) -> Iterator[str | None]:
-    """Yields after each attempt: why it failed, or None. A receiver gets its alerts in order."""
-    for key, receiver in receivers.items():
-        for waiting in (waiting for waiting in outbox if key not in waiting.delivered_to):
-            if failure := send(waiting.document, receiver, folder):
+def deliver(
+    outbox: list[PendingAlert], receivers: Mapping[str, Receiver], folder: Path
+) -> Iterator[str | None]:
+    """Send each receiver its alerts in order. After each attempt, yield why it failed, or None."""
+    for receiver_id, receiver in receivers.items():
+        for pending in (pending for pending in outbox if receiver_id not in pending.delivered_to):
+            if failure := send(pending.document, receiver, folder):
                 yield failure
                 break
-            waiting.delivered_to.append(key)
+            pending.delivered_to.append(receiver_id)
             yield None
-    outbox[:] = [waiting for waiting in outbox if receivers.keys() - set(waiting.delivered_to)]
+    outbox[:] = [pending for pending in outbox if receivers.keys() - set(pending.delivered_to)]
 
 
 def send(document: dict[str, Any], receiver: Receiver, folder: Path) -> str | None:
-    """Why it did not arrive, if it did not. Of a URL, only the host is ever named."""
+    """Send one document, and return why it failed, or None. A URL is secret, so only its host is named."""
     body = json.dumps(document).encode()
     if receiver.webhook:
         endpoint = Endpoint(receiver.webhook, receiver.headers)
@@ -54,7 +56,7 @@ def send(document: dict[str, Any], receiver: Receiver, folder: Path) -> str | No
         return failure and f"the webhook at {endpoint.host} {failure}"
     command = f"the command {receiver.command[0]}"
     try:
-        exited = finish(receiver.command, _COMMAND_SECONDS, stdin=body + b"\n", folder=folder)
+        exited = run_process(receiver.command, _COMMAND_SECONDS, stdin=body + b"\n", folder=folder)
     except subprocess.TimeoutExpired:
         return f"{command} did not end within {_COMMAND_SECONDS} seconds"
     except (OSError, ValueError) as error:

@@ -1,6 +1,6 @@
-"""What is wrong with a monitored suite, going by its newest run and those before it."""
+"""Finding a monitored suite's problems, from its newest run and the runs before it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Literal
@@ -11,80 +11,87 @@ from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.formatting import percent
 from nofluke.analysis.gates import GateResult
 from nofluke.analysis.gates.baseline import drift_results
-from nofluke.analysis.matching import Pair
 from nofluke.analysis.snapshots import CaseStats
 from nofluke.analysis.summary import Summary
 from nofluke.core.data import count, digest
 from nofluke.core.gate import Drift
 from nofluke.features.monitor.check_pools import CheckPools
-from nofluke.features.monitor.pooling import ALARM, Burden, Measure, Pool, Rate, Sums, means_of, still_fallen
+from nofluke.features.monitor.pooling import (
+    ALARM,
+    LowerIsBetter,
+    Measure,
+    PassRate,
+    Pool,
+    Sums,
+    means_of,
+    still_fallen,
+)
 from nofluke.stats.exact import Table
 
 Severity = Literal["warning", "critical"]
 
 _NAMES = {"cost": "cost", "tokens": "token use", "seconds": "time"}
-_USUAL_COST = Burden(0.2)
-# A provider has slow minutes, which slow all of a run's trials together and so look nothing like luck.
-_USUAL_TIME = Burden(0.5, smallest=0.25, lasting=3)
+_DEFAULT_COST = LowerIsBetter(0.2)
+# A provider has slow minutes, which slow all of a run's trials together and so would look significant.
+_DEFAULT_TIME = LowerIsBetter(0.5, smallest=0.25, lasting=3)
 
 
 @dataclass(frozen=True)
 class Problem:
     kind: str  # pass_rate, check, score, cost, tokens, seconds, gate, undecided or run.
     severity: Severity
-    reason: str  # A clause.
-    cases: tuple[str, ...] = ()  # Those that are shown to have regressed.
+    reason: str  # A clause, which the report turns into a sentence.
+    cases: tuple[str, ...] = ()  # The ids of the cases that clearly regressed.
     grew: bool = False  # It is clearly worse than it was in the last round.
 
 
 def measures(drift: Drift) -> dict[str, Measure]:
+    """Return the test for each metric that the monitor watches, given the gate's `drift` limits."""
     watched: dict[str, Measure] = {
-        "pass_rate": Rate(),
-        "score": Burden(0, smallest=0.01),  # Of the marks that were lost.
-        "cost": _USUAL_COST if drift.cost is None else Burden(drift.cost),
-        "seconds": _USUAL_TIME if drift.seconds is None else Burden(drift.seconds, smallest=0.01),
+        "pass_rate": PassRate(),
+        "score": LowerIsBetter(0, smallest=0.01),  # Tested as 1 - score.
+        "cost": _DEFAULT_COST if drift.cost is None else LowerIsBetter(drift.cost),
+        "seconds": _DEFAULT_TIME if drift.seconds is None else LowerIsBetter(drift.seconds, smallest=0.01),
     }
-    return watched | ({} if drift.tokens is None else {"tokens": Burden(drift.tokens)})
+    return watched | ({} if drift.tokens is None else {"tokens": LowerIsBetter(drift.tokens)})
 
 
-class Evidence:
-    """One round: a run, what is remembered of the runs before it, and perhaps a run to confirm it."""
+class RoundEvidence:
+    """The evidence in one round: its run, the stored pools of earlier runs, and perhaps a second run."""
 
-    def __init__(self, summary: Summary, remembered: dict[str, Any], *, replayed: bool) -> None:
-        """A `replayed` agent gives the same answers again, which must not be counted twice."""
+    def __init__(self, summary: Summary, stored: dict[str, Any], *, replayed: bool) -> None:
+        """`replayed` means a recorded agent, whose repeated answers must not be counted twice."""
         self.summary, self._replayed = summary, replayed
         self._pools: dict[str, Pool] = {}
         self._key = _baseline_key(summary)
         self._ids: list[str] = []
-        self._first_missed: list[GateResult] | None = (
-            None  # Once a second run has taken the first one's place.
-        )
-        self._certain: list[GateResult] = []
-        self._remembered = remembered if remembered.get("baseline") == self._key else {}
-        self._fallen: set[str] = set(self._remembered.get("fallen", ()))  # Ids as the baseline has them.
-        self._spread = False  # Beyond those cases, in this round.
-        self._regressed: list[set[str]] = []  # In each of this round's runs, by its own test.
-        self._counts: dict[str, Table] = {}  # In the newest run, with the top-ups of `trials: auto`.
+        self._first_missed: list[GateResult] | None = None  # The first run's, if there was a second.
+        self._beyond_luck: list[GateResult] = []  # Those of them that chance cannot explain.
+        self._stored = stored if stored.get("baseline") == self._key else {}
+        self._fallen: set[str] = set(self._stored.get("fallen", ()))  # The baseline's ids of regressed cases.
+        self._spread = False  # Whether more cases than those dropped in this round.
+        self._regressed: list[set[str]] = []  # The regressed cases in each run of this round.
+        self._counts: dict[str, Table] = {}  # Each case's counts in the newest run, extra trials included.
         self._checks = CheckPools()
         if (comparison := summary.against_baseline) is None or not comparison.pairs:
             return
-        self._checks.start(comparison.pairs, self._remembered.get("checks", {}), replayed=replayed)
+        self._checks.start(comparison.pairs, self._stored.get("checks", {}), replayed=replayed)
         self._ids = sorted(comparison.before.cases)
         for name, measure in measures(summary.gate.drift).items():
-            kept = self._remembered.get("pools", {}).get(name, {})
+            kept = self._stored.get("pools", {}).get(name, {})
             if name == "score" and not kept and not any(case.graded for case in chain(*comparison.pairs)):
                 continue  # It would only repeat pass and fail, which the exact tests see better.
-            baseline = self._sums(name, comparison.pairs, lambda pair: pair[0])
-            self._pools[name] = Pool.restored(measure, baseline, kept, with_runs=not replayed)
+            baseline = self._sums(name, {old.id: old for old, _ in comparison.pairs})
+            self._pools[name] = Pool.from_stored(measure, baseline, kept, with_runs=not replayed)
         self._add(comparison)
-        if self._is_blind():
+        if self._has_too_few_trials():
             self._pools, self._checks = {}, CheckPools()
 
     def _add(self, comparison: SnapshotComparison) -> None:
-        # A case that `when` skipped has no trials. The case that it waits for tells the story.
+        # A case that `when` skipped has no trials. The case that it waits for shows the drop.
         ran = [(old, new) for old, new in comparison.pairs if not new.skipped_trials]
         for name, pool in self._pools.items():
-            pool.add(self._sums(name, ran, lambda pair: pair[1]))
+            pool.add(self._sums(name, {old.id: new for old, new in ran}))
         self._checks.add(ran)
         self._counts = {
             old.id: (case.before, case.whole)
@@ -94,12 +101,26 @@ class Evidence:
         regressed = {comparison.pairs[row][0].id for row in comparison.decision().regressed}
         self._regressed.append(regressed & self._counts.keys())
 
-    def _sums(self, name: str, pairs: list[Pair], side: Callable[[Pair], CaseStats]) -> Sums:
-        rows = {pair[0].id: _row(name, side(pair)) for pair in pairs}
-        return np.array([rows.get(case_id, (0, 0, 0)) for case_id in self._ids], dtype=float)
+    def _sums(self, name: str, cases: dict[str, CaseStats]) -> Sums:
+        return np.array(
+            [_row(name, cases[key]) if key in cases else (0, 0, 0) for key in self._ids], dtype=float
+        )
 
-    def _is_blind(self) -> bool:
-        """Whether an agent that failed every trial of a round would get past."""
+    @property
+    def _comparison(self) -> SnapshotComparison:
+        assert self.summary.against_baseline is not None
+        return self.summary.against_baseline
+
+    def _all_pools(self) -> list[Pool]:
+        return [*self._pools.values(), *self._checks.pools.values()]
+
+    def _shown_ids(self, baseline_ids: set[str]) -> tuple[str, ...]:
+        return tuple(
+            new.id for old, new in self._comparison.pairs if old.id in baseline_ids and not new.holdout
+        )
+
+    def _has_too_few_trials(self) -> bool:
+        """Tell whether even an agent that failed every trial of a round would raise no alarm."""
         pool = self._pools["pass_rate"]
         failing = pool.runs[-1] * [1 if self._replayed else 2, 0, 0]
         return not pool.measure.fell(pool.baseline, failing, ALARM)
@@ -108,24 +129,24 @@ class Evidence:
     def is_pooled(self) -> bool:
         return bool(self._pools)
 
-    def wants_confirming(self, *, gate_is_alarmed: bool) -> bool:
+    def wants_confirming(self, *, gate_has_incident: bool) -> bool:
+        """Tell whether the run looks bad in a way that a second run could confirm or rule out."""
         if self._replayed:
             return False
-        doubtful = not gate_is_alarmed and self._missed() and all(map(self._may_be_luck, self._missed()))
+        doubtful = not gate_has_incident and self._missed() and all(map(self._may_be_luck, self._missed()))
         new_case = self._pools and not self._pools["pass_rate"].alarmed and self._regressed[0] - self._fallen
-        pools = chain(self._pools.values(), self._checks.pools.values())
-        return bool(doubtful or new_case) or any(pool.is_suspicious() for pool in pools)
+        return bool(doubtful or new_case) or any(pool.is_suspicious() for pool in self._all_pools())
 
     def confirm(self, summary: Summary) -> None:
-        self._certain = [gate_result for gate_result in self._missed() if not self._may_be_luck(gate_result)]
+        self._beyond_luck = [result for result in self._missed() if not self._may_be_luck(result)]
         self._first_missed, self.summary = self._missed(), summary
         if summary.against_baseline and _baseline_key(summary) == self._key:
             self._add(summary.against_baseline)
 
     def settle(self) -> list[Problem]:
-        """The gravest first."""
+        """Update the pools' alarms, and return the round's problems with the most severe first."""
         known_alone = self._fallen if self._pools and not self._pools["pass_rate"].alarmed else set()
-        for pool in chain(self._pools.values(), self._checks.pools.values()):
+        for pool in self._all_pools():
             pool.settle()
         self._settle_cases()
         self._spread = bool(known_alone) and self._spread_beyond(known_alone)
@@ -134,9 +155,12 @@ class Evidence:
             alarmed.remove("score")
         problems = [*map(self._pooled_problem, alarmed), *self._gate_problems()]
         if self._fallen and "pass_rate" not in alarmed:
-            problems.append(self._case_problem())
+            reason = f"{count(len(self._fallen), 'case')} regressed against {self._comparison.before.label}"
+            problems.append(
+                Problem("pass_rate", "critical", reason, self._shown_ids(self._fallen), self._spread)
+            )
         if "pass_rate" not in alarmed:
-            problems += self._check_problems()
+            problems += [self._check_problem(key) for key, pool in self._checks.pools.items() if pool.alarmed]
         return sorted(problems, key=lambda problem: problem.severity != "critical")
 
     def _settle_cases(self) -> None:
@@ -154,131 +178,123 @@ class Evidence:
             return True
         return pool.alarmed and pool.measure.fell(pool.baseline[others], pool.newest(2)[others], ALARM)
 
-    def _case_problem(self) -> Problem:
-        comparison = self.summary.against_baseline
-        assert comparison is not None
-        names = tuple(new.id for old, new in comparison.pairs if old.id in self._fallen and not new.holdout)
-        reason = f"{count(len(self._fallen), 'case')} regressed against {comparison.before.label}"
-        return Problem("pass_rate", "critical", reason, names, self._spread)
+    def _check_problem(self, key: str) -> Problem:
+        pool = self._checks.pools[key]
+        name, cases = self._checks.describe(key, _fallen_rows(pool))
+        reason = f"{name} passes {self._rates(pool)}, in cases that fail other checks too"
+        return Problem(
+            "check", "critical" if _is_sudden(pool) else "warning", reason, cases, pool.fell_further
+        )
 
-    def _check_problems(self) -> Iterator[Problem]:
-        comparison = self.summary.against_baseline
-        for key, pool in self._checks.pools.items():
-            if not pool.alarmed:
-                continue
-            assert comparison is not None
-            whole = pool.newest(runs := len(pool.runs))
-            over = f"over the last {runs} runs" if runs > 1 else "in the last run"
-            old, new = map(percent, means_of(pool.baseline, whole))
-            name, cases = self._checks.describe(key, Rate().fallen_cases(pool.baseline, whole, ALARM))
-            reason = f"{name} passes {new} {over}, against {old} in {comparison.before.label}"
-            reason += ", in cases that fail other checks too"
-            sudden = pool.measure.fell(pool.baseline, pool.newest(2), ALARM)
-            yield Problem("check", "critical" if sudden else "warning", reason, cases, pool.fell_further)
-
-    def to_remember(self) -> dict[str, Any]:
-        pools = {name: pool.to_data() for name, pool in self._pools.items()}
-        memory = {
+    def to_stored(self) -> dict[str, Any]:
+        """Return what the next round needs. Its keys are a stored format."""
+        if not self._pools:
+            return self._stored
+        return {
             "baseline": self._key,
-            "pools": pools,
+            "pools": {name: pool.to_stored() for name, pool in self._pools.items()},
             "fallen": sorted(self._fallen),
-            "checks": self._checks.to_data(),
+            "checks": {key: pool.to_stored() for key, pool in self._checks.pools.items()},
         }
-        return memory if pools else self._remembered
 
     def _missed(self) -> list[GateResult]:
-        """The gates that the newest run did not pass, less those whose place the pools take."""
-        missed = [gate_result for gate_result in self.summary.gate_results if gate_result.verdict != "passed"]
+        """Return the gates that the newest run did not pass, except those that the pools test instead."""
+        missed = [result for result in self.summary.gate_results if result.verdict != "passed"]
         if not self._pools or (comparison := self.summary.against_baseline) is None:
             return missed
         pairwise = comparison.pairwise  # Pairwise verdicts are not pooled.
         lost = pairwise is not None and (pairwise.change == "worse" or pairwise.doubt)
-        doubted = comparison.stopped_passing or comparison.matching.judges
+        has_doubts = comparison.stopped_passing or comparison.matching.judges
         # The pools may not count the extra trials of `trials: auto`, so they are slow to see a check fall.
         unpooled = self.summary.run.rounds and any(fall.p <= ALARM for fall in comparison.check_regressions())
         is_known = any(pool.alarmed for pool in (self._pools["pass_rate"], *self._checks.pools.values()))
         hidden = unpooled and not is_known and comparison.decision().change != "worse"
-        stands = lost or hidden or (comparison.gate_verdict == "undecided" and doubted)
-        replaced = [
-            gate_result
-            for gate_result in self._baseline_results()
-            if not (stands and gate_result.reason == comparison.reason)
-        ]
-        return [gate_result for gate_result in missed if gate_result not in replaced]
+        still_applies = lost or hidden or (comparison.gate_verdict == "undecided" and has_doubts)
+        replaced = self._baseline_results()
+        if still_applies:
+            replaced = replaced[1:]
+        return [result for result in missed if result not in replaced]
 
     def _baseline_results(self) -> list[GateResult]:
+        """Return the result of the baseline gate, followed by those of the drift gates."""
         if (comparison := self.summary.against_baseline) is None:
             return []
         drift = drift_results(self.summary.gate.drift, comparison) if comparison.pairs else ()
-        # A drift that cannot be judged is no better known from many runs than from one.
+        # A drift that cannot be judged from one run cannot be judged from many either.
         return [
             GateResult(comparison.gate_verdict, comparison.reason),
-            *(gate_result for gate_result in drift if gate_result.verdict != "undecided"),
+            *(result for result in drift if result.verdict != "undecided"),
         ]
 
-    def _may_be_luck(self, gate_result: GateResult) -> bool:
-        return (
-            gate_result.within_luck
-            or gate_result.verdict == "undecided"
-            or gate_result in self._baseline_results()
-        )
+    def _may_be_luck(self, result: GateResult) -> bool:
+        return result.within_luck or result.verdict == "undecided" or result in self._baseline_results()
 
     def _gate_problems(self) -> Iterator[Problem]:
-        """A miss that luck may explain counts only if no run of the round is without one."""
+        """Yield the missed gates. A miss that chance may explain counts only if both runs missed a gate."""
         missed = self._missed()
         if self._first_missed == []:
-            missed = [gate_result for gate_result in missed if not self._may_be_luck(gate_result)]
-        for gate_result in missed or self._certain:
-            if gate_result.verdict == "failed":
-                yield Problem("gate", "critical", gate_result.reason)
+            missed = [result for result in missed if not self._may_be_luck(result)]
+        for result in missed or self._beyond_luck:
+            if result.verdict == "failed":
+                yield Problem("gate", "critical", result.reason)
             else:
-                yield Problem("undecided", "warning", gate_result.reason)
+                yield Problem("undecided", "warning", result.reason)
 
     def _pooled_problem(self, name: str) -> Problem:
         pool = self._pools[name]
-        whole = pool.newest(runs := len(pool.runs))
-        over = f"over the last {runs} runs" if runs > 1 else "in the last run"
-        old, new = means_of(pool.baseline, whole)
-        if isinstance(pool.measure, Rate):
-            return self._rate_problem(pool, pool.measure, over)
-        assert isinstance(pool.measure, Burden)
+        if not isinstance(pool.measure, LowerIsBetter):
+            return self._rate_problem(pool)
+        (old, new), over = _means(pool), _period(pool)
         if name == "score":
             return Problem(name, "warning", f"the score is {1 - new:.2f} {over}, down from {1 - old:.2f}")
         rise = f"by {percent(new / old - 1)}" if old else "from nothing"
         allowed = f"more than the {percent(pool.measure.allowed)} allowed"
         return Problem(name, "warning", f"{_NAMES[name]} is up {rise} {over}, {allowed}")
 
-    def _rate_problem(self, pool: Pool, rate: Rate, over: str) -> Problem:
-        comparison = self.summary.against_baseline
-        assert comparison is not None
-        whole, outcomes = pool.newest(len(pool.runs)), self.summary.outcomes
-        old, new = means_of(pool.baseline, whole)
-        reason = (
-            f"the pass rate is {percent(new)} {over}, against {percent(old)} in {comparison.before.label}"
-        )
-        fallen = self._fallen | {self._ids[row] for row in rate.fallen_cases(pool.baseline, whole, ALARM)}
-        names = tuple(new.id for old, new in comparison.pairs if old.id in fallen and not new.holdout)
-        if fallen:
+    def _rate_problem(self, pool: Pool) -> Problem:
+        reason = f"the pass rate is {self._rates(pool)}"
+        if fallen := self._fallen | {self._ids[row] for row in _fallen_rows(pool)}:
             reason += f", and {count(len(fallen), 'case')} regressed"
-        if outcomes.ungraded:
-            reason += f" ({count(outcomes.ungraded, 'trial')} of the last run could not be graded)"
-        sudden = bool(self._fallen) or rate.fell(pool.baseline, pool.newest(2), ALARM)
-        grew = pool.fell_further or self._spread
-        return Problem("pass_rate", "critical" if sudden else "warning", reason, names, grew)
+        if ungraded := self.summary.outcomes.ungraded:
+            reason += f" ({count(ungraded, 'trial')} of the last run could not be graded)"
+        severity: Severity = "critical" if self._fallen or _is_sudden(pool) else "warning"
+        return Problem(
+            "pass_rate", severity, reason, self._shown_ids(fallen), pool.fell_further or self._spread
+        )
+
+    def _rates(self, pool: Pool) -> str:
+        old, new = map(percent, _means(pool))
+        return f"{new} {_period(pool)}, against {old} in {self._comparison.before.label}"
+
+
+def _means(pool: Pool) -> tuple[float, float]:
+    return means_of(pool.baseline, pool.newest(len(pool.runs)))
+
+
+def _period(pool: Pool) -> str:
+    return f"over the last {len(pool.runs)} runs" if len(pool.runs) > 1 else "in the last run"
+
+
+def _fallen_rows(pool: Pool) -> list[int]:
+    return PassRate().fallen_cases(pool.baseline, pool.newest(len(pool.runs)), ALARM)
+
+
+def _is_sudden(pool: Pool) -> bool:
+    return pool.measure.fell(pool.baseline, pool.newest(2), ALARM)
 
 
 def _baseline_key(summary: Summary) -> str | None:
-    """Evidence against one baseline says nothing against another."""
+    """Return a fingerprint of the baseline. When it changes, the stored evidence no longer applies."""
     if summary.run.baseline is None or summary.against_baseline is None:
         return None
     comparison = summary.against_baseline
-    # Without a check that it had, a case of the baseline passes more often than the earlier runs could.
+    # A case that lost a check passes more easily, so its earlier runs cannot be pooled with the new ones.
     lost = sorted(comparison.matching.lost_checks)
     return digest([summary.run.baseline["digest"], sorted(comparison.before.cases), *lost])
 
 
 def _row(name: str, case: CaseStats) -> tuple[float, float, float]:
-    if name == "pass_rate":  # An ungraded trial is no pass: in production, an outage is a problem too.
+    if name == "pass_rate":  # An ungraded trial counts as not passed, so an outage raises an alert.
         return case.outcomes.total, case.outcomes.passed, case.outcomes.passed
     size, mean, squares = case.samples.get(name, (0, 0, 0))
     mean = 1 - mean if name == "score" else mean

@@ -1,4 +1,4 @@
-"""A round of the monitor in Prometheus's text format."""
+"""Writing a round of the monitor in Prometheus's text format."""
 
 from collections.abc import Iterator
 
@@ -8,62 +8,58 @@ from nofluke.core.secrets import redact
 from nofluke.features.monitor.report import Round
 from nofluke.reports.text import visible
 
-Series = list[tuple[dict[str, str], float | None]]  # The labels and the value of each.
+Series = list[tuple[dict[str, str], float | None]]  # The labels and the value of each sample.
 
 
-def prometheus_text(done: Round, undelivered: int) -> str:
-    """All are gauges. A figure that is unknown is left out."""
+def prometheus_text(finished: Round, undelivered: int) -> str:
+    """Return the round's metrics, all as gauges. A value that is unknown is left out."""
     lines = []
-    for name, meaning, series in _metrics(done, undelivered):
+    for name, meaning, series in _metrics(finished, undelivered):
         if known := [(labels, value) for labels, value in series if value is not None]:
             lines += [f"# HELP nofluke_{name} {meaning}", f"# TYPE nofluke_{name} gauge"]
         for labels, value in known:
-            pairs = (f'{key}="{_escaped(text)}"' for key, text in {"suite": done.suite, **labels}.items())
+            pairs = (f'{key}="{_escaped(text)}"' for key, text in {"suite": finished.suite, **labels}.items())
             lines.append(f"nofluke_{name}{{{','.join(pairs)}}} {float(value)!r}")
     return "".join(f"{line}\n" for line in lines)
 
 
-def _metrics(done: Round, undelivered: int) -> Iterator[tuple[str, str, Series]]:
-    severities: Series = [({"severity": one}, done.severity == one) for one in ("warning", "critical")]
-    yield "round_timestamp_seconds", "When the last round ended.", [({}, round(done.ended))]
-    yield "round_success", "1 if the last round could be run.", [({}, not done.failed_to_run)]
+def _metrics(finished: Round, undelivered: int) -> Iterator[tuple[str, str, Series]]:
+    severities: Series = [({"severity": one}, finished.severity == one) for one in ("warning", "critical")]
+    yield "round_timestamp_seconds", "When the last round ended.", [({}, round(finished.ended))]
+    yield "round_success", "1 if the last round could be run.", [({}, not finished.failed_to_run)]
     yield "incident", "1 while an incident of this severity is open.", severities
     yield "undelivered_alerts", "Alerts that wait to be sent again.", [({}, undelivered)]
-    if done.runs:
-        yield from _of_run(done.runs[-1])
+    if finished.runs:
+        yield from _run_metrics(finished.runs[-1])
 
 
-def _of_run(summary: Summary) -> Iterator[tuple[str, str, Series]]:
+def _run_metrics(summary: Summary) -> Iterator[tuple[str, str, Series]]:
     compared, rate = summary.against_baseline, summary.rate
-    yield "pass_rate", "The pass rate of the last run.", [({}, rate.value if rate else None)]
-    bounds = zip(("low", "high"), rate.these_cases if rate else (), strict=False)
-    yield "pass_rate_bound", "Its 95% interval.", [({"bound": name}, value) for name, value in bounds]
+    if rate:
+        low, high = rate.these_cases
+        bounds: Series = [({"bound": "low"}, low), ({"bound": "high"}, high)]
+        yield "pass_rate", "The pass rate of the last run.", [({}, rate.value)]
+        yield "pass_rate_bound", "The 95% interval of the pass rate.", bounds
     if compared and compared.pairs:
-        yield "baseline_pass_rate", "The baseline's, on the cases that both have.", [({}, compared.rates[0])]
+        yield "baseline_pass_rate", "The baseline's pass rate on the same cases.", [({}, compared.rates[0])]
+    trials: Series = [({"status": status}, getattr(summary.outcomes, status)) for status in STATUSES]
     yield "score", "The mean score.", [({}, summary.score)]
-    yield (
-        "trials",
-        "Trials by how they ended.",
-        [({"status": s}, getattr(summary.outcomes, s)) for s in STATUSES],
-    )
+    yield "trials", "The number of trials with each status.", trials
     yield "cost_dollars", "What the agent spent in the run.", [({}, summary.cost)]
-    yield "tokens", "The tokens that it used.", [({}, summary.tokens)]
+    yield "tokens", "The tokens that the agent used in the run.", [({}, summary.tokens)]
     yield "trial_median_seconds", "The median time of a trial.", [({}, summary.median_seconds)]
-    yield "trial_p95_seconds", "The 95th percentile.", [({}, summary.p95_seconds)]
+    yield "trial_p95_seconds", "The 95th percentile of a trial's time.", [({}, summary.p95_seconds)]
     cases: Series = [
         ({"case": tally.case.id}, tally.outcomes.passed / tally.outcomes.total)
         for tally in summary.all_tallies.fixed
         if tally.outcomes.total and not tally.case.holdout
     ]
-    yield "case_pass_rate", "The pass rate of each case.", cases
-    checks = summary.checks.items()
-    yield (
-        "check_pass_rate",
-        "The pass rate of each check.",
-        [({"check": n}, of.pass_rate) for n, of in checks],
-    )
-    yield "check_mean", "The mean value of each check.", [({"check": n}, of.mean) for n, of in checks]
+    check_rates: Series = [({"check": name}, check.pass_rate) for name, check in summary.checks.items()]
+    check_means: Series = [({"check": name}, check.mean) for name, check in summary.checks.items()]
     quarantined: Series = [({"case": tally.case.id}, 1) for tally in summary.quarantined]
+    yield "case_pass_rate", "The pass rate of each case.", cases
+    yield "check_pass_rate", "The pass rate of each check.", check_rates
+    yield "check_mean", "The mean value of each check.", check_means
     yield "case_quarantined", "1 for each case that is quarantined.", quarantined
 
 

@@ -1,4 +1,4 @@
-"""A round of the monitor: as a line of its log, as JSON, and as an alert."""
+"""Reporting a round of the monitor: as a line of its log, as JSON, and as an alert."""
 
 import re
 from dataclasses import dataclass
@@ -17,15 +17,15 @@ from nofluke.reports.text import visible
 
 _CASES_IN_TEXT = 5
 _CASES_IN_FIELD = 100
-_PROBLEMS = 5
+_PROBLEMS_IN_TEXT = 5
 _EVERYONE = re.compile(r"@(?=channel|here|everyone|all)", re.I)
 
 
 @dataclass
 class Round:
     suite: str
-    ended: float  # Seconds since 1970.
-    runs: list[Summary]  # Its run, and the one that confirmed it. None of either that failed to run.
+    ended: float  # Unix time.
+    runs: list[Summary]  # Its run and any confirming run, unless they could not be run.
     problems: list[Problem]
     event: Event | None
     incident: Incident | None  # The one that is open, or that this round ended.
@@ -45,12 +45,14 @@ class Round:
     @property
     def reason(self) -> str:
         if self.problems:
-            return " ".join(sentence(clip(problem.reason, 500)) for problem in self.problems[:_PROBLEMS])
+            return " ".join(
+                sentence(clip(problem.reason, 500)) for problem in self.problems[:_PROBLEMS_IN_TEXT]
+            )
         return f"The pass rate is {percent(self.pass_rate or 0)}."
 
     @property
     def failing(self) -> list[Tally]:
-        """Those that are shown to have regressed come first, then the lowest rates."""
+        """Return the cases with a failure: those that clearly regressed first, then by lowest pass rate."""
         if not self.runs or not self.problems:
             return []
         regressed = {case for problem in self.problems for case in problem.cases}
@@ -62,45 +64,48 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
 
-def round_line(done: Round) -> str:
-    runs = f" ({' and '.join(summary.run.id for summary in done.runs)})" if done.runs else ""
-    return f"{timestamp(done.ended)} {done.suite}{runs}: {_state(done)}. {done.reason}"
+def round_line(finished: Round) -> str:
+    runs = f" ({' and '.join(summary.run.id for summary in finished.runs)})" if finished.runs else ""
+    return f"{timestamp(finished.ended)} {finished.suite}{runs}: {_state(finished)}. {finished.reason}"
 
 
-def round_document(done: Round) -> dict[str, Any]:
-    """For a dashboard. `runs` holds the figures."""
-    return _redacted({**_fields(done), "runs": [headline(summary) for summary in done.runs]})
+def round_document(finished: Round) -> dict[str, Any]:
+    """Return the round as JSON, for `--json` and `monitor.post`."""
+    return _redacted({**_fields(finished), "runs": [headline(summary) for summary in finished.runs]})
 
 
-def alert_document(done: Round, alert_id: str) -> dict[str, Any]:
-    lines = [f"{done.suite}: {_state(done)}. {done.reason}"]
-    if failing := done.failing:
+def alert_document(finished: Round, alert_id: str) -> dict[str, Any]:
+    """Return the alert as JSON. Its `text` is ready for a chat webhook such as Slack's."""
+    lines = [f"{finished.suite}: {_state(finished)}. {finished.reason}"]
+    if failing := finished.failing:
         listed = [f"{clip(t.case.id, 60)} {t.outcomes.passed}/{t.outcomes.total}" for t in failing]
         more = f" and {len(listed) - _CASES_IN_TEXT:,} more" if len(listed) > _CASES_IN_TEXT else ""
         lines.append(f"Failing: {', '.join(listed[:_CASES_IN_TEXT])}{more}.")
         cause = max(failing[0].causes.values(), key=lambda cause: cause.trials)
         lines.append(f"In {clip(failing[0].case.id, 60)}: {clip(cause.reason, 300)}")
     # An alert that had to be retried arrives late, so it says when it was raised.
-    lines.append(timestamp(done.ended) + (f", nofluke show {done.runs[-1].run.id}" if done.runs else ""))
+    lines.append(
+        timestamp(finished.ended) + (f", nofluke show {finished.runs[-1].run.id}" if finished.runs else "")
+    )
     text = "\n".join(_for_chat(clip(line, 3000)) for line in lines)
-    inert = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
-    return _redacted({"text": text, **inert, "id": alert_id, **_fields(done)})
+    no_markup = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+    return _redacted({"text": text, **no_markup, "id": alert_id, **_fields(finished)})
 
 
-def _fields(done: Round) -> dict[str, Any]:
-    incident = done.incident
+def _fields(finished: Round) -> dict[str, Any]:
+    incident = finished.incident
     return {
         "format": FORMAT,
-        "suite": done.suite,
-        "time": timestamp(done.ended),
-        "event": done.event,
-        "severity": done.severity,
+        "suite": finished.suite,
+        "time": timestamp(finished.ended),
+        "event": finished.event,
+        "severity": finished.severity,
         "incident": incident and {"id": incident.id, "since": timestamp(incident.since)},
-        "problems": list(dict.fromkeys(problem.kind for problem in done.problems)),
-        "reason": done.reason,
-        "run": done.runs[-1].run.id if done.runs else None,
-        "pass_rate": done.pass_rate,
-        "failing_cases": [tally.case.id for tally in done.failing[:_CASES_IN_FIELD]],
+        "problems": list(dict.fromkeys(problem.kind for problem in finished.problems)),
+        "reason": finished.reason,
+        "run": finished.runs[-1].run.id if finished.runs else None,
+        "pass_rate": finished.pass_rate,
+        "failing_cases": [tally.case.id for tally in finished.failing[:_CASES_IN_FIELD]],
     }
 
 
@@ -108,17 +113,21 @@ def _redacted(document: dict[str, Any]) -> dict[str, Any]:
     return {key: redact_data(value) for key, value in document.items()}
 
 
-def _state(done: Round) -> str:
-    if done.incident is None:
+def _state(finished: Round) -> str:
+    if finished.incident is None:
         return "ok"
-    if done.event == "ended":
-        return f"RECOVERED after {_span(done.ended - done.incident.since)}"
-    if done.event in ("started", "escalated"):
-        return f"{'WORSE, now ' * (done.event == 'escalated')}{done.severity.upper()}"
-    return f"still {done.severity.upper()} after {_span(done.ended - done.incident.since)}"
+    if finished.event == "ended":
+        return f"RECOVERED after {_duration_text(finished.ended - finished.incident.since)}"
+    if finished.event == "started":
+        return finished.severity.upper()
+    if finished.event == "escalated":
+        return f"WORSE, now {finished.severity.upper()}"
+    return (
+        f"still {finished.severity.upper()} after {_duration_text(finished.ended - finished.incident.since)}"
+    )
 
 
-def _span(seconds: float) -> str:
+def _duration_text(seconds: float) -> str:
     for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
         if seconds >= 2 * size:
             return count(round(seconds / size), unit)
@@ -126,6 +135,6 @@ def _span(seconds: float) -> str:
 
 
 def _for_chat(line: str) -> str:
-    """Slack reads <...> as a mention or a link. Mattermost and Discord act on a bare @everyone too."""
+    """Escape a line, so that a chat service reads no mention or link in it, such as <...> or @everyone."""
     escaped = visible(line).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return _EVERYONE.sub("@\u200b", escaped)

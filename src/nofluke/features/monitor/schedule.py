@@ -1,4 +1,4 @@
-"""When the next round is due. A time that passes while a round runs is skipped, so rounds never pile up."""
+"""Schedules for `--every` and `--cron`. A time that passes during a round is skipped, not made up."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,7 +14,7 @@ class Every:
     seconds: float
 
     def due(self, last: float | None, now: float) -> float:
-        """At once, and from then on in step with the first round."""
+        """Return `now` for the first round, and then the next whole number of intervals after the last."""
         return now if last is None else now + self.seconds - (now - last) % self.seconds
 
 
@@ -28,7 +28,7 @@ class Cron:
 
 def schedule_of(every: str | None, cron: str | None, *, once: bool) -> Every | Cron | None:
     if [every is not None, cron is not None, once].count(True) != 1:
-        raise NoflukeError("say when to run", "give one of --every 1h, --cron '0 * * * *' and --once")
+        raise NoflukeError("say when to run", "give exactly one of --every 1h, --cron '0 * * * *' and --once")
     if every is not None:
         try:
             return Every(seconds_in(every))

@@ -1,4 +1,4 @@
-"""What the monitor itself needs of a suite. Each run reads the rest."""
+"""Loading the keys of a suite that the monitor itself needs. Each run loads the rest."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,26 +25,28 @@ class Settings:
     path: Path
     replayed: bool  # The agent is a recording.
     monitor: Monitoring
-    alerts: dict[str, Receiver]  # By a digest of how each is written, which may be stored.
+    alerts: dict[str, Receiver]  # By a digest of each as written, so that no secret is stored.
     post: Receiver | None
 
 
 def load_settings(source: str) -> Settings:
     hide_environment()
-    loaded = _as_far_as_it_loads(source)
+    loaded = _load_leniently(source)
     suite = loaded.suite
     assert loaded.path is not None
     alerts = {
-        digest([one.webhook, one.headers, one.command]): _ready(one, loaded.place("alerts", position))
-        for position, one in enumerate(suite.alerts)
+        digest([receiver.webhook, receiver.headers, receiver.command]): _resolved(
+            receiver, loaded.place("alerts", position)
+        )
+        for position, receiver in enumerate(suite.alerts)
     }
-    post = suite.monitor.post and _ready(suite.monitor.post, loaded.place("monitor", "post"))
+    post = suite.monitor.post and _resolved(suite.monitor.post, loaded.place("monitor", "post"))
     replayed = replays(suite.agent)
     return Settings(loaded.name, loaded.path, replayed, suite.monitor, alerts, post)
 
 
-def _as_far_as_it_loads(source: str) -> LoadedSuite:
-    """A mistake elsewhere in the file will fail the round, and that must still be told."""
+def _load_leniently(source: str) -> LoadedSuite:
+    """Load the suite, or failing that only the monitor's keys, so a broken suite still sends an alert."""
     try:
         return load_suite(source)
     except NoflukeError:
@@ -58,11 +60,11 @@ def _as_far_as_it_loads(source: str) -> LoadedSuite:
     return LoadedSuite(validated(Suite, like(written, {"agent": None, **own})), path, written)
 
 
-def _ready(receiver: Receiver, place: str | None) -> Receiver:
+def _resolved(receiver: Receiver, place: str | None) -> Receiver:
+    """Return the receiver with `${NAME}` expanded, after checking it and hiding its secrets."""
     with placed(place):
-        url, headers, command = with_environment(
-            [receiver.webhook, receiver.headers, receiver.command], place
-        )
+        written = [receiver.webhook, receiver.headers, receiver.command]
+        url, headers, command = with_environment(written, place)
         if command:
             hide_in_command(command, {})
             require_program(command[0])
