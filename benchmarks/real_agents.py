@@ -119,7 +119,7 @@ def main() -> None:
         if not (options.data / name).is_file():
             print(
                 f"Nothing was measured: {options.data / name} is missing. The data is not in this repository;"
-                " docs/concepts/statistics.md says where it comes from."
+                " docs/concepts/error-rates.md says where it comes from."
                 " Put it there, or name its folder with --data.",
                 file=sys.stderr,
             )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -78,7 +79,13 @@ def table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
 
 
 def table_row(cells: tuple[str, ...]) -> str:
-    return "| " + " | ".join(one_line(cell).replace("|", "\\|") for cell in cells) + " |"
+    return "| " + " | ".join(map(table_cell, cells)) + " |"
+
+
+def table_cell(text: str) -> str:
+    # GitHub needs a backslash before a bar in backticks, but MkDocs would show that backslash.
+    text = re.sub(r"`([^`]*)`", lambda code: f"<code>{code[1]}</code>" if "|" in code[1] else code[0], text)
+    return one_line(text).replace("|", "&#124;")
 
 
 def one_line(text: str) -> str:

@@ -25,7 +25,7 @@ CONSTANTS = {
     "Size of an xlsx workbook, unzipped": "core.limits:XLSX_BYTES",
     "Cells in an xlsx sheet, from A1 to its last row and column": "core.limits:XLSX_CELLS",
     "Levels of nesting in YAML or JSON": "core.limits:NESTING",
-    "Non-blank rows searched for a table's header": "files.tables:_HEADER_WITHIN",
+    "Non-blank rows searched for a table's header": "files.tables:HEADER_WITHIN",
     "Size of `SKILL.md`, or of a skill's input file that is sent as text": "core.limits:YAML_CHARS",
     "Total size of the files sent to Dask workers": "cluster.files:_MOST_BYTES",
     "Number of files sent to Dask workers": "cluster.files:_MOST_FILES",
@@ -55,8 +55,10 @@ CONSTANTS = {
     "Changed files of the trial's folder listed in a trace": "files.folders:_LISTED_CHANGES",
     "Size of a changed file whose text a trace keeps": "files.folders:_TEXT_BYTES",
     "Total text of changed files in a trace": "files.folders:_ALL_TEXT_BYTES",
-    "Outputs saved in a baseline for each case": "workflows.baselines.entries:OUTPUTS",
-    "Outputs saved in a baseline for each case with a pairwise judge": "workflows.baselines.entries:_RIVALS",
+    "Outputs saved in a baseline for each case": "workflows.baselines.entries:SAVED_OUTPUTS",
+    "Outputs saved in a baseline for each case with a pairwise judge": (
+        "workflows.baselines.entries:_SAVED_FOR_PAIRWISE"
+    ),
     "Characters in a saved output, unless a check uses `$baseline`": (
         "workflows.baselines.entries:_OUTPUT_CHARS"
     ),
