@@ -116,14 +116,13 @@ class KnownSecrets:
     def add(self, new: Secret, *, lasting: bool) -> None:
         with self._lock:
             secret = self.by_value.setdefault(new.value, new)
+            secret.configured |= new.configured
             if secret is new:
                 for index, key in self._places(secret):
                     index.setdefault(key, set()).add(secret)
                 self._passing[new.value] = new
             elif new.value not in self._passing:
-                secret.configured |= new.configured
                 return
-            secret.configured |= new.configured
             secret.trial = new.trial or secret.trial
             if new.variable:
                 secret.variable, secret.variable_value = new.variable, new.variable_value

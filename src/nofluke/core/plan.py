@@ -57,9 +57,7 @@ class PlannedCheck:
     order: int = field(init=False)  # Checks with a lower number run first.
 
     def __post_init__(self) -> None:
-        if (
-            Needs.LAST in self.needs
-        ):  # It copies hidden tests into the folder, which other checks must not see.
+        if Needs.LAST in self.needs:  # It copies in hidden tests, which other checks must not see.
             self.order = 2
         elif self.questions:  # It costs money, so it waits to see whether a free check fails the trial.
             self.order = 1 if Needs.FOLDER in self.needs else 3

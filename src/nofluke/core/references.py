@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nofluke.core.case import Case, conversation_of, input_of
-from nofluke.core.data import UNSET, Unset, quoted, structured
+from nofluke.core.data import UNSET, quoted, structured
 from nofluke.core.errors import NoflukeError, suggest
 from nofluke.core.located import like, place_of
 from nofluke.core.trial import Trial
@@ -101,7 +101,7 @@ class Reference:
         return {**fields, "folder": folder and str(folder), "fixture": trial.fixture}
 
 
-def child_of(parent: Any, step: str) -> Any | Unset:
+def child_of(parent: Any, step: str) -> Any:
     """Return the key, item or attribute that one step of a reference names, or UNSET."""
     parent = structured(parent)
     if isinstance(parent, Mapping):
@@ -141,9 +141,8 @@ def with_references(value: Any, place: str | None = None) -> Any:
 
 def leaves(value: Any) -> Iterator[Any]:
     """Yield every value inside nested dicts and lists."""
-    if not isinstance(value, dict | list):
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    else:
         yield value
-        return
-    items = value.values() if isinstance(value, dict) else value
-    for item in items:
-        yield from leaves(item)

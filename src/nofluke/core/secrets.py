@@ -9,7 +9,7 @@ import os
 import re
 import weakref
 from binascii import b2a_base64
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial, wraps
 from itertools import islice
@@ -27,7 +27,7 @@ from nofluke.core.secret_names import (
     is_words,
     kind_of,
 )
-from nofluke.core.secret_patterns import Found, has_hint, secrets_in, secrets_in_field
+from nofluke.core.secret_patterns import has_hint, secrets_in, secrets_in_field
 from nofluke.core.trial import current_trial
 
 MARK = "[secret]"
@@ -285,7 +285,9 @@ class _Redaction:
     def text(self, text: str, kind: Kind | None = None) -> str:
         found = [*secrets_in(text), *(secrets_in_field(kind, text, Source.FIELD) if kind else ())]
         if found:
-            self._learn(found)
+            for value in islice((value for one in found for value in one.values), self.room):
+                self.room -= 1
+                _learn(value, configured=False, lasting=False)
         known = _known.spans(text) if _known.by_value else []
         return _blanked(text, [*known, *((one.start, one.end) for one in found)])
 
@@ -307,11 +309,6 @@ class _Redaction:
         if not isinstance(key, str) or (len(key) <= 18 and key.islower() and key.replace("_", "").isalpha()):
             return key
         return self.text(key) if may_hold_secret(key) else key
-
-    def _learn(self, found: Iterable[Found]) -> None:
-        for value in islice((value for one in found for value in one.values), self.room):
-            self.room -= 1
-            _learn(value, configured=False, lasting=False)
 
 
 def _blanked(text: str, spans: list[Span]) -> str:
