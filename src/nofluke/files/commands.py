@@ -7,7 +7,6 @@ import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from nofluke.core import limits
 from nofluke.core.data import clip
@@ -67,13 +66,18 @@ async def run_command(
         **env,
     }
     child = _Child(stdin.encode(errors="replace"), printed)
-    starting = asyncio.ensure_future(_start(child, argv, trial.folder, whole_env))
+    spawn = asyncio.get_running_loop().subprocess_exec
+    starting = asyncio.ensure_future(
+        spawn(lambda: child, *argv, cwd=trial.folder, env=whole_env, start_new_session=True)
+    )
     try:
         await asyncio.shield(starting)
         await child.exited.wait()
         child.kill_group()  # What it left running would keep the pipes open.
         with suppress(TimeoutError):
             await asyncio.wait_for(child.drained.wait(), 1)
+    except ValueError as error:  # A NUL or a lone surrogate in an argument.
+        raise OSError(0, str(error)) from None
     finally:
         await asyncio.wait([starting])
         if child.transport is not None:
@@ -82,15 +86,6 @@ async def run_command(
             child.transport.close()
     out, err = (stream.decode("utf-8-sig", errors="replace") for stream in (child.stdout, child.stderr))
     return Exited(child.code, out, err, child.flooded)
-
-
-async def _start(child: "_Child", argv: Sequence[str], folder: Path, env: Mapping[str, str]) -> None:
-    try:
-        await asyncio.get_running_loop().subprocess_exec(
-            lambda: child, *argv, cwd=folder, env=env, start_new_session=True
-        )
-    except ValueError as error:  # A NUL or a lone surrogate in an argument.
-        raise OSError(0, str(error)) from None
 
 
 class _Child(asyncio.SubprocessProtocol):

@@ -8,17 +8,14 @@ from pathlib import Path
 
 from nofluke.core import limits
 from nofluke.core.errors import NoflukeError
-from nofluke.files.formats import RowQuery
+from nofluke.files.formats import RowQuery, extension_of
 from nofluke.files.tables import HEADER_WITHIN, Line, Rows, header_index, table_rows
 from nofluke.files.text import read_lines, shown
 
 
-def read_csv(path: Path, query: RowQuery) -> Rows:
-    return table_rows(path, _lines(path, query, ",;\t|"), query)
-
-
-def read_tsv(path: Path, query: RowQuery) -> Rows:
-    return table_rows(path, _lines(path, query, "\t;,|"), query)
+def read_delimited(path: Path, query: RowQuery) -> Rows:
+    delimiters = "\t;,|" if extension_of(path) == ".tsv" else ",;\t|"
+    return table_rows(path, _lines(path, query, delimiters), query)
 
 
 def _lines(path: Path, query: RowQuery, delimiters: str) -> Iterator[Line]:

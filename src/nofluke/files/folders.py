@@ -22,6 +22,7 @@ Snapshot = dict[str, tuple[int, int, int]]
 _LISTED_CHANGES = 200
 _TEXT_BYTES = 64_000  # Of one file, in the trace.
 _ALL_TEXT_BYTES = 1_000_000
+_BY_NAME = "{name in the folder: path}"
 _NOISE = {".git", "__pycache__", "node_modules", ".venv", ".pytest_cache", ".nofluke"}
 
 
@@ -34,18 +35,14 @@ def copies_of(written: Any, workspace: Workspace) -> Copies:
     elif isinstance(written, list):
         pairs = [(os.path.basename(str(source).rstrip("/")), source) for source in written]  # noqa: PTH119
     if pairs is None or not all(isinstance(source, str | os.PathLike) and str(source) for _, source in pairs):
-        raise NoflukeError(
-            f"`files` is {quoted(written, 60)}", "write a list of paths, or {name in the folder: path}"
-        )
+        raise NoflukeError(f"`files` is {quoted(written, 60)}", f"write a list of paths, or {_BY_NAME}")
     copies: Copies = {}
     for target, source in pairs:
         path, target = workspace.folder / source, inner_path(target)
         if not os.path.isdir(path):
             require_file(path)
         if target in copies:
-            raise NoflukeError(
-                f"two of `files` would be copied to {target}", "write {name in the folder: path}"
-            )
+            raise NoflukeError(f"two of `files` would be copied to {target}", f"write {_BY_NAME}")
         copies[target] = path
     return copies
 

@@ -27,8 +27,8 @@ class RowFormat(NamedTuple):
 
 
 ROW_FORMATS = {
-    ".csv": RowFormat("delimited:read_csv", is_table=True),
-    ".tsv": RowFormat("delimited:read_tsv", is_table=True),
+    ".csv": RowFormat("delimited:read_delimited", is_table=True),
+    ".tsv": RowFormat("delimited:read_delimited", is_table=True),
     ".jsonl": RowFormat("json:read_line_rows"),
     ".ndjson": RowFormat("json:read_line_rows"),
     ".json": RowFormat("rows:read_listed_rows", is_document=True),

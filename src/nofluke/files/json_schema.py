@@ -1,8 +1,12 @@
 """JSON Schema validation that fetches nothing and keeps to a time limit."""
 
+import json
 import re
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from datetime import datetime
 from difflib import get_close_matches
+from fractions import Fraction
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -15,11 +19,12 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
-from nofluke.core import regexes
+from nofluke.core import limits, regexes
 from nofluke.core.data import clip, digest, to_data
 from nofluke.core.errors import NoflukeError
 from nofluke.files.rows import read_document
-from nofluke.files.schema_keywords import deadline, keywords_over
+
+Keyword = Callable[[Any, Any, Any, Any], Any]
 
 _OLD_DRAFTS = "http://json-schema.org/draft-"
 _OTHER_KEYWORDS = {"definitions", "dependencies", "description", "then", "else", "minContains", "maxContains"}
@@ -27,6 +32,7 @@ _OTHER_KEYWORDS = {"definitions", "dependencies", "description", "then", "else",
 _FORMATS = FormatChecker(["date", "email", "ipv4", "ipv6", "regex", "uuid"])
 # These formats only say how a value is stored or shown, so there is nothing to check.
 _ANNOTATIONS = {"binary", "double", "float", "int32", "int64", "password", "path"}
+_deadline: ContextVar[float] = ContextVar("nofluke_schema_deadline")  # Past it, TimeoutError is raised.
 
 
 class Validator:
@@ -57,7 +63,7 @@ class Validator:
         if own_id and urlsplit(own_id).scheme:  # It may refer to itself by the address that it gave.
             registry = registry.with_resource(own_id, root)
         self._inspect(root, registry.resolver_with_root(root), {*base.VALIDATORS, *_OTHER_KEYWORDS}, set())
-        extended = validators.extend(base, keywords_over(base.VALIDATORS))  # type: ignore[no-untyped-call]
+        extended = validators.extend(base, _keywords_over(base.VALIDATORS))  # type: ignore[no-untyped-call]
         self._validator = extended(
             schema, registry=registry, format_checker=_FORMATS if checks_formats else None
         )
@@ -67,7 +73,7 @@ class Validator:
 
     def worst_error(self, value: Any, seconds: float) -> ValidationError | None:
         """Return the most relevant error. Raise TimeoutError after `seconds`, or if a pattern is too slow."""
-        deadline.set(monotonic() + seconds)
+        _deadline.set(monotonic() + seconds)
         return best_match(self._validator.iter_errors(value))  # type: ignore[no-any-return]
 
     def _retrieve(self, uri: str) -> Resource[Any]:
@@ -145,3 +151,71 @@ def _is_uri(value: Any) -> bool:
     """Check for a scheme, followed only by the characters of RFC 3986."""
     shape = r"[a-z][a-z0-9+.-]*:(?:[\w.~:/?#\[\]@!$&'()*+,;=-]|%[0-9a-f]{2})*+"
     return not isinstance(value, str) or bool(re.fullmatch(shape, value, re.A | re.I))
+
+
+def _keywords_over(library: Mapping[str, Keyword]) -> dict[str, Keyword]:
+    """Return the library's keywords, with some replaced and all timed, so that no value can hang them."""
+
+    def additional_properties(validator: Any, rule: Any, instance: Any, schema: Any) -> Any:
+        if isinstance(instance, dict) and (wanted := schema.get("patternProperties")):
+            matched = {key: True for key in instance if any(_matches(one, key) for one in wanted)}
+            schema = {"properties": {**schema.get("properties", {}), **matched}}
+        return library["additionalProperties"](validator, rule, instance, schema)
+
+    ours = {
+        "additionalProperties": additional_properties,
+        "multipleOf": _multiple_of,
+        "pattern": _pattern,
+        "patternProperties": _pattern_properties,
+        "uniqueItems": _unique_items,
+    }
+    return {name: _timed(keyword) for name, keyword in {**library, **ours}.items()}
+
+
+def _timed(keyword: Keyword) -> Keyword:
+    def timed(validator: Any, rule: Any, instance: Any, schema: Any) -> Any:
+        if monotonic() > _deadline.get():
+            raise TimeoutError
+        return keyword(validator, rule, instance, schema)
+
+    return timed
+
+
+def _matches(pattern: str, text: str) -> bool:
+    """Search with `regex`, because Python's own `re` has no time limit and blocks other threads."""
+    seconds = min(max(_deadline.get() - monotonic(), 0.001), limits.REGEX_SECONDS)
+    return not pattern or bool(regexes.compiled(pattern).search(text, timeout=seconds, concurrent=True))
+
+
+def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterator[ValidationError]:
+    if isinstance(instance, str) and not _matches(pattern, instance):
+        yield ValidationError(f"{instance!r} does not match {pattern!r}")
+
+
+def _pattern_properties(validator: Any, rules: Any, instance: Any, schema: Any) -> Iterator[ValidationError]:
+    if not isinstance(instance, dict):
+        return
+    for pattern, rule in rules.items():
+        for key, value in instance.items():
+            if _matches(pattern, key):
+                yield from validator.descend(value, rule, path=key, schema_path=pattern)
+
+
+def _unique_items(validator: Any, wanted: bool, instance: Any, schema: Any) -> Iterator[ValidationError]:
+    """Find duplicates in linear time. The library compares every object with every other."""
+    if wanted and isinstance(instance, list):
+        # Read back so that 1.0 is written as 1, which JSON takes it to be.
+        items = json.loads(json.dumps(instance), parse_float=_whole_if_it_is)
+        if len({json.dumps(item, sort_keys=True) for item in items}) < len(items):
+            yield ValidationError(f"{instance!r} has non-unique elements")
+
+
+def _whole_if_it_is(text: str) -> float:
+    number = float(text)
+    return int(number) if number.is_integer() else number
+
+
+def _multiple_of(validator: Any, step: float, instance: Any, schema: Any) -> Iterator[ValidationError]:
+    """Divide exactly, because in floating point 19.99 is not a multiple of 0.01."""
+    if validator.is_type(instance, "number") and Fraction(str(instance)) % Fraction(str(step)):
+        yield ValidationError(f"{instance!r} is not a multiple of {step}")

@@ -50,7 +50,7 @@ def files_used_by(files: Iterable[Path], folder: Path, text: str = "") -> dict[P
         if path in hashes or not is_own(path) or (content := _content(path)) is None:
             continue
         hashes[path] = _hash(content)
-        if path.suffix not in _PROMPTS:
+        if is_code(path):
             around = [parent for parent in path.parents if any(map(parent.is_relative_to, roots))]
             waiting += _named_in(content.decode(errors="replace"), [path.parent, *around, *roots], listing)
     return hashes

@@ -14,6 +14,7 @@ from nofluke.files.formats import RowQuery
 from nofluke.files.tables import HEADER_WITHIN, BadCells, Line, Rows, header_index, table_rows
 from nofluke.files.text import shown
 
+_UNREADABLE = (zipfile.BadZipFile, OSError, ElementTree.ParseError, KeyError, zlib.error)
 _ERROR_OR_FORMULA = re.compile(rb"""t=["']e["']|<(?:\w+:)?f[ >/]""")
 
 
@@ -30,14 +31,7 @@ def read_workbook(path: Path, query: RowQuery) -> Rows:
             book = CalamineWorkbook.from_path(path)
             name, lines, margin = _chosen_sheet(path, book, query)
             bad_cells = _bad_cells(archive, name, margin)
-    except (
-        CalamineError,
-        zipfile.BadZipFile,
-        OSError,
-        ElementTree.ParseError,
-        KeyError,
-        zlib.error,
-    ) as error:
+    except (CalamineError, *_UNREADABLE) as error:
         if "Cell limit" in str(error):  # The library's own limit, which is above ours.
             raise _too_many_cells(path) from None
         fix = "save it again as an Excel workbook with no password"

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
-from importlib.util import spec_from_file_location
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -92,12 +92,9 @@ def _run_file(path: Path) -> ModuleType:
         name = alias_of(name, path)
     if name in sys.modules:
         return sys.modules[name]
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path)
-    module.__spec__ = spec_from_file_location(name, path, loader=SourceFileLoader(name, str(path)))
-    module.__package__ = name.rpartition(".")[0]
-    if path.stem == "__init__":
-        module.__package__, module.__path__ = name, [str(path.parent)]
+    spec = spec_from_file_location(name, path, loader=SourceFileLoader(name, str(path)))
+    assert spec is not None
+    module = sys.modules[name] = module_from_spec(spec)
     try:
         # From source: cached bytecode misses an edit of the same size within the same second.
         exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))

@@ -1,7 +1,6 @@
 """Analyses Python source: what each statement binds and uses, and its form without comments or layout."""
 
 import ast
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+Attributes = tuple[str, ...]
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 _NOT_BEHAVIOUR = {"ctx", "kind", "type_comment", "returns", "simple", "is_lazy"}
@@ -25,22 +25,13 @@ class Imported(NamedTuple):
     path: tuple[str, ...]  # The name within the module, if it is a `from` import.
 
 
-class Use(NamedTuple):
-    """A name from outside a function, or one that it imports, and the attributes that follow it."""
-
-    name: str | Imported
-    attributes: tuple[str, ...]
-
-
 @dataclass
 class Module:
     # For each name, the top-level statements that bind it or change its value, in order.
-    bindings: defaultdict[str, list[ast.stmt | Imported]] = field(default_factory=lambda: defaultdict(list))
+    bindings: dict[str, list[ast.stmt | Imported]] = field(default_factory=dict)
     stars: list[Imported] = field(default_factory=list)
     # By first line, each with the top-level statement that it stands in.
-    functions: defaultdict[int, list[tuple[Function, ast.stmt]]] = field(
-        default_factory=lambda: defaultdict(list)
-    )
+    functions: dict[int, list[tuple[Function, ast.stmt]]] = field(default_factory=dict)
 
     def function_of(self, code: CodeType) -> tuple[Function, ast.stmt] | None:
         """Find the function that `code` was compiled from. One line may hold several lambdas."""
@@ -70,20 +61,18 @@ def parse_module(source: str | bytes) -> Module:
         for node in ast.walk(statement):
             if isinstance(node, Function):
                 first = min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
-                module.functions[first].append((node, statement))
+                module.functions.setdefault(first, []).append((node, statement))
         if isinstance(statement, ast.If) and _is_script_guard(statement.test):
             continue
         nodes = list(_in_scope(statement))
         for name, imported in _imports(nodes):
-            (module.stars if name == "*" else module.bindings[name]).append(imported)
+            (module.stars if name == "*" else module.bindings.setdefault(name, [])).append(imported)
         # A decorator or a call may add to a registry.
-        called = [*getattr(statement, "decorator_list", ()), *filter(_is_call_statement, nodes)]
-        roots = [
-            _root(getattr(node, "value", node) if isinstance(node, ast.Expr) else node) for node in called
-        ]
-        changed = {name for root in roots for name in changed_by.get(root, ())}
+        calls = [one.value for one in nodes if isinstance(one, ast.Expr) and isinstance(one.value, ast.Call)]
+        called = [*getattr(statement, "decorator_list", ()), *calls]
+        changed = {name for call in called for name in changed_by.get(_root(call), ())}
         for name in _bound(nodes) | _mutated(nodes) | changed:
-            module.bindings[name].append(statement)
+            module.bindings.setdefault(name, []).append(statement)
     return module
 
 
@@ -113,15 +102,18 @@ def outline(node: Any) -> Any:
     return {type(node).__name__: {name: value for name, value in fields.items() if value}}
 
 
-def uses(node: ast.AST, local: dict[str, Imported | None]) -> Iterator[Use]:
-    """Yield what `node` reads from outside itself. `local` has the names of the functions around it."""
+def uses(node: ast.AST, local: dict[str, Imported | None]) -> Iterator[tuple[str | Imported, Attributes]]:
+    """Yield each name that `node` imports or reads from outside itself, with the attributes that follow it.
+
+    `local` has the names of the functions around it.
+    """
     attributes: list[str] = []
     while isinstance(node, ast.Attribute):
         attributes.insert(0, node.attr)
         node = node.value
     if isinstance(node, ast.Name):
         if isinstance(node.ctx, ast.Load) and (name := local.get(node.id, node.id)):
-            yield Use(name, tuple(attributes))
+            yield name, tuple(attributes)
     elif isinstance(node, Function):
         for outer in _outer_parts(node):
             yield from uses(outer, local)
@@ -171,10 +163,6 @@ def _without_subscripts(node: ast.expr) -> ast.expr:
 
 def _is_idle(node: Any) -> bool:
     return isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
-
-
-def _is_call_statement(node: ast.AST) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
 
 
 def _is_script_guard(test: ast.expr) -> bool:
