@@ -5,18 +5,7 @@ from contextvars import ContextVar
 from time import monotonic_ns
 from typing import TYPE_CHECKING
 
-from nofluke.processes.board import (
-    ABANDONED,
-    LIMIT,
-    RUNNING,
-    SCHEDULER,
-    SINCE,
-    STEP,
-    THREAD,
-    WIDTH,
-    TrialKey,
-    board,
-)
+from nofluke.processes.board import LIMIT, RUNNING, SCHEDULER, SINCE, STEP, THREAD, WIDTH, TrialKey, board
 
 if TYPE_CHECKING:
     from nofluke.core.protocols import TrialContext
@@ -32,11 +21,8 @@ class Activity:
     def __init__(self, key: TrialKey, context: "TrialContext") -> None:
         self._context = context
         self.thread_error: str | None = None  # Set when its code proves not to be safe for threads.
-        self.row = row = board.take_row()
-        cells, start = board.cells, row * WIDTH
-        cells[start], cells[start + 1], cells[start + 2] = key
-        cells[start + THREAD] = cells[start + ABANDONED] = 0
-        cells[RUNNING] = row
+        self.row = board.add_trial(key)
+        board.cells[RUNNING] = self.row
         current_activity.set(self)
         _in_flight.add(self)
 
@@ -58,10 +44,7 @@ class Activity:
         """Give the thread of a timed-out trial its own row, and return the function that frees that row."""
         if not self.row:
             return lambda: None
-        row = board.take_row()
-        cells = board.cells
-        cells[row * WIDTH : (row + 1) * WIDTH] = cells[self.row * WIDTH : (self.row + 1) * WIDTH]
-        cells[row * WIDTH + ABANDONED] = 1
+        row = board.add_abandoned(self.row)
         return lambda: board.free_row(row)
 
     def end(self) -> None:

@@ -60,7 +60,21 @@ class Board:
             self.cells = memoryview(mmap.mmap(file, _SIZE)).cast("q")
         os.close(file)
 
-    def take_row(self) -> int:
+    def add_trial(self, key: TrialKey) -> int:
+        row = self._take_row()
+        cells, start = self.cells, row * WIDTH
+        cells[start], cells[start + 1], cells[start + 2] = key
+        cells[start + THREAD] = cells[start + ABANDONED] = 0
+        return row
+
+    def add_abandoned(self, trial_row: int) -> int:
+        """Copy a trial's row, for the thread that it leaves behind."""
+        row, cells = self._take_row(), self.cells
+        cells[row * WIDTH : (row + 1) * WIDTH] = cells[trial_row * WIDTH : (trial_row + 1) * WIDTH]
+        cells[row * WIDTH + ABANDONED] = 1
+        return row
+
+    def _take_row(self) -> int:
         try:
             return self._free.pop()
         except IndexError:

@@ -66,9 +66,7 @@ class Child:
         self.signal(signal.SIGKILL, group=True)
 
     async def end(self, patience: float) -> None:
-        """Close the link, which tells the child to exit. Kill it if it is still there after `patience`
-        seconds.
-        """
+        """Close the link, which tells the child to exit, and kill it after `patience` seconds."""
         self._leaving = self.is_alive or self._leaving
         self._writer.transport.abort()
         try:

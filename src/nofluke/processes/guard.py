@@ -39,6 +39,8 @@ class Guard:
             env={name: value for name, value in os.environ.items() if name != OWNER},
             start_new_session=True,  # Out of reach of a signal to our own group.
         )
+        assert self._shell.stdin is not None
+        self._pipe = self._shell.stdin
         _guards.add(self)
 
     def watch_group(self, leader: int | None) -> None:
@@ -52,17 +54,12 @@ class Guard:
 
     def sweep(self) -> None:
         """Have the guard do its work now, and wait for it."""
-        self._close_pipe()
+        self._pipe.close()
         self._shell.wait()
 
     def _say(self, line: str) -> None:
-        assert self._shell.stdin is not None
         with suppress(BrokenPipeError, ValueError):  # Someone killed it, or we are a fork.
-            self._shell.stdin.write(line.encode())
-
-    def _close_pipe(self) -> None:
-        assert self._shell.stdin is not None
-        self._shell.stdin.close()
+            self._pipe.write(line.encode())
 
 
 def owner_id() -> str:
@@ -92,7 +89,7 @@ def rely_on_parents_guard() -> None:
 def _let_go_in_fork() -> None:
     """Close the guards' pipes in a fork, or the guards would not notice the parent's death."""
     for guard in _guards:
-        guard._close_pipe()
+        guard._pipe.close()
 
 
 if IS_POSIX:
