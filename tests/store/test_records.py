@@ -1,4 +1,4 @@
-"""The stored form of a run's gate and kind."""
+"""The stored form of a run, its gate and kind, and its cases."""
 
 import json
 
@@ -7,9 +7,39 @@ import pytest
 from nofluke import NoflukeError
 from nofluke.core.config import field_names, validated
 from nofluke.core.gate import Gate
-from nofluke.core.results import RunKind, RunRecord
+from nofluke.core.plan import Selection
+from nofluke.core.questions import Question
+from nofluke.core.results import CaseRecord, RunKind, RunRecord
 from nofluke.loading.run_kinds import RUN_KINDS, handler_for
-from nofluke.store.records import gate_to_stored, run_from_json, run_to_json
+from nofluke.store.records import (
+    case_to_json,
+    gate_to_stored,
+    run_from_json,
+    run_to_json,
+    selection_to_stored,
+)
+
+
+def test_records_are_stored_under_the_released_keys():
+    """If this fails because you renamed a field, give the field its old key in store/records.py."""
+    run = json.loads(run_to_json(RunRecord(id="r", suite="s")))
+    question = Question(by="judge", text="Is it polite?", rubric="abc")
+    case = json.loads(case_to_json(CaseRecord(id="c", trials=1, questions=[question])))
+
+    assert " ".join(run) == (
+        "id suite started name finished seed path git_commit regraded_from variant group rival "
+        "regraded_group baseline judge rounds holdout_look gate selection fingerprints sources warnings "
+        "by_check agent_from contest"
+    )
+    assert " ".join(case) == (
+        "id trials fixed skipped tags kind holdout description wordings expected checks check_fingerprints "
+        "weights opinions baseline_checks baseline_forms skipped_checks baseline fingerprints quarantine "
+        "origin gate"
+    )
+    assert " ".join(case["opinions"][0]) == (
+        "by question rubric calls negated rival variant nested position name"
+    )
+    assert " ".join(selection_to_stored(Selection())) == "cases tags trials holdout picked_from"
 
 
 def test_every_key_of_a_gate_is_stored():

@@ -1,87 +1,32 @@
 """The JSON form in which the store keeps a run and its cases.
 
-The keys are a released format. Each table below maps a stored key to the field that holds it, so a
-field can be renamed without changing what is stored. A missing key gets the field's default.
+The keys are a released format. A field is stored under its own name, unless it is given another key below,
+so a field that you rename must be given its old key. A missing key gets the field's default.
 """
 
 import json
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from typing import Any
 
-from nofluke.core.gate import Gate, Thresholds
+from nofluke.core.config import field_names
+from nofluke.core.gate import Gate
 from nofluke.core.plan import Selection
 from nofluke.core.questions import Question
 from nofluke.core.results import CaseRecord, RunKind, RunRecord
 from nofluke.core.secrets import may_hold_secret, redact, redact_data
 
-_RUN_KEYS = {
-    "id": "id",
-    "suite": "suite",
-    "started": "started",
-    "name": "name",
-    "finished": "finished",
-    "seed": "seed",
-    "path": "path",
-    "git_commit": "git_commit",
-    "regraded_from": "regraded_from",
-    "variant": "variant",
-    "group": "group",
-    "rival": "reference_run",
-    "regraded_group": "regraded_group",
-    "baseline": "baseline",
-    "judge": "judge",
-    "rounds": "rounds",
-    "holdout_look": "holdout_look",
-    "gate": "gate",
-    "selection": "selection",
-    "fingerprints": "fingerprints",
-    "sources": "sources",
-    "warnings": "warnings",
-    "by_check": "by_check",
-}
-_SELECTION_KEYS = {
-    "cases": "cases",
-    "tags": "tags",
-    "trials": "trials",
-    "holdout": "holdout",
-    "picked_from": "picked_from",
-}
-_CASE_KEYS = {
-    "id": "id",
-    "trials": "trials",
-    "fixed": "fixed",
-    "skipped": "skipped",
-    "tags": "tags",
-    "kind": "kind",
-    "holdout": "holdout",
-    "description": "description",
-    "wordings": "variations",
-    "expected": "expected",
-    "checks": "checks",
-    "check_fingerprints": "check_fingerprints",
-    "weights": "weights",
-    "opinions": "questions",
-    "baseline_checks": "baseline_checks",
-    "baseline_forms": "baseline_forms",
-    "skipped_checks": "skipped_checks",
-    "baseline": "baseline",
-    "fingerprints": "fingerprints",
-    "quarantine": "quarantine",
-    "origin": "origin",
-    "gate": "gate",
-}
-_QUESTION_KEYS = {
-    "by": "by",
-    "question": "text",
-    "rubric": "rubric",
-    "calls": "calls",
-    "negated": "negated",
-    "rival": "against",
-    "variant": "variant",
-    "nested": "nested",
-    "position": "position",
-    "name": "name",
-}
+
+def _keys(record: type, **keys: str) -> dict[str, str]:
+    """Map each stored key to the field that holds it. `keys` gives the key of each renamed field."""
+    return {keys.get(field, field): field for field in field_names(record)}
+
+
+_RUN_KEYS = _keys(RunRecord, reference_run="rival")
+del _RUN_KEYS["kind"]  # It takes two keys; see _kind_to_stored.
+_SELECTION_KEYS = _keys(Selection)
+_CASE_KEYS = _keys(CaseRecord, variations="wordings", questions="opinions")
+_QUESTION_KEYS = _keys(Question, text="question", against="rival")
 
 
 def run_to_json(run: RunRecord) -> str:
@@ -119,23 +64,7 @@ def _kind_from_stored(stored: Mapping[str, Any]) -> RunKind | None:
 
 def gate_to_stored(gate: Gate) -> dict[str, Any]:
     """Return a gate under the keys that a suite file uses, so that `validated(Gate, ...)` reads it back."""
-    checks = {name: {"pass_rate": one.pass_rate, "mean": one.mean} for name, one in gate.checks.items()}
-    return {
-        **_thresholds_to_stored(gate),
-        "tags": {tag: _thresholds_to_stored(thresholds) for tag, thresholds in gate.tags.items()},
-        "checks": checks,
-        "confidence": gate.confidence,
-        "baseline": gate.baseline,
-        "drift": {"cost": gate.drift.cost, "tokens": gate.drift.tokens, "seconds": gate.drift.seconds},
-        "calibrated": gate.calibrated,
-        "quarantine": dict(gate.quarantine),
-    }
-
-
-def _thresholds_to_stored(thresholds: Thresholds) -> dict[str, Any]:
-    at_k = {"pass_at_k": thresholds.pass_at_k, "pass_all_k": thresholds.pass_all_k}
-    stored = {key: one and {"k": one.k, "min": one.min} for key, one in at_k.items()}
-    return {"pass_rate": thresholds.pass_rate, **stored}
+    return asdict(gate)
 
 
 def selection_to_stored(selection: Selection) -> dict[str, Any]:
