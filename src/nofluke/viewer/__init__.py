@@ -1,1 +1,1 @@
-"""The local web app: the report's pages, over the whole store."""
+"""The local web app of `nofluke view`. It serves the HTML report's pages for every run in the store."""

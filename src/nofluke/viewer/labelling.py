@@ -1,4 +1,4 @@
-"""Labelling, one question to a page. No page here shows a judge's verdict."""
+"""The pages on which a person labels trials, one question at a time. None shows a judge's verdict."""
 
 from aiohttp import web
 
@@ -10,8 +10,8 @@ from nofluke.store.store import Store
 from nofluke.viewer.library import LIBRARY, run_in
 from nofluke.viewer.rendering import page
 
-# By run, the questions of the latest round. They keep their order as answers come, so that Back works.
-# Each goes by a hash of its key, since a held-out case's id must not show in an address.
+# A round is one pass through a run's questions. Each run's latest is kept in order, so that Back works.
+# A question is found by its mark, a hash of its key, since a held-out case's id must not show in an address.
 ROUNDS = web.AppKey("rounds", dict[str, dict[str, LabelKey]])
 _ANSWERS = {"yes": True, "no": False}
 
@@ -59,7 +59,7 @@ def _round(request: web.Request, run: RunRecord) -> dict[str, LabelKey]:
 
 
 def _place(request: web.Request, run: RunRecord) -> tuple[LabelKey, list[str], int]:
-    """The question that the address names, the hashes of the round's questions, and its place among them."""
+    """Return the key of the question in the address, the round's marks, and its position among them."""
     keys, mark = _round(request, run), request.match_info["question"]
     if mark not in keys:
         raise web.HTTPNotFound

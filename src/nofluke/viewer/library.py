@@ -1,4 +1,4 @@
-"""The store's runs, added up once and kept until the store changes."""
+"""Load runs and histories for the viewer's pages, and cache them until the store changes."""
 
 from functools import lru_cache
 
@@ -25,36 +25,33 @@ class Library:
         return self._view(run.id, against.id if against else None, self._version())
 
     def history(self, suite: str) -> History:
-        """Its newest runs, oldest first."""
+        """Return the suite's newest runs, oldest first."""
         return self._history(suite, self._version())
 
     def link_to(self, wanted: str) -> str:
-        """Variants that ran together are shown together, unless one is named."""
+        """Return the address of a run's page, or of its variants' page unless `wanted` names one variant."""
         run = self.store.find_run(wanted)
         return f"/runs/{run.id}" + ("/variants" if run.group and wanted not in (run.id, run.variant) else "")
 
     def _version(self) -> int:
-        """It changes whenever another connection commits."""
+        """Return a number that changes whenever another connection commits. It is part of each cache key."""
         ((version,),) = self.store.query("PRAGMA data_version")
         return int(version)
 
     def _read_view(self, run_id: str, reference_id: str | None, version: int) -> RunView:
         run, home = self.store.find_run(run_id), f"/runs/{run_id}"
-        against = [f"against={reference_id}"] if reference_id else []
-        case, trial = (
-            f"{home}/cases/{{case}}?{'&'.join(query)}".removesuffix("?")
-            for query in (against, [*against, "trial={trial}#r-c{case}-t{trial}"])
-        )
+        case = f"{home}/cases/{{case}}" + (f"?against={reference_id}" if reference_id else "")
+        trial = case + ("&" if reference_id else "?") + "trial={trial}#r-c{case}-t{trial}"
         reference_id = reference_id or run.reference_run
-        rival = self._view(reference_id, None, version) if reference_id else None
-        return RunView(result_of(self.store, run), "r", Links(home, case, trial), rival)
+        reference = self._view(reference_id, None, version) if reference_id else None
+        return RunView(result_of(self.store, run), "r", Links(home, case, trial), reference)
 
 
 LIBRARY = web.AppKey("library", Library)
 
 
 def run_in(request: web.Request, run_id: str | None = None) -> RunRecord:
-    """By default, the one in the path. Only a stored run's id will do, so no request can name a file."""
+    """Find a run, by default the one in the address. Only an id will do, so no request can name a file."""
     wanted = request.match_info["run"] if run_id is None else run_id
     for run in request.app[LIBRARY].store.runs():
         if run.id == wanted:

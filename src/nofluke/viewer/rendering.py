@@ -1,4 +1,4 @@
-"""The viewer's templates, on top of the report's."""
+"""Render the viewer's templates, which extend those of the HTML report."""
 
 from functools import cache
 from importlib.resources import files
@@ -10,24 +10,15 @@ from markupsafe import Markup
 
 from nofluke.reports.pages.rendering import environment
 
-# The rest of the policy is in each page. These parts work only as headers.
-HEADERS = {
-    "Content-Security-Policy": "frame-ancestors 'none'",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
-
 
 def page(template: str, status: int = 200, **values: Any) -> web.Response:
-    return web.Response(
-        status=status, text=_engine().get_template(template).render(values), content_type="text/html"
-    )
+    text = _engine().get_template(template).render(values)
+    return web.Response(status=status, text=text, content_type="text/html")
 
 
 @cache
 def _engine() -> Environment:
+    """Return the report's template engine, with the viewer's templates, script and styles added."""
     shared = environment()
     assert shared.loader is not None
     engine = shared.overlay(

@@ -1,6 +1,7 @@
-"""The pages that only read."""
+"""The viewer's read-only pages: a suite's history, a run, its variants, a case and a comparison."""
 
 from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 from aiohttp import web
 
@@ -9,16 +10,26 @@ from nofluke.reports.pages.cases import CaseView
 from nofluke.reports.pages.changes import ComparisonView
 from nofluke.store.locks import is_live
 from nofluke.viewer.library import LIBRARY, RUNS_A_PAGE, run_in
-from nofluke.viewer.paging import number_in, paged
 from nofluke.viewer.rendering import page
 from nofluke.viewer.trends import trend_plots
 from nofluke.workflows import results
 
 _CASES_A_PAGE = 50
 _TRIALS_A_PAGE = 50
-_CHOICES = 1000
+_CHOICES = 1000  # Runs in the menus of the comparison form.
 
+T = TypeVar("T")
 routes = web.RouteTableDef()
+
+
+class _Paged(NamedTuple, Generic[T]):
+    """One page of a long list, with the addresses of the pages before and after it."""
+
+    items: Sequence[T]
+    start: int
+    total: int
+    previous: str | None
+    next: str | None
 
 
 @routes.get("/")
@@ -28,7 +39,7 @@ async def _history(request: web.Request) -> web.Response:
     if not runs:
         return page("problem.html", title="There are no runs yet", fix="Start one with `nofluke run`.")
     suite = run_in(request, request.query.get("suite_of", runs[0].id)).suite
-    listed = paged(request, [run for run in runs if run.suite == suite], RUNS_A_PAGE)
+    listed = _paged(request, [run for run in runs if run.suite == suite], RUNS_A_PAGE)
     history = library.history(suite)
     known = {summary.run.id: (summary, move) for summary, move in history}
     return page(
@@ -51,7 +62,7 @@ async def _one_run(request: web.Request) -> web.Response:
     rows = view.rows
     if words or only:
         rows = [row for row in rows if only.issubset(row.facets) and all(word in row.text for word in words)]
-    listed = paged(request, rows, _CASES_A_PAGE)
+    listed = _paged(request, rows, _CASES_A_PAGE)
     live = is_live(view.result.store, view.run)
     return page(
         "one_run.html", title=view.run.suite, view=view, live=live, listed=listed, words=search, only=only
@@ -72,9 +83,9 @@ async def _case(request: web.Request) -> web.Response:
     position = int(request.match_info["position"])
     if position >= len(view.summary.tallies) or view.summary.tallies[position].case.holdout:
         raise web.HTTPNotFound
-    case, index = CaseView(view, position), number_in(request, "trial")
+    case, index = CaseView(view, position), _number_in(request, "trial")
     holding = case.order.index(index) if index is not None and index in case.statuses else None
-    listed = paged(request, case.order, _TRIALS_A_PAGE, holding)
+    listed = _paged(request, case.order, _TRIALS_A_PAGE, holding)
     return page("one_case.html", title=case.case.id, case=case, listed=listed)
 
 
@@ -91,5 +102,24 @@ async def _compare(request: web.Request) -> web.Response:
 
 
 def _choices(runs: list[RunRecord], shown: Sequence[RunRecord]) -> list[RunRecord]:
-    """The runs that are offered for comparing: the newest, and those on the page."""
+    """Return the runs to offer for comparison: the newest, and those on the page."""
     return list({run.id: run for run in (*runs[:_CHOICES], *shown)}.values())
+
+
+def _paged(request: web.Request, items: Sequence[T], size: int, holding: int | None = None) -> _Paged[T]:
+    """Return the page that the query names, or else the one that has the item at index `holding`."""
+    last = max(1, -(-len(items) // size))
+    asked = _number_in(request, "page") or (holding or 0) // size + 1
+    number = min(asked, last)
+
+    def link(to: int) -> str | None:
+        url = request.rel_url.without_query_params("trial", "token").update_query(page=to)
+        return str(url) if 1 <= to <= last else None
+
+    start = (number - 1) * size
+    return _Paged(items[start : start + size], start, len(items), link(number - 1), link(number + 1))
+
+
+def _number_in(request: web.Request, name: str) -> int | None:
+    text = request.query.get(name, "")
+    return int(text) if text.isdecimal() and len(text) < 10 else None

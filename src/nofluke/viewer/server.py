@@ -1,8 +1,9 @@
-"""The server, and who may talk to it."""
+"""Serve the viewer on loopback, and answer only requests that carry its token."""
 
 import asyncio
 import os
 import re
+import secrets
 import socket
 import threading
 from collections.abc import Iterator
@@ -15,17 +16,59 @@ from aiohttp.typedefs import Handler
 from nofluke.core.errors import NoflukeError
 from nofluke.store.store import Store
 from nofluke.viewer import labelling, routes
-from nofluke.viewer.access import Access
 from nofluke.viewer.library import LIBRARY, Library
-from nofluke.viewer.rendering import HEADERS, page
+from nofluke.viewer.rendering import page
 
-# With any port, so that a forwarded one works. Another name is a site that points its DNS at this machine.
+# Any port will do, so that forwarding works. Any other name is a site that points its DNS at this machine.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
-_ACCESS = web.AppKey("access", Access)
+# Each page holds the rest of its Content Security Policy. These settings work only as headers.
+_HEADERS = {
+    "Content-Security-Policy": "frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
 _HOW_TO_GET_IN = (
     "Open the whole address that `nofluke view` printed in your terminal. It ends in ?token= and a code, "
     "which is new each time the viewer starts."
 )
+
+
+def new_token() -> str:
+    return secrets.token_hex(16)  # Hex, because a terminal would leave a final dash out of the link.
+
+
+class _Access:
+    """Admits a request that has the token in its query, or in the cookie that an earlier one was given."""
+
+    def __init__(self, ticket: str | None) -> None:
+        """`ticket` is a second token, which works only once."""
+        self.token, self._ticket = new_token(), ticket
+
+    def admits(self, request: web.Request) -> bool:
+        shown = request.query.get("token", "")
+        if self._ticket and _same(shown, self._ticket):
+            self._ticket = None
+            return True
+        return _same(shown, self.token) or _same(request.cookies.get(_cookie_name(request), ""), self.token)
+
+    def remember(self, request: web.Request, response: web.StreamResponse) -> None:
+        """Give a browser that was admitted a cookie, so that links and forms need not carry the token."""
+        if "token" in request.query:
+            response.set_cookie(_cookie_name(request), self.token, httponly=True, samesite="Lax")
+
+
+def _cookie_name(request: web.Request) -> str:
+    # A browser keeps one set of cookies for all the ports of a host, so two viewers need two names.
+    return "nofluke-" + re.sub(r"[^0-9A-Za-z]", "-", request.host)
+
+
+def _same(shown: str, wanted: str) -> bool:
+    return secrets.compare_digest(shown.encode(errors="replace"), wanted.encode())
+
+
+_ACCESS = web.AppKey("access", _Access)
 
 
 @contextmanager
@@ -33,7 +76,7 @@ def serving(path: Path, port: int, wanted: str | None, ticket: str | None = None
     """Serve from a thread. Yield the address, with its token, of the wanted run or of the list of runs."""
     with Store(path) as store, _listening(port) as listener:
         app = web.Application(middlewares=[_guarded])
-        app[LIBRARY], app[labelling.ROUNDS], app[_ACCESS] = Library(store), {}, Access(ticket)
+        app[LIBRARY], app[labelling.ROUNDS], app[_ACCESS] = Library(store), {}, _Access(ticket)
         app.add_routes([*routes.routes, *labelling.routes])
         start = app[LIBRARY].link_to(wanted) if wanted else "/"
         loop, stop = asyncio.new_event_loop(), asyncio.Event()
@@ -74,11 +117,12 @@ async def _guarded(request: web.Request, handler: Handler) -> web.StreamResponse
         request.app[_ACCESS].remember(request, response)
     else:
         response = page("problem.html", 403, title="This page needs the viewer's token", fix=_HOW_TO_GET_IN)
-    response.headers.update(HEADERS)
+    response.headers.update(_HEADERS)
     return response
 
 
 async def _answered(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Return the handler's response, or a page that explains its error."""
     try:
         return await handler(request)
     except web.HTTPNotFound:

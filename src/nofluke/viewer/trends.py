@@ -1,4 +1,4 @@
-"""A suite's history, as plots."""
+"""Plot a suite's history for the viewer's front page."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -10,7 +10,7 @@ from nofluke.reports.text import dollars, duration
 
 
 def trend_plots(history: History) -> list[Plot]:
-    """Rate, cost and time, run by run. A figure that no run knows gets no plot."""
+    """Plot the pass rate, cost and time of each run. A measure that no run recorded gets no plot."""
     shown = [
         (summary, move)
         for summary, move in history
@@ -43,9 +43,8 @@ def trend_plots(history: History) -> list[Plot]:
             if (value := measure(one)) is not None
         ]
         if points:
-            plots.append(
-                Plot(title, across, axis(0, max(point.y for point in points), show), by_variant(points))
-            )
+            up = axis(0, max(point.y for point in points), show)
+            plots.append(Plot(title, across, up, by_variant(points)))
     return plots
 
 
@@ -54,7 +53,7 @@ def _name(summary: Summary) -> str:
 
 
 def _dates(runs: list[Summary]) -> list[tuple[float, str]]:
-    """Of the first run, the middle one and the last. If all are from one day, their times."""
+    """Return ticks with the dates of the first, middle and last runs, or their times if all share a day."""
     times = [datetime.fromisoformat(str(one.run.started)).astimezone() for one in runs]
     form = "%H:%M" if times[0].date() == times[-1].date() else "%d %b"
     return [(x, times[x].strftime(form)) for x in sorted({0, (len(runs) - 1) // 2, len(runs) - 1})]
