@@ -1,6 +1,6 @@
 """Compute each check's pass rate and mean value from the patterns of a run's trials."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -24,11 +24,9 @@ class CheckRate(NamedTuple):
     mean: float | None
 
 
-def check_rates(tallies: Iterable[Tally]) -> dict[str, CheckRate]:
-    by_name: dict[str, list[CheckSums]] = {}
+def check_rates(tallies: Sequence[Tally]) -> dict[str, CheckRate]:
+    by_name: dict[str, list[CheckSums]] = {name: [] for tally in tallies for name in tally.case.checks}
     for tally in tallies:
-        for name in tally.case.checks:
-            by_name.setdefault(name, [])
         for name, sums in sums_of_tally(tally).items():
             by_name[name].append(sums)
     return {name: rate_of_check(cases) for name, cases in by_name.items()}

@@ -116,14 +116,6 @@ class PositionBias:
     def consistency(self) -> float:
         return self.consistent / self.pairs
 
-    def to_data(self) -> dict[str, int]:
-        return {
-            "pairs": self.pairs,
-            "consistent": self.consistent,
-            "first": self.first,
-            "second": self.second,
-        }
-
     @property
     def is_total(self) -> bool:
         """Tell whether position decided nearly every pair. Good judges too use it for similar outputs."""

@@ -64,13 +64,8 @@ def _change_lines(rows: list[ChangeRow], verbose: bool) -> Iterator[Text]:
             prefix = "before: " if row.direction in ("improved", "rose") else ""
             line.append_text(cut(prefix + row.reason, "dim"))
         yield line
-        output = (row.example or {}).get("output")
-        if (
-            row.direction == "regressed"
-            and output
-            and output not in row.reason
-            and len(shown) <= _OUTPUT_ROWS
-        ):
+        output = (row.example or {}).get("output") if row.direction == "regressed" else None
+        if output and output not in row.reason and len(shown) <= _OUTPUT_ROWS:
             yield cut(f"{'':<{_DIRECTION_WIDTH}}output: {output}", "dim")
     if len(rows) > len(shown):
         yield more_line(len(rows) - len(shown))

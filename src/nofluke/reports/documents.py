@@ -1,6 +1,7 @@
 """Write runs and trials as JSON. Keys may be added but never renamed, and an unknown value is null."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from nofluke.analysis.rates import PassRate, rate_of
@@ -81,7 +82,7 @@ def headline(summary: Summary) -> dict[str, Any]:
         "seed": run.seed if run.started else None,
         "git_commit": run.git_commit,
         "regraded_from": run.regraded_from,
-        "trials": {"total": summary.outcomes.total, **_statuses(summary.outcomes)},
+        "trials": {"total": summary.outcomes.total, **asdict(summary.outcomes)},
         "pass_rate": _rate(summary.rate),
         "score": summary.score,
         "cost": summary.cost,
@@ -139,11 +140,6 @@ def _rate(rate: PassRate | None) -> dict[str, Any]:
     return {"value": value, "these_cases": these and list(these), "similar_cases": similar and list(similar)}
 
 
-def _statuses(outcomes: StatusCounts) -> dict[str, int]:
-    graded = {"passed": outcomes.passed, "failed": outcomes.failed}
-    return graded | {"error": outcomes.error, "ungraded": outcomes.ungraded}
-
-
 def _score(grade: CheckResult) -> dict[str, Any]:
     result = {"check": grade.check, "passed": grade.passed, "value": grade.value, "reason": grade.reason}
     return result | {"judgements": grade.judgements, "status": grade.status}
@@ -154,7 +150,7 @@ def _case(tally: Tally) -> dict[str, Any]:
     document: dict[str, Any] = {
         "id": case.id,
         "trials": outcomes.total,
-        **_statuses(outcomes),
+        **asdict(outcomes),
         "skipped": case.skipped,
         "state": tally.state,
         "score": tally.sums["score"].total / outcomes.total if tally.sums["score"].known else None,

@@ -1,7 +1,6 @@
 """Group a run's failures by check or kind of error, and then by similar reasons."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from nofluke.core.data import clip
@@ -55,20 +54,16 @@ def failures_of(result: Result) -> list[FailureGroup]:
             text = clip(text, _REASON_CHARS)
             reasons.setdefault(text, Reason(text, position, index)).trials += 1
     for group, reasons in found.values():
-        group.reasons = _commonest(reasons.values())
+        group.reasons = sorted(reasons.values(), key=lambda reason: -reason.trials)
         if len(group.reasons) > REASONS:
-            group.reasons = _commonest(_merged(group.reasons, _PARTICULARS))
+            group.reasons = _merged(group.reasons, _PARTICULARS)
         if sum(reason.trials for reason in group.reasons[REASONS:]) > group.trials / 4:
-            group.reasons = _commonest(_merged(group.reasons, _DETAIL))
+            group.reasons = _merged(group.reasons, _DETAIL)
     groups = [group for group, _ in found.values()]
     return sorted(groups, key=lambda group: (group.status == "ungraded", -group.trials))
 
 
-def _commonest(reasons: Iterable[Reason]) -> list[Reason]:
-    return sorted(reasons, key=lambda reason: -reason.trials)
-
-
-def _merged(reasons: list[Reason], ignored: re.Pattern[str]) -> Iterable[Reason]:
+def _merged(reasons: list[Reason], ignored: re.Pattern[str]) -> list[Reason]:
     """Merge the reasons that differ only in what `ignored` matches, such as the output that they quote."""
     by_shape: dict[str, Reason] = {}
     for reason in reasons:
@@ -76,4 +71,4 @@ def _merged(reasons: list[Reason], ignored: re.Pattern[str]) -> Iterable[Reason]
         if first is not reason:
             first.trials += reason.trials
             first.varies = True
-    return by_shape.values()
+    return sorted(by_shape.values(), key=lambda reason: -reason.trials)

@@ -1,6 +1,7 @@
 """What a report says about a run's judge: as facts, and as JSON."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 from nofluke.analysis.formatting import percent, span
@@ -62,8 +63,7 @@ def judge_keys(summary: Summary) -> dict[str, Any]:
     }
     pairwise: dict[str, Any] | None = None
     if outcomes := judges.pairwise_outcomes:
-        bias = judges.bias
         pairwise = {outcome: outcomes[outcome] for outcome in _OUTCOMES}
-        pairwise["position_bias"] = bias and bias.to_data()
+        pairwise["position_bias"] = judges.bias and asdict(judges.bias)
     only = next(iter(corrected.values())) if len(corrected) == 1 else None
     return {"judge": judge, "corrected_pass_rate": only, "pairwise": pairwise}

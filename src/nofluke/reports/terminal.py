@@ -170,12 +170,8 @@ def _variant_lines(summaries: Sequence[Summary]) -> Iterator[RenderableType]:
 
     first, trials = summaries[0], sum(summary.outcomes.total for summary in summaries)
     size = f"  {count(len(first.tallies), 'case')}, {count(trials, 'trial')}"
-    yield from (
-        Text.assemble(plain(first.run.suite, "bold"), size),
-        Text(),
-        variants_table(summaries),
-        Text(),
-    )
+    yield Text.assemble(plain(first.run.suite, "bold"), size)
+    yield from (Text(), variants_table(summaries), Text())
     for summary in summaries:
         run, content = summary.run, RunContent(summary)
         name = plain(f"{run.variant} ", "bold")

@@ -32,7 +32,7 @@ def share(weighted: Sequence[tuple[bool, float]]) -> Share | None:
 def corrected_by_strata(
     judged: RateEstimate, passes: tuple[float, Share], others: Sequence[tuple[float, Share]]
 ) -> RateEstimate:
-    """RateEstimate the true pass rate from labels sampled within each of the judge's verdicts.
+    """Estimate the true pass rate from labels sampled within each of the judge's verdicts.
 
     `judged` is the pass rate according to the judge. `passes` holds the share of all trials that the judge
     passed, and the share of those that people pass. `others` holds the same for each other verdict.
@@ -54,7 +54,7 @@ def corrected_by_strata(
 def corrected_by_errors(
     judged: RateEstimate, passes: float, asked: float, false_pass: Share, false_fail: Share
 ) -> RateEstimate | None:
-    """RateEstimate the true pass rate from the judge's error rates on other outputs (Rogan and Gladen, 1978).
+    """Estimate the true pass rate from the judge's error rates on other outputs (Rogan and Gladen, 1978).
 
     Assumes that the judge errs as often here. Of all trials, it decided the share `asked` and passed the
     share `passes`. The interval holds every rate that the data do not rule out. Returns None if the judge

@@ -48,10 +48,10 @@ def at_k(cases: Counts, k: int, value: float, confidence: float = 0.95) -> Inter
     return binomial(value, len(cases) ** 2 / sum(1 / (trials // k) for _, trials in cases), confidence)
 
 
-def similar_cases(cases: Counts, confidence: float = 0.95) -> Interval:
-    """Return the interval for the pass rate of new cases drawn like these. It contains `these_cases`."""
-    low, high = bounded_mean([passes / trials for passes, trials in cases], confidence)
-    inner_low, inner_high = these_cases(cases, confidence)
+def similar_cases(cases: Counts) -> Interval:
+    """Return the 95% interval for the pass rate of new cases drawn like these. It contains `these_cases`."""
+    low, high = bounded_mean([passes / trials for passes, trials in cases])
+    inner_low, inner_high = these_cases(cases)
     return min(low, inner_low), max(high, inner_high)
 
 

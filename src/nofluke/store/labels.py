@@ -1,4 +1,4 @@
-"""People's labels."""
+"""Reads and saves the labels that people gave to a run's trials."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -9,15 +9,14 @@ from nofluke.store.writer import OUTCOME_COLUMNS, outcome_columns
 
 
 def labels_of(store: Store, run: RunRecord) -> list[Label]:
-    """Those on the answers of this run, whichever regrade of them they were given on."""
+    """Return the labels on this run's answers, including those given on a regrade of them."""
     sql = "SELECT run, case_id, trial, name, passed FROM label WHERE origin = ? ORDER BY rowid"
-    return [
-        Label._make([*key, bool(passed)]) for *key, passed in store.query(sql, run.regraded_from or run.id)
-    ]
+    rows = store.query(sql, run.regraded_from or run.id)
+    return [Label._make([*key, bool(passed)]) for *key, passed in rows]
 
 
 def put_labels(store: Store, run: RunRecord, labels: Iterable[Label], settled: Iterable[TrialRecord]) -> None:
-    """Together with the trials whose grades they change. `settled` is read inside the transaction."""
+    """Save labels, and the `settled` trials whose grades they change, which are read in the transaction."""
     number, origin = store.number_of(run), run.regraded_from or run.id
     given = datetime.now(UTC).isoformat(timespec="seconds")
     with store.writing() as db:

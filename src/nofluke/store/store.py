@@ -1,11 +1,13 @@
 """The run store: one SQLite database that holds every run, its cases and its trials."""
 
+import glob
 import os
 import sqlite3
+import stat
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,7 +16,6 @@ from nofluke.core.results import CaseRecord, RunRecord
 from nofluke.files.text import shown
 from nofluke.processes import recovery
 from nofluke.store.migrations import migrate
-from nofluke.store.privacy import create_private, make_private
 from nofluke.store.records import case_from_json, case_to_json, run_from_json, run_to_json
 
 DEFAULT_PATH = Path(".nofluke/runs.db")
@@ -52,7 +53,7 @@ class Store:
                 if is_ours:
                     (path.parent / ".gitignore").write_text("*\n")
             if path and create:
-                create_private(path)
+                _create_private(path)
             try:
                 self._open(path, create, read_only=path is not None and _is_read_only(path))
             except sqlite3.OperationalError as error:
@@ -80,7 +81,7 @@ class Store:
     def _make_private(self) -> None:
         """Restrict the files' permissions. Call this only once the file is known to be a store."""
         if self.path and not self._is_private and not _is_read_only(self.path):
-            make_private(self.path)
+            _restrict(self.path)
         self._is_private = True
 
     def _use_wal(self) -> None:
@@ -186,6 +187,27 @@ class Store:
 
 def _code_of(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _create_private(path: Path) -> None:
+    """Make an empty file, unless there is one. SQLite gives its log and journal the mode of this file."""
+    # Only if it is new: closing any descriptor of a database would drop this process's locks on it.
+    # If it cannot be made, SQLite is about to say why.
+    with suppress(OSError):
+        os.close(os.open(path.resolve(), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+
+
+def _restrict(store: Path) -> None:
+    """Remove group and other permissions from the store and the files beside it, if we own them."""
+    if not hasattr(os, "geteuid"):
+        return
+    store = store.resolve()
+    locks = store.parent.glob(f"{glob.escape(store.name)}-{'[0-9a-f]' * 10}.lock")
+    for path in (*(Path(f"{store}{ending}") for ending in ("", "-wal", "-shm", "-journal")), *locks):
+        with suppress(OSError):  # It is not there, or its file system has no modes.
+            status = path.lstat()
+            if stat.S_ISREG(status.st_mode) and status.st_uid == os.geteuid() and status.st_mode & 0o077:
+                path.chmod(status.st_mode & 0o700)
 
 
 def _is_read_only(path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 from array import array
+from collections import defaultdict
 from collections.abc import Iterator
 
 from nofluke.core.results import Graded, RunRecord, Status, TrialRecord
@@ -55,12 +56,12 @@ def seconds_of(store: Store, run: RunRecord) -> "array[float]":
     return array("d", (seconds for (seconds,) in store.query(sql, store.number_of(run))))
 
 
-def statuses_of(store: Store, run: RunRecord) -> dict[int, dict[int, Status]]:
+def statuses_of(store: Store, run: RunRecord) -> defaultdict[int, dict[int, Status]]:
     """Return each trial's status, by the case's position and then by the trial's index."""
-    statuses: dict[int, dict[int, Status]] = {}
+    statuses: defaultdict[int, dict[int, Status]] = defaultdict(dict)
     sql = "SELECT position, trial, status FROM trial WHERE run = ? ORDER BY trial"
     for position, index, status in store.query(sql, store.number_of(run)):
-        statuses.setdefault(position, {})[index] = status
+        statuses[position][index] = status
     return statuses
 
 

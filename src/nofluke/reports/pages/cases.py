@@ -40,7 +40,7 @@ class CaseView:
         self.tally = view.summary.tallies[position]
         self.case = self.tally.case
         self.key = f"{view.key}-c{position}"
-        self.statuses = view.statuses(position)
+        self.statuses = view.statuses[position]
 
     @cached_property
     def order(self) -> list[int]:

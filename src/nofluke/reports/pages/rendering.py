@@ -24,10 +24,6 @@ from nofluke.reports.timeline import measures
 _COMMAND = re.compile(r"`([^`]+)`")
 
 
-def render(template: str, **values: Any) -> Markup:
-    return Markup(environment().get_template(template).render(values))
-
-
 def macros(template: str) -> Any:
     """Return a template's macros, as functions."""
     return environment().get_template(template).module

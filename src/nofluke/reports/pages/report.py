@@ -11,7 +11,7 @@ from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.reports.failures import REASONS
 from nofluke.reports.pages.cases import CaseView
 from nofluke.reports.pages.changes import ComparisonView
-from nofluke.reports.pages.rendering import macros, render
+from nofluke.reports.pages.rendering import environment, macros
 from nofluke.reports.pages.runs import Links, RunView
 from nofluke.reports.result import Result
 
@@ -79,7 +79,8 @@ def _report(title: str, views: list[RunView], front: Markup | None) -> str:
     cases = _case_pages(views, [len(listed) for listed in rows], room)
     gaps = [gap for view in views if (gap := _omissions(view, cases))]
     runs = list(zip(views, pages, strict=True))
-    return render("report.html", title=title, front=front, runs=runs, cases=cases, gaps=gaps)
+    template = environment().get_template("report.html")
+    return template.render(title=title, front=front, runs=runs, cases=cases, gaps=gaps)
 
 
 def _rows(view: RunView, room: float) -> list[Markup]:
@@ -158,7 +159,7 @@ def _interleaved(lines: Sequence[Iterator[T]]) -> Iterator[T]:
 def _omissions(view: RunView, pages: list[_CasePage]) -> dict[str, object] | None:
     """Count a run's traces that are kept and left out. Return None if all are kept."""
     kept = [page.case.statuses[index] for page in pages if page.case.view is view for index in page.trials]
-    stored = [status for position in view.positions.values() for status in view.statuses(position).values()]
+    stored = [status for position in view.positions.values() for status in view.statuses[position].values()]
     if len(kept) == len(stored):
         return None
     passed = stored.count("passed") - kept.count("passed")

@@ -62,12 +62,9 @@ class RunView:
         return {tally.case.id: at for at, tally in enumerate(self.summary.tallies) if not tally.case.holdout}
 
     @cached_property
-    def _statuses(self) -> dict[int, dict[int, Status]]:
+    def statuses(self) -> Mapping[int, Mapping[int, Status]]:
+        """Return each trial's status, by its case's position and its index. A baseline has no trials."""
         return statuses_of(self.result.store, self.run)
-
-    def statuses(self, position: int) -> Mapping[int, Status]:
-        """Return the status of each of a case's trials, by index. A baseline has none."""
-        return self._statuses.get(position, {})
 
     @cached_property
     def most_trials(self) -> int:
@@ -75,7 +72,7 @@ class RunView:
 
     def strip(self, position: int, most: int) -> str:
         """Return a letter per trial, `n` if it has not run, or nothing if there are over `most`."""
-        statuses, case = self.statuses(position), self.summary.tallies[position].case
+        statuses, case = self.statuses[position], self.summary.tallies[position].case
         length = max(case.trials, max(statuses, default=0) + 1)
         if not statuses or length > most:
             return ""
