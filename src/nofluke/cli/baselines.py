@@ -49,22 +49,9 @@ def accept(
     from nofluke.cli.progress import ProgressBar
     from nofluke.reports.accepted import accepted_document, accepted_lines
     from nofluke.workflows.baselines.accept import Accept
-    from nofluke.workflows.options import options_from
+    from nofluke.workflows.options import options_among
 
-    options = options_from(
-        case=case,
-        tag=tag,
-        variant=variant,
-        trials=trials,
-        concurrency=concurrency,
-        seed=seed,
-        baseline=baseline,
-        max_cost=max_cost,
-        resume=resume,
-        dry_run=dry_run,
-        store=store,
-    )
-    accepting = Accept(suite, options, everything=everything, traces=traces)
+    accepting = Accept(suite, options_among(locals()), everything=everything, traces=traces)
     try:
         accepted = accepting.estimate() if dry_run else accepting.carry_out(ProgressBar(verbose=verbose))
     except Terminated:

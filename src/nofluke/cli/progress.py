@@ -41,10 +41,8 @@ class ProgressBar(Watcher):
             self._console.print(Text.assemble(coloured(trial.status), line), soft_wrap=True)
         if self._bar:
             self._counts[trial.status] += 1
-            trouble = ", ".join(
-                f"{self._counts[status]} {status}" for status in STATUSES[1:] if self._counts[status]
-            )
-            self._bar.update(self._task, advance=1, trouble=trouble)
+            trouble = [f"{self._counts[status]} {status}" for status in STATUSES[1:] if self._counts[status]]
+            self._bar.update(self._task, advance=1, trouble=", ".join(trouble))
 
     def total_changed(self, by: int) -> None:
         if self._bar:

@@ -68,28 +68,10 @@ def run(
     output.begin(as_json=as_json)
     from nofluke.cli.running import print_estimates, run_and_report
     from nofluke.store.store import Store
-    from nofluke.workflows.options import options_from
+    from nofluke.workflows.options import options_among
     from nofluke.workflows.run import prepare
 
-    options = options_from(
-        case=case,
-        tag=tag,
-        trials=trials,
-        concurrency=concurrency,
-        seed=seed,
-        name=name,
-        variant=variant,
-        baseline=baseline,
-        columns=columns,
-        max_cost=max_cost,
-        holdout=holdout,
-        failed=failed,
-        resume=resume,
-        dask=dask,
-        dry_run=dry_run,
-        out=out,
-        store=store,
-    )
+    options = options_among(locals())
     groups = prepare(suites or [], options)
     if dry_run:
         print_estimates(groups, options)

@@ -1,21 +1,26 @@
-"""Reads and validates a baseline file. workflows/baselines/write.py writes one."""
+"""Reads, validates and writes a baseline file, which is laid out so that diffs are small and branches merge.
+
+Entries are sorted by id, an unchanged entry keeps its text, and the header holds no measurement.
+"""
 
 import json
+import os
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from nofluke.analysis.baseline_entries import patterns_fit, stats_from_data
+from nofluke.analysis.baseline_entries import patterns_fit, stats_from_data, stats_to_data
 from nofluke.analysis.snapshots import CaseStats, RunSnapshot, masked
 from nofluke.core.config import Amount, Config, Count, Name, field_names, validated
 from nofluke.core.data import to_data
 from nofluke.core.errors import NoflukeError, placed
-from nofluke.core.fingerprints import combined_fingerprint
+from nofluke.core.fingerprints import combined_fingerprint, without_former
+from nofluke.files.atomic import atomic_write
 from nofluke.files.json import read_json
 from nofluke.files.text import read_lines, read_text, shown
 
@@ -148,14 +153,14 @@ def _document(path: Path) -> dict[str, Any]:
     try:
         document = read_json(path)
     except NoflukeError as error:
-        if path.is_file() and (marker := _CONFLICT.search(text := read_text(path))):
-            fix = (
-                f"take either version, as with `git checkout --ours {shown(path)}`, and run `nofluke accept`"
-            )
+        if not path.is_file():
+            raise
+        if marker := _CONFLICT.search(text := read_text(path)):
+            checkout = f"git checkout --ours {shown(path)}"
+            fix = f"take either version, as with `{checkout}`, and run `nofluke accept`"
             line = text.count("\n", 0, marker.start()) + 1
             raise NoflukeError("it holds a merge conflict", fix, f"{shown(path)}:{line}") from None
-        if path.is_file():
-            error.fix = _RESTORE
+        error.fix = _RESTORE
         raise
     if not isinstance(document, dict) or "baseline" not in document or isinstance(document.get("cases"), int):
         fix = "make one with `nofluke accept`, under another name; a summary from --out or --json is not one"
@@ -197,9 +202,8 @@ def _entry(written: Any) -> BaselineEntry:
     if case.judge is not None and not isinstance(case.judge.get("models"), list):
         raise NoflukeError(f"the `judge` of case {case.id!r} is damaged", _REMEASURE)
     if case.checks:
-        case.fingerprints.setdefault(
-            "checks", combined_fingerprint(check.fingerprint for check in case.checks)
-        )
+        combined = combined_fingerprint(check.fingerprint for check in case.checks)
+        case.fingerprints.setdefault("checks", combined)
     fits = case.passed + case.error + case.ungraded <= case.trials and 0 < case.trials <= _MOST_TRIALS
     if fits and all(len(pattern) == len(case.checks) for pattern in case.patterns):
         stats = stats_from_data(to_data(case))
@@ -213,3 +217,63 @@ def _known_keys(written: Any, cls: type) -> Any:
     if not isinstance(written, dict):
         return written
     return {key: value for key, value in written.items() if key in field_names(cls)}
+
+
+def holds_baseline(target: Path) -> bool:
+    """Tell whether there is a baseline at `target`, even a damaged one. Refuse any other file."""
+    if target.suffix.lower() != ".json":
+        raise NoflukeError(f"{shown(target)} is not a valid name for a baseline file", "end it in .json")
+    text = read_text(target) if os.path.exists(target) else ""
+    try:
+        is_ours = "baseline" in json.loads(text)
+    except (ValueError, TypeError, RecursionError):
+        is_ours = '"baseline"' in text[:4000]
+    if text.strip() and not is_ours:
+        problem = f"{shown(target)} exists, and is not a baseline"
+        raise NoflukeError(problem, "choose another name, or remove it")
+    return is_ours
+
+
+def file_to_update(target: Path) -> BaselineFile:
+    """Read the baseline at `target`, or return an empty one if there is none yet."""
+    return read_baseline_file(target) if holds_baseline(target) else BaselineFile(target)
+
+
+def write_baseline(old: BaselineFile, suite: str, entries: Iterable[BaselineEntry]) -> bool:
+    """Replace `old` by a file of these entries, with the same line ends. Return whether that changed it."""
+    ending = "\r\n" if "\r\n" in old.text[:4000] else "\n"
+    header = [f'  "format": {FORMAT},', '  "baseline": "nofluke",', f'  "suite": {_json(suite)},']
+    blocks = [
+        f"    {entry.text or ending.join(_lines(entry))}"
+        for entry in sorted(entries, key=lambda entry: key_of(entry.stats))
+    ]
+    text = ending.join(["{", *header, '  "cases": [', f",{ending}".join(blocks), "  ]", "}", ""])
+    if text != old.text:
+        with atomic_write(old.path) as file:
+            file.write(text)
+    return text != old.text
+
+
+def _lines(entry: BaselineEntry) -> list[str]:
+    """Return an entry as lines of JSON, with one for each key and one for each check."""
+    stats = entry.stats
+    if not patterns_fit(stats.patterns, len(stats.checks), stats.outcomes):
+        stats = replace(stats, checks=[], patterns={})
+    fingerprints = without_former(stats.fingerprints)
+    combined = combined_fingerprint(check.fingerprint for check in stats.checks)
+    if stats.checks and fingerprints.get("checks") == combined:
+        del fingerprints["checks"]  # The reader works it out.
+    data = stats_to_data(replace(stats, fingerprints=fingerprints))
+    if entry.run:
+        data["run"] = entry.run
+    members = []
+    for key, value in data.items():
+        if key == "checks":
+            members.append('"checks": [\n' + ",\n".join(f"  {_json(one)}" for one in value) + "\n]")
+        else:
+            members.append(f'"{key}": {_json(value)}')
+    return ["{", *(f"      {line}" for line in ",\n".join(members).split("\n")), "    }"]
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

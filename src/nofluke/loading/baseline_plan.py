@@ -63,21 +63,18 @@ class Baseline:
         found = {entry.id for entry in entries.values()}
         absent = [case for case in saved.values() if case.id not in found]
         pairs = [(entries[planned.id], planned) for planned in plan.cases if planned.id in entries]
-        visible = [
-            (old.id, planned.id) for old, planned in pairs if not (old.holdout or planned.case.holdout)
-        ]
+        visible = [(old, new) for old, new in pairs if not (old.holdout or new.case.holdout)]
         plan.baseline = {
             "label": self.snapshot.label,
             "source": self.source,
             "store_flag": self.store_flag,
             "accept": self.accept,
             "run": self.snapshot.run,
-            "judge": _judge_to_record(plan, [old.judge for old, _ in pairs if old.judge])
-            or self.snapshot.judge,
+            "judge": _judge_to_record(plan, pairs) or self.snapshot.judge,
             "digest": digest([_as_in_format_1(case) for case in saved.values()]) if saved else None,
             "absent": [case.id for case in absent if not case.holdout],
             "absent_held_out": sum(case.holdout for case in absent),
-            "renamed": {new_id: old_id for old_id, new_id in visible if new_id != old_id},
+            "renamed": {new.id: old.id for old, new in visible if new.id != old.id},
             "from_rows": from_rows,
         }
         if self.columns:
@@ -134,8 +131,8 @@ def _as_in_format_1(case: CaseStats) -> dict[str, Any]:
     return data | {"fingerprints": fingerprints} if fingerprints else data
 
 
-def _judge_to_record(plan: Plan, judges: list[dict[str, Any]]) -> dict[str, Any] | None:
+def _judge_to_record(plan: Plan, pairs: list[tuple[CaseStats, PlannedCase]]) -> dict[str, Any] | None:
     """Return one of the entries' judges, preferring one that differs from today's so that it is reported."""
-    today = plan.workspace.judge
+    today, judges = plan.workspace.judge, [old.judge for old, _ in pairs if old.judge]
     others = [judge for judge in judges if today and not same_judge(judge, today.record)]
     return next(iter(others + judges), None)

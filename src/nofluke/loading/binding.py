@@ -12,7 +12,7 @@ from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.parts import P, Template, Workspace, content_fingerprint, fingerprint
 from nofluke.core.plan import PlannedCheck
 from nofluke.core.protocols import Agent, Grader, Needs
-from nofluke.core.references import STAND_IN, VALIDATION_TRIAL, StandIn, UnresolvedReference
+from nofluke.core.references import VALIDATION_TRIAL, StandIn, UnresolvedReference
 from nofluke.core.trial import Trial
 
 _VARYING = {"input", "messages"}  # The references that differ between the variations of a case.
@@ -33,14 +33,10 @@ def _needs(template: Template[Grader], samples: list[Grader]) -> Needs:
     return needs | Needs.FOLDER if names_the_folder(template) else needs
 
 
-def _trial_with(stand_in: StandIn) -> Trial:
-    return replace(VALIDATION_TRIAL, fixture=stand_in)
-
-
-def _is_caused_by_stand_in(error: NoflukeError, bind: Callable[[StandIn], object]) -> bool:
+def _is_caused_by_stand_in(error: NoflukeError, bind: Callable[[Trial], object]) -> bool:
     """Tell a false alarm from a real mistake, which is reported in the same way with any stand-in."""
     try:
-        bind(StandIn("0.6093417725"))
+        bind(replace(VALIDATION_TRIAL, fixture=StandIn("0.6093417725")))
     except NoflukeError as second:
         return second.problem != error.problem
     return True
@@ -89,9 +85,8 @@ class Binder:
         if not wanted or wanted == self.reference_variant:
             return planned
         if self.reference_variant is not None:
-            problem = (
-                f"`pairwise` is against the variant {wanted!r}, but {self.reference_variant!r} is the first"
-            )
+            reference = self.reference_variant
+            problem = f"`pairwise` is against the variant {wanted!r}, but {reference!r} is the first"
             raise NoflukeError(problem, f"start with --variant {wanted}", template.place)
         if self.variant != wanted:
             self.workspace.warn(f"`pairwise` was skipped; it needs --variant {wanted} and then another")
@@ -130,11 +125,11 @@ class Binder:
     def _sample_without_outputs(self, template: Template[Grader], case: Case) -> Grader | None:
         """Bind a check with a stand-in for `$baseline`, to find the mistakes that are the check's own."""
 
-        def bind(stand_in: StandIn) -> Grader:
-            return template.bind(self.workspace, case, _trial_with(stand_in), str(stand_in))
+        def bind(trial: Trial) -> Grader:
+            return template.bind(self.workspace, case, trial, str(trial.fixture))
 
         try:
-            return bind(STAND_IN)
+            return bind(VALIDATION_TRIAL)
         except NoflukeError as error:
             lacks_output = isinstance(error, UnresolvedReference) and error.root == "baseline"
             if lacks_output or _is_caused_by_stand_in(error, bind):
@@ -173,7 +168,7 @@ class Binder:
         try:
             return bind(VALIDATION_TRIAL)
         except NoflukeError as error:
-            if from_fixture and _is_caused_by_stand_in(error, lambda other: bind(_trial_with(other))):
+            if from_fixture and _is_caused_by_stand_in(error, bind):
                 return []
             if template.roots and not isinstance(error, UnresolvedReference):  # That one names the case.
                 error.problem += f" (in case {cases[0].id!r})"

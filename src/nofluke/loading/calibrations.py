@@ -57,11 +57,8 @@ def read_entries(path: Path) -> list[dict[str, Any]]:
 
 
 def _checked(entry: dict[str, Any], path: Path) -> dict[str, Any]:
+    known = {key: entry[key] for key in field_names(_CalibratedCheck) if key in entry}
     try:
-        return asdict(
-            validated(
-                _CalibratedCheck, {key: entry[key] for key in field_names(_CalibratedCheck) if key in entry}
-            )
-        )
+        return asdict(validated(_CalibratedCheck, known))
     except NoflukeError as error:
         raise NoflukeError(f"this record is damaged: {error.problem}", _MAKE_AGAIN, shown(path)) from None

@@ -23,9 +23,8 @@ def validate_gate(loaded: LoadedSuite, cases: Sequence[PlannedCase], *, has_base
         raise refusal("`drift` needs a baseline", ADD_BASELINE, "drift")
     for tag, thresholds in gate.tags.items():
         if tag not in tags:
-            raise refusal(
-                f"the gate names the tag {tag!r}, which no case has", suggest(tag, tags), "tags", tag
-            )
+            problem = f"the gate names the tag {tag!r}, which no case has"
+            raise refusal(problem, suggest(tag, tags), "tags", tag)
         if not thresholds.has_threshold:
             raise refusal(f"the gate on tag {tag!r} has no threshold", "add `pass_rate:`", "tags", tag)
     for name, threshold in gate.checks.items():

@@ -25,11 +25,8 @@ _REFERENCE = {"type": "string", "pattern": r"\$"}  # `$expected`, or `${NAME}` w
 
 def suite_schema() -> JsonSchema:
     case, case_file = (_object(_fields(cls) | {"checks": _CHECKS}) for cls in (Case, CaseFile))
-    judge: dict[str, JsonSchema] = _fields(JudgeModel, references=True) | {
-        "agent": _AGENT,
-        "prompt": {},
-        "calibration": {"type": "string"},
-    }
+    judge = _fields(JudgeModel, references=True)
+    judge |= {"agent": _AGENT, "prompt": {}, "calibration": {"type": "string"}}
     suite: dict[str, JsonSchema] = _fields(Suite) | {
         "agent": _AGENT,
         "judge": {"anyOf": [_object(judge), {"type": ["string", "null"]}]},
@@ -93,9 +90,8 @@ def _loosened(strict: JsonSchema, definitions: dict[str, JsonSchema], references
 
     if "$ref" in strict:
         return inner(definitions[strict["$ref"].rpartition("/")[2]])  # type: ignore[no-any-return]
-    schema = {
-        key: value for key, value in strict.items() if key not in ("$defs", "title", "default", "prefixItems")
-    }
+    dropped = ("$defs", "title", "default", "prefixItems")
+    schema = {key: value for key, value in strict.items() if key not in dropped}
     kind = schema.get("type")
     schema |= {key: inner(schema[key]) for key in ("items", "additionalProperties") if key in schema}
     others: list[JsonSchema] = [_REFERENCE] if references and (kind != "string" or "enum" in schema) else []

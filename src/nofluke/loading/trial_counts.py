@@ -47,18 +47,16 @@ def validate_trials(
     for planned in cases:
         _refuse_too_few(planned, loaded, selection.forced_trials)
     if (total := sum(planned.trials for planned in cases)) > limits.RUN_TRIALS:
-        problem = (
-            f"{count(len(cases), 'case')} come to {total:,} trials, over the limit of {limits.RUN_TRIALS:,}"
-        )
-        raise NoflukeError(problem, "run fewer trials or fewer cases", loaded.place("trials"))
+        problem = f"{count(len(cases), 'case')} come to {total:,} trials"
+        fix, place = "run fewer trials or fewer cases", loaded.place("trials")
+        raise NoflukeError(f"{problem}, over the limit of {limits.RUN_TRIALS:,}", fix, place)
     if any(planned.trials == 1 for planned in cases):
         workspace.warn("with 1 trial, a case that is flaky cannot be told from one that is sound or broken")
     for kind, usual in KIND_TRIALS.items():
         fewest = min((planned.trials for planned in cases if planned.case.kind == kind), default=usual)
         if fewest < usual:
-            workspace.warn(
-                f"--trials cut the {kind} cases from {usual} trials to {fewest}, so they prove less"
-            )
+            cut = f"--trials cut the {kind} cases from {usual} trials to {fewest}"
+            workspace.warn(f"{cut}, so they prove less")
     if short := next((planned for planned in cases if len(planned.variations) > planned.trials), None):
         name = "a held-out case" if short.case.holdout else f"case {short.id}"
         workspace.warn(f"{name} has more variations than trials, so some were not tried")

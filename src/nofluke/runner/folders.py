@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from nofluke.core.errors import Ungraded, describe
 from nofluke.core.trial import Trial
-from nofluke.files.folders import Copies, Snapshot, changes, copy_in, snapshot
 from nofluke.processes.guard import folder_prefix
 
 T = TypeVar("T")
@@ -37,20 +36,8 @@ class FolderOnDemand:
         return Path(self._temporary.name).resolve()
 
 
-async def fill_folder(copies: Copies, trial: Trial) -> None:
-    """Make the trial's folder now, and copy a case's files into it."""
-    await _off_loop(copy_in, copies, await _off_loop(lambda: trial.folder))
-
-
-async def snapshot_of(folder: Path) -> Snapshot:
-    return await _off_loop(snapshot, folder)
-
-
-async def changes_in(folder: Path, before: Snapshot) -> dict[str, Any]:
-    return await _off_loop(changes, before, folder)
-
-
-async def _off_loop(function: Callable[..., T], *args: Any) -> T:
+async def off_loop(function: Callable[..., T], *args: Any) -> T:
+    """Do some work on a trial's folder in a thread. If it fails, the trial is ungraded."""
     try:
         return await asyncio.to_thread(function, *args)
     except OSError as error:

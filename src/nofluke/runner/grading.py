@@ -26,9 +26,7 @@ async def grade(
     in_turn = sorted(enumerate(checks), key=lambda item: item[1].order) if checks[1:] else enumerate(checks)
     for position, planned in in_turn:
         if position not in grades and lost and Needs.SKIP_IF_FAILED in planned.needs:
-            grades[position] = CheckResult(
-                planned.name, None, 0.0, "not asked, as the trial had already failed"
-            )
+            grades[position] = not_asked(planned)
         elif position not in grades:
             if activity := current_activity.get():
                 activity.begin(position, context.timeout)
@@ -38,6 +36,10 @@ async def grade(
             grades[position] = given
         lost = lost or (grades[position].passed is False and not planned.questions)
     return outcome_of([grades[position] for position in range(len(checks))], [one.weight for one in checks])
+
+
+def not_asked(check: PlannedCheck) -> CheckResult:
+    return CheckResult(check.name, None, 0.0, "not asked, as the trial had already failed")
 
 
 async def _grade_one(planned: PlannedCheck, context: TrialContext) -> CheckResult:

@@ -12,8 +12,7 @@ from nofluke.processes.board import RETIRING, board
 from nofluke.processes.recovery import Retired, handover
 from nofluke.runner.budget import CostLimit
 from nofluke.runner.conditions import skip_unmet
-from nofluke.runner.progress import DueTrial, Job, JobProgress
-from nofluke.runner.reference_variant import ReferenceVariant
+from nofluke.runner.progress import DueTrial, Job, JobProgress, ReferenceVariant
 from nofluke.runner.stalls import StallWatch
 from nofluke.runner.sync_executor import SyncExecutor
 from nofluke.runner.trials import MakeTrials, Trials
@@ -40,7 +39,7 @@ class Scheduler:
     concurrency: int
     watcher: Watcher
     budget: CostLimit | None
-    make_trials: MakeTrials = Trials
+    make_trials: MakeTrials
 
     async def run(self, jobs: Sequence[Job]) -> None:
         """Run every trial that is not yet in the store. Finished ones are kept even if this is cancelled."""

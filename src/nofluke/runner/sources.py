@@ -31,9 +31,7 @@ class Sources:
         return {self._name(path): then for path, then in self._hashes.items() if is_code(path)}
 
     def unchanged(self) -> dict[str, str]:
-        """Return the hash of each file that the first trial did not change. The others are the agent's
-        output.
-        """
+        """Return the hash of each file that the first trial left alone. The rest are the agent's output."""
         return {self._name(path): then for path, then in self._hashes.items() if hash_of(path) == then}
 
     def _name(self, path: Path) -> str:

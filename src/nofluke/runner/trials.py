@@ -16,12 +16,13 @@ from nofluke.core.score import CheckResult
 from nofluke.core.seeds import case_key, new_trial, random_bits
 from nofluke.core.trace import is_blanked
 from nofluke.core.trial import current_trial
+from nofluke.files.folders import changes, copy_in, snapshot
 from nofluke.processes.activity import Activity
 from nofluke.processes.board import AGENT, FIXTURE
 from nofluke.processes.recovery import Charges
 from nofluke.runner.answering import get_answer
 from nofluke.runner.fixtures import fixture_around, save_state
-from nofluke.runner.folders import FolderOnDemand, changes_in, fill_folder, snapshot_of
+from nofluke.runner.folders import FolderOnDemand, off_loop
 from nofluke.runner.grading import grade
 from nofluke.runner.sync_executor import SyncExecutor
 from nofluke.runner.thread_safety import refusal, thread_error_in_tools
@@ -57,9 +58,8 @@ class Trials:
         if planned.case.vary == "random":
             turn = random_bits(key, index) % 2**32
         variation = turn % len(planned.variations)
-        context = TrialContext(
-            planned.variations[variation], trial, plan.workspace, executor, plan.suite.timeout
-        )
+        case = planned.variations[variation]
+        context = TrialContext(case, trial, plan.workspace, executor, plan.suite.timeout)
         current_trial.set(trial)
         executor.on_loop_thread = self._on_loop_thread and executor.alone
         activity = Activity((self._number, position, index), context)
@@ -112,7 +112,8 @@ class Trials:
         activity.begin(FIXTURE, limits.FIXTURE_SECONDS)
         async with FolderOnDemand(context.trial), AsyncExitStack() as around:
             if planned.files is not None:
-                await fill_folder(planned.files, context.trial)
+                folder = await off_loop(lambda: context.trial.folder)  # Reading it makes it.
+                await off_loop(copy_in, planned.files, folder)
             if plan.fixture is not None:
                 await around.enter_async_context(fixture_around(plan.fixture, context, executor))
             around.callback(activity.begin, FIXTURE, limits.FIXTURE_SECONDS)
@@ -125,10 +126,10 @@ class Trials:
         assert planned.agent is not None
         activity.begin(AGENT, context.timeout)
         trial = context.trial
-        before = await snapshot_of(trial.made_folder) if trial.made_folder else {}
+        before = await off_loop(snapshot, trial.made_folder) if trial.made_folder else {}
         await get_answer(planned.agent, context)
         if trial.made_folder:
-            context.trace.files = await changes_in(trial.made_folder, before)
+            context.trace.files = await off_loop(changes, before, trial.made_folder)
         if self._plan.state is not None and context.trace.error is None:
             activity.begin(FIXTURE, limits.FIXTURE_SECONDS)
             await save_state(self._plan.state, context)

@@ -20,19 +20,14 @@ from nofluke.store.tallies import tallies_of
 from nofluke.store.trials import grades_of, one_trial
 
 
-def judges_of(store: Store, run: RunRecord, tallies: Tallies) -> Judges | None:
-    cases = [tally.case for tally in tallies.whole]
-    if not any(case.questions for case in cases):
-        return None
-    return Judges(run, tallies.fixed, ratings_of(store, run, cases), labels_of(store, run))
-
-
 def comparisons_of(
-    store: Store, rules: RunRules, tallies: Tallies, judges: Judges | None
-) -> tuple[GatedComparison | None, SnapshotComparison | None]:
-    """Compare a run with its baseline, and with its first variant, where it has them."""
-    run, ratings = rules.run, judges.ratings if judges else Ratings()
-    cases = [tally.case for tally in tallies.whole]
+    store: Store, rules: RunRules, tallies: Tallies
+) -> tuple[GatedComparison | None, SnapshotComparison | None, Judges | None]:
+    """Compare a run with its baseline and its first variant, and read its judges, where it has them."""
+    run, cases, judges = rules.run, [tally.case for tally in tallies.whole], None
+    ratings = ratings_of(store, run, cases)
+    if any(case.questions for case in cases):
+        judges = Judges(run, tallies.fixed, ratings, labels_of(store, run))
     this = cache(lambda: snapshot_with_examples(store, run, tallies, ratings))
 
     def against(other: RunSnapshot, kind: Literal["baseline", "variant"], among: int) -> GatedComparison:
@@ -46,7 +41,7 @@ def comparisons_of(
         reference = store.find_run(run.reference_run or run.group[0])
         first = snapshot_with_examples(store, reference, tallies_of(store, reference))
         against_first = rules.compare(first, this()) or against(first, "variant", run.variants_run - 1)
-    return against_baseline, against_first
+    return against_baseline, against_first, judges
 
 
 def ratings_of(store: Store, run: RunRecord, cases: Sequence[CaseRecord]) -> Ratings:

@@ -26,9 +26,8 @@ def select_failed(suites: list[list[Planner]], options: Options) -> list[tuple[l
             if ids := [case.id for case in failed if case.id in wanted and not case.holdout]:
                 selected.append((planners, replace(options.selection, cases=ids, picked_from=last.id)))
     if not selected:
-        raise NoflukeError(
-            "no case failed in the last run, so --failed selects nothing", "leave out --failed"
-        )
+        problem = "no case failed in the last run, so --failed selects nothing"
+        raise NoflukeError(problem, "leave out --failed")
     return selected
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from nofluke.core import limits
-from nofluke.core.config import LISTED, NUMERIC, PATH, Config, Name, validated
+from nofluke.core.config import LISTED, NUMERIC, PATH, Config, Name, field_names, validated
 from nofluke.core.plan import Selection
 from nofluke.core.suite import TrialCount
 from nofluke.files.columns import parse_columns
@@ -55,3 +55,8 @@ class Options(Config):
 def options_from(**flags: Any) -> Options:
     """Validate a command's flags. One that is None was not given."""
     return validated(Options, {name: value for name, value in flags.items() if value is not None})
+
+
+def options_among(arguments: dict[str, Any]) -> Options:
+    """Validate those of a command's arguments that are named like a field of `Options`."""
+    return options_from(**{name: arguments.get(name) for name in field_names(Options)})

@@ -125,10 +125,9 @@ def _stored(value: object) -> object:
 
 def git_commit(folder: Path) -> str | None:
     """Return the commit that is checked out in a folder, or None if git cannot tell."""
+    command = ["git", "rev-parse", "HEAD"]
     try:
-        git = subprocess.run(
-            ["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, text=True, timeout=5
-        )
+        git = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=5)
     except (OSError, subprocess.TimeoutExpired):
         return None
     return git.stdout.strip() if git.returncode == 0 else None

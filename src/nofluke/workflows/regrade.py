@@ -15,8 +15,7 @@ from nofluke.loading.suites import Source
 from nofluke.loading.trial_counts import validate_trials
 from nofluke.reports.exports import check_targets
 from nofluke.runner.loop import run_to_end
-from nofluke.runner.progress import Job
-from nofluke.runner.reference_variant import ReferenceVariant
+from nofluke.runner.progress import Job, ReferenceVariant
 from nofluke.runner.schedule import Watcher
 from nofluke.runner.trials import origin_of
 from nofluke.store.records import selection_of
@@ -50,9 +49,8 @@ def prepare_regrade(store: Store, wanted: str, suite: Source | None, options: Op
     first = store.find_run(earlier.reference_run or original.group[0])
     job = _regrade_job(store, earlier, original, source, options, reference_variant=first.variant)
     try:
-        first_job = _regrade_job(
-            store, first, store.find_run(original.group[0]), source, replace(options, name=None)
-        )
+        first_original = store.find_run(original.group[0])
+        first_job = _regrade_job(store, first, first_original, source, replace(options, name=None))
     except NoflukeError as error:
         error.fix = f"{earlier.variant} is compared with {first.variant}, so keep that variant as it ran"
         raise
@@ -106,10 +104,8 @@ def _replay_answers(plan: Plan, store: Store, earlier: RunRecord, records: list[
         if position is None or not _same_input(case, planned):
             unanswered.append(planned.id)
             continue
-        replay.trial_at, replay.graded_by = (
-            partial(one_trial, store, earlier, position),
-            case.check_fingerprints,
-        )
+        replay.trial_at = partial(one_trial, store, earlier, position)
+        replay.graded_by = case.check_fingerprints
         replay.edited = not same_content(case.fingerprints, planned.fingerprints)
     return unanswered
 

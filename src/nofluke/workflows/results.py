@@ -41,10 +41,9 @@ def result_of(store: Store, run: RunRecord) -> Result:
     tallies, rules = tallies_of(store, run), handler_for(run)
     against_baseline = against_first = judges = None
     if run.baseline or run.variants_run > 1 or any(tally.case.questions for tally in tallies.whole):
-        from nofluke.workflows.comparisons import comparisons_of, judges_of
+        from nofluke.workflows.comparisons import comparisons_of
 
-        judges = judges_of(store, run, tallies)
-        against_baseline, against_first = comparisons_of(store, rules, tallies, judges)
+        against_baseline, against_first, judges = comparisons_of(store, rules, tallies)
     summary = Summary(run, tallies, seconds_of(store, run), against_baseline, against_first, judges, rules)
     return Result(summary, store)
 

@@ -5,7 +5,6 @@ The modules for baselines, `--resume`, `--failed` and Dask are imported only by 
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING
 
 from nofluke.core.errors import NoflukeError
 from nofluke.core.plan import Selection
@@ -24,9 +23,6 @@ from nofluke.store.locks import claimed
 from nofluke.store.store import Store
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import new_run, store_new_run
-
-if TYPE_CHECKING:
-    from nofluke.loading.baseline_plan import Baseline
 
 Group = list[Job]  # A job for each variant of one suite. Their trials are interleaved. Usually there is one.
 
@@ -64,9 +60,13 @@ def _new_groups(sources: Sequence[Source], options: Options) -> list[Group]:
 
 def new_group(planners: Sequence[Planner], selection: Selection, options: Options) -> Group:
     """Plan a new run for each variant of a suite. All share a seed, and are compared with the first."""
-    env_file.use(planners[0].workspace.folder)
-    baseline = _baseline_of(planners[0], options)
     first, *others = planners
+    env_file.use(first.workspace.folder)
+    baseline = None
+    if options.baseline or options.columns or first.loaded.suite.gate.baseline:
+        from nofluke.workflows.baselines.find import find_baseline
+
+        baseline = find_baseline(first, options)
     plan = first.plan(selection, baseline, alone=not others)
     reference = new_run(plan, options.store, options.seed, options.name)
     jobs = [Job(plan, reference)]
@@ -80,14 +80,6 @@ def new_group(planners: Sequence[Planner], selection: Selection, options: Option
         for job in jobs:
             job.run.group = [member.run.id for member in jobs]
     return jobs
-
-
-def _baseline_of(planner: Planner, options: Options) -> "Baseline | None":
-    if not (options.baseline or options.columns or planner.loaded.suite.gate.baseline):
-        return None
-    from nofluke.workflows.baselines.find import find_baseline
-
-    return find_baseline(planner, options)
 
 
 async def execute(

@@ -13,7 +13,7 @@ from nofluke.core.errors import NoflukeError
 from nofluke.core.fingerprints import same_judge
 from nofluke.core.plan import Plan, PlannedCase, Selection
 from nofluke.files.text import shown
-from nofluke.loading.baseline_file import FORMAT, BaselineEntry
+from nofluke.loading.baseline_file import FORMAT, BaselineEntry, file_to_update, write_baseline
 from nofluke.loading.baseline_plan import Baseline
 from nofluke.loading.planning import Planner
 from nofluke.loading.selection import refuse_unknown_selection
@@ -23,11 +23,11 @@ from nofluke.runner.loop import run_to_end
 from nofluke.runner.progress import Job
 from nofluke.runner.schedule import Watcher
 from nofluke.store.store import Store
+from nofluke.store.tallies import tallies_of
 from nofluke.workflows.baselines.case_updates import CaseUpdate, UpdatePlanner, replay_of
 from nofluke.workflows.baselines.entries import SAVED_OUTPUTS, NewEntries, entries_from, plan_for_grading
 from nofluke.workflows.baselines.output_checks import NEEDS_LIVE_TRIAL
 from nofluke.workflows.baselines.saved_traces import TraceFinder, folder_of, keep_traces
-from nofluke.workflows.baselines.write import file_to_update, write_baseline
 from nofluke.workflows.comparisons import ratings_of, snapshot_with_examples
 from nofluke.workflows.dry_run import estimate
 from nofluke.workflows.options import Options
@@ -225,14 +225,12 @@ class Accept:
         job = self._job(plan, [replace(one, condition=None) for one in plan.cases if one.id in ids])
         if not self._run(job, store):
             return False
-        tallies = result_of(store, job.run).summary.all_tallies
-        second = NewEntries(snapshot_with_examples(store, job.run, tallies), job.run, {})
+        second = NewEntries(snapshot_with_examples(store, job.run, tallies_of(store, job.run)), job.run, {})
         self._drop_ungraded(second)
         new.crashed += second.crashed
         for key, entry in second.entries.items():
-            new.entries[key] = BaselineEntry(
-                replace(entry.stats, outputs=new.entries[key].stats.outputs), entry.run
-            )
+            outputs = new.entries[key].stats.outputs
+            new.entries[key] = BaselineEntry(replace(entry.stats, outputs=outputs), entry.run)
             new.left_out.pop(key, None)
         return True
 
@@ -305,9 +303,8 @@ class Accept:
                 f"changed too, measure again, as with --case {shlex.quote(broken[0])}"
             )
         if self._skipped:
-            warnings.append(
-                f"`when` skipped {count(len(self._skipped), 'case')}, which the baseline will lack"
-            )
+            cases = count(len(self._skipped), "case")
+            warnings.append(f"`when` skipped {cases}, which the baseline will lack")
         return Accepted(
             baseline=shown(self._file.path),
             is_complete=self._is_complete,

@@ -45,9 +45,8 @@ class CaseUpdate:
 
     def change(self, kind: ChangeKind) -> BaselineChange:
         """Return the line of `accept`'s report for this case."""
-        change = BaselineChange(
-            id=self.planned.id, kind=kind, holdout=bool(self.planned.case.holdout), reason=self.reason
-        )
+        holdout = bool(self.planned.case.holdout)
+        change = BaselineChange(id=self.planned.id, kind=kind, holdout=holdout, reason=self.reason)
         old = self.old.stats if self.old else None
         if old and old.id != self.planned.id and not old.holdout:
             change.renamed_from = old.id
@@ -86,12 +85,9 @@ class UpdatePlanner:
         else:
             return self._without_grading(planned, old, stats)
         if saved := self.finder.find(old):
-            if (
-                judge_changed
-            ):  # Blank the fingerprints of the judged checks, so that their grades are not kept.
-                stale = {
-                    key for one in planned.checks if one.asks_judge for key in (one.fingerprint, one.former)
-                }
+            if judge_changed:  # Blank the judged checks' fingerprints, so that their grades are not kept.
+                judged = [check for check in planned.checks if check.asks_judge]
+                stale = {key for check in judged for key in (check.fingerprint, check.former)}
                 saved.checks = ["" if fingerprint in stale else fingerprint for fingerprint in saved.checks]
             if all(map(replay_of(planned, saved).can_grade, saved.trials)):
                 return CaseUpdate(planned, old, "regraded", reason, trials=saved)

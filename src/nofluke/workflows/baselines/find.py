@@ -39,9 +39,8 @@ def find_baseline_again(planner: Planner, run: RunRecord, options: Options) -> B
         source = run.baseline["source"] or None
         if source and (is_baseline_file(source) or is_outcome_file(source)):
             source = str(from_store(source, options.store))
-        options = replace(
-            options, baseline=source, columns=options.columns or run.baseline.get("columns", {})
-        )
+        columns = options.columns or run.baseline.get("columns", {})
+        options = replace(options, baseline=source, columns=columns)
     return find_baseline(planner, options)
 
 
@@ -75,6 +74,5 @@ def _accept_command(planner: Planner, options: Options, *flags: str) -> str | No
     if planner.loaded.path is None or planner.loaded.base:
         return None
     variant = ["--variant", planner.variant] if planner.variant else []
-    return shlex.join(
-        ["nofluke", "accept", shown(planner.loaded.path), *flags, *variant, *options.store_flag]
-    )
+    suite = shown(planner.loaded.path)
+    return shlex.join(["nofluke", "accept", suite, *flags, *variant, *options.store_flag])

@@ -25,12 +25,11 @@ from nofluke.core.patterns import count_grades, outcomes_of
 from nofluke.core.plan import Plan, PlannedCase, PlannedCheck
 from nofluke.core.protocols import Grader, Needs, TrialContext
 from nofluke.core.results import CaseRecord, Graded, StatusCounts, Tally, TrialRecord
-from nofluke.core.score import CheckResult
 from nofluke.core.trial import Trial, current_trial
 from nofluke.loading.binding import Binder
 from nofluke.reports.result import Result
 from nofluke.runner.budget import CostLimit, judge_costs
-from nofluke.runner.grading import grade
+from nofluke.runner.grading import grade, not_asked
 from nofluke.runner.schedule import all_or_none
 from nofluke.runner.sync_executor import SyncExecutor
 from nofluke.workflows.comparisons import judge_identity
@@ -105,9 +104,8 @@ class OutputCheckGrader:
         bound = {at: check for at, check in checks.items() if check}
         trials = list(self.result.trials(position))[: case.fixed]
         for trial in (trial for trial in trials if trial.grades):
-            await self._grade_trial(
-                trial, bound, variations[trial.variation], trial.index in unique, executor
-            )
+            variation = variations[trial.variation]
+            await self._grade_trial(trial, bound, variation, trial.index in unique, executor)
         weights = [bound[at].weight if at in bound else weight for at, weight in enumerate(case.weights)]
         skipped = [check.name for check in bound.values() if check.skipped]
         count_by_check(stats, replace(case, weights=weights, skipped_checks=skipped), trials)
@@ -158,23 +156,21 @@ class OutputCheckGrader:
         ignored = {*checks, *record.baseline_checks, *(question.position for question in record.questions)}
         has_failed = any(one.passed is False for at, one in enumerate(trial.grades) if at not in ignored)
         context.carried = {
-            position: CheckResult(check.name, None, 0.0, "not asked, as the trial had already failed")
+            position: not_asked(check)
             for position, check in enumerate(checks.values())
             if has_failed and Needs.SKIP_IF_FAILED in check.needs and not check.skipped
         }
         # An output that only this trial gave would match itself, and prove nothing.
-        due = [
-            _without_output(trial.trace.output, check) if is_unique else check for check in checks.values()
-        ]
+        due = [_without_output(trial.trace.output, one) if is_unique else one for one in checks.values()]
         if self.budget and self.budget.spent >= self.budget.limit and any(check.questions for check in due):
             problem = "--max-cost ran out before the checks against $baseline were measured"
             raise NoflukeError(problem, "give a higher limit")
-        grades = (await grade(due, context))[3]
+        grades = (await grade(due, context)).grades
         if self.budget:
             self.budget.spent += sum(filter(None, judge_costs(grades)))
         for at, new in zip(checks, grades, strict=True):
             trial.grades[at] = new
-        trial.status = outcome_of(trial.grades, record.weights)[0]
+        trial.status = outcome_of(trial.grades, record.weights).status
 
 
 def _keep_only(stats: CaseStats, positions: list[int]) -> None:

@@ -13,13 +13,20 @@ from nofluke.core.plan import Plan
 from nofluke.core.results import RunRecord
 from nofluke.files.columns import Columns
 from nofluke.files.text import shown
-from nofluke.loading.baseline_file import BaselineEntry, BaselineFile, key_of, read_baseline_file
+from nofluke.loading.baseline_file import (
+    BaselineEntry,
+    BaselineFile,
+    file_to_update,
+    holds_baseline,
+    key_of,
+    read_baseline_file,
+    write_baseline,
+)
 from nofluke.loading.run_kinds import handler_for
 from nofluke.reports.result import Result
 from nofluke.workflows.baselines.entries import ENOUGH_TRIALS, entries_from, plan_for_grading
 from nofluke.workflows.baselines.output_checks import count_by_check
 from nofluke.workflows.baselines.saved_traces import folder_of, keep_traces
-from nofluke.workflows.baselines.write import file_to_update, holds_baseline, write_baseline
 from nofluke.workflows.records import is_pytest_session, names_cases, suite_file_of
 from nofluke.workflows.results import is_baseline_file, open_result
 
@@ -88,10 +95,9 @@ def _entries_to_keep(old: BaselineFile, result: Result, crashed: set[str]) -> di
     run, kept = result.summary.run, {}
     ran = {key for tally in result.summary.tallies for key in (tally.case.id, masked(tally.case.id))}
     ran.update((run.baseline or {}).get("renamed", {}).values())
+    ran_held_out = run.selection.get("holdout", True)
     for key, entry in old.entries.items():
-        is_unselected = _may_be_partial(run) or (
-            entry.stats.holdout and not run.selection.get("holdout", True)
-        )
+        is_unselected = _may_be_partial(run) or (entry.stats.holdout and not ran_held_out)
         if key in crashed or (key not in ran and is_unselected):
             kept[key] = entry
     return kept

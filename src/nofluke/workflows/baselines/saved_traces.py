@@ -82,13 +82,9 @@ class TraceFinder:
         if self._store is None or (run := self._runs.get(entry.run or "")) is None:
             return None
         fingerprints, index = entry.stats.fingerprints, self._cases(run.id)
-        for key in (
-            ("id", entry.stats.id),
-            ("input", fingerprints.get("input")),
-        ):  # It may have been renamed.
-            if alike := [
-                one for one in index.get(key, ()) if same_content(one[1].fingerprints, fingerprints)
-            ]:
+        for key in ("id", entry.stats.id), ("input", fingerprints.get("input")):  # It may have been renamed.
+            alike = [one for one in index.get(key, ()) if same_content(one[1].fingerprints, fingerprints)]
+            if alike:
                 break
         if len(alike) != 1:
             return None
@@ -141,9 +137,8 @@ def keep_traces(
             path.write_bytes(content)
     except OSError as error:
         problem = f"the baseline was saved, but its traces cannot be written to {shown(folder)}"
-        raise NoflukeError(
-            f"{problem}: {error.strerror}", "fix that, and run `nofluke accept` again"
-        ) from None
+        fix = "fix that, and run `nofluke accept` again"
+        raise NoflukeError(f"{problem}: {error.strerror}", fix) from None
     return len((ours - current) | fresh.keys()), missing
 
 
