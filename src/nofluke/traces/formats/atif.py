@@ -8,7 +8,7 @@ from nofluke.traces.blocks import plain_result
 from nofluke.traces.calls import BadTranscript, object_at, objects_at, read_call
 from nofluke.traces.formats import TraceFormat
 from nofluke.traces.messages import text_of_message
-from nofluke.traces.metrics import CallUsage, metric_or_none, read_usage
+from nofluke.traces.metrics import metric_or_none, read_usage
 from nofluke.traces.transcript import ToolResult, Transcript
 
 _ROLES = {"system": "system", "user": "user", "agent": "assistant"}
@@ -35,19 +35,22 @@ def _read_trajectory(trajectory: dict[str, Any]) -> Trace:
         raise BadTranscript(f"this ATIF trajectory goes on in {quoted(rest, 60)}, so it has no final answer")
     if not (steps := objects_at(trajectory, "steps")):
         raise BadTranscript("this ATIF trajectory has no steps")
-    subagents = {
-        text_of(one.get("trajectory_id") or f"#{number}"): _read_trajectory(one)
+    subagents = {  # The calls of each, until they are added.
+        text_of(one.get("trajectory_id") or f"#{number}"): _read_trajectory(one).tool_calls
         for number, one in enumerate(objects_at(trajectory, "subagent_trajectories"))
     }
     transcript, model = Transcript(), object_at(trajectory, "agent").get("model_name")
-    embedded, model_calls, has_all_calls = set(subagents), 0, True
+    embedded, model_calls = set(subagents), 0
+    has_all_calls = None not in subagents.values()
     call_ids: set[str | None] = set()
     for step in steps:
         if (role := _ROLES.get(text_of(step.get("source")))) is None:
             raise BadTranscript(f"a step's `source` should be system, user or agent: {quoted(step, 60)}")
         count = metric_or_none("steps", step.get("llm_call_count"), 1)
         if role == "assistant" and count and not step.get("is_copied_context"):
-            transcript.begin_step(_usage(object_at(step, "metrics"), step.get("model_name") or model))
+            usage = read_usage(step.get("metrics"), step.get("model_name") or model)
+            usage.cost = metric_or_none("cost", object_at(step, "metrics").get("cost_usd"))
+            transcript.begin_step(usage)
             model_calls += count
         transcript.add_text(role, text_of_message({"content": step.get("message")}))
         results = objects_at(object_at(step, "observation"), "results")
@@ -56,10 +59,11 @@ def _read_trajectory(trajectory: dict[str, Any]) -> Trace:
             for reference in objects_at(result, "subagent_trajectory_ref"):
                 name = text_of(reference.get("trajectory_id"))
                 has_all_calls &= name in embedded
-                if name in subagents:
-                    has_all_calls &= _add_subagent(transcript, subagents.pop(name))
-    for subagent in subagents.values():
-        has_all_calls &= _add_subagent(transcript, subagent)
+                for call in subagents.pop(name, None) or []:
+                    transcript.add_call(call)
+    for calls in subagents.values():
+        for call in calls or []:
+            transcript.add_call(call)
     trace = transcript.finished()
     trace.steps = model_calls
     if not has_all_calls:
@@ -85,19 +89,6 @@ def _add_calls(
         if not (step.get("is_copied_context") and call.id in seen):
             transcript.add_call(call)
             seen.add(call.id)
-
-
-def _add_subagent(transcript: Transcript, subagent: Trace) -> bool:
-    """Add a subagent's calls, and tell whether they are known."""
-    for call in subagent.tool_calls or []:
-        transcript.add_call(call)
-    return subagent.tool_calls is not None
-
-
-def _usage(metrics: dict[str, Any], model: Any) -> CallUsage:
-    usage = read_usage(metrics, model)
-    usage.cost = metric_or_none("cost", metrics.get("cost_usd"))
-    return usage
 
 
 FORMAT = TraceFormat("ATIF", read_document=_read_document)

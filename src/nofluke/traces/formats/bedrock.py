@@ -4,6 +4,7 @@ from typing import Any
 
 from nofluke.core.data import text_of
 from nofluke.traces.blocks import text_of_blocks
+from nofluke.traces.calls import object_at
 from nofluke.traces.formats import TraceFormat
 from nofluke.traces.formats.chat import add_chat_message
 from nofluke.traces.transcript import Transcript
@@ -19,7 +20,8 @@ _USAGE = {
 
 
 def _is_response(item: Any) -> bool:
-    return isinstance(item, dict) and "stopReason" in item and "role" in _nested(item, "output", "message")
+    has_ended = isinstance(item, dict) and "stopReason" in item
+    return has_ended and "role" in object_at(object_at(item, "output"), "message")
 
 
 def _is_message(item: dict[str, Any]) -> bool:
@@ -32,7 +34,7 @@ def _is_message(item: dict[str, Any]) -> bool:
 def _add(transcript: Transcript, item: dict[str, Any]) -> None:
     message, details = item, {}
     if _is_response(item):
-        usage = {ours: _nested(item, "usage").get(theirs) for theirs, ours in _USAGE.items()}
+        usage = {ours: object_at(item, "usage").get(theirs) for theirs, ours in _USAGE.items()}
         message, details = item["output"]["message"], {"usage": usage, "stop_reason": item["stopReason"]}
     if _is_message(message):
         details["content"] = [_block(block) for block in message["content"]]
@@ -41,16 +43,16 @@ def _add(transcript: Transcript, item: dict[str, Any]) -> None:
 
 def _block(block: dict[str, Any]) -> dict[str, Any]:
     if "toolUse" in block:
-        use = _nested(block, "toolUse")
+        use = object_at(block, "toolUse")
         return {**use, "type": "tool_use", "id": use.get("toolUseId")}
-    if result := _nested(block, "toolResult"):
+    if result := object_at(block, "toolResult"):
         failed = result["status"] == "error" if result.get("status") else None
         content, call_id = _result(result.get("content")), result.get("toolUseId")
         return {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": failed}
-    if isinstance(cited := _nested(block, "citationsContent").get("content"), list):
+    if isinstance(cited := object_at(block, "citationsContent").get("content"), list):
         text = text_of_blocks(cited)
     else:
-        text = _nested(block, "guardContent", "text").get("text", "")
+        text = object_at(object_at(block, "guardContent"), "text").get("text", "")
     return {"type": "text", "text": block.get("text") or text or ""}
 
 
@@ -62,12 +64,6 @@ def _result(content: Any) -> Any:
     if all(block.keys() == {"text"} for block in content):
         return "\n".join(text_of(block["text"]) for block in content)
     return content
-
-
-def _nested(value: Any, *keys: str) -> dict[str, Any]:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
 
 
 FORMAT = TraceFormat(

@@ -73,9 +73,8 @@ def _span(observation: dict[str, Any], ids: set[str]) -> Span:
         attributes |= _generation_attributes(observation, input, output)
     start = _time(observation.get("startTime"))
     end = _time(observation["endTime"]) if observation.get("endTime") else start
-    span = Span(text_of(observation.get("id")), _ROOT, name, "langfuse", start, end, attributes)
-    if parent in ids:
-        span.parent = parent
+    parent_id = parent if parent in ids else _ROOT
+    span = Span(text_of(observation.get("id")), parent_id, name, "langfuse", start, end, attributes)
     if observation.get("level") == "ERROR":
         span.error = text_of(observation.get("statusMessage") or "the observation failed")
     return span

@@ -1,5 +1,6 @@
 """OTLP JSON, as OpenTelemetry collectors and tracing back ends export it."""
 
+from contextlib import suppress
 from typing import Any
 
 from nofluke.core.data import quoted, text_of
@@ -59,11 +60,9 @@ def _span(span: dict[str, Any], scope: str) -> Span:
 
 
 def _time(written: Any) -> int:
-    try:
+    with suppress(TypeError, ValueError, OverflowError):
         if 0 <= (time := int(written)) < 2**64:
             return time
-    except (TypeError, ValueError, OverflowError):
-        pass
     raise BadTranscript(f"a span's time should be in nanoseconds since 1970, but is {quoted(written, 40)}")
 
 

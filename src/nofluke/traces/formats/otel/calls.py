@@ -4,7 +4,7 @@ Several layers of instrumentation may report one model call, and one tool call c
 reply, in its own span and in the next prompt. Each is counted once.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -158,7 +158,7 @@ def _model_calls(tree: SpanTree) -> list[Span]:
             stack += [(inner, inner.attributes) for inner in reversed(inner_calls)]
         elif not _was_rejected(span):
             calls.append(replace(span, attributes=attributes))
-    return _merge_duplicates(sorted(calls, key=lambda span: (span.start, -span.end)))
+    return _merge_duplicates(sorted(calls, key=lambda span: (span.start, -span.end)), _merged_call)
 
 
 def _overlaid(outer: dict[str, Any], inner: dict[str, Any]) -> dict[str, Any]:
@@ -172,22 +172,28 @@ def _was_rejected(span: Span) -> bool:
     return span.error is not None and span.reply is None and span.usage().input_tokens is None
 
 
-def _merge_duplicates(calls: list[Span]) -> list[Span]:
-    """Merge overlapping spans in which a framework and its client both report one call."""
+def _merge_duplicates(spans: Iterable[Span], merge: Callable[[Span, Span], Span | None]) -> list[Span]:
+    """Merge overlapping spans of different instrumentation. `merge` returns None for two separate calls."""
     kept: list[Span] = []
     running: list[tuple[int, set[str]]] = []  # An index into `kept`, and the scopes that reported it.
-    for span in calls:
-        running = [(index, scopes) for index, scopes in running if kept[index].end > span.start]
+    for span in spans:
+        running = [(index, scopes) for index, scopes in running if kept[index].end >= span.start]
         for index, scopes in running:
-            if span.scope not in scopes and span.end <= kept[index].end and _same_call(kept[index], span):
-                attributes = _overlaid(kept[index].attributes, span.attributes)
-                kept[index] = replace(kept[index], attributes=attributes)
+            if span.scope not in scopes and (merged := merge(kept[index], span)):
+                kept[index] = merged
                 scopes.add(span.scope)
                 break
         else:
             running.append((len(kept), {span.scope}))
             kept.append(span)
     return kept
+
+
+def _merged_call(outer: Span, inner: Span) -> Span | None:
+    """Merge two spans if a framework and its client both report one model call in them."""
+    if inner.start < outer.end and inner.end <= outer.end and _same_call(outer, inner):
+        return replace(outer, attributes=_overlaid(outer.attributes, inner.attributes))
+    return None
 
 
 def _same_call(one: Span, other: Span) -> bool:
@@ -214,22 +220,9 @@ def _tool_runs(tree: SpanTree) -> list[Span]:
             return False
         return parent.scope != span.scope or (parent.tool_call.id or "none") == span.tool_call.id
 
-    runs: list[Span] = []
-    running: list[tuple[Span, set[str]]] = []  # A run, and the scopes that have reported it.
-    for span in tree.spans:
-        if span.kind != "tool" or is_repeat(span):
-            continue
-        # A framework's own spans and its instrumentation's may be two trees, which both have the run.
-        running = [(run, scopes) for run, scopes in running if run.end >= span.start]
-        for run, scopes in running:
-            if span.scope not in scopes and _same_run(run.tool_call, span.tool_call):
-                _fill_in(run.tool_call, span.tool_call)
-                scopes.add(span.scope)
-                break
-        else:
-            running.append((span, {span.scope}))
-            runs.append(span)
-    return runs
+    runs = (span for span in tree.spans if span.kind == "tool" and not is_repeat(span))
+    # A framework's own spans and its instrumentation's may be two trees, which both have the run.
+    return _merge_duplicates(runs, _merged_run)
 
 
 def _same_run(one: ToolCall, other: ToolCall) -> bool:
@@ -240,8 +233,12 @@ def _same_run(one: ToolCall, other: ToolCall) -> bool:
     return one.args == other.args or NOT_RECORDED in (one.invalid_args, other.invalid_args)
 
 
-def _fill_in(call: ToolCall, inner: ToolCall) -> None:
+def _merged_run(first: Span, second: Span) -> Span | None:
+    call, inner = first.tool_call, second.tool_call
+    if not _same_run(call, inner):
+        return None
     if inner.invalid_args != NOT_RECORDED:
         call.args, call.invalid_args = inner.args, inner.invalid_args
     call.result = call.result if inner.result is None else inner.result
     call.error, call.id = inner.error or call.error, call.id or inner.id
+    return first
