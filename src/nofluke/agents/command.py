@@ -170,9 +170,8 @@ class _RetryWatch:
 
 def _file_beside_suite(word: str, index: int, folder: Path) -> Path | None:
     """Return the file that a word names, if the word is the program, a script or a relative path."""
-    looks_like_path = (
-        word.startswith(("./", "../")) or word.endswith(_SCRIPTS) or (index == 0 and "/" in word)
-    )
+    is_program = index == 0 and "/" in word
+    looks_like_path = is_program or word.endswith(_SCRIPTS) or word.startswith(("./", "../"))
     if looks_like_path and not word.startswith("/") and os.path.exists(folder / word):
         return folder / word
     return None

@@ -83,7 +83,7 @@ class HttpAgent(Retrying, ReplyFields, Agent):
             async with self._endpoint.post(body, context.workspace) as response:
                 if response.status >= 300:
                     raise self._failure(response, await body_of(response))
-                await _read_response(response, self, context)
+                await self._read_response(response, context)
         except CONNECTION_ERRORS as error:
             if isinstance(error, aiohttp.ClientConnectorError) and (shortage := shortage_behind(error)):
                 raise shortage from None  # Nothing was sent, so it is safe to wait and try again.
@@ -100,39 +100,35 @@ class HttpAgent(Retrying, ReplyFields, Agent):
             return NoflukeError(f"the key was rejected; {problem}", "check the agent's `headers`")
         return AgentError(problem)
 
+    async def _read_response(self, response: aiohttp.ClientResponse, context: TrialContext) -> None:
+        if response.content_type == "text/event-stream":
+            return await self._read_events(response, context)
+        reply = text = await body_of(response)
+        is_json = text and response.content_type.endswith(("/json", "+json"))
+        # Some services send JSON lines with the content type of JSON or of text.
+        is_mislabelled = (is_json or self.output_at) and _has_json_lines(text)
+        if is_mislabelled or response.content_type.endswith(_JSON_LINES):
+            return read_stream(json_lines_of(text), self, context)
+        if is_json and (reply := json_in(text, fences=False)) is UNSET:
+            raise AgentError(f"the reply is labelled JSON, but is not valid JSON: {quoted(text)}")
+        return self.read_reply(to_data(reply, lenient=True), context)
 
-async def _read_response(
-    response: aiohttp.ClientResponse, fields: ReplyFields, context: TrialContext
-) -> None:
-    if response.content_type == "text/event-stream":
-        return await _read_events(response, fields, context)
-    reply = text = await body_of(response)
-    is_json = text and response.content_type.endswith(("/json", "+json"))
-    # Some services send JSON lines with the content type of JSON or of text.
-    is_mislabelled = (is_json or fields.output_at) and _has_json_lines(text)
-    if is_mislabelled or response.content_type.endswith(_JSON_LINES):
-        return read_stream(json_lines_of(text), fields, context)
-    if is_json and (reply := json_in(text, fences=False)) is UNSET:
-        raise AgentError(f"the reply is labelled JSON, but is not valid JSON: {quoted(text)}")
-    return fields.read_reply(to_data(reply, lenient=True), context)
+    async def _read_events(self, response: aiohttp.ClientResponse, context: TrialContext) -> None:
+        events: list[StreamEvent] = []
+        try:
+            async for event in events_of(response):
+                raise_reported_error(event)
+                is_whole = event.data == "[DONE]" or isinstance(json_in(event.data, fences=False), dict)
+                if event.is_cut and not is_whole and response.content_length is None:
+                    raise AgentError(f"the stream ended in the middle of an event: {quoted(event.data)}")
+                events.append(event)
+        except BaseException:
+            with suppress(AgentError):  # Keep what came before the error or the timeout.
+                read_stream(events, self, context)
+            raise
+        read_stream(events, self, context)
 
 
 def _has_json_lines(text: str) -> bool:
     first, _, rest = text.strip().partition("\n")
     return rest.lstrip().startswith("{") and isinstance(json_in(first, fences=False), dict)
-
-
-async def _read_events(response: aiohttp.ClientResponse, fields: ReplyFields, context: TrialContext) -> None:
-    events: list[StreamEvent] = []
-    try:
-        async for event in events_of(response):
-            raise_reported_error(event)
-            is_whole = event.data == "[DONE]" or isinstance(json_in(event.data, fences=False), dict)
-            if event.is_cut and not is_whole and response.content_length is None:
-                raise AgentError(f"the stream ended in the middle of an event: {quoted(event.data)}")
-            events.append(event)
-    except BaseException:
-        with suppress(AgentError):  # Keep what came before the error or the timeout.
-            read_stream(events, fields, context)
-        raise
-    read_stream(events, fields, context)

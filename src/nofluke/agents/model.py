@@ -86,8 +86,9 @@ class ModelAgent(Model, Agent):
 
     def admit(self, case: Case) -> None:
         super().admit(case)
-        for turn in case.turns or []:
-            self._templated(turn, case)
+        if self._prompt is not None:
+            for turn in case.turns or []:
+                _fill(self._prompt, turn, case.id)
         self._chat.admit(self._messages_for(case))
 
     async def answer(self, context: TrialContext) -> None:
@@ -153,11 +154,8 @@ class ModelAgent(Model, Agent):
         if self._prompt is not None:
             last = next((one for one in reversed(messages) if one["role"] == "user"), messages[-1])
             is_input = case.messages is None and case.turns is None and not chat_in(case.input)
-            last["content"] = self._templated(case.input if is_input else last.get("content"), case)
+            last["content"] = _fill(self._prompt, case.input if is_input else last.get("content"), case.id)
         return messages
-
-    def _templated(self, input: Any, case: Case) -> Any:
-        return input if self._prompt is None else _fill(self._prompt, input, case.id)
 
 
 def _add_step(trace: Trace, reply: Reply) -> None:

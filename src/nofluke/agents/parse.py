@@ -15,6 +15,7 @@ from nofluke.core.protocols import Agent
 from nofluke.core.references import with_references
 from nofluke.core.secrets import hide
 from nofluke.files.env_file import env_file
+from nofluke.files.python.plugins import plugins
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
@@ -29,7 +30,9 @@ def parse_agent(written: Any, place: str | None) -> Template[Agent]:
 
 def template_of(cls: type[Agent], written: dict[str, Any], place: str | None) -> Template[Agent]:
     refuse_unknown_keys(cls, written)
-    return Template(cls, with_environment(with_references(_keep_escapes(written), place), place), place)
+    # Double the `$` of a leading `$${NAME}`, because reading references removes one.
+    written = _map_text(written, None, lambda text, _: f"${text}" if text.startswith("$${") else text)
+    return Template(cls, with_environment(with_references(written, place), place), place)
 
 
 def _class_of(written: Any) -> type[Agent]:
@@ -42,8 +45,6 @@ def _class_of(written: Any) -> type[Agent]:
         raise NoflukeError(problem, "keep one", place_of(written, [kinds[1]]))
     if kind := kind_of(written):
         return kind
-    from nofluke.files.python.plugins import plugins
-
     if from_plugins := [key for key in written if key in plugins("agents")]:
         from nofluke.agents.plugin import plugin_agent
 
@@ -54,11 +55,6 @@ def _class_of(written: Any) -> type[Agent]:
             fix = suggest(str(key), [*KINDS, *plugins("agents")])
             raise NoflukeError(f"no kind of agent is named {key!r}", fix, place_of(written, [key]))
     raise NoflukeError("the agent does not say what kind it is", f"add one of: {', '.join(KINDS)}")
-
-
-def _keep_escapes(value: Any) -> Any:
-    """Double the `$` of a leading `$${NAME}`, because reading references removes one."""
-    return _map_text(value, None, lambda text, _: f"${text}" if text.startswith("$${") else text)
 
 
 def with_environment(value: Any, place: str | None) -> Any:

@@ -1,6 +1,5 @@
 """The JSON Schemas that a model is given, for a tool's arguments and for its answer."""
 
-from functools import partial
 from typing import Any
 
 from nofluke.core.data import clip, digest, quoted, to_data
@@ -43,4 +42,4 @@ def shape_of(written: Any, setting: str, workspace: Workspace) -> Shape:
             f"{setting} should be the JSON Schema of an object, but is {quoted(schema, 60)}",
             "write it like {type: object, properties: {id: {type: string}}, required: [id]}",
         )
-    return workspace.once(("shape", setting, digest(schema)), partial(Shape, schema, setting))
+    return workspace.once(("shape", setting, digest(schema)), lambda: Shape(schema, setting))

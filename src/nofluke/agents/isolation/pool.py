@@ -4,7 +4,6 @@ import asyncio
 import os
 import pickle
 import sys
-from contextlib import suppress
 from functools import reduce
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -87,7 +86,7 @@ class WorkerPool:
     def __init__(self, address: str, workspace: Workspace) -> None:
         self._address, self._workspace = address, workspace
         self._idle: list[Child] = []
-        self._all: list[Child] = []
+        self._all: set[Child] = set()
 
     async def answer(self, request: bytes, context: TrialContext) -> None:
         # One worker gets every turn of a conversation, since the agent may keep state in memory.
@@ -128,7 +127,7 @@ class WorkerPool:
         worker = await Child.of(launch("nofluke.agents.isolation.worker:serve"))
         if not self._all:
             self._workspace.cleanup.push_async_callback(self._close)
-        self._all.append(worker)
+        self._all.add(worker)
         worker.send((self._address, self._workspace.folder.resolve(), suite_folders))
         if (failure := await _receive(worker)) is not None:
             raise NoflukeError(f"in a worker process, {failure[0]}", failure[1])
@@ -136,8 +135,7 @@ class WorkerPool:
 
     async def _end(self, worker: Child, grace_seconds: float) -> None:
         await worker.end(grace_seconds)
-        with suppress(ValueError):
-            self._all.remove(worker)
+        self._all.discard(worker)
 
     async def _close(self) -> None:
         idle, self._idle = self._idle, []

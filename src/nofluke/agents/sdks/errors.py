@@ -26,30 +26,26 @@ _REFUSAL = re.compile(
 )
 
 
-def as_ungraded(error: BaseException) -> Ungraded | None:
+def as_ungraded(error: BaseException, seen: frozenset[int] = frozenset()) -> Ungraded | None:
     """Return an Ungraded if `error` is an outage, or None if it is the agent's own failure.
 
     Another exception counts only if it was raised `from` the outage. One that was merely raised while
     handling an outage is a bug in the handler.
     """
-    return _classify(error, set())
-
-
-def _classify(error: BaseException, seen: set[int]) -> Ungraded | None:
-    if id(error) in seen:
+    if id(error) in seen:  # A chain of causes may be a cycle.
         return None
     seen = seen | {id(error)}
     if isinstance(error, Ungraded):
         return error
     if isinstance(error, BaseExceptionGroup):
         members = [one for one in error.exceptions if not isinstance(one, asyncio.CancelledError)]
-        classified = [_classify(one, seen) for one in members]
+        classified = [as_ungraded(one, seen) for one in members]
         return classified[0] if classified and all(classified) else None
     if isinstance(error, OSError) and error.errno in NO_DESCRIPTORS:  # All the trials share one limit.
         return Ungraded(f"this machine ran short: {error.strerror}; lower `concurrency`, or raise the limit")
     is_outage = _is_outage(error)
     if is_outage is None:
-        return _classify(error.__cause__, seen) if error.__cause__ else None
+        return as_ungraded(error.__cause__, seen) if error.__cause__ else None
     if not is_outage or any(map(_is_misuse, _network_causes(error))):
         return None
     return Ungraded(f"the agent's provider failed: {clip(describe(error), 400)}")

@@ -68,14 +68,13 @@ class _ServerProcess:
         self.stopping = asyncio.Event()
         self._name = f"the MCP server `{clip(' '.join(server.command), 200)}`"
         self._started = asyncio.Event()
-        self._failure: str | None = None
-        self._shortage: OSError | None = None
+        self._failure: OSError | str | None = None  # An OSError is a shortage, which may pass.
         self.task = asyncio.create_task(self._serve(server, folder))
 
     async def ready(self) -> None:
         await self._started.wait()
-        if self._shortage is not None:
-            raise self._shortage
+        if isinstance(self._failure, OSError):
+            raise self._failure
         if self._failure is not None:
             fix = "run its command in the suite's folder to see why, and list what it needs under `env`"
             raise NoflukeError(f"{self._name} did not start: {self._failure}", fix)
@@ -104,23 +103,19 @@ class _ServerProcess:
                     await self.stopping.wait()
             except Exception as error:
                 if not self._started.is_set():
-                    self._shortage = shortage_behind(error)
                     timed_out = isinstance(error, TimeoutError)
                     cause = f"no answer in {START_SECONDS} s" if timed_out else describe(error)
-                    self._failure = _last_log_line(self._log) or cause
+                    self._failure = shortage_behind(error) or _last_log_line(self._log) or cause
             finally:
                 self._started.set()
                 self.stopping.set()
 
     async def _list_tools(self) -> None:
-        page = await self._client.list_tools()
-        listed = list(page.tools)
-        while page.next_cursor:
-            page = await self._client.list_tools(cursor=page.next_cursor)
-            listed += page.tools
-        self.tools = [
-            LoadedTool(ToolSchema(t.name, t.description, t.input_schema), self._call) for t in listed
-        ]
+        pages = [await self._client.list_tools()]
+        while cursor := pages[-1].next_cursor:
+            pages.append(await self._client.list_tools(cursor=cursor))
+        schemas = [ToolSchema(t.name, t.description, t.input_schema) for page in pages for t in page.tools]
+        self.tools = [LoadedTool(schema, self._call) for schema in schemas]
 
     async def _call(self, call: ToolCall, context: TrialContext) -> None:
         from mcp import ConnectionClosedError
