@@ -55,7 +55,7 @@ class RunBundle:
     recipes: list[_Recipe]
 
     def open(self, root: Path) -> dict[str, tuple[Plan, RunRecord]]:
-        """Takes over this process: its working folder and its imports. The files are already under `root`."""
+        """Make the plans from the files under `root`. This changes the working folder and `sys.path`."""
         if self.version != version("nofluke"):
             problem = f"nofluke is {version('nofluke')}, but the client's is {self.version}"
             raise NoflukeError(problem, "install the same version on both")
@@ -88,37 +88,26 @@ class RunBundle:
 def bundle_for(jobs: Sequence["Job"], store: Path, *, in_place: bool) -> tuple[RunBundle, Files]:
     first = jobs[0].plan
     if handler_for(jobs[0].run).own_variants:
-        raise NoflukeError(
-            "a run whose variants are not in its suite cannot go to a cluster", "leave out --dask"
-        )
+        problem = "a run whose variants are not in its suite cannot go to a cluster"
+        raise NoflukeError(problem, "leave out --dask")
     suite = Path(os.path.normpath(first.path)) if first.path else _pickled(first)
     files, search_path = Files(), [Path(folder).absolute() for folder in sys.path]
     if not in_place:
         files, homes = _files_of([job.plan for job in jobs], store)
         search_path = [*(folder for folder in search_path if folder in files.folders), *homes]
-    recipes = [
-        _Recipe(
-            RunRecord(
-                id=job.run.id,
-                suite=job.run.suite,
-                seed=job.run.seed,
-                variant=job.run.variant,
-                kind=job.plan.kind,
-            ),
-            job.plan.selection,
-            _saved_outputs(job.plan),
-            [planned.fixed for planned in job.plan.cases],
-            part_fingerprints(job.plan),
-        )
-        for job in jobs
-    ]
+    recipes = [_recipe_of(job.run, job.plan) for job in jobs]
     search_path = list(dict.fromkeys(search_path))
-    bundle = RunBundle(version("nofluke"), in_place, Path.cwd(), search_path, suite, recipes)
-    return bundle, files
+    return RunBundle(version("nofluke"), in_place, Path.cwd(), search_path, suite, recipes), files
+
+
+def _recipe_of(run: RunRecord, plan: Plan) -> _Recipe:
+    run = RunRecord(id=run.id, suite=run.suite, seed=run.seed, variant=run.variant, kind=plan.kind)
+    fixed = [planned.fixed for planned in plan.cases]
+    return _Recipe(run, plan.selection, _saved_outputs(plan), fixed, part_fingerprints(plan))
 
 
 def _files_of(plans: list[Plan], store: Path) -> tuple[Files, list[Path]]:
-    """With the folders that their modules are imported from."""
+    """Return the files that the plans need, and the folders that their modules are imported from."""
     packer, folder = Packer(store), plans[0].workspace.folder
     named = dict.fromkeys(path for plan in plans for path in plan.workspace.files_read())
     code = list(own_code([Path.cwd(), folder, *(path.parent for path in named if path.suffix == ".py")]))

@@ -17,7 +17,7 @@ from distributed import Client, Future, KilledWorker, SchedulerPlugin, WorkerPlu
 from nofluke.cluster.bundle import bundle_for
 from nofluke.cluster.connection import LOCAL, client_of, scheduler_lost, wait_for_workers, watch
 from nofluke.cluster.files import Files
-from nofluke.cluster.messages import GRACE_SECONDS, InternalError, Refused, Reply, TrialRequest
+from nofluke.cluster.messages import GRACE_SECONDS, Reply, TrialRequest
 from nofluke.cluster.plugins import OnScheduler, OnWorker, run_trial
 from nofluke.core.errors import NoflukeError, Ungraded, describe
 from nofluke.core.plan import Plan
@@ -74,9 +74,7 @@ class _Cluster:
                 raise NoflukeError(f"Dask's {where} cannot take the run: {describe(error)}", fix) from None
 
     async def uninstall(self) -> None:
-        """Remove the run's plugin, and wait for fixtures to tear down. If this fails, Dask's scheduler does
-        it.
-        """
+        """Remove the run's plugin, and wait for fixtures to tear down. Dask's scheduler is the fallback."""
         if self._watching.cancel() and self._client.status == "running":
             with suppress(Exception):
                 await asyncio.wait_for(self._client.unregister_worker_plugin(self.name), GRACE_SECONDS + 3)
@@ -121,18 +119,17 @@ class _RemoteTrials:
     record: RunRecord
 
     async def run(self, position: int, index: int, executor: SyncExecutor, charges: Charges) -> TrialRecord:
-        request = TrialRequest(
-            (run_number(self.record), position, index), await self._reference_trace(position, index), charges
-        )
+        key = (run_number(self.record), position, index)
+        request = TrialRequest(key, await self._reference_trace(position, index), charges)
         try:
             reply = await self.cluster.ask(request)
         except KilledWorker as killed:
             reason = f"its Dask worker died: so did all {killed.allowed_failures + 1} that tried it"
             return await Trials(self.plan, self.record).run(position, index, executor, {AGENT: reason})
-        if isinstance(reply, Refused):
+        if isinstance(reply, NoflukeError):
             raise NoflukeError(f"on a Dask worker, {reply.problem}", reply.fix, reply.place)
-        if isinstance(reply, InternalError):
-            raise RuntimeError(f"on a Dask worker:\n{reply.traceback}")
+        if isinstance(reply, RuntimeError):
+            raise reply
         for warning in reply.warnings:
             self.plan.workspace.warn(warning)
         return reply.record(request)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from nofluke.core import limits
 from nofluke.core.errors import NoflukeError
-from nofluke.core.secrets import is_secret_name, secrets_of_variable
+from nofluke.core.secrets import secrets_of_variable
 from nofluke.files.text import shown
 
 _MOST_BYTES, _MOST_FILES = 100 * limits.MB, 20_000  # The scheduler and every worker hold them in memory.
@@ -43,10 +43,6 @@ def under(root: Path, path: Path) -> Path:
     return root.joinpath(*path.parts[1:])
 
 
-def secret_variables() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if is_secret_name(name) and value}
-
-
 def secret_in(content: bytes) -> str | None:
     """Return a description of a secret in `content`, or None if none is recognised."""
     if b"PRIVATE KEY-----\n" in content or b"PRIVATE KEY-----\r\n" in content:
@@ -67,9 +63,7 @@ class Packer:
         self._store, self._bytes = store.resolve(), 0
 
     def add(self, path: Path, *, named: bool) -> None:
-        """Add a file or folder. If the suite `named` it, hidden files go too, and leaving one out is an
-        error.
-        """
+        """Add a file or folder. One that the suite `named` must be sent whole, with its hidden files."""
         path = Path(os.path.normpath(path.absolute()))
         holders = [parent for parent in path.parents if not Path.cwd().is_relative_to(parent)]
         if named and any(map(_never_sent, holders)):
@@ -88,9 +82,8 @@ class Packer:
             if named and path.name not in _TOOLING:
                 raise _needed(path, "no .env file or virtual environment is")
             if named:
-                self.warnings.append(
-                    f"{shown(path)} is never sent to Dask's workers, so the trials lacked it"
-                )
+                warning = f"{shown(path)} is never sent to Dask's workers, so the trials lacked it"
+                self.warnings.append(warning)
             return
         self.files.folders.add(path.parent)
         link = path.readlink() if above and path.is_symlink() else None
@@ -151,9 +144,8 @@ def own_code(projects: Iterable[Path]) -> Iterator[tuple[Path, Path]]:
     within, homes = {folder.resolve() for folder in projects}, set()
 
     def is_own(path: Path) -> bool:
-        return any(map(path.is_relative_to, within)) and not any(
-            path.is_relative_to(os.path.realpath(one)) for one in installed
-        )
+        is_within = any(map(path.is_relative_to, within))
+        return is_within and not any(path.is_relative_to(os.path.realpath(one)) for one in installed)
 
     for name, module in list(sys.modules.items()):
         known = {} if "." in name else getattr(module, "__dict__", {})

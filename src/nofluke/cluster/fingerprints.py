@@ -1,17 +1,17 @@
 """Checks that a worker loaded the same suite as the client, since its results are stored as the client's."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from nofluke.cluster.files import secret_variables
 from nofluke.core.data import digest
 from nofluke.core.errors import NoflukeError
 from nofluke.core.parts import Template, fingerprint
 from nofluke.core.plan import Plan
 from nofluke.core.protocols import FieldRole
 from nofluke.core.references import VALIDATION_TRIAL
-from nofluke.core.secrets import MARK
+from nofluke.core.secrets import MARK, is_secret_name
 
 PartFingerprints = dict[str, str]  # By a description of the part, for the error message.
 
@@ -53,12 +53,8 @@ def _agent_settings(plan: Plan) -> list[tuple[str, Any, bool]]:
             agent = agent.bind(plan.workspace, first.variations[0], VALIDATION_TRIAL)
     assert agent is not None
     if isinstance(agent, Template):
-        roles = agent.cls.field_roles
-        return [
-            (key, value, False)
-            for key, value in agent.fields.items()
-            if roles.get(key) is not FieldRole.FUNCTION
-        ]
+        functions = [key for key, role in agent.cls.field_roles.items() if role is FieldRole.FUNCTION]
+        return [(key, value, False) for key, value in agent.fields.items() if key not in functions]
     identity = agent.identity()
     settings = identity if isinstance(identity, dict) else {agent.key: identity}
     return [(key, value, agent.field_roles.get(key) is FieldRole.FUNCTION) for key, value in settings.items()]
@@ -74,6 +70,7 @@ def _portable(value: Any, root: Path | None) -> Any:
         return value
     text = str(value).replace(str(root), "") if root else str(value)
     if "\n" not in text:  # Code and prompts are the same text everywhere, even if a placeholder is in it.
-        for secret in sorted(secret_variables().values(), key=len, reverse=True):
+        secrets = [secret for name, secret in os.environ.items() if is_secret_name(name)]
+        for secret in sorted(secrets, key=len, reverse=True):
             text = text.replace(secret, MARK) if len(secret) >= 6 else text
     return text

@@ -8,9 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from nofluke.cluster.files import Files
-from nofluke.cluster.messages import GRACE_SECONDS, RateLimitRequest, Refused, Reply, TrialRequest
+from nofluke.cluster.messages import GRACE_SECONDS, RateLimitRequest, Reply, TrialRequest
 from nofluke.core import limits
-from nofluke.core.errors import describe
+from nofluke.core.errors import NoflukeError, describe
 from nofluke.processes.board import AGENT, Entry, TrialKey
 from nofluke.processes.child import Child
 from nofluke.processes.launch import launch
@@ -40,7 +40,8 @@ class Host:
             while isinstance(step, TrialRequest) and not self._closed:
                 step = await self._attempt(step)
         except OSError as error:
-            step = Refused(f"the suite could not be started: {describe(error)}", "check its disk and limits")
+            fix = "check its disk and limits"
+            step = NoflukeError(f"the suite could not be started: {describe(error)}", fix)
         return None if self._closed or isinstance(step, TrialRequest) else step
 
     async def _attempt(self, request: TrialRequest) -> TrialRequest | Reply:
@@ -91,9 +92,8 @@ class Host:
         await asyncio.sleep(0.5)  # When a machine shuts down, this worker is next, and no agent is to blame.
         likeliest, *others = (suspect.key for suspect in death.suspects)
         others = [key for key in others if key in requests]
-        found = dict(
-            zip(others, await asyncio.gather(*(self._alone(requests[key]) for key in others)), strict=True)
-        )
+        steps = await asyncio.gather(*(self._alone(requests[key]) for key in others))
+        found = dict(zip(others, steps, strict=True))
         if likeliest in requests and not any(isinstance(step, TrialRequest) for step in found.values()):
             found[likeliest] = requests[likeliest].charged_with(death)
         return found
@@ -116,7 +116,7 @@ class _Process:
         self.blaming: asyncio.Task[dict[TrialKey, TrialRequest | Reply]] | None = None
         self._child, self._wait_turn = child, wait_turn
         self._loaded = False
-        self._refusal: Refused | None = None
+        self._refusal: NoflukeError | None = None
         self._asked: dict[int, tuple[TrialRequest, asyncio.Future[Reply | Death]]] = {}
         self._numbers = count()
         self._pacing: set[asyncio.Task[None]] = set()
@@ -129,7 +129,6 @@ class _Process:
 
     @property
     def requests(self) -> dict[TrialKey, TrialRequest]:
-        """Return the requests that it has not answered."""
         return {request.key: request for request, _ in self._asked.values()}
 
     async def ask(self, request: TrialRequest) -> Reply | Death:
@@ -145,16 +144,17 @@ class _Process:
         await self._listening
 
     async def _listen(self) -> None:
+        fix = "see the worker's log"
         try:
             self._refusal = await asyncio.wait_for(self._child.receive(), limits.FIXTURE_SECONDS)
             self._loaded = True
             while not self._refusal:
                 self._take(*await self._child.receive())
         except TimeoutError:
-            self._refusal = Refused("loading the suite took too long", "see the worker's log")
+            self._refusal = NoflukeError("loading the suite took too long", fix)
         except Death as death:
             if not self._loaded:
-                self._refusal = Refused(f"the process that loads the suite {death}", "see the worker's log")
+                self._refusal = NoflukeError(f"the process that loads the suite {death}", fix)
         await self._child.end(0)
         for task in self._pacing:
             task.cancel()

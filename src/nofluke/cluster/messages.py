@@ -16,8 +16,6 @@ GRACE_SECONDS = 12.0  # For fixtures to tear down, once a trial process is told 
 
 
 class TrialRequest(NamedTuple):
-    """A request to run one trial."""
-
     key: TrialKey
     reference_trace: Trace | str | None  # The first variant's trace, or the reason why it has none.
     charges: Charges
@@ -27,8 +25,6 @@ class TrialRequest(NamedTuple):
 
 
 class Finished(NamedTuple):
-    """A finished trial."""
-
     status: Status
     rest: str  # JSON, so that the client needs none of the agent's classes.
     warnings: list[str]
@@ -44,22 +40,9 @@ class Finished(NamedTuple):
         return TrialRecord(request.key[1], request.key[2], variation, *outcome, trace_from_data(trace))
 
 
-class Refused(NamedTuple):
-    """A NoflukeError from a worker. It stops the run."""
-
-    problem: str
-    fix: str | None
-    place: str | None = None
-
-    @classmethod
-    def of(cls, error: NoflukeError) -> "Refused":
-        return cls(redact(error.problem), error.fix and redact(error.fix), error.place)
-
-
-class InternalError(NamedTuple):
-    """A bug in nofluke, raised on a worker."""
-
-    traceback: str
+def refusal(error: NoflukeError) -> NoflukeError:
+    """Return a copy of a worker's error that is safe to send: of no subclass, and without secrets."""
+    return NoflukeError(redact(error.problem), error.fix and redact(error.fix), error.place)
 
 
 class RateLimitRequest(NamedTuple):
@@ -69,4 +52,4 @@ class RateLimitRequest(NamedTuple):
     seconds: float  # Between two requests.
 
 
-Reply = Finished | Refused | InternalError
+Reply = Finished | NoflukeError | RuntimeError  # Either error stops the run. The last is a bug in nofluke.

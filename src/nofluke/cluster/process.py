@@ -13,7 +13,7 @@ from itertools import count
 from pathlib import Path
 
 from nofluke.cluster.bundle import RunBundle
-from nofluke.cluster.messages import Finished, InternalError, RateLimitRequest, Refused, Reply, TrialRequest
+from nofluke.cluster.messages import Finished, RateLimitRequest, Reply, TrialRequest, refusal
 from nofluke.core import limits
 from nofluke.core.data import digest
 from nofluke.core.errors import NoflukeError, Ungraded
@@ -38,7 +38,7 @@ def serve(link: Link) -> None:
     try:
         plans = bundle.open(Path(root))
     except NoflukeError as error:
-        link.send(Refused.of(error))
+        link.send(refusal(error))
     else:
         link.send(None)
         run_to_end(_Server(link, plans).run())
@@ -94,9 +94,9 @@ class _Server:
             stalled = self._stalls.warnings() if self._crowded else []
             reply = Finished.of(record, [*self._workspaces[run].warnings, *stalled])
         except NoflukeError as error:
-            reply = Refused.of(error)
+            reply = refusal(error)
         except Exception:
-            reply = InternalError(redact(traceback.format_exc()))
+            reply = RuntimeError(f"on a Dask worker:\n{redact(traceback.format_exc())}")
         self._executors.append(executor)
         self._link.send((number, reply))
 
