@@ -5,8 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 from unicodedata import normalize
 
-from nofluke.checks.base import OutputCheck, negated
-from nofluke.checks.context import CheckContext
+from nofluke.checks.base import CheckContext, OutputCheck, negated
 from nofluke.core import regexes
 from nofluke.core.config import Name, Share
 from nofluke.core.data import json_in, quoted, text_of

@@ -10,7 +10,7 @@ from nofluke.checks.base import OutputCheck, negated
 from nofluke.checks.context import CheckContext, Missing
 from nofluke.checks.embedded import AmbiguousJson, json_among_words, the_only
 from nofluke.checks.equality import Equality
-from nofluke.checks.text import FROM_CELL, expected_data
+from nofluke.checks.text import AS_DATA, FROM_CELL
 from nofluke.core import regexes
 from nofluke.core.config import given
 from nofluke.core.data import UNSET, clip, json_in, quoted, structured, to_data
@@ -45,11 +45,10 @@ class IsJson(OutputCheck):
 class Matches(OutputCheck):
     """Passes if the output includes these fields, at any depth. Lists must match in length and order."""
 
-    fields: Annotated[Any, FROM_CELL]
+    fields: Annotated[Any, FROM_CELL, AS_DATA]
 
     def prepare(self, workspace: Workspace) -> None:
         super().prepare(workspace)
-        self.fields = expected_data(self.fields)
         if not isinstance(self.fields, dict | list) or self.fields == {}:
             fix = "write `matches: {field: value}`; for a pattern, use `regex`"
             raise NoflukeError(f"matches needs fields to look for, but has {quoted(self.fields)}", fix)

@@ -1,13 +1,12 @@
 """Checks on text."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, Field, WrapValidator
+from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator
 
-from nofluke.checks.base import OutputCheck, negated, searchable_texts
-from nofluke.checks.context import CheckContext
+from nofluke.checks.base import CheckContext, OutputCheck, negated, searchable_texts
 from nofluke.checks.equality import Equality, folded
 from nofluke.checks.typography import is_about_typography, plain, plain_pattern
 from nofluke.core import regexes
@@ -23,8 +22,6 @@ from nofluke.core.score import Score
 __all__ = ["Contains", "ContainsAny", "Equals", "MaxLength", "MinLength", "OneOf", "Regex"]
 __all__ += ["NotContains", "NotContainsAny", "NotEquals", "NotMaxLength", "NotMinLength", "NotOneOf"]
 __all__ += ["NotRegex"]
-
-FROM_CELL = BeforeValidator(cell_data)
 
 
 def _keeping_cells(value: Any, validate: Callable[[Any], list[str]]) -> list[str]:
@@ -43,15 +40,15 @@ def expected_data(value: Any) -> Any:
     return value if isinstance(value, Anything | float) else to_data(value, lenient=True)
 
 
+FROM_CELL = BeforeValidator(cell_data)
+AS_DATA = AfterValidator(expected_data)
+
+
 @dataclass
 class Equals(OutputCheck):
     """Passes if the output equals this value. Outer white space and Unicode normal form are ignored."""
 
-    value: Any
-
-    def prepare(self, workspace: Workspace) -> None:
-        super().prepare(workspace)
-        self.value = expected_data(self.value)
+    value: Annotated[Any, AS_DATA]
 
     def grade(self, context: CheckContext) -> Score:
         equality = Equality(self.ignore_case, self.forbids)
@@ -63,11 +60,7 @@ class Equals(OutputCheck):
 class OneOf(OutputCheck):
     """Passes if the output equals one of these values."""
 
-    values: OrReference[Annotated[list[Any], Field(min_length=1), FROM_CELL]]
-
-    def prepare(self, workspace: Workspace) -> None:
-        super().prepare(workspace)
-        self.values = expected_data(self.values)
+    values: OrReference[Annotated[list[Any], Field(min_length=1), FROM_CELL, AS_DATA]]
 
     def grade(self, context: CheckContext) -> Score:
         fact = f"{context.label} is {quoted(context.output)}"
@@ -81,6 +74,7 @@ class OneOf(OutputCheck):
 class Contains(OutputCheck):
     """Passes if the output contains this text, or every text of a list. With `not_`, it may contain none."""
 
+    one_is_enough: ClassVar[bool] = False
     text: Annotated[str | list[str], LISTED, WrapValidator(_keeping_cells)]
 
     def prepare(self, workspace: Workspace) -> None:
@@ -100,9 +94,6 @@ class Contains(OutputCheck):
         is_meta = isinstance(source, Reference) and source.root == "meta"
         return texts_in(text) if is_meta or isinstance(text, ListCell) else [text]
 
-    def one_is_enough(self) -> bool:
-        return self.negated
-
     def grade(self, context: CheckContext) -> Score:
         texts = searchable_texts(context.output)
         if self.ignore_case or not all(map(str.isascii, texts)):  # Search with and without typography.
@@ -114,7 +105,7 @@ class Contains(OutputCheck):
                 found.append(needle)
             else:
                 absent.append(needle)
-        if found and (not absent or self.one_is_enough()):
+        if found and (not absent or self.one_is_enough or self.negated):
             return Score(passed=True, reason=f"{context.label} contains {' and '.join(map(quoted, found))}")
         lacking = " or ".join(map(quoted, absent)) or "anything forbidden"
         reason = f"{context.label} does not contain {lacking}: it is {quoted(context.output)}"
@@ -124,8 +115,7 @@ class Contains(OutputCheck):
 class ContainsAny(Contains):
     """Passes if the output contains at least one of these texts."""
 
-    def one_is_enough(self) -> bool:
-        return True
+    one_is_enough = True
 
 
 @dataclass
@@ -187,16 +177,13 @@ def _sought_form(needle: str, ignore_case: bool) -> str:
     return folded(plain(needle) if any(map(str.isalnum, plain(needle))) else needle, ignore_case)
 
 
-def _lengths(context: CheckContext) -> list[tuple[int, str]]:
-    """Return the output's length and its unit. With `of: replies`, each reply is measured."""
-    values = context.output if context.label == "replies" else [context.matches or context.output]
-    return [_length(value) for value in values]
-
-
-def _length(value: Any) -> tuple[int, str]:
-    if isinstance(value, list):
-        return len(value), "item"
-    return 0 if value is None else len(folded(text_of(value), False)), "character"
+def _lengths(context: CheckContext) -> Iterator[tuple[int, str]]:
+    """Yield the output's length and its unit. With `of: replies`, each reply is measured."""
+    for value in context.output if context.label == "replies" else [context.matches or context.output]:
+        if isinstance(value, list):
+            yield len(value), "item"
+        else:
+            yield 0 if value is None else len(folded(text_of(value), False)), "character"
 
 
 NotContains = negated(Contains)

@@ -81,6 +81,7 @@ class ToolCheck(Check):
 
     allows_extra_args: ClassVar[bool] = True
     ignore_case: OrReference[bool] = default(False)  # In arguments.
+    _one_match_settles_it = False
 
     def made(self, context: CheckContext, wanted: Iterable[ExpectedCall] = ()) -> list[ToolCall]:
         """Return the calls that count. Raise if unreadable arguments keep `wanted` from being checked."""
@@ -93,7 +94,7 @@ class ToolCheck(Check):
                 if call.invalid_args is None or call.name != expected.tool or expected.args is None:
                     continue
                 is_met = any(self.mismatch(expected, other) is None for other in calls)
-                if call.invalid_args == NOT_RECORDED and not (is_met and self.one_match_settles_it()):
+                if call.invalid_args == NOT_RECORDED and not (is_met and self._one_match_settles_it):
                     raise Ungraded(f"the trace does not record the arguments of {call.name}")
                 # A later good call can meet an expectation, but a bad one might be the forbidden one.
                 if self.negated or not is_met:
@@ -102,9 +103,6 @@ class ToolCheck(Check):
 
     def counted(self, calls: list[ToolCall]) -> list[ToolCall]:
         return calls
-
-    def one_match_settles_it(self) -> bool:
-        return False
 
     def mismatch(self, expected: ExpectedCall, call: ToolCall, *, too_many: bool = False) -> str | None:
         """Say how a call differs, or return None. With `too_many`, a match counts towards an upper limit."""
@@ -148,6 +146,7 @@ class Called(ToolCheck):
     def prepare(self, workspace: Workspace) -> None:
         names = _names(self.tool, may_be_empty=self.negated)
         self._wanted = [ExpectedCall(name, self.args) for name in names]
+        self._one_match_settles_it = self.times is None and not self.negated
         if self.times and self.times.max is not None and self.times.min > self.times.max:
             raise NoflukeError("`times` has a min above its max", "swap them")
 
@@ -158,9 +157,6 @@ class Called(ToolCheck):
             return Score(passed=False, reason="no tool is forbidden")
         # Report the first tool that makes the check fail.
         return next((score for score in scores if score.passed == self.negated), scores[0])
-
-    def one_match_settles_it(self) -> bool:
-        return self.times is None and not self.negated
 
     def _grade_one(self, expected: ExpectedCall, calls: list[ToolCall]) -> Score:
         times = sum(self.mismatch(expected, call) is None for call in calls)

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Annotated, Any, Literal
 
-from nofluke.checks.base import OutputCheck, negated
-from nofluke.checks.context import CheckContext
+from nofluke.checks.base import CheckContext, OutputCheck, negated
 from nofluke.checks.judge import prompts
 from nofluke.checks.judge.judgement import Judgement, new_record
 from nofluke.checks.judge.prompts import Form, Rubric, calls_text, material_of
@@ -86,9 +85,8 @@ class Judge(OutputCheck):
 
     def _checked_threshold(self) -> float:
         form = self._rubric.form
-        if (self.scale and form != "criteria") or (
-            self.min is not None and form in ("checklist", "reference")
-        ):
+        is_yes_or_no = form in ("checklist", "reference")
+        if (self.scale and form != "criteria") or (self.min is not None and is_yes_or_no):
             fix = "use `criteria`, or remove them"
             raise NoflukeError(f"`scale` and `min` have no use with `{form}`", fix)
         low, high = self._rubric.scale if form == "criteria" else (0, 1)

@@ -4,14 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nofluke.checks.context import CheckContext
-from nofluke.checks.judge.prompts import (
-    Material,
-    Rubric,
-    material_of,
-    output_fields,
-    prompt_for,
-    retry_prompt,
-)
+from nofluke.checks.judge.prompts import CLOSING, Material, Rubric, material_of, output_fields, prompt_for
 from nofluke.checks.judge.replies import Unreadable, Verdicts, read_reply
 from nofluke.core.case import Case
 from nofluke.core.data import clip, digest, quoted, to_data
@@ -59,8 +52,9 @@ class Judgement:
         try:
             verdicts = await self._attempt(prompt, material)
         except Unreadable as first:
+            prompt = prompt.removesuffix(CLOSING) + f"An earlier reply could not be used: {first}. {CLOSING}"
             try:
-                verdicts = await self._attempt(retry_prompt(prompt, str(first)), material)
+                verdicts = await self._attempt(prompt, material)
             except Unreadable as error:
                 reply = quoted(self.record["replies"][-1], 80)
                 raise Ungraded(f"the judge's reply could not be read, twice: {error}: {reply}") from None

@@ -142,10 +142,6 @@ def prompt_for(rubric: Rubric, material: Material, custom: str | None) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def retry_prompt(prompt: str, problem: str) -> str:
-    return prompt.removesuffix(CLOSING) + f"An earlier reply could not be used: {problem}. {CLOSING}"
-
-
 def validate_custom(custom: str, form: Form) -> None:
     """Refuse placeholders that could not be filled for any case."""
     refuse_unreadable_placeholders(custom)
