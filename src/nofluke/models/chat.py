@@ -1,8 +1,7 @@
 """The requests to a model and its replies, in a form that is the same for every provider."""
 
-import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Protocol
@@ -125,16 +124,3 @@ class Chat(Protocol):
 def result_text(call: ToolCall) -> str:
     """Return a call's result or error as the text to send to the model."""
     return f"Error: {call.error}" if call.error and call.result is None else text_of(call.result)
-
-
-def with_ids(calls: Sequence[ToolCall], used: set[str]) -> Iterator[tuple[ToolCall, str]]:
-    """Give each call an id that is not in `used`. Some servers omit ids, and then demand them."""
-    for call in calls:
-        call_id = call.id if call.id and call.id not in used else f"call{len(used):05}"
-        used.add(call_id)
-        yield call, call_id
-
-
-def arguments_text(call: ToolCall) -> str:
-    """Return a call's arguments to send back. Servers refuse broken ones, even their own."""
-    return json.dumps(call.args if isinstance(call.args, dict) else {})

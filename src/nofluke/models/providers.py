@@ -19,16 +19,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from nofluke.core.case import Message
 from nofluke.core.data import clip
-from nofluke.core.errors import (
-    AgentError,
-    NoflukeError,
-    TryAgain,
-    Ungraded,
-    causes,
-    describe,
-    missing_extra,
-    suggest,
-)
+from nofluke.core.errors import AgentError, NoflukeError, TryAgain, Ungraded, describe, missing_extra, suggest
 from nofluke.core.parts import Workspace
 from nofluke.core.secrets import hide_in_url
 from nofluke.core.trace import ToolCall
@@ -48,8 +39,6 @@ from nofluke.traces.prices import TokenCounts
 _BUNDLED = ("anthropic", "google", "bedrock")  # The `providers` extra installs their SDKs.
 # From botocore and google-auth, by name, since either may be absent.
 _NO_CREDENTIALS = ("NoCredentialsError", "TokenRetrievalError", "DefaultCredentialsError")
-# How httpx, aiohttp and urllib3 word a proxy's answer to CONNECT.
-_PROXY_STATUS = re.compile(r"(?:^|Tunnel connection failed: )([345]\d\d)\b")
 _KEEP_ALIVE = re.compile(rb"(\s|event: ping\r?\ndata: .*\n)*+")
 
 
@@ -134,10 +123,8 @@ class ProviderChat:
     def _failure(self, error: Exception, sent: str) -> Exception:
         """Translate an SDK's error into one that says whether to retry, blame the request or stop."""
         provider, problem = self._provider, f"{self.host}: {clip(describe(error), 300)}"
-        if shortage := shortage_behind(error):
-            return shortage
-        if (status := _proxy_status(error)) is not None:
-            return provider.proxy_refused(status)
+        if blocked := shortage_behind(error) or provider.proxy_refusal_behind(error):
+            return blocked
         failure = None
         if isinstance(error, raised.ModelHTTPError):
             problem = provider.describe_reply(error.status_code, error.body)
@@ -169,14 +156,6 @@ class ProviderChat:
         if isinstance(error, raised.ModelAPIError) and not is_unreadable:
             return TryAgain(problem, error.retry_after)
         return Ungraded(f"no usable reply from {problem}")
-
-
-def _proxy_status(error: BaseException) -> int | None:
-    """Return the status with which a proxy refused to connect, if that is what caused `error`."""
-    for cause in causes(error):
-        if type(cause).__name__.endswith("ProxyError") and (found := _PROXY_STATUS.search(str(cause))):
-            return int(found[1])
-    return None
 
 
 @contextmanager

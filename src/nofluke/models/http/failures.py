@@ -1,5 +1,6 @@
 """Deciding what a provider's failure means: retry, blame the request, or stop the run."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from typing import Any
 
 import aiohttp
 
-from nofluke.core.errors import AgentError, NoflukeError, TryAgain, Ungraded, describe
+from nofluke.core.errors import AgentError, NoflukeError, TryAgain, Ungraded, causes, describe
 from nofluke.core.secrets import MARK
 from nofluke.files.descriptors import shortage_behind
 from nofluke.models.http.endpoint import CONNECTION_ERRORS
@@ -35,6 +36,8 @@ _REQUEST_CODES = r"invalid|context_length|content_filter|policy|image"
 
 _BAD_REQUEST = (400, 413, 414, 422, 424, 431)  # Any other 4xx would be the same for every case.
 _TEMPORARY = (408, 409, 425, 498, 499)
+# How httpx, aiohttp and urllib3 word a proxy's answer to CONNECT.
+_PROXY_STATUS = re.compile(r"(?:^|Tunnel connection failed: )([345]\d\d)\b")
 _CHECK_THE_PROXY = "check HTTPS_PROXY and HTTP_PROXY with their login, or list the host in NO_PROXY"
 
 
@@ -118,6 +121,13 @@ class Provider:
             raise shortage_behind(error) or self.unreachable() from None
         except CONNECTION_ERRORS as error:
             raise TryAgain(f"no reply from {self.host}: {describe(error)}") from None
+
+    def proxy_refusal_behind(self, error: BaseException) -> Exception | None:
+        """Return the exception for a proxy that refused to connect, if that is what caused an SDK's error."""
+        for cause in causes(error):
+            if type(cause).__name__.endswith("ProxyError") and (found := _PROXY_STATUS.search(str(cause))):
+                return self.proxy_refused(int(found[1]))
+        return None
 
     def proxy_refused(self, status: int) -> Exception:
         """Return the exception for a proxy that answered `status` instead of connecting."""

@@ -1,21 +1,14 @@
 """Requests and replies of the Chat Completions API, which vLLM, Ollama, OpenRouter and most others serve."""
 
+import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from nofluke.core.case import Message
 from nofluke.core.data import text_of
-from nofluke.models.chat import (
-    Ending,
-    Reply,
-    Request,
-    ToolSchema,
-    arguments_text,
-    ending_of,
-    result_text,
-    with_ids,
-)
+from nofluke.core.trace import ToolCall
+from nofluke.models.chat import Ending, Reply, Request, ToolSchema, ending_of, result_text
 from nofluke.traces.messages import calls_of_message, text_of_message
 from nofluke.traces.prices import TokenCounts
 
@@ -40,6 +33,19 @@ def function_of(tool: ToolSchema) -> dict[str, Any]:
     # OpenAI refuses an object without `properties`, which is how MCP servers describe no arguments.
     parameters = tool.parameters | {"properties": tool.parameters.get("properties", {})}
     return {"name": tool.name, **described, "parameters": parameters}
+
+
+def with_ids(calls: Sequence[ToolCall], used: set[str]) -> Iterator[tuple[ToolCall, str]]:
+    """Give each call an id that is not in `used`. Some servers omit ids, and then demand them."""
+    for call in calls:
+        call_id = call.id if call.id and call.id not in used else f"call{len(used):05}"
+        used.add(call_id)
+        yield call, call_id
+
+
+def arguments_text(call: ToolCall) -> str:
+    """Return a call's arguments to send back. Servers refuse broken ones, even their own."""
+    return json.dumps(call.args if isinstance(call.args, dict) else {})
 
 
 def reasoning_fields(request: Request) -> set[str]:

@@ -9,8 +9,8 @@ from typing import Any
 from nofluke.core.case import Message
 from nofluke.core.data import text_of
 from nofluke.core.trace import ToolCall
-from nofluke.models.chat import Ending, Reply, Request, arguments_text, ending_of, result_text, with_ids
-from nofluke.models.openai.completions import function_of, usage_in
+from nofluke.models.chat import Ending, Reply, Request, ending_of, result_text
+from nofluke.models.openai.completions import arguments_text, function_of, usage_in, with_ids
 from nofluke.traces.calls import BadTranscript, read_call
 from nofluke.traces.messages import calls_of_message, text_of_message
 
