@@ -116,7 +116,7 @@ def test_the_closest_marker_has_the_last_word_on_each_key(session):
         ("trials=10**9", "trials should be less than or equal to 100000"),
         ("kind='regresion'", "did you mean regression?"),
         ("trials=3, pass_at_k={'k': 5, 'min': 1}", "k = 5, but the test has 3 trials"),
-        ("confidence=0.9", "`confidence` has no bar"),
+        ("confidence=0.9", "`confidence` has no threshold"),
     ],
 )
 def test_a_wrong_marker_fails_its_test_before_any_call(session, project, marker, said):

@@ -8,13 +8,14 @@ import pytest
 
 RUN_ID = pytest.StashKey[str]()
 TIMEOUT = pytest.StashKey[Any]()
-ATTRIBUTE = "nofluke_note"  # Of a report. Under xdist, reports are what reaches the main process.
+# The attribute of a pytest report that holds a test's verdict and counts, for the end of the session.
+NOTE = "nofluke_note"  # It travels on the report because only reports reach xdist's main process.
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("nofluke", "repeated trials of AI agents").addoption
-    add("--nofluke-trials", type=int, metavar="N", help="Trials of each marked test and each suite's case.")
-    add("--nofluke-seed", type=int, metavar="N", help="The seed behind nofluke.current().seed.")
+    add("--nofluke-trials", type=int, metavar="N", help="Run each marked test and suite case N times.")
+    add("--nofluke-seed", type=int, metavar="N", help="The run's seed, which sets each trial's seed.")
     add("--nofluke-name", metavar="NAME", help="A name for the run, for `nofluke show` and `compare`.")
     add("--nofluke-store", metavar="FILE", help="Default: $NOFLUKE_STORE, or .nofluke/runs.db.")
 
@@ -23,7 +24,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
         "nofluke(trials=10, pass_rate=1, pass_at_k=None, pass_all_k=None, confidence=None, kind=None): "
-        "run the test many times, and judge it by its rate.",
+        "run the test many times, and judge it by its pass rate.",
     )
     worker = getattr(config, "workerinput", {})
     config.stash[RUN_ID] = worker.get("nofluke_run") or _new_id()
@@ -37,7 +38,7 @@ def _new_id() -> str:
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
-    """The workers of xdist share one run, unless each of them runs every test."""
+    """Give an xdist worker its run id. The workers share one run, unless each of them runs every test."""
     apart = node.config.getoption("dist") == "each"
     node.workerinput["nofluke_run"] = _new_id() if apart else node.config.stash[RUN_ID]
 
@@ -69,7 +70,7 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_timeout_set_timer(item: pytest.Item, settings: Any) -> bool | None:
-    """Holds back pytest-timeout's timer for a whole marked test. Each trial then asks for its own."""
+    """Stop pytest-timeout from timing a marked test as a whole. Each trial starts its own timer."""
     if not is_marked(item) or settings.func_only or TIMEOUT in item.stash:
         return None
     item.stash[TIMEOUT] = settings
@@ -77,7 +78,7 @@ def pytest_timeout_set_timer(item: pytest.Item, settings: Any) -> bool | None:
 
 
 class _Notes:
-    """Gathers what the reports say of marked tests and suites, for the end of the session."""
+    """Collects the notes on the reports, and prints a summary of them when the session ends."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
@@ -85,12 +86,12 @@ class _Notes:
         self._lines: list[tuple[str, str]] = []
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if note := getattr(report, ATTRIBUTE, None):
+        if note := getattr(report, NOTE, None):
             self._notes.append(note)
 
     def pytest_sessionfinish(self) -> None:
         if self._notes:
-            from nofluke.pytest_plugin.ending import close_runs
+            from nofluke.pytest_plugin.session_end import close_runs
 
             self._lines = close_runs(self._notes, self._config)
 

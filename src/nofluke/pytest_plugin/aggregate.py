@@ -1,19 +1,19 @@
-"""How a marked test stands after its trials, and the reports that say so."""
+"""Adding up a marked test's trials into one verdict, and the pytest reports that show it."""
 
 from collections import Counter
 from typing import Any, Literal
 
 import pytest
 
-from nofluke.analysis.formatting import percent, sentence
+from nofluke.analysis.formatting import percent
 from nofluke.analysis.summary import Summary
 from nofluke.core.data import clip, count
 from nofluke.core.results import STATUSES, CaseRecord, RunRecord, Tallies, Tally, TrialRecord
 from nofluke.pytest_plugin.attempts import Attempt
 from nofluke.reports.text import visible
 
-_CAUSES = 20  # That keep an example.
-_LISTED = 5
+_CAUSES = 20  # How many causes keep an example trial. The rest share one for each status.
+_LISTED = 5  # How many causes a failure message lists.
 
 
 def blank_report(
@@ -48,7 +48,7 @@ class TestAggregate:
 
     @property
     def _summary(self) -> Summary:
-        """Of a run that holds this test alone."""
+        """The summary of a run that holds this test alone."""
         tallies = [self._tally]
         return Summary(RunRecord(id="", suite="", finished=True), Tallies(tallies, tallies, tallies), [])
 
@@ -57,11 +57,11 @@ class TestAggregate:
         return [phase.report for phase in (attempt.setup, attempt.call) if phase]
 
     def reports(self) -> list[pytest.TestReport]:
-        """Those of the trial that best explains the verdict. They have been through `xfail` already."""
+        """Return the reports of the trial that best explains the verdict. `xfail` is already applied."""
         summary = self._summary
         attempt, trial = self._example(summary)
         setup, shown = attempt.setup.report, (attempt.call or attempt.setup).report
-        if summary.verdict == "passed" and trial.status != "passed":  # Its bar is 0.
+        if summary.verdict == "passed" and trial.status != "passed":  # Its threshold is 0.
             setup, shown = blank_report(self._item, "setup"), blank_report(self._item, "call")
         elif summary.verdict != "passed":
             self._fail(shown, attempt, trial, summary)
@@ -111,19 +111,15 @@ class TestAggregate:
             own = report.longreprtext if trial.status != "passed" and not isinstance(longrepr, tuple) else ""
             report.longrepr = "\n".join(filter(None, [f"{headline}: {own}" if own else headline, details]))
 
-    def _reason(self, summary: Summary) -> str:
-        own_name = self._tally.case.id
-        return summary.reason.replace(f" of {own_name}", "").replace(f"case {own_name}", "test")
-
     def _details(self, summary: Summary, example: TrialRecord) -> list[str]:
         assert summary.rate is not None
-        counts = ", ".join(
-            f"{n:,} {status}" for status in STATUSES if (n := getattr(summary.outcomes, status))
-        )
+        outcomes, own_name = summary.outcomes, self._tally.case.id
+        reason = summary.reason.replace(f" of {own_name}", "").replace(f"case {own_name}", "test")
+        counts = ", ".join(f"{n:,} {status}" for status in STATUSES if (n := getattr(outcomes, status)))
         low, high = map(percent, summary.rate.these_cases)
         lines = [
-            f"{summary.verdict.upper()}  {self._reason(summary)}",
-            f"{count(summary.outcomes.total, 'trial')}: {counts}. The rate's 95% range is {low} to {high}.",
+            f"{summary.verdict.upper()}  {reason}",
+            f"{count(outcomes.total, 'trial')}: {counts}. The rate's 95% range is {low} to {high}.",
         ]
         causes = [(cause, trials) for cause, trials in self._trials.most_common() if cause[0] != "passed"]
         for cause, trials in causes[:_LISTED]:
@@ -133,10 +129,8 @@ class TestAggregate:
             lines.append(f"  {trials:,} {trial.status}, such as {which}: {said}")
         if len(causes) > _LISTED:
             lines.append(f"  and {sum(trials for _, trials in causes[_LISTED:]):,} for other reasons")
-        if all(
-            gate_result.within_luck for gate_result in summary.gate_results if gate_result.verdict != "passed"
-        ):
-            lines.append(sentence("the bar was missed by no more than luck explains"))
+        if all(result.within_luck for result in summary.gate_results if result.verdict != "passed"):
+            lines.append("The threshold was missed by no more than luck explains.")
         return lines
 
     def note(self, shown: pytest.TestReport) -> dict[str, Any]:

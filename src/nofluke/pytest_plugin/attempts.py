@@ -1,4 +1,4 @@
-"""One trial of a marked test: pytest's own set-up, call and teardown, none of them reported yet."""
+"""Running one trial of a marked test through pytest's set-up, call and teardown, without reporting it."""
 
 import inspect
 import warnings
@@ -30,6 +30,8 @@ class Phase(NamedTuple):
 
 @dataclass
 class Attempt:
+    """What happened in one trial."""
+
     trial: Trial
     log: BodyLog
     setup: Phase
@@ -43,7 +45,7 @@ class Attempt:
 
 
 class Attempts:
-    """Makes the trials of one test. It is a plugin while it does."""
+    """Runs the trials of one test. It is registered as a pytest plugin meanwhile, for its hooks."""
 
     def __init__(self, item: pytest.Function, loop: OneLoop) -> None:
         self._item, self._loop = item, loop
@@ -74,7 +76,7 @@ class Attempts:
         return Attempt(trial, log, setup, call, teardown, seconds)
 
     def _renew(self) -> None:
-        """Pytest has no public way to run a test again. These are the parts of an item that it uses up."""
+        """Reset the parts of the item that a trial uses up. Pytest has no public way to run a test again."""
         item = self._item
         item._initrequest()
         item._report_sections = []
@@ -116,7 +118,7 @@ class Attempts:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
-        """A subtest is reported from inside the body, and would be counted apart from its trial."""
+        """Make a failed subtest fail its trial. Pytest would otherwise count it as a test of its own."""
         __tracebackhide__ = True
         if self._in_body and call.excinfo and not call.excinfo.errisinstance(_NOT_FAILURES):
             raise call.excinfo.value
@@ -132,13 +134,13 @@ class Attempts:
                 request.param = _fresh(request.param)
             with self._loop.around_fixture(fixturedef):
                 return (yield)
-        # A wider fixture, and any task that it starts, outlives the trial that happens to come first.
+        # A wider-scoped fixture, and any task that it starts, outlives the trial that happens to come first.
         with _inside(None, None):
             return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, Any, Any]:
-        """A test that pytest-asyncio runs is no longer async by now."""
+        """Run an async test on the shared loop. One that pytest-asyncio runs is already sync by now."""
         __tracebackhide__ = True
         body = pyfuncitem.obj
         if inspect.iscoroutinefunction(body) and (backend := pyfuncitem.funcargs.get("anyio_backend")):
@@ -165,7 +167,7 @@ def _inside(trial: Trial | None, log: live.ToolLog | None) -> Iterator[None]:
 
 @contextmanager
 def _timed(item: pytest.Function) -> Iterator[None]:
-    """By pytest-timeout, if that has a limit for this test."""
+    """Apply pytest-timeout's limit to the block, if the test has one."""
     with ExitStack() as stack:
         if TIMEOUT in item.stash:
             item.config.hook.pytest_timeout_set_timer(item=item, settings=item.stash[TIMEOUT])
@@ -174,7 +176,10 @@ def _timed(item: pytest.Function) -> Iterator[None]:
 
 
 def _in_this_trial(body: Callable[..., Any]) -> Callable[..., Any]:
-    """Anyio may run a test in a task older than its trial, and async plugins drop what it returns."""
+    """Wrap an async test so that it sees the current trial, and fails if it returns a value.
+
+    Anyio may run it in a task that is older than the trial, and async plugins ignore what it returns.
+    """
     trial, log = current_trial.get(), live.current_log.get()
 
     @wraps(body)
@@ -196,7 +201,7 @@ def _reaches_tools(source: Any) -> bool:
 
 
 def _fresh(value: Any, depth: int = 0) -> Any:
-    """A copy of the plain containers, so that a list of messages does not grow from trial to trial."""
+    """Copy a parameter's plain containers, so that a list of messages does not grow between trials."""
     if depth < limits.NESTING and type(value) is dict:
         return {key: _fresh(item, depth + 1) for key, item in value.items()}
     if depth < limits.NESTING and type(value) in (list, tuple, set):

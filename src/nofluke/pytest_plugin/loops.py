@@ -26,23 +26,18 @@ class OneLoop(ExitStack):
 
     @contextmanager
     def around_fixture(self, fixturedef: Any) -> Iterator[None]:
-        """While a fixture is set up: if it is pytest-asyncio's loop, give the one of the first trial."""
-        if fixturedef.argname != "_function_scoped_runner":
-            yield
-            return
+        """Wrap a fixture's set-up. If it is pytest-asyncio's loop, reuse the loop of the first trial."""
         make = fixturedef.func
 
         def runner(**arguments: Any) -> Any:
-            self._asyncio_runner = self._asyncio_runner or self.enter_context(
-                contextmanager(make)(**arguments)
-            )
+            if self._asyncio_runner is None:
+                self._asyncio_runner = self.enter_context(contextmanager(make)(**arguments))
             return self._asyncio_runner
 
-        fixturedef.func = runner
-        try:
+        with pytest.MonkeyPatch.context() as patch:
+            if fixturedef.argname == "_function_scoped_runner":
+                patch.setattr(fixturedef, "func", runner)
             yield
-        finally:
-            fixturedef.func = make
 
     def hold_anyio(self, backend: object) -> None:
         from anyio.pytest_plugin import extract_backend_and_options, get_runner

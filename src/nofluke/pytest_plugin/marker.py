@@ -1,4 +1,4 @@
-"""A marked test as a case: its trials, its gate, and what makes it the same test in another run."""
+"""Turning a test with `@pytest.mark.nofluke` into a case, with its trials, gate and fingerprints."""
 
 import ast
 import inspect
@@ -32,13 +32,12 @@ class Marker(Thresholds):
     confidence: Annotated[float, Field(ge=0.5, lt=1), NUMERIC] | None = None
 
 
-def case_of(item: pytest.Function, forced: int | None) -> CaseRecord:
-    """`forced` is `--nofluke-trials`."""
+def case_of(item: pytest.Function, forced_trials: int | None) -> CaseRecord:
+    """Return the case for a marked test. `forced_trials`, from `--nofluke-trials`, overrides its marker."""
     with placed(f"@pytest.mark.nofluke on {item.nodeid}"):
         marker = validated(Marker, _keywords(item))
-        trials = forced or max(
-            marker.trials or DEFAULT_TRIALS, KIND_TRIALS[marker.kind] if marker.kind else 1
-        )
+        fewest = KIND_TRIALS[marker.kind] if marker.kind else 1
+        trials = forced_trials or max(marker.trials or DEFAULT_TRIALS, fewest)
         gate = _gate(marker, trials)
     params = item.callspec.params if hasattr(item, "callspec") else {}
     # An object may be a client that holds a key, so its fields are hashed, and only its type is stored.
@@ -60,7 +59,7 @@ def case_of(item: pytest.Function, forced: int | None) -> CaseRecord:
 
 
 def _keywords(item: pytest.Function) -> dict[str, Any]:
-    """From the module's marker to the function's, so that the closest has the last word on each key."""
+    """Merge the markers of the module, the class and the function. The closest one wins for each key."""
     keywords: dict[str, Any] = {}
     for node in item.listchain():
         for mark in node.own_markers:
@@ -76,7 +75,7 @@ def _gate(marker: Marker, trials: int) -> Gate:
             problem = f"{name} has k = {threshold.k}, but the test has {count(trials, 'trial')}"
             raise NoflukeError(problem, f"run at least {threshold.k} trials, or lower k")
     if marker.confidence is not None and not marker.has_threshold:
-        raise NoflukeError("`confidence` has no bar to apply to", "add `pass_rate=`")
+        raise NoflukeError("`confidence` has no threshold to apply to", "add `pass_rate=`")
     return Gate(
         pass_rate=marker.pass_rate if marker.has_threshold or marker.kind else 1,
         pass_at_k=marker.pass_at_k,
@@ -86,7 +85,7 @@ def _gate(marker: Marker, trials: int) -> Gate:
 
 
 def _body_digest(function: Any) -> str:
-    """Of the statements alone: a new comment, docstring, marker or parameter row leaves it the same test."""
+    """Hash the test's statements, so that a new comment, docstring or decorator leaves it the same test."""
     try:
         (tree,) = ast.parse(dedent(inspect.getsource(function))).body
     except (OSError, TypeError, ValueError, SyntaxError):
@@ -97,7 +96,7 @@ def _body_digest(function: Any) -> str:
 
 
 def _as_data(value: Any, other: Callable[[Any], Any], depth: int = 0) -> Any:
-    """`other` stands in for what is not plain data."""
+    """Convert a value to JSON data, calling `other` on each object that is not plain data."""
     if isinstance(value, str | int | float | None) or depth > limits.NESTING:
         return to_data(value, lenient=True, depth=depth)
     if isinstance(value, dict):

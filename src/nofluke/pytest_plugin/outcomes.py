@@ -1,4 +1,4 @@
-"""What pytest made of one trial, as a record for the store."""
+"""Turning pytest's reports on one trial into a status and a record for the store."""
 
 import traceback
 
@@ -18,17 +18,10 @@ _SPENT = ("cost", "steps", "input_tokens", "output_tokens", "cache_read_tokens",
 
 
 def was_skipped(attempt: Attempt) -> bool:
-    """By `skip`, or by an `xfail` that kept the body from running."""
-    if attempt.call is None:
-        error = attempt.setup.error
-        return attempt.setup.report.skipped and (
-            _is_skip(attempt.setup) or isinstance(error, pytest.xfail.Exception)
-        )
-    return _is_skip(attempt.call)
-
-
-def _is_skip(phase: Phase) -> bool:
-    return phase.report.skipped and not hasattr(phase.report, "wasxfail")
+    """Tell whether the trial was skipped, by `skip` or by an `xfail` that kept the body from running."""
+    report, error = attempt.call or attempt.setup
+    xfailed_in_setup = attempt.call is None and isinstance(error, pytest.xfail.Exception)
+    return report.skipped and (xfailed_in_setup or not hasattr(report, "wasxfail"))
 
 
 def record_of(attempt: Attempt, position: int, item: pytest.Function) -> TrialRecord:
@@ -37,7 +30,7 @@ def record_of(attempt: Attempt, position: int, item: pytest.Function) -> TrialRe
     grades = []
     if status == "error":
         trace.error = reason
-    elif attempt.log.answers:  # With a grade, reports show the output, which only `expect` can tell us.
+    elif attempt.log.answers:  # Reports show the output of a graded trial, and only `expect` records one.
         passed = None if score is None else status == "passed"
         grades = [CheckResult(CHECK, passed, score, reason or "every assertion held", attempt.log.judgements)]
     return TrialRecord(position, attempt.trial.index, 0, status, score, reason, grades, trace)
@@ -81,14 +74,14 @@ def _described(phase: Phase) -> str:
 
 
 def _line_of(error: BaseException, item: pytest.Function) -> str:
-    """The last line of the test's own file on the way to a failure. Trials are grouped by it."""
+    """Return the traceback's last `file:line` in the test's own file. Failures are grouped by it."""
     frames = traceback.walk_tb(error.__traceback__)
     lines = [line for frame, line in frames if frame.f_code.co_filename == str(item.path)]
     return f"{item.path.name}:{lines[-1]}" if lines else item.path.name
 
 
 def _trace(attempt: Attempt) -> Trace:
-    """The last answer that `expect` saw, with the calls and the spending of the whole trial."""
+    """Return the trace of the last answer that `expect` saw, with the whole trial's calls and spending."""
     if attempt.call is None:
         return Trace()
     answers = attempt.log.answers or [GivenAnswer(None)]
@@ -100,8 +93,8 @@ def _trace(attempt: Attempt) -> Trace:
     return trace
 
 
-def refusal_in(attempt: Attempt) -> NoflukeError | None:
-    """A mistake in the test's use of nofluke, or bad credentials. No bar may allow for that."""
+def usage_error_in(attempt: Attempt) -> NoflukeError | None:
+    """Return any misuse of nofluke or bad credentials. These fail the test, whatever its pass rate."""
     for phase in attempt.phases:
         for error in _leaves(phase.error) if phase.error else ():
             if isinstance(error, NoflukeError):

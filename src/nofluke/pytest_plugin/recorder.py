@@ -1,4 +1,4 @@
-"""The run that holds a session's marked tests. Under xdist, each worker has a ledger of the same run."""
+"""Storing a session's marked tests as one run. Under xdist, every worker writes to the same run."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -13,8 +13,6 @@ from nofluke.core.errors import NoflukeError
 from nofluke.core.plan import Selection
 from nofluke.core.results import CaseRecord, RunRecord, TrialRecord
 from nofluke.core.secrets import hide_environment, redact_configured
-from nofluke.core.seeds import case_key, new_trial
-from nofluke.core.trial import Trial
 from nofluke.pytest_plugin import RUN_ID, is_marked
 from nofluke.pytest_plugin.marker import case_of
 from nofluke.pytest_plugin.settings import options_of
@@ -30,7 +28,7 @@ _RECORDER = pytest.StashKey["SessionRecorder"]()
 
 class SessionRecorder:
     def __init__(self, session: pytest.Session) -> None:
-        """Does what needs the disk or a process now, before a test's fixtures can patch them."""
+        """Plan the run. This uses the disk and git now, before a test's fixtures can patch them."""
         hide_environment()
         otel.listen()
         config, self._options = session.config, options_of(session.config)
@@ -67,11 +65,9 @@ class SessionRecorder:
         forced = self._options.trials
         try:
             case = case_of(item, forced if isinstance(forced, int) else None)
-        except NoflukeError as error:  # Its trial is never made, so the run cannot pass.
-            case, self._refused[item] = (
-                CaseRecord(id=redact_configured(item.nodeid), trials=1, variations=[None]),
-                error,
-            )
+        except NoflukeError as error:  # Its one trial never runs, so the run cannot pass.
+            case = CaseRecord(id=redact_configured(item.nodeid), trials=1, variations=[None])
+            self._refused[item] = error
         self._positions[item] = len(self._cases)
         self._cases.append(case)
 
@@ -82,7 +78,7 @@ class SessionRecorder:
             yield "--nofluke-trials cut the trials of tests with a `kind`, so they prove less"
 
     def case(self, item: pytest.Function) -> tuple[int, CaseRecord]:
-        """With its position. Raises NoflukeError if its marker is wrong."""
+        """Return the test's position in the run, and its case. Raise NoflukeError for a bad marker."""
         if item in self._refused:
             raise self._refused[item]
         if item not in self._positions:
@@ -91,11 +87,8 @@ class SessionRecorder:
             )
         return self._positions[item], self._cases[self._positions[item]]
 
-    def trial(self, case: CaseRecord, index: int) -> Trial:
-        return new_trial(self.run.id, case_key(self.run.seed, case.id), index)
-
     def begin(self) -> TrialWriter:
-        """Not before a trial needs it, so that a session whose tests are all skipped leaves no run."""
+        """Store the run on first use, so that a session whose tests are all skipped leaves none."""
         if self._writer is None:
             with suppress(sqlite3.IntegrityError):  # Another worker was first.
                 self._store.add_run(self.run, self._cases)
@@ -103,7 +96,7 @@ class SessionRecorder:
         return self._writer
 
     def add(self, trials: list[TrialRecord]) -> None:
-        """At once, and with no thread: one would write while a test has the clock or the disk patched."""
+        """Store the trials now. A writer thread might run while a test has the clock or disk patched."""
         writer = self.begin()
         for trial in trials:
             writer.add(trial)

@@ -1,4 +1,4 @@
-"""A marked test's trials, reported to pytest as one test."""
+"""Running all the trials of a marked test, and reporting them to pytest as one test."""
 
 from contextlib import nullcontext
 from typing import Any
@@ -7,14 +7,13 @@ import pytest
 
 from nofluke.core.errors import NoflukeError
 from nofluke.core.results import TrialRecord
-from nofluke.pytest_plugin import ATTRIBUTE
+from nofluke.core.seeds import case_key, new_trial
+from nofluke.pytest_plugin import NOTE
 from nofluke.pytest_plugin.aggregate import TestAggregate, blank_report
 from nofluke.pytest_plugin.attempts import Attempts
 from nofluke.pytest_plugin.loops import OneLoop
-from nofluke.pytest_plugin.outcomes import record_of, refusal_in, was_skipped
+from nofluke.pytest_plugin.outcomes import record_of, usage_error_in, was_skipped
 from nofluke.pytest_plugin.recorder import SessionRecorder
-
-Reports = list[pytest.TestReport]
 
 
 def repeat(item: pytest.Function, nextitem: pytest.Item | None) -> None:
@@ -29,15 +28,15 @@ def repeat(item: pytest.Function, nextitem: pytest.Item | None) -> None:
         reports, note = [blank_report(item, "setup"), blank_report(item, "call", str(error))], None
     finally:
         item.config.pluginmanager.unregister(attempts)
-    setattr(reports[-1], ATTRIBUTE, note)
+    setattr(reports[-1], NOTE, note)
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)
     item.ihook.pytest_runtest_logreport(report=_last_teardown(item, nextitem, reports[-1]))
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
 
 
-def _trials(item: pytest.Function, attempts: Attempts) -> tuple[Reports, dict[str, Any]]:
-    """The reports of the set-up and the call that stand for them all, and a note for the session's end."""
+def _trials(item: pytest.Function, attempts: Attempts) -> tuple[list[pytest.TestReport], dict[str, Any]]:
+    """Run the trials. Return the set-up and call reports that stand for them all, and the test's note."""
     recorder = SessionRecorder.of(item.session)
     position, case = recorder.case(item)
     aggregate = TestAggregate(item, case)
@@ -46,10 +45,11 @@ def _trials(item: pytest.Function, attempts: Attempts) -> tuple[Reports, dict[st
 
     ran = False
     for index in range(case.trials):
+        trial = new_trial(recorder.run.id, case_key(recorder.run.seed, case.id), index)
         # The run is stored before the body, so that it is there, unfinished, if the body kills the process.
-        attempt = attempts.run(recorder.trial(case, index), before_body=recorder.begin)
-        if refusal := refusal_in(attempt):
-            raise refusal
+        attempt = attempts.run(trial, before_body=recorder.begin)
+        if error := usage_error_in(attempt):
+            raise error
         unsaved.append(record_of(attempt, position, item))
         aggregate.add(attempt, unsaved[-1])
         if ran := ran or not was_skipped(attempt):
@@ -66,7 +66,7 @@ def _trials(item: pytest.Function, attempts: Attempts) -> tuple[Reports, dict[st
 def _last_teardown(
     item: pytest.Function, nextitem: pytest.Item | None, shown: pytest.TestReport
 ) -> pytest.TestReport:
-    """Of the wider fixtures that end with this test. Their errors belong to no trial, and stay errors."""
+    """Tear down the wider-scoped fixtures that end with this test. An error here belongs to no trial."""
     session, capture = item.session, item.config.pluginmanager.getplugin("capturemanager")
     following = None if session.shouldfail or session.shouldstop else nextitem
 

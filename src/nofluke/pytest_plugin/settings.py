@@ -1,4 +1,4 @@
-"""The plugin's options, checked as those of `nofluke run` are."""
+"""Reading the `--nofluke-*` options, which are validated like those of `nofluke run`."""
 
 import os
 
@@ -21,7 +21,7 @@ def options_of(config: pytest.Config) -> Options:
         if given["name"] == "latest":
             raise NoflukeError("`latest` always means the newest run", "choose another", "--nofluke-name")
         store = config.getoption("nofluke_store") or os.environ.get("NOFLUKE_STORE") or DEFAULT_PATH
-        # Where pytest was started, since an earlier test may have changed the working folder.
+        # Relative to where pytest started, since an earlier test may have changed the working folder.
         store = config.invocation_params.dir / os.path.expanduser(store)  # noqa: PTH111
         config.stash[_OPTIONS] = validated(Options, {**given, "store": store})
     return config.stash[_OPTIONS]

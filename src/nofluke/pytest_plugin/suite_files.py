@@ -1,4 +1,4 @@
-"""A `*.eval.yaml` file as one test: its gate is on the whole suite, so its cases have no verdict apart."""
+"""Running a `*.eval.yaml` suite as a single pytest test, since its gate judges the suite as a whole."""
 
 import io
 from collections.abc import Generator, Iterator
@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from nofluke.pytest_plugin import ATTRIBUTE
+from nofluke.pytest_plugin import NOTE
 
 
 class SuiteFile(pytest.File):
@@ -36,9 +36,9 @@ class SuiteItem(pytest.Item):
             pytest.fail(failure, pytrace=False)
 
     def _run(self) -> str | None:
+        """Run the suite, and return the failure message, or None if it passed."""
         from rich.console import Console
 
-        from nofluke.analysis.summary import worst
         from nofluke.pytest_plugin.settings import options_of
         from nofluke.reports.terminal import run_lines
         from nofluke.runner.loop import run_to_end
@@ -49,25 +49,25 @@ class SuiteItem(pytest.Item):
 
         options = options_of(self.config)
         if options.name and sum(bool(item.get_closest_marker("nofluke")) for item in self.session.items) > 1:
-            options = replace(options, name=f"{options.name}/{self.name}")  # One name, one run.
-        (group,) = prepare([self.path], options)
+            options = replace(options, name=f"{options.name}/{self.name}")  # Keep the names distinct.
+        [[job]] = prepare([self.path], options)  # One suite, and no variants.
         with Store(options.store, create=True) as store:
-            run_to_end(execute([group], store, options, Watcher()))
-            results = [result_of(store, job.run) for job in group]
-            summary = results[0].summary
+            run_to_end(execute([[job]], store, options, Watcher()))
+            result = result_of(store, job.run)
+            summary = result.summary
             self.note = {
                 "run": summary.run.id,
                 "label": self.nodeid,
-                "verdict": worst([result.summary.verdict for result in results]),
+                "verdict": summary.verdict,
                 "passed": summary.outcomes.passed,
                 "trials": summary.outcomes.total,
                 "warnings": summary.warnings,
             }
-            if self.note["verdict"] == "passed":
+            if summary.verdict == "passed":
                 return None
             screen = io.StringIO()
             console = Console(file=screen, width=110, color_system=None, markup=False, highlight=False)
-            for line in run_lines(results, verbose=self.config.get_verbosity() > 1):
+            for line in run_lines([result], verbose=self.config.get_verbosity() > 1):
                 console.print(line, no_wrap=getattr(line, "no_wrap", None), overflow="ellipsis")
         headline = "Undecided. " * (summary.verdict == "undecided") + summary.reason
         return f"{headline}\n\n{screen.getvalue()}"
@@ -77,5 +77,5 @@ class SuiteItem(pytest.Item):
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
     report = yield
     if isinstance(item, SuiteItem) and report.when == "call":
-        setattr(report, ATTRIBUTE, item.note)
+        setattr(report, NOTE, item.note)
     return report

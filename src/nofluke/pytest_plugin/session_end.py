@@ -1,4 +1,4 @@
-"""The end of a session, in its main process: closing the run, and the lines that sum it up."""
+"""Closing the stored runs and summing them up, in the main process, when a pytest session ends."""
 
 import shlex
 from typing import Any
@@ -15,13 +15,14 @@ from nofluke.store.records import gate_to_stored
 from nofluke.store.store import Store, store_path
 
 Note = dict[str, Any]
-Line = tuple[str, str]  # With its colour.
+Line = tuple[str, str]  # The text and its colour.
 
 _COLOURS = {"failed": "red", "undecided": "yellow", "xfailed": "yellow", "passed": "green"}
-_ROWS = 20  # Without -v.
+_ROWS = 20  # The most tests that are listed without -v.
 
 
 def close_runs(notes: list[Note], config: pytest.Config) -> list[Line]:
+    """Close each run of marked tests, and return the summary. A suite's note has no "case"."""
     path = options_of(config).store
     by_run: dict[str, list[Note]] = {}
     for note in notes:
@@ -43,14 +44,14 @@ def close_runs(notes: list[Note], config: pytest.Config) -> list[Line]:
 
 
 def _close(run_id: str, notes: list[Note], store: Store) -> list[str]:
-    """Returns the run's warnings."""
+    """Store which tests were skipped or excused and whether all ran. Return the run's warnings."""
     with store:
         run = store.find_run(run_id)
         cases, excused = store.cases(run), 0
         for note in notes:
             case = cases[note["case"]]
             case.skipped = note["verdict"] == "skipped"
-            if note["verdict"] == "xfailed":  # Pytest holds it to no bar, so neither does the run.
+            if note["verdict"] == "xfailed":  # Pytest excuses it, so the stored gate does too.
                 case.gate, case.kind, excused = gate_to_stored(Gate(pass_rate=0)), None, excused + 1
         warnings = [*run.warnings, *(warning for note in notes for warning in note.get("warnings", ()))]
         run.warnings = list(dict.fromkeys(warnings))
@@ -62,7 +63,7 @@ def _close(run_id: str, notes: list[Note], store: Store) -> list[str]:
 
 
 def _rates(notes: list[Note], verbose: bool) -> list[Line]:
-    """Worst first."""
+    """Return a line with each test's verdict and pass count, the worst first."""
     notes.sort(
         key=lambda n: (list(_COLOURS).index(n["verdict"]), n["passed"] / (n["trials"] or 1), n["label"])
     )
