@@ -1,4 +1,4 @@
-"""A judge's verdicts against people's labels."""
+"""Compares a judge's verdicts with people's labels, and decides whether the judge is good enough."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from pydantic import Field
 
 from nofluke.analysis.formatting import percent, sentence
 from nofluke.analysis.gates import GateResult
+from nofluke.analysis.summary import worst
 from nofluke.core.config import NUMERIC, Config
 from nofluke.core.config import Share as Rate
 from nofluke.core.data import count
@@ -49,7 +50,7 @@ class Calibration:
     rubrics: list[str] = field(default_factory=list)
     same_in_both_orders: float | None = None
     cost: float | None = None  # Of asking the judge just now.
-    doubt: str | None = None  # Why its figures may look better than they are.
+    doubt: str | None = None  # Why its rates may look better than they are.
     warnings: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -76,12 +77,12 @@ class Calibration:
 
     @cached_property
     def false_pass(self) -> Share | None:
-        """Of what people failed, the share that the judge passed."""
+        """Return the share of the outputs labelled fail that the judge passed."""
         return share([(one.judge == PASS, one.weight) for one in self.examples if one.human == FAIL])
 
     @cached_property
     def false_fail(self) -> Share | None:
-        """Of what people passed, the share that the judge did not."""
+        """Return the share of the outputs labelled pass that the judge did not pass."""
         return share([(one.judge != PASS, one.weight) for one in self.examples if one.human == PASS])
 
     @cached_property
@@ -90,7 +91,7 @@ class Calibration:
 
     @property
     def disagreements(self) -> list[Example]:
-        """False passes first."""
+        """Return the examples on which the judge and the label differ, with false passes first."""
         wrong = [one for one in self.examples if one.human != one.judge]
         return sorted(wrong, key=lambda one: (one.judge != PASS, one.judge is None))
 
@@ -99,25 +100,20 @@ class Calibration:
         if shortage := self._shortage():
             return GateResult("undecided", shortage)
         assert self.agreement is not None
-        gate_results = [self._against("agreement", self.agreement, self.standard.min_agreement, 1)]
+        standard = self.standard
+        results = [self._against("agreement", self.agreement, standard.min_agreement, 1)]
         if self.false_pass is not None:
-            gate_results.append(
-                self._against("the false-pass rate", self.false_pass, self.standard.max_false_pass, -1)
-            )
-        if all(gate_result.verdict != "failed" for gate_result in gate_results):
-            gate_results += self._hidden_faults()
-        verdict = min(
-            (gate_result.verdict for gate_result in gate_results), key=("failed", "undecided", "passed").index
-        )
-        reason = ", and ".join(
-            gate_result.reason for gate_result in gate_results if gate_result.verdict == verdict
-        )
+            results.append(self._against("the false-pass rate", self.false_pass, standard.max_false_pass, -1))
+        if all(result.verdict != "failed" for result in results):
+            results += self._hidden_faults()
+        verdict = worst(result.verdict for result in results)
+        reason = ", and ".join(result.reason for result in results if result.verdict == verdict)
         if silent := sum(one.judge is None for one in self.examples):
             reason += f"; the judge gave no verdict on {silent:,} of {len(self.examples):,}"
         return GateResult(verdict, reason)
 
     def _hidden_faults(self) -> list[GateResult]:
-        """Return what is wrong with a judge whose agreement and false passes are within their bars."""
+        """Return what is wrong with a judge whose agreement and false passes are within their thresholds."""
         if self.kappa is not None and self.kappa < 1e-9:
             reason = f"the judge agrees with the labels no more than chance would (kappa {self.kappa:z.2f})"
             return [GateResult("failed", reason)]
@@ -143,10 +139,8 @@ class Calibration:
         )
 
     def _shortage(self) -> str | None:
-        if len(self.examples) < FEWEST_LABELS:
-            return (
-                f"{count(len(self.examples), 'label')} cannot test a judge; it takes {FEWEST_LABELS} or more"
-            )
+        if (labels := len(self.examples)) < FEWEST_LABELS:
+            return f"{count(labels, 'label')} cannot test a judge; it takes {FEWEST_LABELS} or more"
         commonest = [name for name, _ in self.classes.most_common(2)]
         needed = [PASS, FAIL] if self.classes.keys() & {PASS, FAIL} else commonest
         if len(needed) < 2:
@@ -156,11 +150,11 @@ class Calibration:
             return f"only {self.classes[rarest]} of the labels say {rarest}, and it takes {FEWEST_OF_A_CLASS}"
         return None
 
-    def _against(self, what: str, figure: Share, threshold: float, sign: int) -> GateResult:
-        """`sign` is 1 where higher is better."""
-        fact, bounds = f"{what} is {percent(figure.value, [threshold])}", (figure.value, figure.value)
+    def _against(self, what: str, rate: Share, threshold: float, sign: int) -> GateResult:
+        """Compare a rate with its threshold. `sign` is 1 if higher is better, and -1 if lower is."""
+        fact, bounds = f"{what} is {percent(rate.value, [threshold])}", (rate.value, rate.value)
         if confidence := self.standard.confidence:
-            bounds = figure.interval(confidence)
+            bounds = rate.interval(confidence)
             fact += f" ({' to '.join(percent(bound, [threshold]) for bound in bounds)})"
         meets = [sign * (bound - threshold) >= -1e-9 for bound in bounds]
         limit = f"the {'bar' if sign > 0 else 'limit'} of {percent(threshold)}"

@@ -14,19 +14,23 @@ from nofluke.cli.output import EXIT_CODES, output
 
 CheckName = Annotated[str | None, Option("--check", metavar="NAME", help="Only this check.")]
 
+_COUNT = "How many verdicts of each judge check to label."
+_EXPORT = "Ask nothing: write the questions and labels to a .csv file."
+_IMPORT = "Ask nothing: read that file's labels back in."
+_LABELS = "A file with a `human` column, or a run that has labels."
+_SUITE = "Have this suite's judge grade the file's `output` column."
+_FALSE_PASS = "The highest share of the outputs labelled fail that the judge may pass."
+_CONFIDENCE = "Require the whole interval at this confidence to meet each threshold. Alone, it means 0.95."
+_RECORD = "Write a .json record to commit, for `judge.calibration`."
+
 
 @app.command()
 def label(
     run: Annotated[str | None, Argument(help="A run's id or name. Default: latest.")] = None,
     check: CheckName = None,
-    count: Annotated[int, Option(metavar="N", min=0, help="How many verdicts of each judge check.")] = 40,
-    out: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Ask nothing: write the questions and labels to a .csv file."),
-    ] = None,
-    source: Annotated[
-        Path | None, Option("--from", metavar="FILE", help="Ask nothing: read that file's labels back in.")
-    ] = None,
+    count: Annotated[int, Option(metavar="N", min=0, help=_COUNT)] = 40,
+    out: Annotated[Path | None, Option(metavar="FILE", help=_EXPORT)] = None,
+    source: Annotated[Path | None, Option("--from", metavar="FILE", help=_IMPORT)] = None,
     columns: ColumnNames = None,
     as_json: AsJson = False,
     store: StoreFile = None,
@@ -40,7 +44,7 @@ def label(
 
 
 class _WithBareConfidence(TyperCommand):
-    """Typer has no option whose value may be left out."""
+    """Lets `--confidence` stand without a value, which Typer does not support."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         filled = [
@@ -52,24 +56,14 @@ class _WithBareConfidence(TyperCommand):
 
 @app.command(cls=_WithBareConfidence)
 def calibrate(
-    labels: Annotated[
-        str, Argument(metavar="FILE|RUN", help="A file with a `human` column, or a run that has labels.")
-    ] = "latest",
-    suite: Annotated[
-        str | None, Option(metavar="FILE", help="Have this suite's judge grade the file's `output` column.")
-    ] = None,
+    labels: Annotated[str, Argument(metavar="FILE|RUN", help=_LABELS)] = "latest",
+    suite: Annotated[str | None, Option(metavar="FILE", help=_SUITE)] = None,
     check: CheckName = None,
     columns: ColumnNames = None,
     min_agreement: Annotated[float, Option(metavar="SHARE", help="The least agreement that passes.")] = 0.8,
-    max_false_pass: Annotated[
-        float, Option(metavar="SHARE", help="The most that the judge may pass of what people failed.")
-    ] = 0.2,
-    confidence: Annotated[
-        float | None, Option(metavar="[SHARE]", help="Hold the bounds to those bars; alone, it means 0.95.")
-    ] = None,
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="Write a .json record to commit, for `judge.calibration`.")
-    ] = None,
+    max_false_pass: Annotated[float, Option(metavar="SHARE", help=_FALSE_PASS)] = 0.2,
+    confidence: Annotated[float | None, Option(metavar="[SHARE]", help=_CONFIDENCE)] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help=_RECORD)] = None,
     as_json: AsJson = False,
     store: StoreFile = None,
     verbose: Verbose = False,
@@ -87,9 +81,8 @@ def calibrate(
     thresholds = {"min_agreement": min_agreement, "max_false_pass": max_false_pass, "confidence": confidence}
     if out is not None:
         workflow.earlier_entries(out)
-    found = workflow.calibrate(
-        labels, suite, check, validated(Standard, thresholds), store_path(store), parse_columns(columns)
-    )
+    standard = validated(Standard, thresholds)
+    found = workflow.calibrate(labels, suite, check, standard, store_path(store), parse_columns(columns))
     if out is not None:
         workflow.save_record(found, out)
     if as_json:

@@ -1,4 +1,4 @@
-"""`nofluke label`: the keyboard loop, and the way through a spreadsheet."""
+"""`nofluke label`: asks for labels at the keyboard, or exports and imports them as a spreadsheet."""
 
 import sys
 from pathlib import Path
@@ -47,15 +47,14 @@ def label(
             return _report(store, [(labelling.run, _ask(labelling, keys))], warnings)
         export_questions(labelling, keys, out)
     if output.as_json:
-        return output.document(
-            {"format": FORMAT, "run": labelling.run.id, "file": str(out), "rows": len(keys)}
-        )
+        document = {"format": FORMAT, "run": labelling.run.id, "file": str(out), "rows": len(keys)}
+        return output.document(document)
     advice = f"Write yes or no under `human`, then: nofluke label --from {out}"
     return output.lines([plain(f"Wrote {count(len(keys), 'question')} to {out}. {advice}")])
 
 
 def _ask(labelling: Labelling, keys: list[LabelKey]) -> int:
-    """Each answer is stored as it is given. Returns how many were."""
+    """Ask each question, store each answer at once, and return how many were answered."""
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     position, given = 0, set()
     while position < len(keys):
@@ -74,7 +73,7 @@ def _ask(labelling: Labelling, keys: list[LabelKey]) -> int:
 
 
 def _key() -> str:
-    """One key from a terminal, or one line from a pipe. The end of input quits."""
+    """Read one key from a terminal, or one line from a pipe. The end of input quits."""
     if sys.stdin.isatty():
         try:
             return typer.getchar().lower()

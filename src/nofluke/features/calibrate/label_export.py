@@ -1,6 +1,7 @@
-"""Labels out to a spreadsheet, and back."""
+"""Exports a run's questions to a spreadsheet, and imports the labels written in it."""
 
 import csv
+import re
 from pathlib import Path
 
 from nofluke.core.errors import NoflukeError, placed
@@ -53,9 +54,9 @@ def _refuse_to_lose_labels(labelling: Labelling, target: Path) -> None:
 
 
 def import_labels(
-    store: Store, path: Path, wanted: str | None, warnings: list[str], columns: Columns | None = None
+    store: Store, path: Path, wanted: str | None, warnings: list[str], columns: Columns
 ) -> list[tuple[RunRecord, int]]:
-    """Each row goes to the run that it names, or to `wanted`. One bad row and nothing is kept."""
+    """Store each row's label on the run that it names, or on `wanted`. If any row is bad, store none."""
     runs: dict[str, tuple[Labelling, dict[LabelKey, bool]]] = {}
     for row in label_rows(path, warnings, columns):
         with placed(place_of(row)):
@@ -63,7 +64,7 @@ def import_labels(
             if run_id not in runs:
                 runs[run_id] = _labelling(store, run_id, wanted), {}
             labelling, answers = runs[run_id]
-            labelling.check(key := _key(row))
+            labelling.find(key := _key(row))
             if answers.setdefault(key, yes_or_no(row)) != yes_or_no(row):
                 raise NoflukeError("an earlier row gives this trial the other label", "keep one of them")
     for labelling, answers in runs.values():
@@ -75,9 +76,8 @@ def _labelling(store: Store, run_id: str, wanted: str | None) -> Labelling:
     run = store.find_run(run_id)
     target = store.find_run(wanted) if wanted else run
     if (run.regraded_from or run.id) != (target.regraded_from or target.id):
-        raise NoflukeError(
-            f"this label is for run {run.id}, whose answers are not those of {wanted}", "name no run"
-        )
+        problem = f"this label is for run {run.id}, whose answers are not those of {wanted}"
+        raise NoflukeError(problem, "leave out the run")
     return Labelling(store, target)
 
 
@@ -87,9 +87,7 @@ def _run_id(row: LocatedMap) -> str:
 
 def _key(row: LocatedMap) -> LabelKey:
     index = category(row.get("trial")) or ""
-    if not (
-        index.isascii() and index.isdigit() and len(index) < 9 and cell(row, "case") and cell(row, "check")
-    ):
+    if not (re.fullmatch("[0-9]{1,8}", index) and cell(row, "case") and cell(row, "check")):
         fix = "keep the columns `case`, `trial` and `check` as `nofluke label --out` wrote them"
         found = ", ".join(f"{column} {cell(row, column)[:40]!r}" for column in ("case", "trial", "check"))
         raise NoflukeError(f"this row names no trial: it has {found}", fix)

@@ -1,4 +1,4 @@
-"""Files of labels: a person's, and perhaps a judge's beside them."""
+"""Reads files of people's labels, which may also have a judge's verdicts."""
 
 import math
 import re
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from nofluke.core.cells import unescaped
 from nofluke.core.data import quoted, text_of
 from nofluke.core.errors import NoflukeError
 from nofluke.core.located import LocatedMap, place_of
@@ -24,29 +25,26 @@ _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[,.]\d{3}")
 _TRUTH = {**dict.fromkeys(_PASSES.split(), PASS), **dict.fromkeys(_FAILS.split(), FAIL)}
 
 
-def label_rows(path: Path, warnings: list[str], columns: Columns | None = None) -> list[LocatedMap]:
-    """The rows that have a label."""
-    rows = list(
-        without_totals(path, read_columns(path, "human", _KNOWN, columns), _has_no_label, warnings.append)
-    )
+def label_rows(path: Path, warnings: list[str], columns: Columns | None) -> list[LocatedMap]:
+    """Return the rows that have a label."""
+    every_row = read_columns(path, "human", _KNOWN, columns)
+    rows = list(without_totals(path, every_row, _has_no_label, warnings.append))
     if not any("human" in row for row in rows):
         fix = "put each label under `human`, or name their column with --columns human=NAME"
         raise NoflukeError(f"{shown(path)} has no `human` column, or no rows", fix)
     labelled = [row for row in rows if category(row.get("human"))]
-    if labelled and (blank := len(rows) - len(labelled)):
-        warnings.append(
-            f"{blank:,} of the {len(rows):,} rows of {shown(path)} have no label, and were left out"
-        )
     if not labelled:
-        raise NoflukeError(
-            f"no row of {shown(path)} has a label yet", "write yes or no in the `human` column"
-        )
+        fix = "write yes or no in the `human` column"
+        raise NoflukeError(f"no row of {shown(path)} has a label yet", fix)
+    if blank := len(rows) - len(labelled):
+        share = f"{blank:,} of the {len(rows):,} rows"
+        warnings.append(f"{share} of {shown(path)} have no label, and were left out")
     _refuse_doubtful_weights(labelled)
     return labelled
 
 
 def _refuse_doubtful_weights(rows: list[LocatedMap]) -> None:
-    """Only the rest of the column tells whether 1,250 is a little over one, and so for 1.250."""
+    """Refuse a weight such as 1,250 unless others have decimal commas, and 1.250 if they have."""
     weights = [cell(row, "weight").strip() for row in rows]
     has_commas = any("," in weight and not _MAYBE_THOUSANDS.fullmatch(weight) for weight in weights)
     for row, weight in zip(rows, weights, strict=True):
@@ -56,12 +54,12 @@ def _refuse_doubtful_weights(rows: list[LocatedMap]) -> None:
 
 
 def _has_no_label(row: LocatedMap) -> bool:
-    """Tell whether `human` is empty, or a figure that is no place on a short scale."""
+    """Tell whether `human` is empty, or a number that is not on a scale of 0 to 10."""
     return not re.fullmatch(r"\d|10|\D+", category(row.get("human")) or "")
 
 
 def category(cell: Any) -> str | None:
-    """A verdict without its case and spacing. A spreadsheet may have made 1.0 of 1."""
+    """Return a label in lower case, with single spaces and with a spreadsheet's 1.0 as 1, or None."""
     typed = unicodedata.normalize("NFKC", "" if cell is None else text_of(cell))
     text = " ".join(typed.replace("\ufe0f", "").casefold().split())
     whole, point, fraction = text.replace(",", ".").partition(".")
@@ -75,9 +73,7 @@ def yes_or_no(row: LocatedMap) -> bool:
 
 
 def cell(row: LocatedMap, column: str) -> str:
-    """Without the apostrophe that our CSV puts before what a spreadsheet would take for a formula."""
-    text = "" if row.get(column) is None else text_of(row[column])
-    return text[1:] if text.startswith("'") and text[1:].lstrip().startswith(("=", "+", "-", "@")) else text
+    return "" if row.get(column) is None else unescaped(text_of(row[column]))
 
 
 def weight_of(row: LocatedMap) -> float:
@@ -98,7 +94,7 @@ def name_of(row: LocatedMap) -> str:
 
 
 def recorded_examples(rows: list[LocatedMap], warnings: list[str]) -> Iterator[Example]:
-    """From a file that has the judge's verdicts too."""
+    """Yield an example for each row of a file that has the judge's verdicts too."""
     human = {category(row["human"]) or "" for row in rows}
     # 0 and 1 are fail and pass only if there is no 2 beside them.
     numbered = any(label.isdigit() and label not in _TRUTH for label in human)
@@ -112,9 +108,8 @@ def recorded_examples(rows: list[LocatedMap], warnings: list[str]) -> Iterator[E
 
     known = {spellings.get(label, label) for label in human} | set(spellings.values())
     if not any(verdict(row, "judge") in known for row in rows):
-        problem = (
-            f"`judge` is {quoted(rows[0].get('judge'), 40)} where `human` is {quoted(rows[0]['human'], 40)}"
-        )
+        judged, labelled = quoted(rows[0].get("judge"), 40), quoted(rows[0]["human"], 40)
+        problem = f"`judge` is {judged} where `human` is {labelled}"
         raise NoflukeError(problem, "give both columns the same kind of verdict", place_of(rows[0]))
     for row in rows:
         yield Example(

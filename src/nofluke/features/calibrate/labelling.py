@@ -1,6 +1,6 @@
 """Asking a person about a run's trials, and keeping the answers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 from typing import Any
@@ -18,7 +18,7 @@ from nofluke.store.store import Store
 from nofluke.store.trials import one_trial
 from nofluke.workflows.comparisons import ratings_of
 
-SAMPLE = 40  # Of each judged check's verdicts.
+SAMPLE = 40  # How many of each judge check's verdicts to label.
 
 LabelKey = tuple[str, int, str]  # A case's id, a trial's index and a check's name.
 
@@ -43,44 +43,43 @@ class LabelRequest:
 def questions(
     store: Store, run: RunRecord, check: str | None = None, count: int = SAMPLE, *, answered: bool = False
 ) -> list[LabelKey]:
-    """What to ask next: all that `human` checks wait for, then `count` more of each check's verdicts.
+    """Return what to ask next: all that `human` checks wait for, then `count` verdicts of each judge check.
 
     With `answered`, those that have a label come first.
     """
     cases = store.cases(run)
     names = list(dict.fromkeys(question.name for case in cases for question in case.questions))
     if not names:
-        raise NoflukeError(
-            f"run {run.id} has nothing to label", "add a `human:` or `judge:` check to the suite"
-        )
+        fix = "add a `human:` or `judge:` check to the suite"
+        raise NoflukeError(f"run {run.id} has nothing to label", fix)
     if check is not None and check not in names:
         raise NoflukeError(f"run {run.id} has no `human` or `judge` check {check!r}", suggest(check, names))
-    questions, labelled = ratings_of(store, run, cases), {label[1:4] for label in labels_of(store, run)}
+    ratings, labelled = ratings_of(store, run, cases), {label[1:4] for label in labels_of(store, run)}
 
-    def keys(said: Sequence[Rating]) -> list[LabelKey]:
-        return [
-            (*key_of(one, cases), one.question.name) for one in said if check in (None, one.question.name)
-        ]
+    def keys(some: Iterable[Rating]) -> list[LabelKey]:
+        wanted = (one for one in some if check in (None, one.question.name))
+        return [(*key_of(one, cases), one.question.name) for one in wanted]
 
-    people = sorted(chain(*questions.given_by("person").values()), key=lambda one: (one.trial, one.case))
-    waiting, done = (keys([one for one in people if (one.passed is None) == side]) for side in (True, False))
+    people = sorted(chain(*ratings.given_by("person").values()), key=lambda one: (one.trial, one.case))
+    waiting = keys(one for one in people if one.passed is None)
+    done = keys(one for one in people if one.passed is not None)
     samples = []
-    for said in questions.given_by("judge").values():
-        order = keys(offered(strata_of(said, cases, run.seed), cases))
+    for verdicts in ratings.given_by("judge").values():
+        order = keys(offered(strata_of(verdicts, cases, run.seed), cases))
         done += [key for key in order if key in labelled]
         samples.append([key for key in order if key not in labelled][:count])
     return [*(done if answered else ()), *waiting, *filter(None, chain(*zip_longest(*samples)))]
 
 
 def offered(strata: dict[Stratum, list[Rating]], cases: Sequence[CaseRecord]) -> list[Rating]:
-    """Take from each stratum in turn. Each block is shuffled, or the order would give the verdicts away."""
+    """Order the ratings by taking from each stratum in turn, shuffled in blocks to hide the verdicts."""
     rounds = [[rating for rating in row if rating] for row in zip_longest(*strata.values())]
     blocks = (list(chain(*rounds[start : start + 5])) for start in range(0, len(rounds), 5))
     return [one for block in blocks for one in sorted(block, key=lambda one: digest(key_of(one, cases)))]
 
 
 class Labelling:
-    """One run's questions, by key."""
+    """Looks up one run's questions, and stores a person's answers to them."""
 
     def __init__(self, store: Store, run: RunRecord) -> None:
         self.store, self.run = store, run
@@ -88,7 +87,7 @@ class Labelling:
         self._answers = {label[1:4]: label.passed for label in labels_of(store, run)}
 
     def question(self, key: LabelKey) -> LabelRequest:
-        case, question, trial, judgement = self._find(key)
+        case, question, trial, judgement = self.find(key)
         grade = trial.grades[question.position]
         return LabelRequest(
             case=case.id,
@@ -104,30 +103,25 @@ class Labelling:
             answer=None if question.by == "person" and grade.passed is None else self._answers.get(key),
         )
 
-    def check(self, key: LabelKey) -> None:
-        """Raises NoflukeError if this run never asked that."""
-        self._find(key)
-
     def save(self, answers: dict[LabelKey, bool]) -> None:
-        """All or none. A `human` check's trial gets its status, and the run its verdict, at once."""
-        people = {key: answer for key, answer in answers.items() if self._find(key)[1].by == "person"}
+        """Store the answers in one transaction, and update the trials whose `human` checks they decide."""
+        people = {key: answer for key, answer in answers.items() if self.find(key)[1].by == "person"}
         labels = [Label(self.run.id, *key, answer) for key, answer in answers.items()]
         put_labels(self.store, self.run, labels, self._settled(people))
         self._answers |= answers
 
     def _settled(self, answers: dict[LabelKey, bool]) -> Iterator[TrialRecord]:
         for key, answer in answers.items():
-            case, question, trial, judgement = self._find(key)
+            case, question, trial, judgement = self.find(key)
             passed, asked = answer != question.negated, judgement.get("question", question.text)
             reason = f"a person said {'yes' if answer else 'no'}: {asked}"
-            grade = trial.grades[question.position]
-            trial.grades[question.position] = grade._replace(
-                passed=passed, value=float(passed), reason=reason
-            )
+            at = question.position
+            trial.grades[at] = trial.grades[at]._replace(passed=passed, value=float(passed), reason=reason)
             trial.status, trial.score, trial.reason, _grades = outcome_of(trial.grades, case.weights)
             yield trial
 
-    def _find(self, key: LabelKey) -> tuple[CaseRecord, Question, TrialRecord, dict[str, Any]]:
+    def find(self, key: LabelKey) -> tuple[CaseRecord, Question, TrialRecord, dict[str, Any]]:
+        """Return what a key names, with the stored judgement. Refuse one that this run never asked."""
         case_id, index, name = key
         if case_id not in self._cases:
             visible = [case.id for _, case in self._cases.values() if not case.holdout]
@@ -138,9 +132,8 @@ class Labelling:
             raise NoflukeError(f"case {case_id!r} has no check {name!r} to label", suggest(name, questions))
         question = questions[name]
         trial = one_trial(self.store, self.run, position, index) if 0 <= index < case.trials else None
-        judgement = (
-            trial and trial.grades and judgement_of(question, trial.grades[question.position].judgements)
-        )
+        grades = trial.grades if trial else []
+        judgement = grades and judgement_of(question, grades[question.position].judgements)
         if not trial or not judgement:
             problem = f"the check {name} was not asked in trial {index} of case {case_id!r}"
             raise NoflukeError(problem, "label only the trials that `nofluke label` offers")
@@ -148,17 +141,15 @@ class Labelling:
 
 
 def label_weights(store: Store, run: RunRecord) -> dict[LabelKey, float]:
-    """Each label is weighed by how it was drawn, on the run where it was given."""
+    """Return how many verdicts each label stands for, by how it was sampled in the run it was given on."""
     labels = labels_of(store, run)
     weights: dict[LabelKey, float] = {}
     for run_id in {label.run for label in labels}:
         source = store.find_run(run_id)
         cases = store.cases(source)
-        for name, said in ratings_of(store, source, cases).given_by("judge").items():
-            own = {
-                (label.case, label.trial) for label in labels if (label.run, label.check) == (run_id, name)
-            }
-            for stratum in strata_of(said, cases, source.seed).values():
+        for name, ratings in ratings_of(store, source, cases).given_by("judge").items():
+            own = {(one.case, one.trial) for one in labels if (one.run, one.check) == (run_id, name)}
+            for stratum in strata_of(ratings, cases, source.seed).values():
                 sample = drawn(stratum, own, cases)
                 picked = sum(key_of(rating, cases) in own for rating in stratum) - len(sample)
                 for rating in sample:

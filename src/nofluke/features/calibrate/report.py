@@ -1,4 +1,4 @@
-"""A calibration: in the terminal, as JSON, and as an entry of the record."""
+"""Reporting a calibration: in the terminal, as JSON, and as an entry of the calibration record."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -7,20 +7,20 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
-from nofluke.analysis.formatting import percent
+from nofluke.analysis.formatting import percent, span
 from nofluke.analysis.summary import worst
 from nofluke.core.data import count
 from nofluke.core.secrets import redact
 from nofluke.features.calibrate.analysis import Calibration
 from nofluke.reports.documents import FORMAT
-from nofluke.reports.text import coloured, cut, dollars, labelled, plain, warning_line
+from nofluke.reports.text import coloured, cut, dollars, labelled, plain, sections, warning_line
 from nofluke.stats.agreement import Share
 
 _ROWS = 8
 
 
 def entry_of(one: Calibration) -> dict[str, Any]:
-    """It holds no output, label or reason of a judge, so it is fit to commit."""
+    """Return a check's entry in the record. It holds no output, label or reason, so it is safe to commit."""
     errors = {"false_pass": one.false_pass, "false_fail": one.false_fail}
     confidence = one.standard.confidence or 0.95
     return {
@@ -47,51 +47,41 @@ def entry_of(one: Calibration) -> dict[str, Any]:
 
 
 def calibration_document(calibrations: Sequence[Calibration]) -> dict[str, Any]:
-    """At its top stands the check that decides the verdict. `checks` lists them all."""
-    checks = [
-        {
-            **entry_of(one),
-            "cost": one.cost,
-            "disagreements": [
-                {
-                    "case": wrong.name,
-                    "human": wrong.human,
-                    "judge": wrong.judge,
-                    "reason": redact(wrong.reason),
-                }
-                for wrong in one.disagreements
-            ],
-            "warnings": one.warnings,
-        }
-        for one in calibrations
-    ]
+    """Return the JSON: the keys of the check that decides the verdict, and every check under `checks`."""
+    checks = []
+    for one in calibrations:
+        disagreements = [
+            {"case": wrong.name, "human": wrong.human, "judge": wrong.judge, "reason": redact(wrong.reason)}
+            for wrong in one.disagreements
+        ]
+        details = {"cost": one.cost, "disagreements": disagreements, "warnings": one.warnings}
+        checks.append(entry_of(one) | details)
     verdict = worst([one.verdict for one in calibrations])
     return {"format": FORMAT, **next(one for one in checks if one["verdict"] == verdict), "checks": checks}
 
 
 def calibration_lines(calibrations: Sequence[Calibration], verbose: bool) -> Iterator[RenderableType]:
     for position, one in enumerate(calibrations):
-        yield from [""] * bool(position)
+        if position:
+            yield ""
         who = " ".join(filter(None, [one.judge_name, one.check and f"on check {one.check}"])) or "The judge"
         classes = ", ".join(f"{name}: {number:,}" for name, number in one.classes.most_common(6))
         yield Text.assemble(plain(who, "bold"), plain(f"  {count(len(one.examples), 'label')} ({classes})"))
-        for section in (_figures(one), _disagreements(one, verbose), map(warning_line, one.warnings)):
-            if lines := list(section):
-                yield from (Text(), *lines)
+        yield from sections(_rate_lines(one), _disagreements(one, verbose), map(warning_line, one.warnings))
         yield from (Text(), Text.assemble(coloured(one.verdict, loud=True), "  ", plain(one.reason)))
 
 
-def _figures(one: Calibration) -> Iterator[Text]:
-    def figure(label: str, share: Share, meaning: str) -> Text:
-        bounds = " to ".join(map(percent, share.interval(one.standard.confidence or 0.95)))
+def _rate_lines(one: Calibration) -> Iterator[Text]:
+    def line(label: str, share: Share, meaning: str) -> Text:
+        bounds = span(share.interval(one.standard.confidence or 0.95))
         return labelled(label, Text(percent(share.value), "bold"), f"  ({bounds}){meaning}")
 
     if one.agreement:
-        yield figure("Agreement", one.agreement, "" if one.kappa is None else f", kappa {one.kappa:z.2f}")
+        yield line("Agreement", one.agreement, "" if one.kappa is None else f", kappa {one.kappa:z.2f}")
     if one.false_pass:
-        yield figure("False pass", one.false_pass, " of the outputs labelled fail")
+        yield line("False pass", one.false_pass, " of the outputs labelled fail")
     if one.false_fail:
-        yield figure("False fail", one.false_fail, " of the outputs labelled pass")
+        yield line("False fail", one.false_fail, " of the outputs labelled pass")
     if len({example.weight for example in one.examples}) > 1:
         yield labelled("", "Each label is weighed by the number of outputs that it was drawn from")
     if one.same_in_both_orders is not None:

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from nofluke.analysis.pairwise import position_bias
-from nofluke.analysis.ratings import judgement_of
+from nofluke.analysis.ratings import Rating, judgement_of
 from nofluke.core.errors import NoflukeError, suggest
 from nofluke.core.results import RunRecord
 from nofluke.features.calibrate.analysis import FAIL, PASS, Calibration, Example, Standard
@@ -32,7 +32,7 @@ def calibrate(
     store: Path,
     columns: Columns | None = None,
 ) -> list[Calibration]:
-    """One for each check that has labels. `wanted` is a file, or a run whose labels are in the store."""
+    """Return a calibration for each judge check. `wanted` is a file of labels, or a run that has some."""
     if row_format(Path(wanted)) is None:
         if suite is not None:
             fix = f"judge its answers anew first: nofluke regrade {wanted} --suite {suite}"
@@ -53,9 +53,7 @@ def calibrate(
     if suite is not None:
         found = judge_rows(rows, suite, check, standard)
     elif not any("judge" in row for row in rows):
-        fix = (
-            "add it, point to it with --columns judge=NAME, or name the suite to grade `output` with --suite"
-        )
+        fix = "add it, point to it with --columns judge=NAME, or name a suite to grade `output` with --suite"
         raise NoflukeError(f"{wanted} has no `judge` column", fix)
     elif check is not None:
         raise NoflukeError("--check has no use with a file of recorded verdicts", "leave it out")
@@ -69,61 +67,55 @@ def calibrate(
 
 def _of_run(store: Store, run: RunRecord, check: str | None, standard: Standard) -> list[Calibration]:
     cases = store.cases(run)
-    questions = ratings_of(store, run, cases)
-    if run.judge is None or not (judged := questions.given_by("judge")):
-        raise NoflukeError(
-            f"run {run.id} has no judge's verdicts", "name a run that has, or a file of labels"
-        )
+    ratings = ratings_of(store, run, cases)
+    if run.judge is None or not (judged := ratings.given_by("judge")):
+        fix = "name a run that has, or a file of labels"
+        raise NoflukeError(f"run {run.id} has no judge's verdicts", fix)
     if check is not None and check not in judged:
         raise NoflukeError(f"run {run.id} has no judge check {check!r}", suggest(check, judged))
     labels, weights = {label[1:4]: label.passed for label in labels_of(store, run)}, label_weights(store, run)
     found = []
-    for name, said in judged.items():
+    for name in judged if check is None else [check]:
         examples = []
-        for one in said if check in (None, name) else ():
-            if (key := (cases[one.case].id, one.trial, name)) not in labels or cases[one.case].holdout:
-                continue
-            trial = one_trial(store, run, one.case, one.trial)
-            assert trial is not None
-            grade = trial.grades[one.question.position]
-            examples.append(
-                Example(
-                    name=f"{key[0]}, trial {one.trial}",
-                    human=PASS if labels[key] != one.question.negated else FAIL,
-                    judge=None
-                    if one.passed is None
-                    else PASS
-                    if one.passed != one.question.negated
-                    else FAIL,
-                    reason=(judgement_of(one.question, grade.judgements) or {}).get("reason", grade.reason),
-                    weight=weights.get(key, 1.0),
-                )
-            )
-        if check in (None, name):
-            bias = position_bias(said)
-            found.append(
-                Calibration(
-                    examples=examples,
-                    standard=standard,
-                    check=name,
-                    judge=run.judge["fingerprint"],
-                    judge_name=run.judge["name"],
-                    models=questions.models,
-                    rubrics=sorted(
-                        {one.rubric for case in cases for one in case.questions if one.name == name}
-                    ),
-                    same_in_both_orders=bias.consistency if bias else None,
-                )
-            )
+        for rating in judged[name]:
+            case = cases[rating.case]
+            if (key := (case.id, rating.trial, name)) in labels and not case.holdout:
+                examples.append(_example(store, run, case.id, rating, labels[key], weights.get(key, 1.0)))
+        bias = position_bias(judged[name])
+        calibration = Calibration(
+            examples=examples,
+            standard=standard,
+            check=name,
+            judge=run.judge["fingerprint"],
+            judge_name=run.judge["name"],
+            models=ratings.models,
+            rubrics=sorted({one.rubric for case in cases for one in case.questions if one.name == name}),
+            same_in_both_orders=bias.consistency if bias else None,
+        )
+        found.append(calibration)
     if not any(one.examples for one in found):
         raise NoflukeError(f"run {run.id} has no labels yet", f"give some with `nofluke label {run.id}`")
     return found
 
 
+def _example(store: Store, run: RunRecord, case: str, rating: Rating, label: bool, weight: float) -> Example:
+    trial, question = one_trial(store, run, rating.case, rating.trial), rating.question
+    assert trial is not None
+    grade = trial.grades[question.position]
+    verdicts = {question.negated: FAIL, not question.negated: PASS}  # Under `not_judge`, a yes is a fail.
+    return Example(
+        name=f"{case}, trial {rating.trial}",
+        human=verdicts[label],
+        judge=None if rating.passed is None else verdicts[rating.passed],
+        reason=(judgement_of(question, grade.judgements) or {}).get("reason", grade.reason),
+        weight=weight,
+    )
+
+
 def earlier_entries(target: Path) -> list[dict[str, object]]:
-    """Also refuses a file that is not ours to replace, before any judge is paid."""
+    """Return a calibration record's entries. Refuse any other file, so that it is not overwritten."""
     if target.suffix.lower() != ".json":
-        raise NoflukeError(f"{shown(target)} is no name for a calibration record", "end it in .json")
+        raise NoflukeError(f"{shown(target)} cannot be a calibration record", "end it in .json")
     try:
         return read_entries(target) if target.exists() and target.stat().st_size else []
     except NoflukeError:
@@ -132,11 +124,10 @@ def earlier_entries(target: Path) -> list[dict[str, object]]:
 
 
 def save_record(calibrations: list[Calibration], target: Path) -> None:
-    """The entries of other checks stay, so that a suite's checks can be calibrated one at a time."""
+    """Write the record. Other checks' entries stay, so that checks can be calibrated one at a time."""
     new = [entry_of(one) for one in calibrations if one.examples]
-    kept = [
-        one for one in earlier_entries(target) if one.get("check") not in [None, *(e["check"] for e in new)]
-    ]
+    replaced = [None, *(entry["check"] for entry in new)]
+    kept = [entry for entry in earlier_entries(target) if entry.get("check") not in replaced]
     document = {"format": FORMAT, "checks": sorted([*kept, *new], key=lambda entry: str(entry["check"]))}
     with atomic_write(target) as file:
         file.write(json.dumps(document, indent=2, ensure_ascii=False) + "\n")

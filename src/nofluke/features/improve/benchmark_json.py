@@ -10,21 +10,15 @@ from typing import Any
 from nofluke.core.results import RunRecord, TrialRecord
 from nofluke.features.improve.report import details_of
 from nofluke.files.atomic import atomic_write
-from nofluke.reports.result import Result
 from nofluke.store.store import Store
 from nofluke.workflows.results import result_of
 
 _DECIMALS = {"pass_rate": 2, "time_seconds": 1, "tokens": 0}  # Decimal places in each delta.
 
 
-def write_benchmark(target: Path, store: Store, runs: Sequence[RunRecord], skill_path: str) -> None:
-    document = _document([result_of(store, run) for run in runs], skill_path)
-    with atomic_write(target) as file:
-        file.write(json.dumps(document, indent=2) + "\n")
-
-
-def _document(results: Sequence[Result], skill_path: str) -> dict[str, Any]:
-    """Return the document for the runs without and with the skill. Held-out cases are left out."""
+def write_benchmark(target: Path, store: Store, stored: Sequence[RunRecord], skill_path: str) -> None:
+    """Write the runs without and with the skill, in that order. Held-out cases are left out."""
+    results = [result_of(store, run) for run in stored]
     last = results[-1].summary
     own = details_of(last.run)["evals"]
     # The suite's own cases have no eval id, so they are numbered after the evals.
@@ -44,7 +38,7 @@ def _document(results: Sequence[Result], skill_path: str) -> dict[str, Any]:
         for result in results
     )
     sizes = {tally.outcomes.total for result in results for tally in result.summary.visible}
-    return {
+    document = {
         "metadata": {
             "skill_name": details_of(last.run)["name"],
             "skill_path": skill_path,
@@ -62,6 +56,8 @@ def _document(results: Sequence[Result], skill_path: str) -> dict[str, Any]:
         },
         "notes": [last.reason, *last.warnings],
     }
+    with atomic_write(target) as file:
+        file.write(json.dumps(document, indent=2) + "\n")
 
 
 def _run(trial: TrialRecord) -> dict[str, Any]:

@@ -11,39 +11,30 @@ from typer import Argument, Option
 from nofluke.cli.app import AsJson, Concurrency, Out, RunName, Seed, StoreFile, Verbose, app
 from nofluke.cli.output import Terminated, output
 
-Trials = Annotated[
-    int | None, Option(metavar="N", help="Trials for each case, in each run that is compared.")
-]
-MaxCost = Annotated[
-    float | None,
-    Option(metavar="USD", help="Stop once all the calls together have cost this many US dollars."),
-]
-DryRun = Annotated[
-    bool, Option("--dry-run", help="Validate the suite and count the calls, without calling anything.")
-]
+_TRIALS = "Trials for each case, in each run that is compared."
+_MAX_COST = "Stop once all the calls together have cost this many US dollars."
+_DRY_RUN = "Validate the suite and count the calls, without calling anything."
+_SUITE = "The suite with the agent, the judge and any more cases. Default: DIR/evals/nofluke.yaml."
+_INSTALL_AT = "Where to copy the skill in each trial's folder. Default: .claude/skills/NAME."
+_TAG = "Run only cases with this tag. Repeatable."
+_BENCHMARK = "Also write the results here, as skill-creator's benchmark.json."
+_ROUNDS = "How many prompts to propose, at most."
+_MODEL = "The model that proposes prompts. Default: the agent's model, or else the judge's."
+_BASE_URL = "The address of the server for --model."
+_TO = "Where to write the prompt. The file must not exist. Default: SUITE.prompt.md, beside the suite."
+
+Trials = Annotated[int | None, Option(metavar="N", help=_TRIALS)]
+MaxCost = Annotated[float | None, Option(metavar="USD", help=_MAX_COST)]
+DryRun = Annotated[bool, Option("--dry-run", help=_DRY_RUN)]
 
 
 @app.command()
 def skill(
     path: Annotated[Path, Argument(metavar="DIR", help="A folder with a SKILL.md, or a plain prompt file.")],
-    suite: Annotated[
-        str | None,
-        Option(
-            metavar="FILE",
-            help="The suite with the agent, the judge and any more cases. Default: DIR/evals/nofluke.yaml.",
-        ),
-    ] = None,
-    install_at: Annotated[
-        str | None,
-        Option(
-            metavar="PATH",
-            help="Where to copy the skill in each trial's folder. Default: .claude/skills/NAME.",
-        ),
-    ] = None,
+    suite: Annotated[str | None, Option(metavar="FILE", help=_SUITE)] = None,
+    install_at: Annotated[str | None, Option(metavar="PATH", help=_INSTALL_AT)] = None,
     case: Annotated[list[str] | None, Option(metavar="ID", help="Run only this case. Repeatable.")] = None,
-    tag: Annotated[
-        list[str] | None, Option("--tag", metavar="TAG", help="Run only cases with this tag. Repeatable.")
-    ] = None,
+    tag: Annotated[list[str] | None, Option("--tag", metavar="TAG", help=_TAG)] = None,
     holdout: Annotated[bool, Option("--holdout", help="Run the suite's held-out cases too.")] = False,
     trials: Trials = None,
     concurrency: Concurrency = None,
@@ -51,10 +42,7 @@ def skill(
     name: RunName = None,
     max_cost: MaxCost = None,
     dry_run: DryRun = False,
-    benchmark: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Also write the results here, as skill-creator's benchmark.json."),
-    ] = None,
+    benchmark: Annotated[Path | None, Option(metavar="FILE", help=_BENCHMARK)] = None,
     as_json: AsJson = False,
     out: Out = None,
     store: StoreFile = None,
@@ -95,28 +83,11 @@ def skill(
 @app.command()
 def optimize(
     suite: Annotated[str, Argument(help="A suite in which some cases are held out.")],
-    rounds: Annotated[
-        int, Option(metavar="N", min=1, max=100, help="How many prompts to propose, at most.")
-    ] = 3,
+    rounds: Annotated[int, Option(metavar="N", min=1, max=100, help=_ROUNDS)] = 3,
     max_cost: MaxCost = None,
-    model: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="The model that proposes prompts. Default: the agent's model, or else the judge's.",
-        ),
-    ] = None,
-    base_url: Annotated[
-        str | None, Option(metavar="URL", help="The address of the server for --model.")
-    ] = None,
-    to: Annotated[
-        Path | None,
-        Option(
-            metavar="FILE",
-            help="Where to write the prompt. The file must not exist. "
-            "Default: SUITE.prompt.md, beside the suite.",
-        ),
-    ] = None,
+    model: Annotated[str | None, Option(metavar="NAME", help=_MODEL)] = None,
+    base_url: Annotated[str | None, Option(metavar="URL", help=_BASE_URL)] = None,
+    to: Annotated[Path | None, Option(metavar="FILE", help=_TO)] = None,
     trials: Trials = None,
     concurrency: Concurrency = None,
     seed: Seed = None,
@@ -133,6 +104,7 @@ def optimize(
     from nofluke.cli.running import report_runs
     from nofluke.features.improve.optimize import Search
     from nofluke.features.improve.proposer import named_proposer
+    from nofluke.features.improve.report import round_line
     from nofluke.reports.documents import FORMAT
     from nofluke.reports.text import plain, warning_line
     from nofluke.runner.loop import run_to_end
@@ -156,6 +128,10 @@ def optimize(
         return
     print(limits, file=sys.stderr)
 
+    def print_round(entry: dict[str, Any]) -> None:
+        if sys.stderr.isatty():
+            print(round_line(entry).plain, file=sys.stderr)
+
     def report() -> int:
         begun = [result_of(opened, job.run) for job in search.latest if job.stored]
         code = report_runs(begun, options, verbose) if begun else 0
@@ -166,15 +142,8 @@ def optimize(
 
     with Store(options.store, create=True) as opened:
         try:
-            run_to_end(search.run(opened, ProgressBar(verbose=verbose), _print_round))
+            run_to_end(search.run(opened, ProgressBar(verbose=verbose), print_round))
         except Terminated:
             report()
             raise
         raise typer.Exit(report())
-
-
-def _print_round(entry: dict[str, Any]) -> None:
-    from nofluke.features.improve.report import round_line
-
-    if sys.stderr.isatty():
-        print(round_line(entry).plain, file=sys.stderr)

@@ -11,13 +11,12 @@ from nofluke.analysis.summary import Summary
 from nofluke.core.case import Case, conversation_of, variations_of
 from nofluke.core.data import clip, count, digest, to_data
 from nofluke.core.errors import NoflukeError, Ungraded, placed
-from nofluke.core.parts import Template, Workspace
+from nofluke.core.parts import Workspace
 from nofluke.core.plan import Selection
-from nofluke.core.references import VALIDATION_TRIAL
 from nofluke.core.results import RunKind, Verdict
 from nofluke.core.secrets import redact, redact_configured
 from nofluke.features.improve.planners import PromptPlanner
-from nofluke.features.improve.proposer import ask_for_prompt, failures_of, prompt_in, proposer_like
+from nofluke.features.improve.proposer import ask_for_prompt, failures_of, prompt_in, suite_proposer
 from nofluke.features.improve.report import details_of, prompt_diff
 from nofluke.features.improve.superiority import ORIGINAL, PROPOSED, gain_could_show
 from nofluke.files.atomic import atomic_write
@@ -71,7 +70,7 @@ class Search:
             self._options = replace(options, seed=self.first.run.seed)
             self.final = self._final_group(self._original)
             _refuse_too_few_trials(self.final[0])
-            self._proposer = proposer or _suite_model(self.first)
+            self._proposer = proposer or suite_proposer(self.first.plan)
             self._proposer.connect(Workspace(planner.workspace.folder))
         self._target = _free_target(target, planner)
         check_targets(options.out, planner.workspace.data_files)
@@ -232,7 +231,8 @@ class Search:
 
     def _write(self, prompt: str) -> list[str]:
         """Write the prompt and its diff to new files, and return their names."""
-        target = self._target if _is_free(self._target) else _numbered(self._target)
+        numbered = (self._target.with_stem(f"{self._target.stem}-{number}") for number in itertools.count(2))
+        target = next(filter(_is_free, itertools.chain([self._target], numbered)))
         for path, text in ((target, prompt), (_diff_of(target), prompt_diff(self._original, prompt))):
             with atomic_write(path) as file:
                 file.write(text)
@@ -277,21 +277,9 @@ def _input_keys(case: Case, planner: PromptPlanner) -> list[str]:
 def _refuse_too_few_trials(job: Job) -> None:
     trials = [planned.trials for planned in job.plan.cases if planned.case.holdout]
     if not gain_could_show([(each, each) for each in trials]):
-        problem = (
-            f"with {count(sum(trials), 'held-out trial')} for each prompt, no prompt could ever prove better"
-        )
+        size = count(sum(trials), "held-out trial")
+        problem = f"with {size} for each prompt, no prompt could ever prove better"
         raise NoflukeError(problem, "hold out more cases, or raise --trials")
-
-
-def _suite_model(job: Job) -> Model:
-    """Return the model that proposes prompts by default: the agent's, or else the judge's."""
-    planned, workspace = job.plan.cases[0], job.plan.workspace
-    for agent in (planned.agent, getattr(workspace.judge, "agent", None)):
-        if isinstance(agent, Template) and issubclass(agent.cls, Model):
-            agent = agent.bind(workspace, planned.variations[0], VALIDATION_TRIAL)
-        if isinstance(agent, Model):
-            return proposer_like(agent)
-    raise NoflukeError("the suite has no model that could propose prompts", "name one with --model")
 
 
 def _free_target(asked: Path | None, planner: PromptPlanner) -> Path:
@@ -316,9 +304,3 @@ def _diff_of(target: Path) -> Path:
 
 def _is_free(target: Path) -> bool:
     return not os.path.lexists(target) and not os.path.lexists(_diff_of(target))
-
-
-def _numbered(target: Path) -> Path:
-    return next(
-        filter(_is_free, (target.with_stem(f"{target.stem}-{number}") for number in itertools.count(2)))
-    )

@@ -8,15 +8,17 @@ from typing import Any
 from nofluke.agents.kinds import kind_of
 from nofluke.core.data import count
 from nofluke.core.errors import NoflukeError, placed
-from nofluke.core.parts import Template, fingerprint
+from nofluke.core.located import like
+from nofluke.core.parts import Template, Workspace, fingerprint
 from nofluke.core.plan import Plan, Selection
 from nofluke.core.protocols import Agent
+from nofluke.core.references import Reference, leaves
 from nofluke.features.improve.blinding import blinded
 from nofluke.features.improve.skill_evals import Evals, read_evals
 from nofluke.features.improve.skills import Skill
 from nofluke.features.improve.superiority import WITH
-from nofluke.features.improve.system_prompt import system_of, takes_system, with_system
 from nofluke.files.folders import Copies, contents_hash
+from nofluke.files.prompts import prompt_text
 from nofluke.files.text import shown
 from nofluke.loading.baseline_plan import Baseline
 from nofluke.loading.planning import Planner
@@ -50,13 +52,13 @@ class PromptPlanner(_SuperiorityPlanner):
         super().__init__(_as_variant(loaded, variant, gate=guards), variant, with_agent=with_agent)
         if self.agent is None or not with_agent:
             return
-        if not takes_system(self.agent):
+        if not self.agent.cls.system_path(self.agent.fields):
             problem = f"this `{self.agent.cls.key}` agent has no system prompt to improve"
             fix = "use a model or agentbase agent, or a python one that takes `params: {system: TEXT}`"
             raise NoflukeError(problem, fix, self.agent.place)
-        self.system = system_of(self.agent, self.workspace) if system is None else system
+        self.system = _system_of(self.agent, self.workspace) if system is None else system
         if system is not None:
-            self.agent = with_system(self.agent, system)
+            self.agent = _with_system(self.agent, system)
 
     def plan(self, selection: Selection, baseline: Baseline | None, *, alone: bool = True) -> Plan:
         plan = super().plan(selection, baseline)
@@ -94,7 +96,7 @@ class SkillPlanner(_SuperiorityPlanner):
         if self.agent is None or not with_agent:
             return
         with placed(self.agent.place):
-            if takes_system(self.agent):
+            if self.agent.cls.system_path(self.agent.fields):
                 self._put_in_prompt(self.agent, install_at)
             elif self.agent.cls.remote or self.agent.cls.replays:
                 problem = f"there is no way to give a skill to this `{self.agent.cls.key}` agent"
@@ -112,7 +114,7 @@ class SkillPlanner(_SuperiorityPlanner):
             self.workspace.warn(f"Claude Code will find {own} in both runs; move it away for this test")
 
     def _put_in_prompt(self, agent: Template[Agent], install_at: str | None) -> None:
-        skill, own = self._skill, system_of(agent, self.workspace)
+        skill, own = self._skill, _system_of(agent, self.workspace)
         if install_at is not None:
             raise NoflukeError("this agent gets the skill in its system prompt", "leave out --install-at")
         if skill.text in own:
@@ -121,7 +123,7 @@ class SkillPlanner(_SuperiorityPlanner):
             others = count(unseen, "other file")
             self.workspace.warn(f"this agent gets only SKILL.md, not the skill's {others}")
         if self.variant == WITH:
-            self.agent = with_system(agent, f"{own.rstrip()}\n\n{skill.text}".lstrip())
+            self.agent = _with_system(agent, f"{own.rstrip()}\n\n{skill.text}".lstrip())
 
     def _suite_files(self) -> list[Path]:
         """Return the suite's own files, which hold the answers and may be inside the skill's folder."""
@@ -164,3 +166,27 @@ def _refuse_unfit_suite(loaded: LoadedSuite, skill: Skill, evals: Evals) -> None
     if evals.cases and loaded.suite.judge is None:
         problem = "the skill's evals need a judge, and the suite has none"
         raise NoflukeError(problem, 'add `judge: {model: "openai:NAME"}`', loaded.place())
+
+
+def _system_of(agent: Template[Agent], workspace: Workspace) -> str:
+    """Return the text of the agent's system prompt, or "" if the suite gives it none."""
+    path = agent.cls.system_path(agent.fields)
+    written: Any = agent.fields
+    for key in path:
+        written = written.get(key) if isinstance(written, dict) else None
+    with placed(agent.place):
+        if any(isinstance(leaf, Reference) for leaf in leaves(written)):
+            raise NoflukeError("`system` differs from case to case", "give every case the same one")
+        return prompt_text(written, ".".join(path), workspace) or ""
+
+
+def _with_system(agent: Template[Agent], text: str) -> Template[Agent]:
+    """Return the agent with `text` as its system prompt. A `$input` or `${NAME}` in it stays plain text."""
+    return replace(agent, fields=_with_value(agent.fields, agent.cls.system_path(agent.fields), text))
+
+
+def _with_value(fields: Any, path: tuple[str, ...], value: str) -> Any:
+    if not path:
+        return value
+    fields = fields if isinstance(fields, dict) else {}
+    return like(fields, {**fields, path[0]: _with_value(fields.get(path[0]), path[1:], value)})

@@ -13,7 +13,9 @@ from nofluke.analysis.formatting import percent
 from nofluke.core.config import field_names, validated
 from nofluke.core.data import clip, text_of
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded
-from nofluke.core.parts import Workspace
+from nofluke.core.parts import Template, Workspace
+from nofluke.core.plan import Plan
+from nofluke.core.references import VALIDATION_TRIAL
 from nofluke.core.results import TrialRecord
 from nofluke.core.secrets import redact_configured
 from nofluke.models.chat import Reply, Request
@@ -44,11 +46,18 @@ def named_proposer(name: str | None, base_url: str | None) -> Model | None:
     return None if name is None else validated(Model, {"model": name, "base_url": base_url})
 
 
-def proposer_like(model: Model) -> Model:
-    """Return the same model without its settings, such as a token limit, that were meant for another job."""
-    fields = {name: getattr(model, name) for name in field_names(Model)}
-    headers = {key: value for key, value in model.settings.items() if key == "extra_headers"}
-    return replace(Model(**fields), settings=headers)
+def suite_proposer(plan: Plan) -> Model:
+    """Return the agent's model, or else the judge's."""
+    planned, workspace = plan.cases[0], plan.workspace
+    for agent in (planned.agent, getattr(workspace.judge, "agent", None)):
+        if isinstance(agent, Template) and issubclass(agent.cls, Model):
+            agent = agent.bind(workspace, planned.variations[0], VALIDATION_TRIAL)
+        if isinstance(agent, Model):
+            fields = {name: getattr(agent, name) for name in field_names(Model)}
+            # Its other settings, such as a token limit, were meant for another job.
+            headers = {key: value for key, value in agent.settings.items() if key == "extra_headers"}
+            return replace(Model(**fields), settings=headers)
+    raise NoflukeError("the suite has no model that could propose prompts", "name one with --model")
 
 
 def failures_of(result: Result) -> list[dict[str, Any]]:
@@ -131,14 +140,11 @@ def _start_of_prompt(raw: str) -> int | None:
     """Return where the first whole <prompt> begins that is not a draft inside the proposer's reasoning."""
     for found in islice(re.finditer("<prompt>", raw), _MOST_DRAFTS):
         inside, closed, after = raw[found.end() :].partition("</prompt>")
-        ends_reasoning = "<prompt>" in inside and not without_reasoning(_PLACEHOLDER + inside).startswith(
-            _PLACEHOLDER
-        )
+        if not closed:
+            break
+        if "<prompt>" in inside and not without_reasoning(_PLACEHOLDER + inside).startswith(_PLACEHOLDER):
+            continue  # The reasoning ends after this tag, and another <prompt> follows.
         # With the prompt replaced, any reasoning tags that remain are the proposer's own.
-        if (
-            closed
-            and not ends_reasoning
-            and _PLACEHOLDER in without_reasoning(raw[: found.start()] + _PLACEHOLDER + after)
-        ):
+        if _PLACEHOLDER in without_reasoning(raw[: found.start()] + _PLACEHOLDER + after):
             return found.start()
     return None

@@ -10,6 +10,7 @@ from rich.text import Text
 from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.formatting import p_text, percent
 from nofluke.analysis.matching import Pair
+from nofluke.analysis.run_rules import JointReport
 from nofluke.analysis.summary import Summary
 from nofluke.core.data import count
 from nofluke.core.results import STATUSES, RunRecord
@@ -27,14 +28,13 @@ def details_of(run: RunRecord) -> dict[str, Any]:
     return run.kind.details
 
 
-def _is_skill(summary: Summary) -> bool:
-    return summary.run.kind is not None and summary.run.kind.name == "skill"
-
-
-def json_keys(summaries: Sequence[Summary]) -> dict[str, Any]:
-    if _is_skill(summaries[-1]):
-        return {"skill": _skill_document(summaries[-1])}
-    return {"optimize": _search_document(summaries)}
+def joint_report(summaries: Sequence[Summary]) -> JointReport:
+    kind = summaries[-1].run.kind
+    if kind and kind.name == "skill":
+        keys, sections = {"skill": _skill_document(summaries[-1])}, _skill_sections
+    else:
+        keys, sections = {"optimize": _search_document(summaries)}, _search_sections
+    return JointReport(keys, lambda verbose: _terminal_lines(summaries, sections(summaries, verbose)))
 
 
 def _skill_document(summary: Summary) -> dict[str, Any]:
@@ -79,11 +79,10 @@ def prompt_diff(original: str, proposed: str) -> str:
     )
 
 
-def terminal_lines(summaries: Sequence[Summary], verbose: bool) -> Iterator[Text]:
+def _terminal_lines(summaries: Sequence[Summary], sections: Iterable[Iterable[Text]]) -> Iterator[Text]:
     last = summaries[-1]
     warnings = dict.fromkeys(warning for summary in summaries for warning in summary.warnings)
-    sections = _skill_sections if _is_skill(last) else _search_sections
-    for section in (*sections(summaries, verbose), map(warning_line, warnings)):
+    for section in (*sections, map(warning_line, warnings)):
         if lines := list(section):
             yield from (*lines, Text())
     if len(last.gate_results) > 1 and last.verdict != "passed":

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nofluke.analysis.comparison import Conclusion, SnapshotComparison, undecided
-from nofluke.analysis.formatting import points
+from nofluke.analysis.formatting import points, span
 from nofluke.analysis.matching import Pair
 from nofluke.analysis.significance import Scenario
 from nofluke.analysis.snapshots import CaseStats, RunSnapshot
@@ -25,9 +25,8 @@ class SuperiorityTest(SnapshotComparison):
 
     def __init__(self, before: RunSnapshot, after: RunSnapshot, kind: str) -> None:
         # A `when` can bring a tuning case into the last test, but the proposal was fitted to it.
-        super().__init__(
-            *(_counted(snapshot, only_held_out=kind == "prompt") for snapshot in (before, after))
-        )
+        held_out = kind == "prompt"
+        super().__init__(_counted(before, only_held_out=held_out), _counted(after, only_held_out=held_out))
         self._kind = kind
         self._subject, self._success = (
             ("the skill", "earns its place") if kind == "skill" else ("the proposed prompt", "is better")
@@ -44,8 +43,8 @@ class SuperiorityTest(SnapshotComparison):
         if not (self.before.finished and self.after.finished and self.pairs):
             return super()._conclude()
         best_case, worst_case = self._change("best_case"), self._change("worst_case")
+        doubt = count(self.ungraded, "ungraded trial")
         if best_case == "better" and worst_case != "better":
-            doubt = count(self.ungraded, "ungraded trial")
             return undecided(f"{doubt} could change whether {subject} is better")
         if best_case == "better" and (crashes := self._crash_doubt()):
             fix = "fix those errors, or make the agent answer in place of crashing"
@@ -53,16 +52,12 @@ class SuperiorityTest(SnapshotComparison):
         if best_case == "better":
             return Conclusion(best_case, "passed", f"{subject} {self._success}: {self._evidence(best_case)}")
         if best_case == "worse":
-            return Conclusion(
-                best_case, "failed", f"{subject} makes things worse: {self._evidence(best_case)}"
-            )
+            return Conclusion("worse", "failed", f"{subject} makes things worse: {self._evidence('worse')}")
         if not gain_could_show([(old.outcomes.total, new.outcomes.total) for old, new in self.pairs]):
             return undecided(f"with so few trials, no gain from {subject} could show")
         if worst_case == "worse":
-            doubt = count(self.ungraded, "ungraded trial")
-            return Conclusion(
-                "undecided", "failed", f"{subject} is not better, and {doubt} could hide that it is worse"
-            )
+            reason = f"{subject} is not better, and {doubt} could hide that it is worse"
+            return Conclusion("undecided", "failed", reason)
         return Conclusion(best_case, "failed", f"{subject} is not clearly better: {self._why_not_better()}")
 
     def _crash_doubt(self) -> str | None:
@@ -82,9 +77,9 @@ class SuperiorityTest(SnapshotComparison):
         if self.rates == (0, 0):
             return "no trial passes either way"
         assert self.difference is not None
-        value, (low, high), _ = self.difference
-        span = f"{low * 100:+.1f} to {high * 100:+.1f}"
-        return f"the pass rate changed by {points(value, signed=True)} (95% range {span})"
+        value, bounds, _ = self.difference
+        change = points(value, signed=True)
+        return f"the pass rate changed by {change} (95% range {span(bounds, signed=True)})"
 
     @property
     def pass_either_way(self) -> list[Pair]:

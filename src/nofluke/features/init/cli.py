@@ -8,20 +8,17 @@ from typer import Argument, Option
 
 from nofluke.cli.app import app
 
+_FOLDER = "The folder to write the suite in. No file is ever overwritten."
+_GITHUB = (
+    "Also write a GitHub Actions workflow that gates on a baseline. "
+    "If the folder already has a nofluke.yaml, write only the workflow."
+)
+
 
 @app.command()
 def init(
-    folder: Annotated[
-        Path, Argument(help="The folder to write the suite in. No file is ever overwritten.")
-    ] = Path(),
-    github: Annotated[
-        bool,
-        Option(
-            "--github",
-            help="Also write a GitHub Actions workflow that gates on a baseline. "
-            "If the folder already has a nofluke.yaml, write only the workflow.",
-        ),
-    ] = False,
+    folder: Annotated[Path, Argument(help=_FOLDER)] = Path(),
+    github: Annotated[bool, Option("--github", help=_GITHUB)] = False,
 ) -> None:
     """Write a small suite, with a simulated agent, that runs offline."""
     from nofluke.features.init.project import SUITE, write_starter

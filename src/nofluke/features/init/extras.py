@@ -1,4 +1,4 @@
-"""Which of nofluke's extras a suite needs, told from its text so that none has to be installed."""
+"""Finds the extras of nofluke that a suite needs. It reads only text, so none has to be installed."""
 
 import re
 from collections.abc import Iterator
@@ -18,14 +18,10 @@ _INSTRUMENTED = re.compile(r"opentelemetry|openinference|logfire|traceloop|\bins
 
 def extras_for(suite: dict[str, Any], folder: Path, root: Path) -> list[str]:
     """Return the extras for a suite as it is written. It is in `folder`, of the project at `root`."""
-    variants = suite.get("variants")
     judge = {"model": judge} if isinstance(judge := suite.get("judge"), str) else _expanded(judge)
-    written = [
-        suite.get("agent"),
-        judge,
-        judge.get("agent"),
-        *(variants.values() if isinstance(variants, dict) else ()),
-    ]
+    written = [suite.get("agent"), judge, judge.get("agent")]
+    if isinstance(variants := suite.get("variants"), dict):
+        written += variants.values()
     agents = [_expanded(one) for one in written]
     cases = suite.get("cases") if isinstance(suite.get("cases"), list) else []
     names = [entry.get("file") for entry in cases or () if isinstance(entry, dict)]

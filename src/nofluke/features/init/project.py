@@ -25,9 +25,8 @@ def write_starter(folder: Path, *, github: bool) -> tuple[list[Path], Workflow |
             with path.open("x", encoding="utf-8") as file:
                 file.write(text)
     except OSError as error:
-        raise NoflukeError(
-            f"cannot write {error.filename}: {error.strerror}", "name another folder"
-        ) from None
+        problem = f"cannot write {error.filename}: {error.strerror}"
+        raise NoflukeError(problem, "name another folder") from None
     return list(texts), workflow
 
 

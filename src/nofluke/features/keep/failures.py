@@ -1,4 +1,4 @@
-"""A failure in a stored run, as a case that can be given to an agent again."""
+"""Rebuilds a failure in a stored run as a case that can be given to an agent again."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ from nofluke.reports.result import Result
 from nofluke.traces.answer import RAW_OUTPUT
 from nofluke.traces.metrics import METRICS
 
-# A recorded row's fields that tell of that one answer, or that have a key of their own in a case.
+# A recorded row's fields that describe only that answer, or that have a key of their own in a case.
 _NOT_META = (*METRICS, "tool_calls", "error", "model", "input", "expected", "tags", RAW_OUTPUT)
 
 
@@ -44,7 +44,7 @@ class Failure:
 
 
 def failure_of(result: Result, case_id: str, index: int | None, suite: Source) -> Failure:
-    """The store knows what went wrong, and the suite file has the checks."""
+    """Return a failure. Its trial comes from the store, and its case and checks from the suite file."""
     run, position = result.summary.run, result.position_of(case_id)
     record = result.summary.tallies[position].case
     trial, variations = _failed_trial(result, position, index)
@@ -72,18 +72,18 @@ def failure_of(result: Result, case_id: str, index: int | None, suite: Source) -
     if from_rows or input_of(variations_of(loaded.case)[0]) is UNSET:
         forms = _as_recorded(loaded, trial.trace)
     else:
-        forms = [_as_worded(loaded.case, record, variations)]
+        forms = [_with_failed_variations(loaded.case, record, variations)]
     return Failure(run, trial, source, None if is_recorded else agent, planner, forms, checks, warnings)
 
 
 def plan_alone(planner: Planner, loaded: LoadedCase) -> PlannedCase:
-    """One case of a draft that has no gate."""
+    """Plan one case by itself, without its `when`. The planner's suite must have no gate."""
     planner.cases = [replace(loaded, case=replace(loaded.case, when=None))]
     return planner.plan(Selection(holdout=True), None).cases[0]
 
 
 def _failed_trial(result: Result, position: int, index: int | None) -> tuple[TrialRecord, list[int]]:
-    """And the wordings that failed, the worst first. A wrong answer says more than a crash does."""
+    """Return a failed trial, and the variations that failed, the most often first."""
     trials = (trial for trial in result.trials(position) if index in (None, trial.index))
     failures: Counter[int] = Counter()
     examples: dict[int, TrialRecord] = {}
@@ -92,10 +92,8 @@ def _failed_trial(result: Result, position: int, index: int | None) -> tuple[Tri
         statuses.add(trial.status)
         if trial.status in ("failed", "error"):
             failures[trial.variation] += 1
-            if trial.variation not in examples or (examples[trial.variation].status, trial.status) == (
-                "error",
-                "failed",
-            ):
+            example = examples.setdefault(trial.variation, trial)
+            if example.status == "error" and trial.status == "failed":  # It says more than a crash does.
                 examples[trial.variation] = trial
     if not failures:
         case, run = result.summary.tallies[position].case.id, result.summary.run.id
@@ -120,9 +118,8 @@ def _case_in(planner: Planner, record: CaseRecord, run: RunRecord) -> LoadedCase
     if loaded.case.holdout:
         raise NoflukeError(f"case {record.id!r} is held out now", "to keep it, set `holdout: false` on it")
     if record.expected is not None and MARK in text_of(record.expected):
-        raise NoflukeError(
-            f"the expected value of case {record.id!r} holds a secret", "use a made-up value in its place"
-        )
+        problem = f"the expected value of case {record.id!r} holds a secret"
+        raise NoflukeError(problem, "use a made-up value in its place")
     return loaded
 
 
@@ -135,16 +132,14 @@ def _row_meta(trace: Trace, checks: list[Template[Grader]]) -> dict[str, Any]:
 def _portable_checks(
     loaded: LoadedCase, planned: PlannedCase, record: CaseRecord, trial: TrialRecord
 ) -> tuple[list[Template[Grader]], list[str]]:
-    """A check against a baseline or a variant would be skipped elsewhere, and so would always pass."""
+    """Return the checks to keep, and warnings."""
+    # A check against a baseline or a variant would be skipped elsewhere, and so would always pass.
     pairs = list(zip(loaded.checks, planned.checks, strict=True))
     relative = [check for _, check in pairs if check.skipped]
-    failed = {
-        mark
-        for mark, one in zip(record.check_fingerprints, trial.grades, strict=False)
-        if one.passed is False
-    }
-    relative_marks = {mark for check in relative for mark in (check.fingerprint, check.former)}
-    if len(relative) == len(pairs) or (failed and failed <= relative_marks):
+    grades = zip(record.check_fingerprints, trial.grades, strict=False)
+    failed = {fingerprint for fingerprint, grade in grades if grade.passed is False}
+    of_relative = {fingerprint for check in relative for fingerprint in (check.fingerprint, check.former)}
+    if len(relative) == len(pairs) or (failed and failed <= of_relative):
         raise NoflukeError(
             f"case {loaded.id!r} failed only against a baseline or a variant, which a kept case lacks",
             "add a check that says what the answer should be, run `nofluke regrade`, and keep that",
@@ -156,7 +151,7 @@ def _portable_checks(
     return [template for template, check in pairs if not check.skipped], warnings
 
 
-def _as_worded(case: Case, record: CaseRecord, failed: list[int]) -> Case:
+def _with_failed_variations(case: Case, record: CaseRecord, failed: list[int]) -> Case:
     written = variations_of(case)
     # Only the store knows of a secret whose variable is no longer set.
     last = [
@@ -170,6 +165,7 @@ def _as_worded(case: Case, record: CaseRecord, failed: list[int]) -> Case:
 
 
 def _as_recorded(loaded: LoadedCase, trace: Trace) -> list[Case]:
+    """Return the forms in which a recorded input or conversation could be sent again, best first."""
     case = replace(loaded.case, input=UNSET)
     if trace.meta.get("input") is not None and (trace.meta["input"] != "" or not trace.messages):
         return [replace(case, input=trace.meta["input"])]
@@ -188,7 +184,7 @@ def _as_recorded(loaded: LoadedCase, trace: Trace) -> list[Case]:
 
 
 def _up_to_last_question(trace: Trace) -> list[dict[str, Any]]:
-    """Without the agent's own prompt, or a goodbye that it never answered. Messages in a row become one."""
+    """Return the user's and agent's messages before the last answer, joining those from one role."""
     messages = trace.messages
     replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
     if replies and trace.error is None and messages[replies[-1]]["content"] == trace.output:

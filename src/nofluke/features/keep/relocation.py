@@ -1,4 +1,4 @@
-"""Parts of a loaded suite, written out again for a suite file that may be in another folder."""
+"""Rewrites parts of a loaded suite for another suite file, whose folder its paths must start from."""
 
 import inspect
 import os
@@ -76,7 +76,7 @@ class Move:
             if issubclass(cls, kind) and fields.get(name) is not None:
                 fields[name] = self._path_field(name, fields[name], case)
         written = {
-            key: value if key in _LITERAL else self._scanned(value, case) for key, value in fields.items()
+            key: value if key in _LITERAL else self._field_data(value, case) for key, value in fields.items()
         }
         own = {key: written[key] for key in field_names(cls) if key in written and key not in _BESIDE}
         is_short = list(own) == [cls.main] and not (cls.spreads and isinstance(own[cls.main], dict))
@@ -106,16 +106,16 @@ class Move:
         is_path = isinstance(structured(given), str | os.PathLike)
         return self.path(given) if is_path and os.path.exists(self.source.folder / given) else value
 
-    def _scanned(self, value: Any, case: Case) -> Any:
-        """As it must be written where `$name` is a reference."""
+    def _field_data(self, value: Any, case: Case) -> Any:
+        """Return a check's field as it is written in a suite, where text that starts with `$` is escaped."""
         if isinstance(value, Template):
             return self.check(value, case)
         if isinstance(value, Reference):
             return str(value)
         if isinstance(value, dict):
-            return like(value, {str(key): self._scanned(item, case) for key, item in value.items()})
+            return like(value, {str(key): self._field_data(item, case) for key, item in value.items()})
         if isinstance(value, list | tuple):
-            return like(value, [self._scanned(item, case) for item in value])
+            return like(value, [self._field_data(item, case) for item in value])
         is_ambiguous = isinstance(value, str) and value.startswith("$") and not value[1:2].isdigit()
         return f"${value}" if is_ambiguous else as_data(value)
 
@@ -128,7 +128,8 @@ class Move:
         if role is FieldRole.COMMAND and not self.stays:
             fix = "put the new suite beside the old one, or first write a suite there with its `agent`"
             raise NoflukeError(f"cannot tell which words of the agent's `{key}` are paths", fix)
-        if key in ("file", "calibration") or (role is FieldRole.PATH and _is_plain_path(value)):
+        is_plain = isinstance(value, str) and not value.startswith("$")  # A reference is resolved later.
+        if key in ("file", "calibration") or (role is FieldRole.PATH and is_plain):
             return self.path(value)
         if isinstance(value, dict) and role not in (FieldRole.DATA, FieldRole.PATH):
             if roles is None or key == "agent":
@@ -139,12 +140,8 @@ class Move:
         return as_data(value)
 
 
-def _is_plain_path(value: Any) -> bool:
-    return isinstance(value, str) and not value.startswith("$")  # A reference is resolved later.
-
-
 def as_data(value: Any) -> Any:
-    """Unlike `to_data`, this keeps how each number and each `true` was typed."""
+    """Return JSON data. Unlike `to_data`, this keeps how each number and each `true` was typed."""
     if isinstance(value, dict):
         return like(value, {str(key): as_data(item) for key, item in value.items()})
     if isinstance(value, list):

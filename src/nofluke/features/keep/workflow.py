@@ -1,4 +1,4 @@
-"""`nofluke keep`: a failure to a regression case in a suite file."""
+"""`nofluke keep`: adds a failure from a stored run to a suite file, as a regression case."""
 
 import os
 from contextlib import suppress
@@ -44,7 +44,6 @@ class Kept:
     """What `nofluke keep` did."""
 
     id: str  # The case's id in the target suite.
-    suite: Path
     added: bool  # False if the suite had the case already.
     warnings: list[str]
 
@@ -66,42 +65,39 @@ def keep(
     with locked(to), placed(shown(to)):
         head = {} if os.path.exists(to) else _head(failure, move)
         target = _Target(LoadedSuite(validated(Suite, head), to.absolute(), head) if head else load_suite(to))
-        written, planned = _admitted(failure, move, target)
-        if twin := target.twin_of(planned):
-            return Kept(twin, to, False, [])
+        written, planned = _first_usable_form(failure, move, target)
+        if duplicate := target.duplicate_of(planned):
+            return Kept(duplicate, False, [])
         append_item(to, "cases", written, head=head)
-    return Kept(planned.id, to, True, [*failure.warnings, *_warnings(failure, target, written)])
+    return Kept(planned.id, True, [*failure.warnings, *_warnings(failure, target, written)])
 
 
 class _Target:
     """The suite that gets the case. Its gate plays no part here."""
 
     def __init__(self, loaded: LoadedSuite) -> None:
-        if (
-            loaded.suite.cases
-            and loaded.path
-            and loaded.path.exists()
-            and "cases" not in read_yaml(loaded.path)
-        ):
+        path = loaded.path
+        if loaded.suite.cases and path and path.exists() and "cases" not in read_yaml(path):
             raise NoflukeError("this is a Prompt Spec", "name a suite file with `cases:`, or a new file")
         if replays(loaded.suite.agent):
             fix = "name a suite that calls the real agent"
             raise NoflukeError("this suite's agent is a recording, which cannot answer a new case", fix)
         self.loaded = replace(loaded, suite=replace(loaded.suite, gate=Gate()))
         self.cases = Planner(self.loaded, with_agent=False).cases if loaded.suite.cases else []
-        self.untried: str | None = None  # Why its agent could not be loaded.
+        self.agent_error: str | None = None  # Why its agent could not be loaded.
         try:
             agent = parse_agent(loaded.suite.agent, loaded.place("agent"))
             if not agent.roots:
                 agent.bind(Workspace(loaded.folder), Case())
         except NoflukeError as error:
-            self.untried = error.problem
+            self.agent_error = error.problem
 
     def plan(self, written: dict[str, Any]) -> PlannedCase:
-        """Raises what `nofluke run` would raise of this case."""
+        """Plan a new case in this suite. Raise any error that `nofluke run` would raise for it."""
         suite = replace(self.loaded.suite, cases=[written])
         rest = like(self.loaded.written, {**self.loaded.written, "cases": None})  # No line is the new case's.
-        planner = Planner(replace(self.loaded, suite=suite, written=rest), with_agent=self.untried is None)
+        loaded = replace(self.loaded, suite=suite, written=rest)
+        planner = Planner(loaded, with_agent=self.agent_error is None)
         return plan_alone(planner, planner.cases[0])
 
     def free_id(self, wanted: str) -> str:
@@ -109,44 +105,40 @@ class _Target:
         choices = chain([wanted, f"{wanted}-kept"], (f"{wanted}-kept-{number}" for number in count(2)))
         return next(choice for choice in choices if choice not in taken)
 
-    def twin_of(self, new: PlannedCase) -> str | None:
-        """A case that was kept from this very failure, or a regression case that asks and checks as much."""
+    def duplicate_of(self, new: PlannedCase) -> str | None:
+        """Return the id of a case kept from the same failure, or of a regression case that covers `new`."""
         for old in self.cases:
             if _origin(old.case) == _origin(new.case):
                 return old.id
-        running = (old for old in self.cases if not old.case.holdout and old.case.when is None)
-        return next(
-            (old.id for old in running if old.case.kind == "regression" and self._covers(old, new)), None
-        )
+        for old in self.cases:
+            always_runs = not old.case.holdout and old.case.when is None
+            if always_runs and old.case.kind == "regression" and self._covers(old, new):
+                return old.id
+        return None
 
     def _covers(self, old: LoadedCase, new: PlannedCase) -> bool:
-        if not _asked(new.case) <= _asked(old.case):
+        """Tell whether `old` has all the inputs and checks of `new`, and the same files and data."""
+        if not _inputs(new.case) <= _inputs(old.case):
             return False
         planner = Planner(self.loaded, with_agent=False)
-        planned = plan_alone(planner, old)
-        files = [
-            contents_hash(copies_of(one.case.files, planner.workspace), planner.workspace)
-            for one in (old, new)
-        ]
-        return (
-            files[0] == files[1]
-            and all(
-                planned.fingerprints[part] == new.fingerprints[part] for part in ("expected value", "meta")
-            )
-            and {check.fingerprint for check in new.checks} <= {check.fingerprint for check in planned.checks}
-        )
+        planned, workspace = plan_alone(planner, old), planner.workspace
+        files = [contents_hash(copies_of(one.case.files, workspace), workspace) for one in (old, new)]
+        parts = ("expected value", "meta")
+        same_data = all(planned.fingerprints[part] == new.fingerprints[part] for part in parts)
+        checks = {check.fingerprint for check in planned.checks}
+        return files[0] == files[1] and same_data and all(one.fingerprint in checks for one in new.checks)
 
 
 def _origin(case: Case) -> list[Any]:
     return [(case.kept_from or {}).get(key) for key in ("run", "case", "trial")]
 
 
-def _asked(case: Case) -> set[str]:
+def _inputs(case: Case) -> set[str]:
     return {fingerprint([one.input, one.messages, one.turns]) for one in variations_of(case)}
 
 
 def _learn_secrets(failure: Failure) -> None:
-    """An agent's settings name its secrets, and the case must not carry them to another file."""
+    """Load the agent, so that the secrets in its settings are known and are not copied with the case."""
     if failure.agent is not None:
         with suppress(NoflukeError):
             agent = parse_agent(failure.agent, None)
@@ -154,7 +146,7 @@ def _learn_secrets(failure: Failure) -> None:
 
 
 def _head(failure: Failure, move: Move) -> dict[str, Any]:
-    """A new suite, for the agent that failed."""
+    """Return the top of a new suite file: the agent that failed, and the settings around it."""
     if failure.agent is None or handler_for(failure.run).own_variants:
         fix = 'create it with the agent to test, such as `agent: {python: "bot.py:answer"}`'
         raise NoflukeError("there is no such suite, and this run has no agent to give it", fix)
@@ -163,14 +155,13 @@ def _head(failure: Failure, move: Move) -> dict[str, Any]:
     head = {key: move.settings(value, key) for key, value in parts.items()}
     if MARK in redacted_json(head):
         fix = "write it as ${NAME}, or create this suite by hand"
-        raise NoflukeError(
-            "the agent's settings spell out a secret, so they were not copied", fix, failure.source.place()
-        )
+        problem = "the agent's settings spell out a secret, so they were not copied"
+        raise NoflukeError(problem, fix, failure.source.place())
     return head
 
 
-def _admitted(failure: Failure, move: Move, target: _Target) -> tuple[dict[str, Any], PlannedCase]:
-    """The case in the first of its forms that the target's agent takes."""
+def _first_usable_form(failure: Failure, move: Move, target: _Target) -> tuple[dict[str, Any], PlannedCase]:
+    """Return the case, as written and as planned, in the first form that the target's agent takes."""
     for case in failure.forms[:-1]:
         with suppress(NoflukeError):
             return _written(failure, case, move, target)
@@ -205,8 +196,9 @@ def _written(failure: Failure, case: Case, move: Move, target: _Target) -> tuple
         "run": run.id,
         "trial": trial.index,
         "variant": run.variant,
+        "date": (run.started or "")[:10] or None,
+        "reason": clip(trial.reason, 200),
     }
-    origin |= {"date": (run.started or "")[:10] or None, "reason": clip(trial.reason, 200)}
     written = {
         "id": target.free_id(str(case.id)),
         "kind": "regression",
@@ -216,34 +208,30 @@ def _written(failure: Failure, case: Case, move: Move, target: _Target) -> tuple
         "checks": [move.check(template, case) for template in failure.checks],
         "kept_from": {key: value for key, value in origin.items() if value is not None},
     }
-    blanked = _blanked(written)
-    if any(blanked.get(key) != written.get(key) for key in ("checks", "expected", "files")):
+    redacted = _redacted(written)
+    if any(redacted.get(key) != written.get(key) for key in ("checks", "expected", "files")):
         # With [secret] in its place, a check that the key does not leak would always pass.
         fix = "use a made-up value, or a Python check that reads the environment"
         raise NoflukeError("its checks or its expected value hold a secret", fix)
-    planned = target.plan(blanked)
+    planned = target.plan(redacted)
     for reference in (one for check in failure.checks for one in check.references):
-        if any(
-            MARK in str(reference.value(variation, VALIDATION_TRIAL, None))
-            for variation in planned.variations
-        ):
+        values = (reference.value(variation, VALIDATION_TRIAL, None) for variation in planned.variations)
+        if any(MARK in str(value) for value in values):
             raise NoflukeError(f"{reference} refers to a secret", "use a made-up value in its place")
     # The target gives some checks to every case, and they would count twice.
-    marks = [check.fingerprint for check in planned.checks]
-    shared, own = marks[: -len(failure.checks)], marks[-len(failure.checks) :]
-    blanked["checks"] = [
-        check for check, mark in zip(blanked["checks"], own, strict=True) if mark not in shared
-    ]
-    return {key: value for key, value in blanked.items() if key != "checks" or value}, planned
+    fingerprints = [check.fingerprint for check in planned.checks]
+    shared, own = fingerprints[: -len(failure.checks)], fingerprints[-len(failure.checks) :]
+    checks = zip(redacted["checks"], own, strict=True)
+    redacted["checks"] = [check for check, key in checks if key not in shared]
+    return {key: value for key, value in redacted.items() if key != "checks" or value}, planned
 
 
-def _blanked(value: Any) -> Any:
+def _redacted(value: Any) -> Any:
     if isinstance(value, dict):
-        return like(
-            value, {redact(key) if len(key) > 16 else key: _blanked(item) for key, item in value.items()}
-        )
+        items = {redact(key) if len(key) > 16 else key: _redacted(item) for key, item in value.items()}
+        return like(value, items)
     if isinstance(value, list):
-        return like(value, [_blanked(item) for item in value])
+        return like(value, [_redacted(item) for item in value])
     return redact(value) if isinstance(value, str) else value
 
 
@@ -252,7 +240,7 @@ def _warnings(failure: Failure, target: _Target, written: dict[str, Any]) -> lis
     asked = {key: value for key, value in written.items() if key != "kept_from"}
     warnings = {
         f"a secret in the case was written as {MARK}": MARK in str(asked),
-        f"this suite's agent was not tried with the case: {target.untried}": target.untried,
+        f"this suite's agent was not tried with the case: {target.agent_error}": target.agent_error,
         f"it failed with the variant {failure.run.variant}": failure.run.variant,
         "it failed inside a `fixture`, and this suite has none": source.fixture and not suite.fixture,
         f"it failed with `timeout: {source.timeout:g}`, and this suite allows {suite.timeout:g}": (

@@ -4,13 +4,13 @@ import io
 import json
 import os
 import re
-import shutil
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, has_fcntl
 from ruamel.yaml import YAML
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent, NodeEvent
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
@@ -19,6 +19,7 @@ from ruamel.yaml.tokens import FlowEntryToken
 from nofluke.core.data import text_of
 from nofluke.core.errors import NoflukeError
 from nofluke.core.located import Located
+from nofluke.files.atomic import atomic_write
 from nofluke.files.text import shown
 from nofluke.files.yaml import read_yaml
 
@@ -28,7 +29,7 @@ _SHORT = 70  # A collection up to this long goes on one line.
 
 
 def _yaml_text(value: Any) -> str:
-    """What `read_yaml` reads back as `value`."""
+    """Return YAML text that `read_yaml` reads back as `value`."""
     writer, text = YAML(typ="safe", pure=True), io.StringIO()
     writer.width = 2**30
     writer.indent(mapping=2, sequence=4, offset=2)
@@ -61,7 +62,7 @@ def _node(value: Any, typed: str | None, depth: int) -> Node:
 
 
 def _json_text(value: Any) -> str:
-    """For a list in brackets, which may be in a JSON file. Unlike `json.dumps`, it leaves 1.10 as typed."""
+    """Return JSON for an item of a list in brackets. Unlike `json.dumps`, it leaves 1.10 as typed."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_json_text(key)}: {_json_text(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
@@ -72,12 +73,9 @@ def _json_text(value: Any) -> str:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Make commands that add to one file take turns. The lock is apart, since the file is replaced."""
-    with warnings.catch_warnings(action="ignore"):  # It warns on a system that has no native locks.
-        import filelock
-
+    """Make commands that add to one file take turns. The lock is a second file, as the file is replaced."""
     real = path.resolve()
-    lock = filelock.FileLock(real.with_name(f".{real.name}.lock"))
+    lock = FileLock(real.with_name(f".{real.name}.lock"))
     try:
         real.parent.stat()  # filelock would make a folder that is missing.
         lock.acquire()
@@ -86,39 +84,26 @@ def locked(path: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        if filelock.has_fcntl:  # Only this kind of lock leaves its file. A waiter notices that it is gone.
+        if has_fcntl:  # Only this kind of lock leaves its file. A waiter notices that it is gone.
             with suppress(OSError):
                 Path(lock.lock_file).unlink()
         lock.release()
 
 
 def append_item(path: Path, key: str, item: Any, *, head: dict[str, Any]) -> None:
-    """To the list under a top-level key. A file that does not exist yet starts with `head`.
+    """Add an item to the list under a top-level key. A file that does not exist yet starts with `head`.
 
-    The file is replaced only once its successor is on disk, and reads as the old data plus the item.
+    The file is replaced only if the new text reads back as the old data plus the item.
     """
-    real = path.resolve()
-    partial = real.with_name(f".{real.name}.{os.getpid()}")
-    try:
-        exists = real.exists()
-        if exists and not os.access(real, os.W_OK):
-            raise NoflukeError(f"{shown(path)} is read-only", "make it writable")
-        before = read_yaml(path) if exists else head
-        text = real.read_bytes().decode() if exists else _yaml_text(head)
-        with partial.open("w", encoding="utf-8", newline="") as file:
-            if exists:
-                shutil.copymode(real, partial)
-            file.write(_with_item(text, key, item))
-            file.flush()
-            os.fsync(file.fileno())
-        _verify(partial, {**before, key: [*before.get(key, []), item]}, path, key)
-        partial.replace(real)
-    except OSError as error:
-        fix = "nothing was changed; check the folder's permissions and the room on its disk"
-        raise NoflukeError(f"cannot write {shown(path)}: {error.strerror}", fix) from None
-    finally:
-        with suppress(OSError):
-            partial.unlink()
+    exists = os.path.exists(path)
+    if exists and not os.access(path, os.W_OK):
+        raise NoflukeError(f"{shown(path)} is read-only", "make it writable")
+    before = read_yaml(path) if exists else head
+    with atomic_write(path) as file:
+        text = path.read_bytes().decode() if exists else _yaml_text(head)
+        file.write(_with_item(text, key, item))
+        file.flush()
+        _verify(Path(file.name), {**before, key: [*before.get(key, []), item]}, path, key)
 
 
 def _verify(written: Path, wanted: dict[str, Any], path: Path, key: str) -> None:
@@ -142,9 +127,8 @@ def _with_item(text: str, key: str, item: Any) -> str:
         if root.flow_style:
             return _into_brackets(text, root_end, f'"{key}": [{_json_text(item)}]')
         margin = " " * root.start_mark.column
-        return _inserted(
-            text, _end_of_block(text, root_end), f"{margin}{key}:\n{_block(item, margin + '  ')}"
-        )
+        section = f"{margin}{key}:\n{_block(item, margin + '  ')}"
+        return _inserted(text, _end_of_block(text, root_end), section)
     start, end = events[values[key] : values[key] + 2]
     if not isinstance(start, CollectionStartEvent):
         return text  # An alias. To add to it would add to its anchor too.
@@ -162,7 +146,7 @@ def _with_item(text: str, key: str, item: Any) -> str:
 
 
 def _shallow_events(text: str) -> list[Any]:
-    """The start and end of the top mapping, and of each of its keys and values."""
+    """Return the events that start and end the top mapping, and each of its keys and values."""
     events, depth = [], 0
     with warnings.catch_warnings(action="ignore"):
         for event in YAML(typ="safe", pure=True).parse(text):
@@ -174,7 +158,7 @@ def _shallow_events(text: str) -> list[Any]:
 
 
 def _end_of_block(text: str, end: Any) -> int:
-    """Blank lines and comments at the margin belong to whatever comes next."""
+    """Return the index where a block ends. Blank lines and unindented comments belong to the next."""
     index: int = end.start_mark.index
     lines = text[: index if index == len(text) else text.rfind("\n", 0, index) + 1].splitlines(keepends=True)
     # Unless a text ends with `|+`, which owns its blank lines.

@@ -19,25 +19,21 @@ class CheckPools:
     In any other case, the check cannot drop without the case's pass rate dropping too.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, pairs: Sequence[Pair], stored: Mapping[str, Any], *, replayed: bool) -> None:
         self.pools: dict[str, Pool] = {}  # By a digest of its rows, so an edit starts a new pool.
         self._names: dict[str, str] = {}
         self._rows: dict[str, list[tuple[Pair, int]]] = {}  # Each case, and the check's position in it.
-
-    def start(self, pairs: Sequence[Pair], stored: Mapping[str, Any], *, replayed: bool) -> None:
         by_check: dict[tuple[str, int], list[tuple[Pair, int]]] = {}
         for old, new in sorted(pairs, key=lambda pair: pair[0].id):
             for position, check in enumerate(check_keys(new.checks)):
-                if old.checks and any(
-                    trial[position] == PASSED and FAILED in trial for trial in old.patterns
-                ):
+                could_hide = (trial[position] == PASSED and FAILED in trial for trial in old.patterns)
+                if old.checks and any(could_hide):
                     by_check.setdefault(check, []).append(((old, new), position))
         for (name, _), rows in by_check.items():
             key = digest([name, [(old.id, old.checks[at].fingerprint) for (old, _), at in rows]])
             baseline = np.array([_row(old.patterns, at) for (old, _), at in rows], dtype=float)
-            self.pools[key] = Pool.from_stored(
-                PassRate(), baseline, stored.get(key, {}), with_runs=not replayed
-            )
+            kept = stored.get(key, {})
+            self.pools[key] = Pool.from_stored(PassRate(), baseline, kept, with_runs=not replayed)
             self._names[key], self._rows[key] = name, rows
 
     def add(self, ran: Iterable[Pair]) -> None:

@@ -11,6 +11,7 @@ from nofluke.cli.output import output
 
 _EVERY = "Run a round now, and then at this interval, such as 90s, 15m, 1h30m, 1d or 2w."
 _CRON = "Run rounds on this cron schedule, in UTC. Five fields, or six with seconds first."
+_ONCE = "Run one round. Exit with 1 if an incident is open."
 _BASELINE = "Compare each round with this run or file. Overrides gate.baseline."
 _KEEP = "Keep each suite's newest N runs, or those of a recent period, such as 12h or 30d."
 
@@ -20,9 +21,7 @@ def monitor(
     suite: Annotated[str, Argument(help="The suite file to run. Its `alerts` key says where alerts go.")],
     every: Annotated[str | None, Option(metavar="TIME", help=_EVERY)] = None,
     cron: Annotated[str | None, Option(metavar="EXPR", help=_CRON)] = None,
-    once: Annotated[
-        bool, Option("--once", help="Run one round. Exit with 1 if an incident is open.")
-    ] = False,
+    once: Annotated[bool, Option("--once", help=_ONCE)] = False,
     baseline: Annotated[str | None, Option(metavar="RUN", help=_BASELINE)] = None,
     as_json: Annotated[bool, Option("--json", help="With --once, print only one JSON document.")] = False,
     store: StoreFile = None,

@@ -16,16 +16,7 @@ from nofluke.analysis.summary import Summary
 from nofluke.core.data import count, digest
 from nofluke.core.gate import Drift
 from nofluke.features.monitor.check_pools import CheckPools
-from nofluke.features.monitor.pooling import (
-    ALARM,
-    LowerIsBetter,
-    Measure,
-    PassRate,
-    Pool,
-    Sums,
-    means_of,
-    still_fallen,
-)
+from nofluke.features.monitor.pooling import ALARM, LowerIsBetter, Measure, PassRate, Pool, Sums, still_fallen
 from nofluke.stats.exact import Table
 
 Severity = Literal["warning", "critical"]
@@ -72,10 +63,11 @@ class RoundEvidence:
         self._spread = False  # Whether more cases than those dropped in this round.
         self._regressed: list[set[str]] = []  # The regressed cases in each run of this round.
         self._counts: dict[str, Table] = {}  # Each case's counts in the newest run, extra trials included.
-        self._checks = CheckPools()
-        if (comparison := summary.against_baseline) is None or not comparison.pairs:
+        comparison = summary.against_baseline
+        pairs = comparison.pairs if comparison else []
+        self._checks = CheckPools(pairs, self._stored.get("checks", {}), replayed=replayed)
+        if comparison is None or not pairs:
             return
-        self._checks.start(comparison.pairs, self._stored.get("checks", {}), replayed=replayed)
         self._ids = sorted(comparison.before.cases)
         for name, measure in measures(summary.gate.drift).items():
             kept = self._stored.get("pools", {}).get(name, {})
@@ -85,7 +77,7 @@ class RoundEvidence:
             self._pools[name] = Pool.from_stored(measure, baseline, kept, with_runs=not replayed)
         self._add(comparison)
         if self._has_too_few_trials():
-            self._pools, self._checks = {}, CheckPools()
+            self._pools, self._checks.pools = {}, {}
 
     def _add(self, comparison: SnapshotComparison) -> None:
         # A case that `when` skipped has no trials. The case that it waits for shows the drop.
@@ -102,9 +94,8 @@ class RoundEvidence:
         self._regressed.append(regressed & self._counts.keys())
 
     def _sums(self, name: str, cases: dict[str, CaseStats]) -> Sums:
-        return np.array(
-            [_row(name, cases[key]) if key in cases else (0, 0, 0) for key in self._ids], dtype=float
-        )
+        rows = [_row(name, cases[key]) if key in cases else (0, 0, 0) for key in self._ids]
+        return np.array(rows, dtype=float)
 
     @property
     def _comparison(self) -> SnapshotComparison:
@@ -115,9 +106,8 @@ class RoundEvidence:
         return [*self._pools.values(), *self._checks.pools.values()]
 
     def _shown_ids(self, baseline_ids: set[str]) -> tuple[str, ...]:
-        return tuple(
-            new.id for old, new in self._comparison.pairs if old.id in baseline_ids and not new.holdout
-        )
+        pairs = self._comparison.pairs
+        return tuple(new.id for old, new in pairs if old.id in baseline_ids and not new.holdout)
 
     def _has_too_few_trials(self) -> bool:
         """Tell whether even an agent that failed every trial of a round would raise no alarm."""
@@ -156,9 +146,8 @@ class RoundEvidence:
         problems = [*map(self._pooled_problem, alarmed), *self._gate_problems()]
         if self._fallen and "pass_rate" not in alarmed:
             reason = f"{count(len(self._fallen), 'case')} regressed against {self._comparison.before.label}"
-            problems.append(
-                Problem("pass_rate", "critical", reason, self._shown_ids(self._fallen), self._spread)
-            )
+            cases = self._shown_ids(self._fallen)
+            problems.append(Problem("pass_rate", "critical", reason, cases, self._spread))
         if "pass_rate" not in alarmed:
             problems += [self._check_problem(key) for key, pool in self._checks.pools.items() if pool.alarmed]
         return sorted(problems, key=lambda problem: problem.severity != "critical")
@@ -176,15 +165,14 @@ class RoundEvidence:
         pool, others = self._pools["pass_rate"], [case not in known for case in self._ids]
         if self._fallen - known:
             return True
-        return pool.alarmed and pool.measure.fell(pool.baseline[others], pool.newest(2)[others], ALARM)
+        return pool.alarmed and pool.measure.fell(pool.baseline[others], pool.total(2)[others], ALARM)
 
     def _check_problem(self, key: str) -> Problem:
         pool = self._checks.pools[key]
-        name, cases = self._checks.describe(key, _fallen_rows(pool))
+        name, cases = self._checks.describe(key, pool.fallen_rows())
         reason = f"{name} passes {self._rates(pool)}, in cases that fail other checks too"
-        return Problem(
-            "check", "critical" if _is_sudden(pool) else "warning", reason, cases, pool.fell_further
-        )
+        severity: Severity = "critical" if pool.fell_suddenly() else "warning"
+        return Problem("check", severity, reason, cases, pool.fell_further)
 
     def to_stored(self) -> dict[str, Any]:
         """Return what the next round needs. Its keys are a stored format."""
@@ -244,7 +232,7 @@ class RoundEvidence:
         pool = self._pools[name]
         if not isinstance(pool.measure, LowerIsBetter):
             return self._rate_problem(pool)
-        (old, new), over = _means(pool), _period(pool)
+        (old, new), over = pool.means(), _period(pool)
         if name == "score":
             return Problem(name, "warning", f"the score is {1 - new:.2f} {over}, down from {1 - old:.2f}")
         rise = f"by {percent(new / old - 1)}" if old else "from nothing"
@@ -253,34 +241,21 @@ class RoundEvidence:
 
     def _rate_problem(self, pool: Pool) -> Problem:
         reason = f"the pass rate is {self._rates(pool)}"
-        if fallen := self._fallen | {self._ids[row] for row in _fallen_rows(pool)}:
+        if fallen := self._fallen | {self._ids[row] for row in pool.fallen_rows()}:
             reason += f", and {count(len(fallen), 'case')} regressed"
         if ungraded := self.summary.outcomes.ungraded:
             reason += f" ({count(ungraded, 'trial')} of the last run could not be graded)"
-        severity: Severity = "critical" if self._fallen or _is_sudden(pool) else "warning"
-        return Problem(
-            "pass_rate", severity, reason, self._shown_ids(fallen), pool.fell_further or self._spread
-        )
+        severity: Severity = "critical" if self._fallen or pool.fell_suddenly() else "warning"
+        grew = pool.fell_further or self._spread
+        return Problem("pass_rate", severity, reason, self._shown_ids(fallen), grew)
 
     def _rates(self, pool: Pool) -> str:
-        old, new = map(percent, _means(pool))
+        old, new = map(percent, pool.means())
         return f"{new} {_period(pool)}, against {old} in {self._comparison.before.label}"
-
-
-def _means(pool: Pool) -> tuple[float, float]:
-    return means_of(pool.baseline, pool.newest(len(pool.runs)))
 
 
 def _period(pool: Pool) -> str:
     return f"over the last {len(pool.runs)} runs" if len(pool.runs) > 1 else "in the last run"
-
-
-def _fallen_rows(pool: Pool) -> list[int]:
-    return PassRate().fallen_cases(pool.baseline, pool.newest(len(pool.runs)), ALARM)
-
-
-def _is_sudden(pool: Pool) -> bool:
-    return pool.measure.fell(pool.baseline, pool.newest(2), ALARM)
 
 
 def _baseline_key(summary: Summary) -> str | None:

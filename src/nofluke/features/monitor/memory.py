@@ -8,6 +8,9 @@ from nofluke.features.monitor.delivery import PendingAlert
 from nofluke.features.monitor.incidents import Incident
 from nofluke.store.store import Store
 
+# The field of an Incident that each stored key holds.
+_INCIDENT = {"id": "id", "since": "since", "told": "last_alert", "severity": "severity", "kinds": "kinds"}
+
 
 @dataclass
 class Memory:
@@ -22,22 +25,13 @@ def load_memory(store: Store, suite: str) -> Memory:
     outbox = [PendingAlert(alert["document"], alert["delivered_to"]) for alert in stored.get("outbox", [])]
     memory = Memory(stored.get("evidence", {}), None, outbox)
     if saved := stored.get("incident"):
-        memory.incident = Incident(
-            saved["id"], saved["since"], saved["told"], saved["severity"], saved["kinds"]
-        )
+        memory.incident = Incident(**{name: saved[key] for key, name in _INCIDENT.items()})
     return memory
 
 
 def save_memory(store: Store, suite: str, memory: Memory) -> None:
     outbox = [{"document": alert.document, "delivered_to": alert.delivered_to} for alert in memory.outbox]
-    stored: dict[str, Any] = {"evidence": memory.evidence, "incident": None, "outbox": outbox}
-    if incident := memory.incident:
-        stored["incident"] = {
-            "id": incident.id,
-            "since": incident.since,
-            "told": incident.last_alert,
-            "severity": incident.severity,
-            "kinds": incident.kinds,
-        }
+    incident = memory.incident and {key: getattr(memory.incident, name) for key, name in _INCIDENT.items()}
+    stored = {"evidence": memory.evidence, "incident": incident, "outbox": outbox}
     with store.writing() as db:
         db.execute("INSERT OR REPLACE INTO monitor VALUES (?, ?)", (suite, json.dumps(stored)))

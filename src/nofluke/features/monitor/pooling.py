@@ -9,7 +9,7 @@ baseline's own sampling error never averages out, so enough runs would prove any
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from statistics import NormalDist
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,20 +28,6 @@ Sums = NDArray[np.float64]  # A row for each case: how many values, their sum, a
 CaseKey = TypeVar("CaseKey", str, int)  # A case's id, or its row.
 
 
-class Measure(Protocol):
-    """How to test one metric. `fell` means that it got worse, and `rose` that it got better."""
-
-    @property
-    def lasting(self) -> int:
-        """How many of the newest runs must each look bad before their sum is tested."""
-
-    def fell(self, before: Sums, after: Sums, level: float) -> bool: ...
-
-    def rose(self, before: Sums, after: Sums, level: float) -> bool: ...
-
-    def looks_normal(self, baseline: Sums, after: Sums) -> bool: ...
-
-
 class PassRate:
     """Exact tests of values that are 1 for a pass and 0 otherwise."""
 
@@ -55,17 +41,11 @@ class PassRate:
         variance = share * before[:, 0] * passes * (trials - passes) / (trials * (trials - 1))
         # The exact tests are slow, so skip them where the normal approximation is far from significant.
         threshold = -NormalDist().inv_cdf(level) - 1
-        if (
-            missing.sum() > threshold * np.sqrt(variance.sum())
-            and overall_ps(_tables(before, after))[0] <= level
-        ):
+        may_have_fallen = missing.sum() > threshold * np.sqrt(variance.sum())
+        if may_have_fallen and overall_ps(_tables(before, after))[0] <= level:
             return True
-        return bool(
-            (missing > threshold * np.sqrt(variance)).any() and self.fallen_cases(before, after, level)
-        )
-
-    def fallen_cases(self, before: Sums, after: Sums, level: float) -> list[int]:
-        return [row for row, p in enumerate(adjusted_fall_ps(_tables(before, after))) if p <= level]
+        case_may_have_fallen = (missing > threshold * np.sqrt(variance)).any()
+        return bool(case_may_have_fallen and _fallen_rows(before, after, level))
 
     def rose(self, before: Sums, after: Sums, level: float) -> bool:
         return self.fell(after, before, level)
@@ -80,7 +60,7 @@ class LowerIsBetter:
 
     allowed: float
     smallest: float = 0
-    lasting: int = 1
+    lasting: int = 1  # How many of the newest runs must each look bad before their sum is tested.
 
     def fell(self, before: Sums, after: Sums, level: float) -> bool:
         if self.looks_normal(before, after):
@@ -89,12 +69,15 @@ class LowerIsBetter:
         return means.shift(pairs).p / 2 <= level
 
     def rose(self, before: Sums, after: Sums, level: float) -> bool:
-        old, new = means_of(before, after)
+        old, new = _means_of(before, after)
         return new < old and means.shift(_samples(before, after)).p / 2 <= level
 
     def looks_normal(self, baseline: Sums, after: Sums) -> bool:
-        old, new = means_of(baseline, after)
+        old, new = _means_of(baseline, after)
         return new <= old * (1 + self.allowed) * (1 + 1e-5) or new - old < self.smallest
+
+
+Measure = PassRate | LowerIsBetter  # How to test one metric. `fell` means it got worse, and `rose` better.
 
 
 @dataclass
@@ -123,9 +106,19 @@ class Pool:
         self.runs = [*self.runs, run][-WINDOWS[-1] :]
         self.wary_for = max(0, self.wary_for - 1)
 
-    def newest(self, runs: int) -> Sums:
-        total: Sums = np.add.reduce(self.runs[-runs:])
+    def total(self, newest: int = WINDOWS[-1]) -> Sums:
+        """Add up the newest runs, or by default all of them."""
+        total: Sums = np.add.reduce(self.runs[-newest:])
         return total
+
+    def means(self) -> tuple[float, float]:
+        return _means_of(self.baseline, self.total())
+
+    def fallen_rows(self) -> list[int]:
+        return _fallen_rows(self.baseline, self.total(), ALARM)
+
+    def fell_suddenly(self) -> bool:
+        return self.measure.fell(self.baseline, self.total(2), ALARM)
 
     def is_suspicious(self) -> bool:
         if self.alarmed:
@@ -137,7 +130,7 @@ class Pool:
         """Raise or clear the alarm, once the round's runs have been added."""
         self.fell_further = False
         if self.alarmed:
-            last, whole = self.runs[-1], self.newest(len(self.runs))
+            last, whole = self.runs[-1], self.total()
             if window := self._recovered_window():
                 self.runs, self.alarmed = self.runs[-window:], False
             elif isinstance(self.measure, PassRate) and self.measure.fell(whole - last, last, _FURTHER_DROP):
@@ -164,9 +157,9 @@ class Pool:
 
     def _recovered_window(self) -> int | None:
         """Return the smallest window that looks normal and is clearly better than the runs before it."""
-        whole = self.newest(len(self.runs))
+        whole = self.total()
         for window in self._windows():
-            recent = self.newest(window)
+            recent = self.total(window)
             improved = window == len(self.runs) or self.measure.rose(whole - recent, recent, ALARM)
             if improved and self.measure.looks_normal(self.baseline, recent):
                 return window
@@ -189,13 +182,17 @@ def still_fallen(
     }
 
 
-def means_of(before: Sums, after: Sums) -> tuple[float, float]:
+def _means_of(before: Sums, after: Sums) -> tuple[float, float]:
     """Return the mean of the cases' means before and after, over the cases that have both."""
     both = (before[:, 0] > 0) & (after[:, 0] > 0)
     if not both.any():
         return 0.0, 0.0
     old, new = (float((sums[both, 1] / sums[both, 0]).mean()) for sums in (before, after))
     return old, new
+
+
+def _fallen_rows(before: Sums, after: Sums, level: float) -> list[int]:
+    return [row for row, p in enumerate(adjusted_fall_ps(_tables(before, after))) if p <= level]
 
 
 def _tables(before: Sums, after: Sums) -> list[Table]:

@@ -45,9 +45,7 @@ class Round:
     @property
     def reason(self) -> str:
         if self.problems:
-            return " ".join(
-                sentence(clip(problem.reason, 500)) for problem in self.problems[:_PROBLEMS_IN_TEXT]
-            )
+            return " ".join(sentence(clip(one.reason, 500)) for one in self.problems[:_PROBLEMS_IN_TEXT])
         return f"The pass rate is {percent(self.pass_rate or 0)}."
 
     @property
@@ -116,15 +114,9 @@ def _redacted(document: dict[str, Any]) -> dict[str, Any]:
 def _state(finished: Round) -> str:
     if finished.incident is None:
         return "ok"
-    if finished.event == "ended":
-        return f"RECOVERED after {_duration_text(finished.ended - finished.incident.since)}"
-    if finished.event == "started":
-        return finished.severity.upper()
-    if finished.event == "escalated":
-        return f"WORSE, now {finished.severity.upper()}"
-    return (
-        f"still {finished.severity.upper()} after {_duration_text(finished.ended - finished.incident.since)}"
-    )
+    severity, age = finished.severity.upper(), _duration_text(finished.ended - finished.incident.since)
+    states = {"started": severity, "escalated": f"WORSE, now {severity}", "ended": f"RECOVERED after {age}"}
+    return states.get(finished.event or "", f"still {severity} after {age}")
 
 
 def _duration_text(seconds: float) -> str:

@@ -9,31 +9,20 @@ from typer import Argument, Option
 from nofluke.cli.app import AsJson, BaselineRun, Out, StoreFile, Verbose, app
 from nofluke.cli.output import EXIT_CODES, output
 
+_BENCHMARK = "Run only this benchmark, by name or id, and those that its runCondition names. Repeatable."
+_OUTPUT = "Write the points to this .json file."
+_SUITE = "A suite that supplies the judge, and the agent if SPEC has none."
+_SEED = "Seed for random variations, and for tool results in benchmarks with no seed."
+
 
 @app.command()
 def test(
     spec: Annotated[Path, Argument(metavar="SPEC", help="A Prompt Spec file, with `benchmarks`.")],
-    benchmark: Annotated[
-        list[str] | None,
-        Option(
-            metavar="NAME",
-            help="Run only this benchmark, by name or id, and those that its runCondition names. Repeatable.",
-        ),
-    ] = None,
-    target: Annotated[
-        Path | None, Option("--output", metavar="FILE", help="Write the points to this .json file.")
-    ] = None,
-    suite: Annotated[
-        str | None,
-        Option(metavar="FILE", help="A suite that supplies the judge, and the agent if SPEC has none."),
-    ] = None,
+    benchmark: Annotated[list[str] | None, Option(metavar="NAME", help=_BENCHMARK)] = None,
+    target: Annotated[Path | None, Option("--output", metavar="FILE", help=_OUTPUT)] = None,
+    suite: Annotated[str | None, Option(metavar="FILE", help=_SUITE)] = None,
     trials: Annotated[str | None, Option(metavar="N|auto", help="Trials for each benchmark.")] = None,
-    seed: Annotated[
-        int | None,
-        Option(
-            metavar="N", help="Seed for random variations, and for tool results in benchmarks with no seed."
-        ),
-    ] = None,
+    seed: Annotated[int | None, Option(metavar="N", help=_SEED)] = None,
     baseline: BaselineRun = None,
     as_json: AsJson = False,
     out: Out = None,

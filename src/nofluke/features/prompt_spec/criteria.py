@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib.metadata import entry_points
-from pathlib import Path
 from typing import Any
 
 from nofluke.checks.base import Check
@@ -29,18 +28,13 @@ class Criteria:
 
     reader: sections.Reader
     file: sections.File
-    folder: Path
+    workspace: Workspace
     evaluators: Mapping[str, Any]
     has_judge: bool
     asks_judge: bool = False
 
-    def __post_init__(self) -> None:
-        self._workspace = Workspace(self.folder)
-
     def checks_of(self, benchmark: sections.Benchmark, tools: list[dict[str, Any]] | None) -> LocatedList:
-        """Return a benchmark's checks. `tools` are those offered to the model, or None if the agent has its
-        own.
-        """
+        """Return a benchmark's checks. `tools` are those it offers, or None if the agent has its own."""
         found = list(self._calls(benchmark, tools))
         for criterion in self.reader.each(sections.Criterion, benchmark, "evaluationCriteria"):
             with placed(criterion.place()):
@@ -120,10 +114,10 @@ class Criteria:
     def _evaluator(self, name: str) -> Callable[..., Any] | None:
         """Load a custom evaluator. Return None for the built-in `timeEvaluator`."""
         if name in self.evaluators or ":" in name:
-            return load_function(self.evaluators.get(name, name), self._workspace)
-        installed = self._workspace.once("installed", lambda: entry_points(group=_ENTRY_POINTS))
+            return load_function(self.evaluators.get(name, name), self.workspace)
+        installed = self.workspace.once("installed", lambda: entry_points(group=_ENTRY_POINTS))
         if name in installed.names:
-            return load_function(installed[name].value, self._workspace)
+            return load_function(installed[name].value, self.workspace)
         if name != TimeEvaluator.key:
             known = suggest(name, [*self.evaluators, *installed.names, TimeEvaluator.key])
             raise NoflukeError(f"no evaluator is named {name!r}", f'write "file.py:{name}", or {known}')
@@ -144,9 +138,7 @@ class Criteria:
             yield check, score
 
     def _range_of(self, score: sections.ExpectedScore, schema: dict[str, Any]) -> tuple[float, float]:
-        """Return the range of the judge's score. The format does not define one; its examples ask for 70 and
-        80.
-        """
+        """Return the range of the judge's score. The format defines none; its examples ask for 70 and 80."""
         properties = schema.get("properties")
         field = properties.get("score") if isinstance(properties, dict) else None
         given = field if isinstance(field, dict) else {}
@@ -167,11 +159,8 @@ class Criteria:
 
 def _refuse_impossible(call: sections.ExpectedCallSection, offered: Mapping[str, Any]) -> None:
     if call.tool not in offered:
-        fix = (
-            suggest(call.tool, offered)
-            if offered
-            else "define it under `tools`, and let the benchmark use it"
-        )
+        define_it = "define it under `tools`, and let the benchmark use it"
+        fix = suggest(call.tool, offered) if offered else define_it
         raise NoflukeError(f"the model is not offered the tool {call.tool!r}", fix, call.place("tool"))
 
 

@@ -11,6 +11,7 @@ from nofluke.core.config import given, validated
 from nofluke.core.data import text_of
 from nofluke.core.errors import NoflukeError, placed, suggest
 from nofluke.core.located import like, rekeyed
+from nofluke.core.parts import Workspace
 from nofluke.core.results import RunKind
 from nofluke.core.suite import Suite
 from nofluke.features.prompt_spec import sections
@@ -76,7 +77,7 @@ def to_suite(
     from_base = {key: base_keys[key] for key in wanted if base_keys.get(key) is not None and key not in own}
     suite = {**from_base, **own, **_names(file)}
     judge = suite.pop("judge", None) or _judge_like(suite["agent"])
-    criteria = Criteria(reader, file, path.parent, evaluators, has_judge=judge is not None)
+    criteria = Criteria(reader, file, Workspace(path.parent), evaluators, has_judge=judge is not None)
     suite["cases"] = read_cases(reader, file, tools, criteria)
     if criteria.asks_judge:
         suite["judge"] = judge

@@ -12,8 +12,6 @@ from nofluke.core.data import UNSET, quoted
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.located import like, place_of
 
-Seed = Annotated[int, NUMERIC]
-
 
 @dataclass(kw_only=True)
 class Section(Config):
@@ -90,7 +88,7 @@ class Benchmark(Section):
     name: Name | None = None
     id: Name | None = None
     description: str | None = None
-    seed: Seed | None = None
+    seed: Annotated[int, NUMERIC] | None = None
     messages: list[Any] = field(default_factory=list)
     variations: list[Any] = field(default_factory=list)
     variationStrategy: Literal["random", "sequential"] | None = None
