@@ -14,6 +14,7 @@ from nofluke.checks.human import *
 from nofluke.checks.judge.check import *
 from nofluke.checks.logic import *
 from nofluke.checks.number import *
+from nofluke.checks.retrieval import *
 from nofluke.checks.similarity import *
 from nofluke.checks.structure import *
 from nofluke.checks.text import *
