@@ -9,17 +9,15 @@ import pytest
 from support import DATA, needs_data
 
 import nofluke
-from nofluke.features.calibrate.analysis import Standard
+from nofluke.features.calibrate.api import calibrate
 from nofluke.features.calibrate.labelling import Labelling, questions
-from nofluke.features.calibrate.report import calibration_document
-from nofluke.features.calibrate.workflow import calibrate, save_record
 from nofluke.store.store import Store, store_path
 
 pytest_plugins = ["servers"]
 
 
 def measured(wanted, suite=None, check=None, **bars):
-    return calibration_document(calibrate(str(wanted), suite, check, Standard(**bars), store()))
+    return calibrate(wanted, suite=suite, check=check, **bars).to_dict()
 
 
 def store():
@@ -175,7 +173,7 @@ def test_the_entry_of_a_renamed_check_does_not_outvote_its_failed_calibration(pr
         suite.write_text(re.sub(r"good\]}.*}\]", f"good]}}, name: {name}}}]", suite.read_text()))
         rows = [{"output": "fine" if n % 2 else "bad", "human": n % 2 == agrees} for n in range(20)]
         labels = str(project.write_rows("labels.jsonl", rows))
-        save_record(calibrate(labels, str(suite), None, Standard(), store()), project.folder / "judge.json")
+        calibrate(labels, suite=suite, out=project.folder / "judge.json")
 
         assert project.run(suite).verdict == ("passed" if agrees else "undecided")
 

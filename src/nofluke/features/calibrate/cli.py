@@ -79,12 +79,8 @@ def calibrate(
     from nofluke.store.store import store_path
 
     thresholds = {"min_agreement": min_agreement, "max_false_pass": max_false_pass, "confidence": confidence}
-    if out is not None:
-        workflow.earlier_entries(out)
     standard = validated(Standard, thresholds)
-    found = workflow.calibrate(labels, suite, check, standard, store_path(store), parse_columns(columns))
-    if out is not None:
-        workflow.save_record(found, out)
+    found = workflow.calibrate(labels, suite, check, standard, store_path(store), parse_columns(columns), out)
     if as_json:
         output.document(calibration_document(found))
     else:

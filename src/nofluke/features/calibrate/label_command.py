@@ -91,7 +91,10 @@ def _lines(question: LabelRequest, place: str) -> list[Text]:
     lines = [Text(), Text.assemble((f"{place}  ", "bold"), plain(f"{name}  check {question.check}", "dim"))]
     facts = {"input": question.input, "expected": question.expected}
     lines += [entry(label, value, _WIDTH) for label, value in facts.items() if value is not None]
-    lines += [*events(question.trace, 600), entry("output", question.output, _WIDTH)]
+    lines += events(question.trace, 600)
+    if question.context is not None:  # Whole, since any part of it may be what supports a claim.
+        lines.append(entry("context", question.context, 2 * len(question.context) + _WIDTH))
+    lines.append(entry("output", question.output, _WIDTH))
     lines += [] if question.other is None else [entry("other", question.other, _WIDTH)]
     lines += [Text(), *(plain(line, "bold") for line in question.question.split("\n"))]
     earlier = f"You said {'yes' if question.answer else 'no'}."

@@ -24,17 +24,19 @@ def export_questions(labelling: Labelling, keys: list[LabelKey], target: Path) -
     _refuse_to_lose_labels(labelling, target)
     # The weights follow from the judge's verdicts, so only rows that are already labelled show one.
     weights = label_weights(labelling.store, labelling.run)
+    questions = [labelling.question(key) for key in keys]
+    has_context = any(question.context is not None for question in questions)
+    columns = [*COLUMNS, "context"] if has_context else COLUMNS
     with atomic_write(target) as file:
         file.write("\ufeff")  # Or Excel would not read it as UTF-8.
         table = csv.writer(file)
-        table.writerow([*COLUMNS, "human", "weight"])
-        for key in keys:
-            question = labelling.question(key)
+        table.writerow([*columns, "human", "weight"])
+        for key, question in zip(keys, questions, strict=True):
             calls = trace_to_data(question.trace).get("tool_calls")
             row = {**vars(question), "run": labelling.run.id, "tool_calls": calls}
             answer = {True: "yes", False: "no", None: ""}[question.answer]
             weight = f"{weights.get(key, 1):.6g}" if answer else ""
-            cells = ["" if row[column] is None else spreadsheet_cell(row[column]) for column in COLUMNS]
+            cells = ["" if row[column] is None else spreadsheet_cell(row[column]) for column in columns]
             table.writerow([*cells, answer, weight])
 
 

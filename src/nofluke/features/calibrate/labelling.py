@@ -35,6 +35,7 @@ class LabelRequest:
     expected: Any
     output: Any  # What the check looks at.
     other: str | None  # For a pairwise check, the output that it is set against.
+    context: str | None  # For a grounding check, what the output's claims are held against.
     trace: Trace
     holdout: bool
     answer: bool | None  # One that was given earlier.
@@ -98,6 +99,7 @@ class Labelling:
             expected=case.expected,
             output=judgement.get("subject", trial.trace.output),
             other=judgement.get("other"),
+            context=judgement.get("context"),
             trace=trial.trace,
             holdout=case.holdout,
             answer=None if question.by == "person" and grade.passed is None else self._answers.get(key),

@@ -25,6 +25,7 @@ from nofluke.core.trial import current_trial
 from nofluke.features.calibrate.analysis import FAIL, PASS, Calibration, Example, Standard
 from nofluke.features.calibrate.label_files import cell, name_of, weight_of, yes_or_no
 from nofluke.loading.planning import Planner
+from nofluke.loading.suites import Source
 from nofluke.processes.activity import Activity
 from nofluke.processes.recovery import handover
 from nofluke.runner.loop import run_to_end
@@ -44,20 +45,21 @@ class _LabelledOutput:
 
 
 def judge_rows(
-    rows: list[LocatedMap], suite: str, check: str | None, standard: Standard
+    rows: list[LocatedMap], suite: Source, check: str | None, standard: Standard
 ) -> list[Calibration]:
     planner = Planner(suite, with_agent=False)
     checks, judge = _JudgeChecks(planner), planner.workspace.judge
+    place = planner.loaded.place()
     if not checks.by_name or judge is None:
-        raise NoflukeError(f"{suite} has no judge check", "add `judge:` and a check that uses it")
+        raise NoflukeError("the suite has no judge check", "add `judge:` and a check that uses it", place)
     if check is not None and check not in checks.by_name:
-        raise NoflukeError(f"{suite} has no judge check {check!r}", suggest(check, checks.by_name))
+        raise NoflukeError(f"the suite has no judge check {check!r}", suggest(check, checks.by_name), place)
     outputs = list(checks.outputs(rows, check))
     if not outputs:
         raise NoflukeError("no labelled row is for the judge check", "look at the `check` column")
     if handover.blame.trials():  # Asking again would end this process as it did the last.
         problem = "the judge's own code ended or blocked the process that ran it"
-        raise NoflukeError(problem, "fix it, or set `isolate: true` on the judge's agent", suite)
+        raise NoflukeError(problem, "fix it, or set `isolate: true` on the judge's agent", place)
     graded = run_to_end(_ask_all(outputs, planner))
     cases = [CaseRecord(id="", trials=1, questions=output.judge.questions()) for output in outputs]
     found = []

@@ -1,6 +1,7 @@
 """Measuring a judge against labels."""
 
 import json
+from os import PathLike
 from pathlib import Path
 
 from nofluke.analysis.pairwise import position_bias
@@ -17,6 +18,7 @@ from nofluke.files.columns import Columns
 from nofluke.files.formats import row_format
 from nofluke.files.text import shown
 from nofluke.loading.calibrations import FORMAT, read_entries
+from nofluke.loading.suites import Source
 from nofluke.store.labels import labels_of
 from nofluke.store.store import Store
 from nofluke.store.trials import one_trial
@@ -26,16 +28,37 @@ from nofluke.workflows.results import one_run
 
 def calibrate(
     wanted: str,
-    suite: str | None,
+    suite: Source | None,
     check: str | None,
     standard: Standard,
     store: Path,
-    columns: Columns | None = None,
+    columns: Columns | None,
+    out: Path | None,
 ) -> list[Calibration]:
-    """Return a calibration for each judge check. `wanted` is a file of labels, or a run that has some."""
+    """Return a calibration for each judge check, and write their record to `out`.
+
+    `wanted` is a file of labels, or a run that has some.
+    """
+    if out is not None:
+        _earlier_entries(out)  # A bad target is refused before the judge is paid.
+    found = _measure(wanted, suite, check, standard, store, columns)
+    if out is not None:
+        _save_record(found, out)
+    return found
+
+
+def _measure(
+    wanted: str,
+    suite: Source | None,
+    check: str | None,
+    standard: Standard,
+    store: Path,
+    columns: Columns | None,
+) -> list[Calibration]:
     if row_format(Path(wanted)) is None:
         if suite is not None:
-            fix = f"judge its answers anew first: nofluke regrade {wanted} --suite {suite}"
+            file = suite if isinstance(suite, str | PathLike) else "SUITE"
+            fix = f"judge its answers anew first: nofluke regrade {wanted} --suite {file}"
             raise NoflukeError("--suite goes with a file of labelled outputs, not with a run", fix)
         if columns:
             raise NoflukeError("--columns goes with a file of labels, not with a run", "leave it out")
@@ -112,7 +135,7 @@ def _example(store: Store, run: RunRecord, case: str, rating: Rating, label: boo
     )
 
 
-def earlier_entries(target: Path) -> list[dict[str, object]]:
+def _earlier_entries(target: Path) -> list[dict[str, object]]:
     """Return a calibration record's entries. Refuse any other file, so that it is not overwritten."""
     if target.suffix.lower() != ".json":
         raise NoflukeError(f"{shown(target)} cannot be a calibration record", "end it in .json")
@@ -123,11 +146,11 @@ def earlier_entries(target: Path) -> list[dict[str, object]]:
         raise NoflukeError(problem, "choose another name, or remove it") from None
 
 
-def save_record(calibrations: list[Calibration], target: Path) -> None:
+def _save_record(calibrations: list[Calibration], target: Path) -> None:
     """Write the record. Other checks' entries stay, so that checks can be calibrated one at a time."""
     new = [entry_of(one) for one in calibrations if one.examples]
     replaced = [None, *(entry["check"] for entry in new)]
-    kept = [entry for entry in earlier_entries(target) if entry.get("check") not in replaced]
+    kept = [entry for entry in _earlier_entries(target) if entry.get("check") not in replaced]
     document = {"format": FORMAT, "checks": sorted([*kept, *new], key=lambda entry: str(entry["check"]))}
     with atomic_write(target) as file:
         file.write(json.dumps(document, indent=2, ensure_ascii=False) + "\n")
