@@ -55,6 +55,7 @@ CONSTANTS = {
     "Changed files of the trial's folder listed in a trace": "files.folders:_LISTED_CHANGES",
     "Size of a changed file whose text a trace keeps": "files.folders:_TEXT_BYTES",
     "Total text of changed files in a trace": "files.folders:_ALL_TEXT_BYTES",
+    "Characters in one stored value of a case's `meta`": "workflows.records:_META_CHARS",
     "Outputs saved in a baseline for each case": "workflows.baselines.entries:SAVED_OUTPUTS",
     "Outputs saved in a baseline for each case with a pairwise judge": (
         "workflows.baselines.entries:_SAVED_FOR_PAIRWISE"

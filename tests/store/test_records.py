@@ -32,9 +32,9 @@ def test_records_are_stored_under_the_released_keys():
         "by_check agent_from contest"
     )
     assert " ".join(case) == (
-        "id trials fixed skipped tags kind holdout description wordings expected checks check_fingerprints "
-        "weights opinions baseline_checks baseline_forms skipped_checks baseline fingerprints quarantine "
-        "origin gate"
+        "id trials fixed skipped tags kind holdout description wordings expected meta checks "
+        "check_fingerprints weights opinions baseline_checks baseline_forms skipped_checks baseline "
+        "fingerprints quarantine origin gate"
     )
     assert " ".join(case["opinions"][0]) == (
         "by question rubric calls negated rival variant nested position name"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
-from nofluke.core.cells import cell_data, marked, tags_in, warn_of_alike
+from nofluke.core.cells import cell_data, marked, tags_in, unescaped, warn_of_alike
 from nofluke.core.config import Name
 from nofluke.core.data import quoted, text_of, to_data
 from nofluke.core.errors import NoflukeError, Ungraded, placed
@@ -76,6 +76,19 @@ def _has_no_answer(row: LocatedMap) -> bool:
     return not any(row.get(key) for key in (*_ANSWER_KEYS, "error"))
 
 
+def _as_it_ran(row: LocatedMap, from_table: bool) -> LocatedMap:
+    """Undo what `--out` did to a trial, if the row is one of its own. Return any other row as it is."""
+    if "top_up" not in row or "expected" not in row:
+        return row
+    cells = dict(row)
+    if cells["expected"] in (None, ""):  # The case had none, and every output would contain "".
+        del cells["expected"]
+    for key in ("case", "input", "expected", "output"):
+        if from_table and isinstance(cells.get(key), str):
+            cells[key] = unescaped(cells[key])
+    return like(row, cells)  # type: ignore[no-any-return]
+
+
 class Recording:
     """The rows of a file, validated at once and then kept on disk to save memory."""
 
@@ -91,7 +104,7 @@ class Recording:
         rows = read_columns(path, "case", _COLUMNS, columns, sheet)
         for row in without_totals(path, rows, _has_no_answer, warn):
             try:
-                self._add(row)
+                self._add(_as_it_ran(row, is_table(path)))
             except BadTranscript as error:
                 fix = "correct this row, or name the file's own columns with `columns`"
                 raise NoflukeError(str(error), fix, place_of(row)) from None

@@ -97,16 +97,12 @@ def regrade(
     """Grade a run's stored traces with the suite's current checks, as a new run. The agent is not called."""
     output.begin(as_json=as_json)
     from nofluke.cli.running import run_and_report
-    from nofluke.core.errors import NoflukeError
     from nofluke.store.store import Store
     from nofluke.workflows.options import options_from
-    from nofluke.workflows.regrade import prepare_regrade
-    from nofluke.workflows.results import is_baseline_file, is_outcome_file
+    from nofluke.workflows.regrade import prepare_regrade, refuse_file
 
     options = options_from(name=name, baseline=baseline, columns=columns, out=out, store=store)
-    if is_outcome_file(run) or is_baseline_file(run):
-        fix = f"to grade a file, write a suite with `agent: {{recorded: {run}}}`"
-        raise NoflukeError("regrade works on stored runs", fix)
+    refuse_file(run)
     with Store(options.store) as opened:
         job = prepare_regrade(opened, run, suite, options)
         raise typer.Exit(run_and_report([[job]], opened, options, verbose))

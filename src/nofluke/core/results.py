@@ -58,6 +58,7 @@ class CaseRecord:
     description: str | None = None
     variations: list[Any] = field(default_factory=list)  # Each form of the input.
     expected: Any = None
+    meta: dict[str, Any] = field(default_factory=dict)
     checks: list[str] = field(default_factory=list)  # Their names. The next two lists match this one.
     check_fingerprints: list[str] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)

@@ -247,8 +247,13 @@ def redact_configured(text: str) -> str:
     return _blanked(text, _known.spans(text, configured_only=True))
 
 
-def redact_data(data: Any) -> Any:
-    """Return a copy of JSON data in which each secret is replaced by MARK."""
+def redact_data(data: Any, *, learn: bool = True) -> Any:
+    """Return a copy of JSON data in which each secret is replaced by MARK.
+
+    With `learn`, a secret that the data gives away is also blanked wherever it turns up later.
+    """
+    if not learn:
+        return _Redaction(room=0).data(data)
     redaction = _Redaction()
     blanked = redaction.data(data)
     # A token in a tool's arguments may also stand in the output, which came before it.

@@ -23,7 +23,7 @@ _RUN_ENDINGS = (".json", ".jsonl", ".csv", ".xml", ".md", ".html")
 _COMPARISON_ENDINGS = (".json", ".xml", ".md", ".html")
 _COLUMNS = (
     *("run", "suite", "case", "trial", "status", "passed", "score", "reason", "input", "output"),
-    *("seconds", "cost", "tokens", "input_tokens", "output_tokens", "tags", "variant", "top_up"),
+    *("seconds", "cost", "tokens", "input_tokens", "output_tokens", "tags", "variant", "top_up", "expected"),
 )
 _BASELINE_HEAD = re.compile(rb'"format":\s*\d+,\s*"baseline":')
 

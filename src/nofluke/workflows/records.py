@@ -6,11 +6,12 @@ import subprocess
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from nofluke.checks.baseline import BestMatch
 from nofluke.checks.parse import written_form
 from nofluke.core.case import input_of
-from nofluke.core.data import UNSET, to_data
+from nofluke.core.data import UNSET, text_of, to_data
 from nofluke.core.errors import NoflukeError
 from nofluke.core.plan import Plan, PlannedCase
 from nofluke.core.results import CaseRecord, RunRecord
@@ -20,6 +21,8 @@ from nofluke.loading.run_kinds import handler_for
 from nofluke.loading.suites import Source
 from nofluke.store.records import gate_to_stored, selection_to_stored
 from nofluke.store.store import Store
+
+_META_CHARS = 100_000  # Of one value. Many cases may share a long document, and each would store a copy.
 
 
 def new_run(plan: Plan, store: Path, seed: int | None, name: str | None) -> RunRecord:
@@ -70,6 +73,7 @@ def case_record(planned: PlannedCase) -> CaseRecord:
         description=case.description,
         variations=[_stored(input_of(variation)) for variation in planned.variations],
         expected=_stored(case.expected),
+        meta=_stored_meta(case.meta),
         checks=[check.name for check in planned.checks],
         check_fingerprints=[check.fingerprint for check in planned.checks],
         weights=[check.weight for check in planned.checks],
@@ -121,6 +125,14 @@ def from_store(relative: str, store: Path) -> Path:
 
 def _stored(value: object) -> object:
     return None if value is UNSET else to_data(value, lenient=True)
+
+
+def _stored_meta(meta: dict[str, Any]) -> dict[str, Any]:
+    stored: dict[str, Any] = to_data(meta, lenient=True) if meta else {}
+    for key, value in stored.items():
+        if (size := len(text_of(value))) > _META_CHARS:
+            stored[key] = f"<a value of {size:,} characters>"
+    return stored
 
 
 def git_commit(folder: Path) -> str | None:

@@ -25,8 +25,15 @@ from nofluke.workflows.baselines.find import find_baseline_again
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import new_run, suite_file_of
 from nofluke.workflows.replay import Replay
-from nofluke.workflows.results import one_run
+from nofluke.workflows.results import is_baseline_file, is_outcome_file, one_run
 from nofluke.workflows.run import execute
+
+
+def refuse_file(wanted: str) -> None:
+    """Refuse to regrade a file of outcomes or a baseline file."""
+    if is_outcome_file(wanted) or is_baseline_file(wanted):
+        fix = f"to grade a file, write a suite with `agent: {{recorded: {wanted}}}`"
+        raise NoflukeError("regrade works on stored runs", fix)
 
 
 def prepare_regrade(store: Store, wanted: str, suite: Source | None, options: Options) -> Job:
@@ -42,7 +49,7 @@ def prepare_regrade(store: Store, wanted: str, suite: Source | None, options: Op
     if earlier.rounds and not earlier.finished:  # The rounds still to come could find it worse.
         fix = f"finish it: nofluke run --resume {earlier.id}"
         raise NoflukeError(f"run {earlier.id} has not finished", fix)
-    source = suite or suite_file_of(earlier, options.store, "name one with --suite")
+    source = suite or suite_file_of(earlier, options.store, "name one with --suite, or `suite=` in Python")
     original = store.find_run(earlier.regraded_from) if earlier.regraded_from else earlier
     if not original.group or original.is_first_variant:
         return _regrade_job(store, earlier, original, source, options)

@@ -95,20 +95,24 @@ def open_snapshot(wanted: str, path: Path, columns: Columns | None) -> AbstractC
 
 
 def compare(
-    before: str, after: str, paths: tuple[Path, Path], columns: Columns | None = None
+    before: str,
+    after: str,
+    paths: tuple[Path, Path],
+    columns: Columns | None = None,
+    own_columns: tuple[Columns | None, Columns | None] = (None, None),
 ) -> "SnapshotComparison":
-    """Compare two runs or files. `paths` has the store of each."""
+    """Compare two runs or files. `paths` has the store of each, and `own_columns` replace `columns`."""
     from nofluke.analysis.gated import RunComparison
     from nofluke.loading.baseline_file import read_baseline
     from nofluke.workflows.comparisons import snapshot_with_examples
 
     refuse_unused_columns(columns, before, after)
     snapshots, selected = [], False
-    for wanted, path in zip((before, after), paths, strict=True):
+    for wanted, path, own in zip((before, after), paths, own_columns, strict=True):
         if is_baseline_file(wanted):
             snapshots.append(read_baseline(Path(wanted)))
             continue
-        with open_snapshot(wanted, path, columns) as result:
+        with open_snapshot(wanted, path, own or columns) as result:
             run = result.summary.run
             snapshots.append(snapshot_with_examples(result.store, run, result.summary.all_tallies))
         selected |= names_cases(run)

@@ -3,6 +3,7 @@
 The supervisor may start a command again from the top, so nothing is written until every trial is stored.
 """
 
+import os
 import shlex
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -17,6 +18,7 @@ from nofluke.loading.baseline_file import FORMAT, BaselineEntry, file_to_update,
 from nofluke.loading.baseline_plan import Baseline
 from nofluke.loading.planning import Planner
 from nofluke.loading.selection import refuse_unknown_selection
+from nofluke.loading.suites import Source
 from nofluke.reports.accepted import Accepted, BaselineChange
 from nofluke.runner.budget import CostLimit
 from nofluke.runner.loop import run_to_end
@@ -45,7 +47,7 @@ class Accept:
     It then takes at most two jobs: one grades saved trials again, and the other calls the agent.
     """
 
-    def __init__(self, suite: str, options: Options, *, everything: bool, traces: bool) -> None:
+    def __init__(self, suite: Source, options: Options, *, everything: bool, traces: bool) -> None:
         if everything and (options.case or options.tag):
             raise NoflukeError("--all measures every case", "leave out --all, or --case and --tag")
         self._suite, self._options, self._everything, self._traces = suite, options, everything, traces
@@ -90,8 +92,10 @@ class Accept:
 
     def to_finish(self) -> str:
         """Return the command that continues from here, without calling the agent twice for one trial."""
-        options, words = self._options, ["nofluke", "accept", self._suite]
         begun = [job.run.id for job in self._jobs if job.stored and not job.run.regraded_from]
+        if not isinstance(self._suite, str | os.PathLike):  # No command can name a Suite object.
+            return "call nofluke.accept again" + "".join(f", with resume={run_id!r}" for run_id in begun)
+        options, words = self._options, ["nofluke", "accept", os.fspath(self._suite)]
         flags = {"--case": options.case, "--tag": options.tag, "--variant": options.variant}
         flags |= {"--trials": [str(options.trials or "")], "--baseline": [options.baseline or ""]}
         for flag, values in {**flags, "--resume": begun}.items():
