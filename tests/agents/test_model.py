@@ -220,15 +220,6 @@ def test_a_bad_agent_is_refused_before_any_call(project, serve, keys, message):
     assert not server.requests
 
 
-def test_files_are_refused(project, serve):
-    project.write("notes.txt", "x")
-    case = Case(input="x", files=["notes.txt"])
-
-    refusal = project.refusal(Suite(agent=serve(completion("hi")).agent(), checks=[SAID_HI], cases=[case]))
-
-    assert "which a `model` agent cannot see" in refusal
-
-
 def test_a_kept_suite_in_another_folder_still_finds_the_output_schema(project, serve):
     project.write("evals/shape.json", '{"type": "object"}')
     agent = serve(completion("{}")).agent(output_schema="shape.json")

@@ -2,10 +2,12 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from nofluke.agents.judge_files import WITHOUT_FILES, JudgeFiles
 from nofluke.core.case import Case
 from nofluke.core.data import text_of
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded
@@ -13,6 +15,7 @@ from nofluke.core.parts import Template, Workspace
 from nofluke.core.protocols import Agent, TrialContext
 from nofluke.core.questions import JudgeReply
 from nofluke.core.timing import answer_in_time
+from nofluke.core.trace import Trace
 from nofluke.core.trial import Caller, Trial
 from nofluke.processes.guard import folder_prefix
 from nofluke.traces.answer import RAISE_TOKEN_CAP
@@ -28,22 +31,37 @@ class SuiteJudge:
     prompt: str | None
     record: dict[str, Any]
     workspace: Workspace
+    files: JudgeFiles | None = None
 
-    async def ask(self, case: Case, trial: Trial, call: Caller, timeout: float) -> JudgeReply:
+    async def ask(
+        self,
+        case: Case,
+        trial: Trial,
+        call: Caller,
+        timeout: float,
+        *,
+        about: Case | None = None,
+        task: str = "",
+    ) -> JudgeReply:
         """Have the judge answer `case`, whose input is the prompt. It never sees the agent's folder."""
         trial = replace(trial, made_folder=None, make_folder=None)
-        context = TrialContext(case, trial, self.workspace, call, timeout)
+        asked = self.files.question(case, about, task) if self.files and about else case
+        context = TrialContext(asked, trial, self.workspace, call, timeout)
         with ExitStack() as stack:
             kind = self.agent.cls if isinstance(self.agent, Template) else self.agent
-            if kind.needs_folder:
+            in_folder = asked.files if asked.files and kind.key != "model" else []
+            if kind.needs_folder or in_folder:
                 folder = TemporaryDirectory(prefix=folder_prefix(), ignore_cleanup_errors=True)
                 trial.made_folder = Path(stack.enter_context(folder)).resolve()
+                for file in in_folder:
+                    (trial.made_folder / file.name).write_bytes(file.content())
             try:
-                await answer_in_time(self._answer, context)
+                await answer_in_time(partial(self._answer_about, case, about, task), context)
                 if context.trace.error is not None:
                     raise AgentError(context.trace.error)
             except (AgentError, Ungraded) as error:
-                raise Ungraded(f"the judge gave no answer: {error}") from None
+                hint = f" (if it cannot read images or PDFs, {WITHOUT_FILES})" if context.case.files else ""
+                raise Ungraded(f"the judge gave no answer: {error}{hint}") from None
             except NoflukeError as error:
                 error.problem = f"the judge: {error.problem}"
                 raise
@@ -52,6 +70,29 @@ class SuiteJudge:
         cut_off = f"it was cut off at the token cap; in the suite's `judge`, {RAISE_TOKEN_CAP}"
         flaw = cut_off if trace.is_cut_off else trace.meta.get(FLAW)
         return JudgeReply(text, flaw, trace.model, trace.cost, trace.tokens)
+
+    async def _answer_about(self, case: Case, about: Case | None, task: str, context: TrialContext) -> None:
+        """Answer, and if a model refuses files that nobody asked it to see, answer without them."""
+        files = self.files
+        if not (
+            files
+            and about
+            and files.wanted == "media"
+            and files.judge.key == "model"
+            and files.of_case(about)
+        ):
+            return await self._answer(context)
+        try:
+            await self._answer(context)
+        except (AgentError, NoflukeError):
+            # If the files were not the cause, this raises the same error.
+            context.case, context.trace = files.question(case, replace(about, files=None), task), Trace()
+            await self._answer(context)
+            files.refused.add(about.id)
+            self.workspace.warn(
+                "the judge refused a case's images or PDFs, and graded without them; "
+                f"use a judge that can read them, or {WITHOUT_FILES}"
+            )
 
     async def _answer(self, context: TrialContext) -> None:
         agent = self.agent

@@ -8,6 +8,7 @@ from nofluke.agents.judge import FLAW
 from nofluke.core.errors import AgentError, NoflukeError
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Agent, TrialContext
+from nofluke.files.attachments import with_attachments
 from nofluke.files.prompts import prompt_text
 from nofluke.models.chat import Ending, Reply, Request
 from nofluke.models.http.failures import AccessDenied
@@ -43,7 +44,9 @@ class JudgeModel(Model, Agent):
     async def _reply(self, context: TrialContext) -> Reply:
         ask = partial(self.ask, workspace=context.workspace, clock=context, case_id=context.case.id)
         messages = [] if self._system is None else [{"role": "system", "content": self._system}]
-        messages.append({"role": "user", "content": context.case.input})
+        messages.append(
+            {"role": "user", "content": with_attachments(context.case.input, context.case.files or [])}
+        )
         if self._use_schema:
             try:
                 return await ask(Request(messages, schema=context.case.meta["schema"]))

@@ -1,7 +1,7 @@
 """The `model` agent: a language model and its tools."""
 
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
@@ -13,10 +13,12 @@ from nofluke.core.case import Case, Message, chat_in, conversation_of
 from nofluke.core.config import NUMERIC
 from nofluke.core.data import UNSET, count, json_in, quoted, structured, text_of, to_data
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded, suggest
+from nofluke.core.media import data_url_of, text_in
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Agent, FieldRole, TrialContext
 from nofluke.core.references import child_of
 from nofluke.core.trace import Trace
+from nofluke.files.attachments import attachments_of, with_attachments
 from nofluke.files.prompts import PLACEHOLDER, prompt_text, refuse_unreadable_placeholders
 from nofluke.models.chat import Ending, Reply, Request
 from nofluke.models.model import Model
@@ -60,7 +62,7 @@ class ModelAgent(Model, Agent):
 
     def prepare(self, workspace: Workspace) -> None:
         self.connect(workspace)
-        self._folder = workspace.folder
+        self._workspace = workspace
         self._system = prompt_text(self.system, "system", workspace)
         self._prompt = prompt_text(self.prompt, "prompt", workspace)
         if self._prompt is not None and "{{" not in self._prompt:
@@ -79,13 +81,16 @@ class ModelAgent(Model, Agent):
             "system": self._system,
             "prompt": self._prompt,
             "tools": [tool.identity() for tool in self.tools],
-            "mcp": [server.identity(self._folder) for server in self.mcp],
+            "mcp": [server.identity(self._workspace.folder) for server in self.mcp],
             "max_steps": self.max_steps,
             "output_schema": self._shape and self._shape.schema,
         }
 
     def admit(self, case: Case) -> None:
-        super().admit(case)
+        super().admit(replace(case, files=None))
+        for file in attachments_of(case.files, self._workspace) if case.files else ():
+            if why := self.refusal_of(file.media_type):
+                raise NoflukeError(f"{file.name} of case {case.id!r} cannot be sent: {why}", "convert it")
         if self._prompt is not None:
             for turn in case.turns or []:
                 _fill(self._prompt, turn, case.id)
@@ -96,6 +101,11 @@ class ModelAgent(Model, Agent):
         trace.tool_calls, trace.steps = [], 0
         if self._prompt is not None:
             trace.messages += [message for message in messages if message["role"] == "user"][-1:]
+        if context.case.files and not (context.memory or {}).get("history"):  # Later turns have them in that.
+            files, last = attachments_of(context.case.files, context.workspace), _last_question(messages)
+            messages[last] = messages[last] | {
+                "content": with_attachments(messages[last].get("content"), files)
+            }
         # The runner's record of earlier turns lacks the tool calls, so the agent keeps its own.
         history: list[Message | Reply] = list(messages)
         if context.memory is not None:
@@ -152,10 +162,20 @@ class ModelAgent(Model, Agent):
         """Return the case's conversation, with `prompt` applied to the last user message."""
         messages: list[Message] = to_data(conversation_of(case))
         if self._prompt is not None:
-            last = next((one for one in reversed(messages) if one["role"] == "user"), messages[-1])
+            last = messages[_last_question(messages)]
             is_input = case.messages is None and case.turns is None and not chat_in(case.input)
-            last["content"] = _fill(self._prompt, case.input if is_input else last.get("content"), case.id)
+            asked = case.input if is_input else last.get("content")
+            if not is_input and isinstance(asked, list) and (media := list(filter(data_url_of, asked))):
+                text = _fill(self._prompt, "\n".join(filter(None, map(text_in, asked))), case.id)
+                last["content"] = [{"type": "text", "text": text}, *media]
+            else:
+                last["content"] = _fill(self._prompt, asked, case.id)
         return messages
+
+
+def _last_question(messages: list[Message]) -> int:
+    """Return the index of the last user message, or of the last message if the user has none."""
+    return max((at for at, message in enumerate(messages) if message["role"] == "user"), default=-1)
 
 
 def _add_step(trace: Trace, reply: Reply) -> None:

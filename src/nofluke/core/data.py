@@ -10,6 +10,7 @@ from enum import Enum
 from typing import Any, Self
 
 from nofluke.core import limits
+from nofluke.core.media import shortened
 from nofluke.core.secrets import redact
 
 
@@ -109,8 +110,8 @@ def text_of(value: Any) -> str:
 
 
 def clip(text: str, width: int) -> str:
-    """Blank the secrets in `text`, and cut it to `width` characters."""
-    text = redact(text)  # Before cutting, since half of a secret would not be recognised.
+    """Blank the secrets in `text`, shorten its data URLs, and cut it to `width` characters."""
+    text = redact(shortened(text))  # Before cutting, since half of a secret would not be recognised.
     return text if len(text) <= width else text[: width - 3] + "..."
 
 

@@ -38,5 +38,18 @@ class Judging(Protocol):
     prompt: str | None
     record: dict[str, Any]  # What a run stores about it: `name`, `fingerprint` and `calibration`.
 
-    async def ask(self, case: Case, trial: Trial, call: Caller, timeout: float) -> JudgeReply:
-        """Return the judge's reply to the input of `case`. Raise Ungraded if there is none."""
+    async def ask(
+        self,
+        case: Case,
+        trial: Trial,
+        call: Caller,
+        timeout: float,
+        *,
+        about: Case | None = None,
+        task: str = "",
+    ) -> JudgeReply:
+        """Return the judge's reply to the input of `case`. Raise Ungraded if there is none.
+
+        The judge also gets the `files` of the case that it is asked `about`, and the images and PDFs that are
+        data URLs in `task`, which is the part of the input that says what the agent was asked.
+        """

@@ -112,6 +112,9 @@ class Chat(Protocol):
     url: str  # Without its secrets. It is part of fingerprints.
     tool_name: re.Pattern[str]  # The names that the provider allows.
 
+    def refusal_of(self, media_type: str) -> str | None:
+        """Return why an image or a PDF of this type could not be sent, or None if it can."""
+
     def admit(self, messages: Sequence[Message]) -> None:
         """Raise NoflukeError if these could not be sent."""
 

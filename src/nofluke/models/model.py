@@ -73,6 +73,10 @@ class Model(Retrying):
         refuse_unknown_settings(self._settings, self._provider)
         return chat
 
+    def refusal_of(self, media_type: str) -> str | None:
+        """Return why the provider could not be sent an image or a PDF of this type, or None if it can."""
+        return self._chat.refusal_of(media_type)
+
     def behaviour(self) -> dict[str, Any]:
         """Return the settings that affect replies and cost, without keys, headers or rate limits."""
         return {"model": self.model, "url": self._chat.url, "settings": self._settings, "price": self.price}

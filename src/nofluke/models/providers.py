@@ -20,10 +20,12 @@ from pydantic_ai.tools import ToolDefinition
 from nofluke.core.case import Message
 from nofluke.core.data import clip
 from nofluke.core.errors import AgentError, NoflukeError, TryAgain, Ungraded, describe, missing_extra, suggest
+from nofluke.core.media import IMAGES, PDF, data_url_of, text_in
 from nofluke.core.parts import Workspace
 from nofluke.core.secrets import hide_in_url
 from nofluke.core.trace import ToolCall
 from nofluke.core.waiting import Clock, off_the_clock
+from nofluke.files.attachments import attachment_in
 from nofluke.files.descriptors import shortage_behind
 from nofluke.models.chat import Ending, Reply, Request, ending_of, result_text
 from nofluke.models.http.credentials import read_key
@@ -37,6 +39,8 @@ from nofluke.traces.messages import calls_of_message, text_of_message
 from nofluke.traces.prices import TokenCounts
 
 _BUNDLED = ("anthropic", "google", "bedrock")  # The `providers` extra installs their SDKs.
+# Google does not list GIF, and pydantic-ai has no way to send the rest.
+_NOT_TAKEN = {"google": ("image/gif",), "groq": (PDF,), "huggingface": (PDF,), "cohere": (*IMAGES, PDF)}
 # From botocore and google-auth, by name, since either may be absent.
 _NO_CREDENTIALS = ("NoCredentialsError", "TokenRetrievalError", "DefaultCredentialsError")
 _KEEP_ALIVE = re.compile(rb"(\s|event: ping\r?\ndata: .*\n)*+")
@@ -78,12 +82,22 @@ class ProviderChat:
         else:
             self._own_settings["max_retries"] = 0
 
+    def refusal_of(self, media_type: str) -> str | None:
+        is_refused = media_type in _NOT_TAKEN.get(self._name.partition("-")[0], ())
+        return f"{self._name} does not take {media_type}" if is_refused else None
+
     def admit(self, messages: Sequence[Message]) -> None:
         for message in messages:
-            blocks = message["content"] if isinstance(message.get("content"), list) else []
-            if any(isinstance(block, dict) and block.get("type", "text") != "text" for block in blocks):
-                fix = "use an openai: model, with `base_url` at the provider's OpenAI-compatible address"
-                raise NoflukeError(f"only text can be sent to {self._name}, but a message holds more", fix)
+            for block in message["content"] if isinstance(message.get("content"), list) else []:
+                if not isinstance(block, dict) or block.get("type", "text") == "text":
+                    continue
+                file = _file_in(block) if message["role"] == "user" else None
+                if file is None:
+                    problem = f"only text can be sent to {self._name}, or a user's image or PDF as a data URL"
+                    fix = "put the file in the case's `files`, or use an openai: model with `base_url`"
+                    raise NoflukeError(f"{problem}, but a message holds more", fix)
+                if why := self.refusal_of(file.media_type):
+                    raise NoflukeError(f"a message cannot be sent: {why}", "convert the file")
         try:
             list(_history(messages))
         except BadTranscript as error:
@@ -217,7 +231,7 @@ def _history(messages: Sequence[Message | Reply]) -> Iterator[parts.ModelMessage
             yield item.native if isinstance(item, Reply) else _earlier_reply(item, names)
             pending = [_result(call) for call in item.calls] if isinstance(item, Reply) else []
         elif item["role"] == "user":
-            pending.append(parts.UserPromptPart(text_of_message(item)))
+            pending.append(parts.UserPromptPart(_user_content(item)))
         elif item["role"] in ("system", "developer"):
             pending.append(parts.SystemPromptPart(text_of_message(item)))
         elif (call_id := item.get("tool_call_id")) in names:
@@ -226,6 +240,19 @@ def _history(messages: Sequence[Message | Reply]) -> Iterator[parts.ModelMessage
             raise BadTranscript(f"a {item['role']} message answers no earlier call")
     if pending:
         yield parts.ModelRequest(pending)
+
+
+def _user_content(message: Message) -> str | list[str | parts.BinaryContent]:
+    blocks = message["content"] if isinstance(message.get("content"), list) else []
+    files = [_file_in(block) for block in blocks]
+    if not any(files):
+        return text_of_message(message)
+    return [one for file, block in zip(files, blocks, strict=True) if (one := file or text_in(block))]
+
+
+def _file_in(block: Any) -> parts.BinaryContent | None:
+    file = attachment_in(data_url_of(block) or "", "")
+    return parts.BinaryContent(file.content(), media_type=file.media_type) if file else None
 
 
 def _earlier_reply(message: Message, names: dict[str | None, str]) -> parts.ModelResponse:

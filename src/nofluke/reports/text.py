@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from rich.text import Text
 
 from nofluke.core.data import count, text_of
+from nofluke.core.media import shortened
 from nofluke.core.results import StatusCounts
 
 # Control codes, lone surrogates, and the characters that reorder text.
@@ -45,12 +46,12 @@ def spreadsheet_cell(value: Any) -> str:
 
 def plain(text: str, style: str = "") -> Text:
     """Return one line of untrusted text, which is never read as markup."""
-    return Text(visible(text), style)
+    return Text(visible(shortened(text)), style)
 
 
 def cut(text: str, style: str = "") -> Text:
     """Return the same as `plain`, cut off at the edge of the screen."""
-    return Text(visible(text[:500]), style, no_wrap=True, overflow="ellipsis")
+    return Text(visible(shortened(text)[:500]), style, no_wrap=True, overflow="ellipsis")
 
 
 def coloured(word: str, *, loud: bool = False) -> Text:

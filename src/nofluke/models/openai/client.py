@@ -62,6 +62,9 @@ class OpenAIChat:
         fix = f"check the model's name ({name}), and base_url, which usually ends in /v1"
         self._provider = Provider(self.host, key, "OPENAI_API_KEY", fix)
 
+    def refusal_of(self, media_type: str) -> None:
+        """Refuse no type. OpenAI takes them all, and only another server itself knows what it takes."""
+
     def admit(self, messages: Sequence[Message]) -> None:
         """Accept any messages. They are already in OpenAI's format, so the server validates them."""
 
