@@ -114,3 +114,44 @@ def test_an_agent_may_keep_a_conversation_in_its_own_memory(project, isolate):
     agent = {"python": "bot.py:answer", "isolate": isolate}
 
     assert project.run(Suite(agent=agent, trials=30, concurrency=3, cases=[case])).verdict == "passed"
+
+
+@pytest.mark.parametrize("isolate", [False, True])
+def test_with_tool_history_an_agent_gets_its_earlier_calls_and_their_results(project, isolate):
+    project.write(
+        "bot.py",
+        """
+        import nofluke
+
+        @nofluke.tool
+        def find(order):
+            return {"state": "sent"}
+
+        def answer(messages):
+            find(len(messages))
+            return "found" if len(messages) == 1 else {"given": messages}
+        """,
+    )
+    agent = {"python": "bot.py:answer", "isolate": isolate, "tool_history": True}
+
+    row = project.trial(agent, checks.Called("find", times=2), turns=["a", "b"])
+
+    call = {"id": "call_1", "type": "function", "function": {"name": "find", "arguments": '{"order": 1}'}}
+    assert row["status"] == "passed"
+    assert row["output"]["given"] == [
+        {"role": "user", "content": "a"},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "call_1", "content": '{"state": "sent"}'},
+        {"role": "assistant", "content": "found"},
+        {"role": "user", "content": "b"},
+    ]
+
+
+def test_an_agent_that_returns_the_history_that_it_was_given_has_each_call_counted_once(project):
+    def agent(messages):
+        return Trace(messages=[*messages, *one_turn("")[1:3], {"role": "assistant", "content": "ok"}])
+
+    thrice = checks.Called("find", times=3)
+    row = project.trial({"python": agent, "tool_history": True}, thrice, turns=["yes", "no", "yes"])
+
+    assert row["status"] == "passed"

@@ -40,6 +40,7 @@ class PythonAgent(Agent):
     params: dict[str, Any] = field(default_factory=dict)
     tool_calls_at: Name | None = None
     isolate: bool = False
+    tool_history: bool = False
 
     @classmethod
     def system_path(cls, fields: dict[str, Any]) -> tuple[str, ...]:
@@ -74,7 +75,7 @@ class PythonAgent(Agent):
 
     async def answer(self, context: TrialContext) -> None:
         if self.isolate:
-            return await self._isolated.answer(_argument(context.case), context)
+            return await self._isolated.answer(self._argument_for(context), context)
         function = partial(self._function, **self._fresh_params()) if self.params else self._function
         log, returned = live.ToolLog(), None
         try:
@@ -100,11 +101,22 @@ class PythonAgent(Agent):
         context.waited += perf_counter() - returned_at  # Reading and pricing are not the agent's time.
         return None
 
+    def _argument_for(self, context: TrialContext) -> Any:
+        argument, earlier = _argument(context.case), context.earlier
+        if not self.tool_history or earlier is None:
+            return argument
+        if earlier.tool_calls is None:
+            fix = "use @nofluke.tool, tool_calls_at or OpenTelemetry"
+            raise Ungraded(f"`tool_history` needs the agent's tool calls, which are unknown; {fix}")
+        from nofluke.agents.history import messages_with_calls
+
+        return [*messages_with_calls(earlier), argument[-1]]
+
     def _fresh_params(self) -> dict[str, Any]:
         return _copy(self.params, lambda client: client)  # type: ignore[no-any-return]
 
     async def _call(self, function: Callable[..., Any], log: live.ToolLog, context: TrialContext) -> Any:
-        argument = _argument(context.case)
+        argument = self._argument_for(context)
         live.current_log.set(log)
         live.open_logs.add(log)
         waits.watch(log, context.timeout, partial(waits.note_wait, context))

@@ -13,14 +13,16 @@ from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeVar, cast
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, cast
+
+from pydantic import AfterValidator
 
 from nofluke.checks.context import CheckContext, Missing
 from nofluke.checks.embedded import AmbiguousJson, find_in_output
 from nofluke.checks.typography import plain
 from nofluke.checks.user_code import UserCode, needs_of
 from nofluke.core import limits, regexes
-from nofluke.core.config import Name, given, is_builtin
+from nofluke.core.config import NUMERIC, Name, given, is_builtin
 from nofluke.core.data import quoted, text_of
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.hints import OrReference, default
@@ -43,6 +45,15 @@ class _FirstField:
         return next((field.name for field in dataclasses.fields(cls) if not field.kw_only), "")
 
 
+def _not_zero(turn: int) -> int:
+    if turn == 0:
+        raise ValueError("should count from 1, or from -1 for the last")
+    return turn
+
+
+Turn = Annotated[int, NUMERIC, AfterValidator(_not_zero)]
+
+
 @dataclass(kw_only=True)
 class Check(Grader):
     """The base class of a check: a dataclass whose fields are its YAML schema, with a `grade` method."""
@@ -53,6 +64,9 @@ class Check(Grader):
     spreads: ClassVar[bool] = False
     __pydantic_config__: ClassVar[Any] = {"arbitrary_types_allowed": True}
 
+    turn: OrReference[Turn | None] = default(None)
+
+    _narrows = True  # False if a user's class has a field of its own named `turn`.
     _inverted = False
     _user_code = cast(UserCode | None, None)  # Annotating these would make them fields.
 
@@ -60,6 +74,8 @@ class Check(Grader):
         if not is_builtin(cls):
             _refuse_reserved_names(cls)
             cls.spreads = True
+            if "turn" in inspect.get_annotations(cls):
+                _keep_own_turn(cls)
         if "key" not in vars(cls):
             cls.key = key_of(cls)
 
@@ -108,7 +124,22 @@ class Check(Grader):
         return score
 
     async def score_or_missing(self, runner: TrialContext) -> Score:
-        """Call `grade` and apply `not_`. A group of checks calls this to see `Missing` for itself."""
+        """Grade the trial, or its `turn`. A group of checks calls this to see `Missing` for itself."""
+        if self.turn is None or not self._narrows:
+            return await self._grade_and_negate(runner)
+        from nofluke.checks.turns import narrowed
+
+        which = "the last turn" if self.turn == -1 else f"turn {self.turn}"
+        with narrowed(runner, self.turn):
+            try:
+                score = await self._grade_and_negate(runner)
+            except Missing as missing:
+                raise Missing(f"in {which}, {missing}") from None
+        score.reason = f"in {which}, {score.reason}"
+        return score
+
+    async def _grade_and_negate(self, runner: TrialContext) -> Score:
+        """Call `grade` and apply `not_`."""
         context = CheckContext(runner.trace.output, runner.trace, runner.case, runner.trial)
         context.runner = runner
         await self.select_output(context)
@@ -146,8 +177,16 @@ def _refuse_reserved_names(cls: type) -> None:
     fields = [name for name, hint in inspect.get_annotations(cls).items() if "ClassVar" not in str(hint)]
     for name in [*fields, *(vars(cls).keys() - {"key", "grade"})]:
         is_taken = name == "key" or hasattr(Check, name)
-        if is_taken and not name.startswith("_") and name not in ("name", "weight"):
+        if is_taken and not name.startswith("_") and name not in ("name", "weight", "turn"):
             raise TypeError(f"{cls.__name__}.{name} has a name that its base class uses; rename it")
+
+
+def _keep_own_turn(cls: type[Check]) -> None:
+    """Leave `turn` to a user's class that declares it. A dataclass would move it ahead of the rest."""
+    cls._narrows = False
+    if not isinstance(own := vars(cls).get("turn", dataclasses.MISSING), dataclasses.Field):
+        is_first = next(iter(inspect.get_annotations(cls))) == "turn"
+        cast(Any, cls).turn = dataclasses.field(default=own, kw_only=not is_first)
 
 
 @dataclass(kw_only=True)
@@ -166,6 +205,9 @@ class OutputCheck(Check):
             inner_path(self.in_file)
             if self.of != "output":
                 raise NoflukeError("a check has both `of` and `in_file`", "keep one")
+        if self.turn is not None and self._narrows and (self.in_file is not None or self.of == "state"):
+            problem = "files and state are saved only at the end of a trial, so this check cannot have `turn`"
+            raise NoflukeError(problem, "remove `turn`")
         if self.at is not None:
             compile_path(self.at)
         if self.extract is not None:

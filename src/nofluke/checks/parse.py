@@ -28,6 +28,7 @@ CLASSES: dict[str, type[Check]] = {
 }
 _COMMON = field_names(OutputCheck)  # The options that stand beside a check's key.
 _LITERAL = ("name", "at", "extract")  # `$.items` is a path here, not a reference.
+_OF_WHOLE_TRIAL = ("max_steps", "max_seconds", "max_cost", "max_tokens", "file_exists", "command")
 
 
 def parse_check(written: Any, place: str | None, inherited: Mapping[str, Any] = {}) -> Template[Grader]:
@@ -39,15 +40,38 @@ def parse_check(written: Any, place: str | None, inherited: Mapping[str, Any] = 
             return _parse_group(cls, fields, place, inherited)
         refuse_unknown_keys(cls, fields)
         from_group = {key: value for key, value in inherited.items() if key in field_names(cls)}
+        if "turn" in from_group:
+            from_group["turn"] = with_references(from_group["turn"], place)
         scanned = with_references(like(fields, {k: v for k, v in fields.items() if k not in _LITERAL}), place)
-        return Template(cls, like(fields, select_in_baseline({**from_group, **fields, **scanned})), place)
+        if not cls._narrows:  # Its `turn` is a field of its own.
+            from_group.pop("turn", None)
+        template: Template[Grader]
+        template = Template(cls, like(fields, select_in_baseline({**from_group, **fields, **scanned})), place)
+        if turn_of(template) is not None:
+            _refuse_turn(template)
+        return template
+
+
+def turn_of(check: Template[Grader]) -> Any:
+    """Return the `turn` that narrows a check, as it was written, or None."""
+    return check.fields.get("turn") if getattr(check.cls, "_narrows", False) else None
+
+
+def _refuse_turn(check: Template[Grader]) -> None:
+    """Refuse `turn` on a check of something that is known only for the trial as a whole."""
+    other = check.fields.get("pairwise")
+    if "baseline" in check.roots or (isinstance(other, dict) and list(other) == ["variant"]):
+        raise NoflukeError("a check against a baseline or a variant cannot have `turn`", "remove `turn`")
+    if check.cls.key.removeprefix("not_") in _OF_WHOLE_TRIAL:
+        raise NoflukeError(f"{check.cls.key} is about the whole trial, so it cannot have `turn`", "remove it")
 
 
 def _parse_group(
     cls: type[CheckGroup], fields: dict[str, Any], place: str | None, inherited: Mapping[str, Any]
 ) -> Template[Grader]:
     # A group looks at nothing itself, so its `at` and the like go to the checks inside it.
-    shared = {key: fields.pop(key) for key in list(fields) if key in _COMMON and key not in field_names(cls)}
+    own = set(field_names(cls)) - {"turn"}
+    shared = {key: fields.pop(key) for key in list(fields) if key in _COMMON and key not in own}
     inner = fields["checks"]
     if not isinstance(inner, list | tuple):
         raise NoflukeError(f"{cls.key} needs a list of checks", "start each one with a dash")

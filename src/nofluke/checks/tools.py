@@ -87,6 +87,9 @@ class ToolCheck(Check):
         """Return the calls that count. Raise if unreadable arguments keep `wanted` from being checked."""
         if context.trace.tool_calls is None:
             fix = "use @nofluke.tool, tool_calls_at or OpenTelemetry"
+            if self.turn is not None:
+                fix += ", and in a recording put the calls in `messages`"
+                raise Ungraded(f"the agent's tool calls in turn {self.turn} are unknown; {fix}")
             raise Ungraded(f"the agent's tool calls are unknown; {fix}")
         calls = self.counted(context.trace.tool_calls)
         for expected in wanted:

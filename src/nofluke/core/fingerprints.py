@@ -13,7 +13,8 @@ from nofluke.core.data import digest
 Fingerprints = Mapping[str, str]
 _Content = tuple[str | None, ...]
 
-CASE_CONTENT = ("input", "expected value", "meta")  # With its checks, these make a case what it is.
+USER = "simulated user"  # Only a case that has one carries this fingerprint.
+CASE_CONTENT = ("input", "expected value", "meta", USER)  # With its checks, these make a case what it is.
 _FORMER = "former "
 
 
@@ -58,6 +59,8 @@ def only(fingerprints: Fingerprints, parts: tuple[str, ...]) -> dict[str, str]:
 
 def differs(old: Fingerprints, new: Fingerprints, name: str) -> bool:
     """Tell whether one part of a case was edited. False if either fingerprint is unknown."""
+    if name == USER and "input" in old and "input" in new:  # Adding or removing a user is an edit too.
+        return old.get(name) != new.get(name)
     if name not in old or name not in new:
         return False
     return old[name] not in (new[name], new.get(_FORMER + name)) and old.get(_FORMER + name) != new[name]

@@ -14,6 +14,7 @@ NESTING = 100
 CASES = 1_000_000
 TRIALS = 100_000  # For one case.
 RUN_TRIALS = 20_000_000  # For all the cases of a run.
+TURNS = 1_000  # Of a conversation with a simulated user.
 CONCURRENCY = 5_000
 TRACE_CHARS = 32 * MB
 REGEX_SECONDS = 2.0

@@ -13,6 +13,7 @@ from nofluke.core.protocols import Agent, Grader, Needs
 from nofluke.core.questions import Question
 from nofluke.core.results import RunKind
 from nofluke.core.suite import Suite
+from nofluke.core.users import User, script_of
 
 
 @dataclass(kw_only=True)
@@ -82,6 +83,7 @@ class PlannedCase:
     condition: Condition | None  # Its `when`.
     stage: int  # A case runs after every case of an earlier stage, so that its `when` can be decided.
     agent: Agent | Template[Agent] | None = None  # None in a plan that only grades.
+    user: User | None = None
     files: dict[str, Path] | None = None  # What each trial's folder starts with. None if it needs no folder.
     fixed: int | None = None  # Under `trials: auto`, the trials that it gets whatever the results.
     baseline: dict[str, Any] | None = None  # Its entry in the baseline.
@@ -90,8 +92,15 @@ class PlannedCase:
 
     @property
     def agent_calls(self) -> int:
-        """Return how many calls to the agent one trial makes."""
+        """Return how many calls to the agent one trial makes, at most."""
+        if self.user:
+            return self.user.max_turns
         return 0 if getattr(self.agent, "replays", False) else len(self.case.turns or [1])
+
+    @property
+    def user_calls(self) -> int:
+        """Return how many calls to the simulated user one trial makes, at most."""
+        return self.user.max_turns - len(script_of(self.variations[0])) + 1 if self.user else 0
 
     @property
     def needs_first_variant(self) -> bool:

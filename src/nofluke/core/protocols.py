@@ -1,6 +1,7 @@
 """The interfaces through which the runner calls an agent and a check."""
 
 from abc import ABC, abstractmethod
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
 from typing import Any, ClassVar
@@ -32,6 +33,8 @@ class TrialContext:
     waiting_since: float | None = None
     outage: str | None = None  # Why a timeout now would not be the agent's fault.
     memory: dict[str, Any] | None = None  # What the agent keeps from one of a case's `turns` to the next.
+    earlier: Trace | None = None  # In a conversation, the turns so far.
+    after_turns: ExitStack | None = None  # Closed when the conversation ends.
     carried: dict[int, CheckResult] | None = None  # Stored results to use in place of checks, by position.
     held_up: float = 0.0  # Seconds added to the timeout, as another trial or a debugger stopped this one.
     judgements: tuple[dict[str, Any], ...] = ()  # The questions asked by the check that is running.

@@ -34,6 +34,7 @@ class Suite(Config):
     vary: Literal["in_turn", "random"] = "in_turn"
     holdout: Annotated[float, Field(ge=0, lt=1), NUMERIC] = 0
     judge: Accepts[Any, AgentLike | None] = default(None)
+    user: Accepts[Any, Mapping[str, Any] | Callable[..., Any] | None] = default(None)
     fixture: Accepts[Any, Callable[[Any], Any] | str | None] = default(None)
     state: Accepts[Any, Callable[[Any], Any] | str | None] = default(None)
     checks: Accepts[list[Any], Sequence[CheckLike]] = default(factory=list)

@@ -38,6 +38,7 @@ class Trace:
     state: Any = None
     files: dict[str, Any] | None = None  # What changed in the trial's folder, by path.
     meta: dict[str, Any] = field(default_factory=dict)  # Added to the case's `$meta` for this trial's checks.
+    user: dict[str, Any] | None = None  # How a simulated user ended the conversation, and what it used up.
 
     @property
     def tokens(self) -> int | None:
@@ -58,6 +59,34 @@ class Trace:
         """Every assistant message, ending with the output."""
         replies = [m["content"] for m in self.messages if m["role"] == "assistant" and m["content"]]
         return replies if replies[-1:] == [self.output] else [*replies, self.output]
+
+    def by_turn(self) -> "list[Trace]":
+        """Return a trace for each turn of the conversation, with its messages, tool calls and output."""
+        from nofluke.core.turns import turns_of
+
+        return turns_of(self)
+
+
+def in_order(trace: Trace) -> list[dict[str, Any] | ToolCall]:
+    """Return a trace's messages and tool calls in the order in which they happened."""
+    calls = zip(call_positions(trace), trace.tool_calls or [], strict=True)
+    # The sort is stable, so a call that came after n messages stays ahead of the message at index n.
+    placed: list[tuple[int, dict[str, Any] | ToolCall]] = [*calls, *enumerate(trace.messages)]
+    return [event for _, event in sorted(placed, key=lambda item: item[0])]
+
+
+def call_positions(trace: Trace) -> list[int]:
+    """Return how many messages came before each call.
+
+    A call that does not say is put as late as it can have been: before the next call and the final reply.
+    """
+    calls, end = trace.tool_calls or [], len(trace.messages)
+    latest = end - 1 if end and trace.messages[-1]["role"] == "assistant" else end
+    latest, positions = min(end, max([latest, *(call.after or 0 for call in calls)])), []
+    for call in reversed(calls):
+        latest = latest if call.after is None else min(call.after, end)
+        positions.append(latest)
+    return positions[::-1]
 
 
 def is_blanked(trace: Trace) -> bool:

@@ -73,7 +73,7 @@ class Binder:
         if self.recording and "meta" in template.roots:  # Each recorded row brings its own `meta`.
             per_trial, first = True, self.recording.trace(str(variations[0].id), 0)
             variations = [replace(case, meta={**case.meta, **first.meta}) for case in variations if first]
-        samples = self._samples(template, variations)
+        samples = self.samples(template, variations)
         name, weight, questions = str(template.fields.get("name") or template.cls.key), 1.0, []
         if samples:
             sample = samples[0]
@@ -139,7 +139,7 @@ class Binder:
     def agent(self, template: Template[Agent], variations: list[Case]) -> tuple[Agent | Template[Agent], str]:
         """Return the agent for the variations of one case, and its fingerprint."""
         if template.roots or id(template) not in self._constant:
-            samples = self._samples(template, variations)
+            samples = self.samples(template, variations)
             self._constant[id(template)] = samples, fingerprint(samples or template)
         samples, agent_fingerprint = self._constant[id(template)]
         agents = samples if template.roots else samples * len(variations)
@@ -153,7 +153,7 @@ class Binder:
     def _is_per_trial(self, template: Template[P], variations: list[Case]) -> bool:
         return "trial" in template.roots or (len(variations) > 1 and bool(template.roots & _VARYING))
 
-    def _samples(self, template: Template[P], variations: list[Case]) -> list[P]:
+    def samples(self, template: Template[P], variations: list[Case]) -> list[P]:
         """Return a sample for each variation that matters, or none if that takes a real fixture's value."""
         from_fixture = [reference for reference in template.references if reference.needs_fixture]
         if from_fixture and not self.has_fixture:

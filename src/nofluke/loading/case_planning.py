@@ -2,13 +2,15 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from nofluke.checks.parse import turn_of
 from nofluke.core.case import Case, input_of, variations_of
-from nofluke.core.data import UNSET
+from nofluke.core.data import UNSET, count
 from nofluke.core.errors import NoflukeError, placed
-from nofluke.core.fingerprints import Fingerprint, combined_fingerprint, with_former
+from nofluke.core.fingerprints import USER, Fingerprint, combined_fingerprint, with_former
 from nofluke.core.parts import Template, content_fingerprint
 from nofluke.core.plan import PlannedCase, PlannedCheck, Selection
-from nofluke.core.protocols import Agent, Needs
+from nofluke.core.protocols import Agent, Grader, Needs
+from nofluke.core.references import leaves
 from nofluke.files.folders import Copies, contents_hash, copies_of
 from nofluke.loading.binding import Binder, names_the_folder
 from nofluke.loading.cases import LoadedCase
@@ -16,6 +18,7 @@ from nofluke.loading.selection import conditions_of, stages_of
 from nofluke.loading.trial_counts import trials_for
 
 if TYPE_CHECKING:
+    from nofluke.agents.user import SimulatedUser
     from nofluke.loading.baseline_plan import Baseline
     from nofluke.loading.planning import Planner
 
@@ -26,6 +29,7 @@ class _Content(NamedTuple):
     variations: list[Case]
     files: Copies
     fingerprints: dict[str, str]
+    user: "SimulatedUser | None"
 
 
 def plan_cases(planner: "Planner", selection: Selection, baseline: "Baseline | None") -> list[PlannedCase]:
@@ -37,14 +41,18 @@ def plan_cases(planner: "Planner", selection: Selection, baseline: "Baseline | N
         planner.workspace, has_fixture, planner.recording, planner.reference_variant, planner.variant
     )
     binder.expects_outputs = not (baseline and baseline.renewing)
-    contents = {loaded.id: _content_of(loaded, planner) for loaded in planner.cases}
+    contents = {loaded.id: _content_of(loaded, planner, binder) for loaded in planner.cases}
     saved_outputs, cases = {}, []
     if baseline and any("baseline" in check.roots for loaded in planner.cases for check in loaded.checks):
         saved_outputs = baseline.outputs({key: content.fingerprints for key, content in contents.items()})
     for loaded in planner.cases:
-        variations, files, fingerprints = contents[loaded.id]
+        variations, files, fingerprints, user = contents[loaded.id]
         with placed(loaded.place):
             checks = _bind_checks(loaded, variations, binder, saved_outputs.get(loaded.id, []))
+            if planner.user:
+                checks.append(planner.user.ending_check)
+            if not planner.recording and (most := user.max_turns if user else len(loaded.case.turns or ())):
+                _refuse_later_turns(loaded.checks, most, loaded.id)
             planned = PlannedCase(
                 id=loaded.id,
                 case=loaded.case,
@@ -56,6 +64,9 @@ def plan_cases(planner: "Planner", selection: Selection, baseline: "Baseline | N
                 stage=stages.get(loaded.id, 0),
             )
             if planner.agent and planner.with_agent:
+                if planner.user and user:
+                    planner.user.refuse_leak(planner.agent, user, loaded.case)
+                    planned.user, variations = user, planner.user.as_conversations(variations)
                 planned.agent, planned.fingerprints["agent"] = binder.agent(planner.agent, variations)
                 planned.files = files if _needs_folder(planner.agent, files, checks) else None
         if loaded.case.when is not None:
@@ -64,7 +75,7 @@ def plan_cases(planner: "Planner", selection: Selection, baseline: "Baseline | N
     return cases
 
 
-def _content_of(loaded: LoadedCase, planner: "Planner") -> _Content:
+def _content_of(loaded: LoadedCase, planner: "Planner", binder: Binder) -> _Content:
     with placed(loaded.place):
         variations, files = variations_of(loaded.case), copies_of(loaded.case.files, planner.workspace)
         fingerprints = {
@@ -72,7 +83,10 @@ def _content_of(loaded: LoadedCase, planner: "Planner") -> _Content:
             "expected value": content_fingerprint(loaded.case.expected),
             planner.loaded.meta_fingerprint: content_fingerprint(loaded.case.meta),
         }
-    return _Content(variations, files, with_former(fingerprints))
+        user, carried = None, with_former(fingerprints)
+        if planner.user:
+            user, carried[USER] = planner.user.bind(variations, binder)
+    return _Content(variations, files, carried, user)
 
 
 def _input_fingerprint(variations: list[Case], files: Copies, planner: "Planner") -> Fingerprint | None:
@@ -102,6 +116,15 @@ def _bind_checks(
     if not any(check.weight or check.skipped for check in checks):
         raise NoflukeError(f"every check of case {loaded.id!r} has weight 0", "give one a weight above 0")
     return checks
+
+
+def _refuse_later_turns(checks: list[Template[Grader]], most: int, case_id: str) -> None:
+    """Refuse a check of a turn that no trial of the case could reach."""
+    for check in checks:
+        if isinstance(turn := turn_of(check), int) and abs(turn) > most:
+            problem = f"this check has `turn: {turn}`, but case {case_id!r} has at most {count(most, 'turn')}"
+            raise NoflukeError(problem, "name an earlier turn, or write -1 for the last", check.place)
+        _refuse_later_turns([one for one in leaves(check.fields) if isinstance(one, Template)], most, case_id)
 
 
 def _checks_fingerprint(checks: list[PlannedCheck]) -> Fingerprint:

@@ -38,27 +38,34 @@ def load_judge(written: Any, workspace: Workspace, place: str | None = None) -> 
         template = _template(like(written, {k: v for k, v in written.items() if k not in _OWN_KEYS}), place)
         case = Case(id="judge", input="judge", meta={"schema": {}})
         sample = template.bind(workspace, case, VALIDATION_TRIAL)
-        if isinstance(identity := sample.identity(), dict):
-            identity = {key: value for key, value in identity.items() if key not in _NOT_BEHAVIOUR}
         named = getattr(sample, sample.main)
         with placed(place_of(written, ["calibration"])):
             calibration = calibration_of(written.get("calibration"), workspace)
         prompt = prompt_text(written.get("prompt"), "prompt", workspace)
         record = {
             "name": redact(named) if sample.key == "model" else f"{sample.key} agent",
-            "fingerprint": fingerprint([sample.key, identity]),
-            "content": content_fingerprint([sample.key, _behaviour(sample, identity, workspace), prompt]).now,
+            "fingerprint": fingerprint([sample.key, _portable_identity(sample)]),
+            "content": content_fingerprint([sample.key, behaviour_of(sample, workspace), prompt]).now,
             "calibration": calibration,
         }
         workspace.judge = SuiteJudge(template if template.roots else sample, prompt, record, workspace)
 
 
-def _behaviour(judge: Agent, identity: Any, workspace: Workspace) -> Any:
-    """Return what identifies a judge to a baseline. For a function, that is only the code that it reaches."""
-    if judge.field_roles.get(judge.main) is not FieldRole.FUNCTION:
+def _portable_identity(agent: Agent) -> Any:
+    if isinstance(identity := agent.identity(), dict):
+        return {key: value for key, value in identity.items() if key not in _NOT_BEHAVIOUR}
+    return identity
+
+
+def behaviour_of(agent: Agent, workspace: Workspace) -> Any:
+    """Return what identifies a judge or a user to a baseline. For a function, the code that it reaches."""
+    identity = _portable_identity(agent)
+    if agent.field_roles.get(agent.main) is not FieldRole.FUNCTION:
         return identity
-    function = load_function(getattr(judge, judge.main), workspace)
-    return {**identity, judge.main: dependencies_of(function).fingerprint}
+    function = load_function(getattr(agent, agent.main), workspace)
+    # The function is kept so that its id is not reused.
+    _, code = workspace.once(("reaches", id(function)), lambda: (function, dependencies_of(function)))
+    return {**identity, agent.main: code.fingerprint}
 
 
 def _template(written: dict[str, Any], place: str | None) -> Template[Agent]:

@@ -20,10 +20,11 @@ from nofluke.loading.judges import ask_where_scores_count, load_judge
 from nofluke.loading.selection import select
 from nofluke.loading.suites import Source, load_suite
 from nofluke.loading.trial_counts import validate_trials, warn_of_unused_rows
-from nofluke.loading.variants import agent_of
+from nofluke.loading.variants import agent_of, user_of
 
 if TYPE_CHECKING:
     from nofluke.loading.baseline_plan import Baseline
+    from nofluke.loading.users import SuiteUser
 
 
 class Planner:
@@ -45,6 +46,7 @@ class Planner:
             self.agent = self._parse_agent()
             self.recording = self._read_recording()
             load_judge(loaded.suite.judge, self.workspace, loaded.place("judge"))
+            self.user = self._load_user()
             self.cases = load_cases(loaded, self.workspace, self.recording)
 
     def plan(self, selection: Selection, baseline: "Baseline | None", *, alone: bool = True) -> Plan:
@@ -89,6 +91,17 @@ class Planner:
             return None
         keys = ("variants", self.variant) if self.variant else ("agent",)
         return parse_agent(written, self.loaded.place(*keys))
+
+    def _load_user(self) -> "SuiteUser | None":
+        written, place = user_of(self.loaded, self.variant)
+        if written is None:
+            return None
+        if self.recording:
+            fix = "remove `user`, or write `user: null` in this variant"
+            raise NoflukeError("a recorded agent cannot answer a simulated user", fix, place)
+        from nofluke.loading.users import SuiteUser
+
+        return SuiteUser(written, self.workspace, place)
 
     def _read_recording(self) -> Recording | None:
         if self.agent is None or not self.agent.cls.replays:

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from nofluke.agents.judge_model import JudgeModel
 from nofluke.agents.kinds import all_kinds
+from nofluke.agents.user_model import UserModel
 from nofluke.checks.logic import CheckGroup
 from nofluke.checks.parse import CLASSES, plugin_keys
 from nofluke.core.case import Case
@@ -15,6 +16,7 @@ from nofluke.core.config import Config
 from nofluke.core.suite import Suite
 from nofluke.files.python.plugins import plugins
 from nofluke.loading.case_files import CaseFile
+from nofluke.loading.users import UserOptions
 
 JsonSchema = dict[str, Any]
 
@@ -27,9 +29,11 @@ def suite_schema() -> JsonSchema:
     case, case_file = (_object(_fields(cls) | {"checks": _CHECKS}) for cls in (Case, CaseFile))
     judge = _fields(JudgeModel, references=True)
     judge |= {"agent": _AGENT, "prompt": {}, "calibration": {"type": "string"}}
+    user = _fields(UserModel, references=True) | _fields(UserOptions) | {"agent": _AGENT}
     suite: dict[str, JsonSchema] = _fields(Suite) | {
         "agent": _AGENT,
         "judge": {"anyOf": [_object(judge), {"type": ["string", "null"]}]},
+        "user": {"anyOf": [_object(user), {"type": "null"}]},
         "checks": _CHECKS,
         "cases": {"type": "array", "items": {"if": {"required": ["file"]}, "then": case_file, "else": case}},
     }

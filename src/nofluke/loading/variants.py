@@ -1,4 +1,4 @@
-"""Builds a variant's agent: the suite's agent with some of its keys changed."""
+"""Builds a variant's agent and simulated user: the suite's own, with some of their keys changed."""
 
 from typing import Any
 
@@ -19,9 +19,24 @@ def agent_of(loaded: LoadedSuite, variant: str | None) -> Any:
     changes = variants[variant]
     if not isinstance(changes, dict):
         return agent if changes is None else changes
+    changes = like(changes, {key: value for key, value in changes.items() if key != "user"})
+    if not changes and "user" in variants[variant]:
+        return agent
     agent = as_mapping(agent)
     another_kind = not isinstance(agent, dict) or any(kind in changes and kind not in agent for kind in KINDS)
     return changes if another_kind else _merged(agent, changes)
+
+
+def user_of(loaded: LoadedSuite, variant: str | None) -> tuple[Any, str | None]:
+    """Return the settings of a variant's simulated user, or None if it has none, and their place."""
+    user, changes = loaded.suite.user, loaded.suite.variants.get(variant or "")
+    if not isinstance(changes, dict) or "user" not in changes:
+        return user, loaded.place("user")
+    user, changes = ({"agent": one} if callable(one) else one for one in (user, changes["user"]))
+    if isinstance(user, dict) and isinstance(changes, dict) and changes.keys() & {"model", "agent"}:
+        same_model = "model" in changes and "model" in user
+        user = like(user, {key: user[key] for key in user if same_model or key in ("goal", "max_turns")})
+    return _merged(user, changes), loaded.place("variants", variant, "user")
 
 
 def _merged(base: Any, changes: Any) -> Any:

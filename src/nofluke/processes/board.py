@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import count
 from typing import NamedTuple
 
-AGENT, FIXTURE = -1, -2  # A trial's steps. Any other step is a check, by its position in the case.
+AGENT, FIXTURE, USER = -1, -2, -3  # A trial's steps. Any other is a check, by its position in the case.
 SCHEDULER = -1  # The event loop is in our own work between trials, such as waiting for the store.
 TrialKey = tuple[int, int, int]  # The run's id as a number, the case's position and the trial's index.
 

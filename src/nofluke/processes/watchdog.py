@@ -5,7 +5,7 @@ import signal
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from nofluke.processes.board import AGENT, FIXTURE, SCHEDULER, BoardReader, Entry
+from nofluke.processes.board import AGENT, FIXTURE, SCHEDULER, USER, BoardReader, Entry
 
 POLL_SECONDS = 0.25
 # Added to a step's own limit, so that the child can time the step out itself first.
@@ -33,7 +33,7 @@ class Death(Exception):
     def reason(self) -> str:
         """Return the reason to record for the likeliest suspect."""
         step, limit = self.suspects[0].step, self.suspects[0].limit
-        who = {AGENT: "the agent", FIXTURE: "the fixture"}.get(step, "the check")
+        who = {AGENT: "the agent", FIXTURE: "the fixture", USER: "the simulated user"}.get(step, "the check")
         if self.code is not None:
             reason = f"{who}'s process {self}"
         elif step == AGENT:

@@ -18,6 +18,8 @@ class Estimate:
     calls: int
     judge_calls: int  # At most, if no reply is asked for again.
     judge_cost: float | None
+    user_calls: int  # At most. If there are any, `calls` is an upper limit too.
+    user_cost: float | None
     conditional: int  # Trials that run only if their case's `when` holds.
     top_ups: int  # The most that `trials: auto` could add.
     cost: float | None
@@ -28,6 +30,7 @@ class Estimate:
     def sentence(self) -> str:
         name = f"{self.suite} ({self.variant})" if self.variant else self.suite
         trials, calls = count(self.trials, "trial"), count(self.calls, "agent call")
+        calls = f"up to {calls}" if self.user_calls else calls
         parts = [f"{count(self.cases, 'case')}, {trials}, {calls}"]
         if self.conditional:
             parts.append(f"`when` may skip {count(self.conditional, 'trial')}")
@@ -37,9 +40,13 @@ class Estimate:
             parts.append("cost unknown")
         else:
             parts.append(f"about {dollars(self.cost)}, based on run {self.priced_by}")
-        if self.judge_calls:
-            price = "cost unknown" if self.judge_cost is None else f"about {dollars(self.judge_cost)}"
-            parts.append(f"up to {count(self.judge_calls, 'judge call')}, {price}")
+        for noun, most, cost in (
+            ("simulated user call", self.user_calls, self.user_cost),
+            ("judge call", self.judge_calls, self.judge_cost),
+        ):
+            if most:
+                price = "cost unknown" if cost is None else f"about {dollars(cost)}"
+                parts.append(f"up to {count(most, noun)}, {price}")
         return f"{name}: {'; '.join(parts)}. Nothing was called."
 
     def document(self) -> dict[str, Any]:
@@ -56,6 +63,8 @@ class Estimate:
             "estimated_cost": self.cost,
             "judge_calls": self.judge_calls,
             "estimated_judge_cost": self.judge_cost,
+            "user_calls": self.user_calls,
+            "estimated_user_cost": self.user_cost,
             "planned": planned,
             "warnings": redact_data(self.warnings),
         }

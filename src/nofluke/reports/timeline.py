@@ -8,7 +8,7 @@ from rich.text import Text
 
 from nofluke.core.data import clip, count, text_of
 from nofluke.core.results import TrialRecord
-from nofluke.core.trace import ToolCall, Trace
+from nofluke.core.trace import ToolCall, Trace, in_order
 from nofluke.reports.result import Result
 from nofluke.reports.text import coloured, dollars, duration, passes_text, plain, visible
 from nofluke.traces.calls import NOT_RECORDED
@@ -66,15 +66,6 @@ def measures(trial: TrialRecord) -> list[str]:
         trace.model,
     ]
     return [part for part in parts if part]
-
-
-def in_order(trace: Trace) -> list[dict[str, Any] | ToolCall]:
-    """Return a trace's messages and tool calls in the order in which they happened."""
-    end = len(trace.messages)
-    calls = [(end if call.after is None else min(call.after, end), call) for call in trace.tool_calls or []]
-    # The sort is stable, so a call that came after n messages stays ahead of the message at index n.
-    placed: list[tuple[int, dict[str, Any] | ToolCall]] = [*calls, *enumerate(trace.messages)]
-    return [event for _, event in sorted(placed, key=lambda item: item[0])]
 
 
 def arguments_of(call: ToolCall) -> Any:

@@ -56,6 +56,11 @@ class CostLimit:
         if None in judged:
             fix = "set the judge's `price`, or drop the flag"
             raise NoflukeError("--max-cost cannot be kept, because the judge's cost is unknown", fix)
+        simulated = trial.trace.user["cost"] if self.pays_agent and trial.trace.user else 0.0
+        if simulated is None and trial.grades:
+            fix = "set the user's `price`, have it return a Trace with `cost`, or drop the flag"
+            raise NoflukeError("--max-cost cannot be kept, because the simulated user's cost is unknown", fix)
+        self.spent += simulated or 0.0
         if own is None and not self.priced:
             if trial.grades:
                 fix = "set the agent's `price` or `cost_at`, return a Trace with `cost`, or drop the flag"

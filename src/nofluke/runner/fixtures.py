@@ -9,6 +9,7 @@ from copy import deepcopy
 from typing import Any
 
 from nofluke.core import limits
+from nofluke.core.case import Case
 from nofluke.core.data import to_data
 from nofluke.core.errors import Ungraded, describe
 from nofluke.core.protocols import TrialContext
@@ -17,13 +18,13 @@ from nofluke.runner.sync_executor import SyncExecutor
 
 @asynccontextmanager
 async def fixture_around(
-    fixture: Callable[..., Any], context: TrialContext, executor: SyncExecutor
+    fixture: Callable[..., Any], case: Case, context: TrialContext, executor: SyncExecutor
 ) -> AsyncIterator[None]:
     """Set the fixture up, and tear it down afterwards.
 
     The trial's exception is not thrown into the fixture, so its teardown runs even without a `finally`.
     """
-    case = deepcopy(context.case, {id(context.case.checks): context.case.checks})
+    case = deepcopy(case, {id(case.checks): case.checks})
     async with _ungraded_on_error("the fixture failed"):
         manager = _as_manager(await executor(fixture, case), executor)
         context.trial.fixture = await manager.__aenter__()

@@ -115,7 +115,9 @@ class Trials:
                 folder = await off_loop(lambda: context.trial.folder)  # Reading it makes it.
                 await off_loop(copy_in, planned.files, folder)
             if plan.fixture is not None:
-                await around.enter_async_context(fixture_around(plan.fixture, context, executor))
+                # The agent can read what a fixture yields.
+                case = planned.user.without_goal(context.case) if planned.user else context.case
+                await around.enter_async_context(fixture_around(plan.fixture, case, context, executor))
             around.callback(activity.begin, FIXTURE, limits.FIXTURE_SECONDS)
             return await self._attempt(position, context, activity, grades)
 
@@ -127,7 +129,7 @@ class Trials:
         activity.begin(AGENT, context.timeout)
         trial = context.trial
         before = await off_loop(snapshot, trial.made_folder) if trial.made_folder else {}
-        await get_answer(planned.agent, context)
+        await get_answer(planned.agent, context, planned.user)
         if trial.made_folder:
             context.trace.files = await off_loop(changes, before, trial.made_folder)
         if self._plan.state is not None and context.trace.error is None:

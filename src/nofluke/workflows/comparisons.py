@@ -13,6 +13,7 @@ from nofluke.analysis.ratings import Ratings, ratings_in
 from nofluke.analysis.run_rules import RunRules
 from nofluke.analysis.snapshots import RunSnapshot, snapshot_of
 from nofluke.core.data import clip, text_of
+from nofluke.core.fingerprints import USER, only
 from nofluke.core.results import CaseRecord, RunRecord, Tallies
 from nofluke.store.labels import labels_of
 from nofluke.store.store import Store
@@ -40,6 +41,10 @@ def comparisons_of(
     if run.variants_run > 1 and not run.is_first_variant:
         reference = store.find_run(run.reference_run or run.group[0])
         first = snapshot_with_examples(store, reference, tallies_of(store, reference))
+        for case_id in first.cases.keys() & this().cases.keys():  # Variants may differ in their user.
+            theirs, ours = first.cases[case_id].fingerprints, this().cases[case_id].fingerprints
+            theirs.pop(USER, None)
+            theirs |= only(ours, (USER,))
         against_first = rules.compare(first, this()) or against(first, "variant", run.variants_run - 1)
     return against_baseline, against_first, judges
 

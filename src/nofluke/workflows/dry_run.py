@@ -46,6 +46,8 @@ def estimate(job: Job, path: Path) -> Estimate:
             if not check.skipped
             for question in check.questions
         ),
+        user_calls=sum(trials * planned.user_calls for planned, trials in cases),
+        user_cost=None,
         judge_cost=judge_cost and judge_cost * sum(left),
         cost=cost,
         priced_by=priced_by,

@@ -97,14 +97,17 @@ class WorkerPool:
         except BaseException:
             await self._end(worker, 0)
             raise
-        # The last of n turns comes with n user messages and n - 1 replies.
-        more_turns = len(context.case.messages or ()) < 2 * len(context.case.turns or ()) - 1
-        if more_turns and failure is None and context.trace.error is None:
-            memory["worker"] = worker
+        memory["worker"] = worker
+        if context.after_turns is None:
+            self._release(memory)
         else:
-            self._idle.append(worker)
+            context.after_turns.callback(self._release, memory)
         if failure is not None:
             raise failure
+
+    def _release(self, memory: dict[str, Any]) -> None:
+        if worker := memory.pop("worker", None):
+            self._idle.append(worker)
 
     async def _take(self, context: TrialContext) -> Child:
         """Return an idle worker that is still alive, or else start one."""
