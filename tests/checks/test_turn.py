@@ -9,6 +9,8 @@ import nofluke
 from nofluke import Case, Suite, Trace, checks
 from nofluke.checks import Check
 
+pytest_plugins = ["servers"]
+
 TURNS = ["find it", "cancel it", "thanks"]
 
 

@@ -10,6 +10,8 @@ from servers import completion, failure
 import nofluke
 from nofluke import Case, Suite, Trace, checks
 
+pytest_plugins = ["servers"]
+
 ANY = checks.MinLength(0)
 GOAL = "get order 77 cancelled"
 PRICE = {"input": 1, "output": 10}  # A simulated reply then costs $0.002.

@@ -7,6 +7,7 @@ from typing import Any
 
 from nofluke.core.data import digest
 from nofluke.core.errors import NoflukeError
+from nofluke.core.fingerprints import USER
 from nofluke.core.parts import Template, fingerprint
 from nofluke.core.plan import Plan
 from nofluke.core.protocols import FieldRole
@@ -27,6 +28,9 @@ def part_fingerprints(plan: Plan, root: Path | None = None) -> PartFingerprints:
     }
     if plan.path is not None:  # The functions of a Suite may have come without their source.
         fingerprints["a check"] = digest([planned.fingerprints["checks"] for planned in plan.cases])
+        fingerprints["the simulated user"] = digest(
+            [planned.fingerprints.get(USER) for planned in plan.cases]
+        )
         fingerprints |= {f"the {hook}": plan.fingerprints[hook] for hook in ("fixture", "state")}
     for setting, value, is_code in _agent_settings(plan):
         if not is_code or "\n" in value:  # Code on one line is only the name of a function.

@@ -13,7 +13,7 @@ from nofluke.core.protocols import Agent, Grader, Needs
 from nofluke.core.questions import Question
 from nofluke.core.results import RunKind
 from nofluke.core.suite import Suite
-from nofluke.core.users import User, script_of
+from nofluke.core.users import EndsInTime, User, script_of
 
 
 @dataclass(kw_only=True)
@@ -89,6 +89,11 @@ class PlannedCase:
     baseline: dict[str, Any] | None = None  # Its entry in the baseline.
     # For replayed answers: the run that got them, and the key that gave their seeds and variations.
     origin: list[str] | None = None
+
+    @property
+    def written_checks(self) -> list[PlannedCheck]:
+        """Return the checks that the suite wrote, without the one that a simulated user adds."""
+        return [one for one in self.checks if not isinstance(one.check, EndsInTime)]
 
     @property
     def agent_calls(self) -> int:

@@ -11,9 +11,9 @@ from nofluke.agents.parse import parse_agent, template_of
 from nofluke.agents.user import SimulatedUser
 from nofluke.core import limits
 from nofluke.core.case import Case, chat_in
-from nofluke.core.config import NUMERIC, Config, validated
+from nofluke.core.config import NUMERIC, Config, field_names, validated
 from nofluke.core.data import UNSET, quoted, text_of, to_data
-from nofluke.core.errors import NoflukeError, placed
+from nofluke.core.errors import NoflukeError, placed, suggest
 from nofluke.core.located import like, place_of
 from nofluke.core.parts import Template, Workspace, content_fingerprint, fingerprint
 from nofluke.core.plan import PlannedCheck
@@ -70,6 +70,10 @@ class SuiteUser:
             raise NoflukeError("the user has no `model` or `agent`", fix)
         from nofluke.agents.user_model import UserModel
 
+        known = [*field_names(UserOptions), *field_names(UserModel), "agent"]
+        if (unknown := next((key for key in written if key not in known), None)) is not None:
+            place = place_of(written, [unknown])
+            raise NoflukeError(f"unknown key {unknown!r}", suggest(str(unknown), known), place)
         template = template_of(UserModel, written, self._place)
         if self._goal is None:
             raise NoflukeError("the user is a model, but has no `goal`", "add text, or `goal: $meta.goal`")

@@ -65,7 +65,7 @@ class _BlindJudge(Grader):
             message
             for message in trace.messages
             if message["role"] == "assistant"
-            or (_is_turn(message, context.case) and not self._reveals(message))
+            or ((trace.user or _is_turn(message, context.case)) and not self._reveals(message))
         ]
         calls = trace.tool_calls and [
             replace(call, result=self._without_giveaways(call.result))

@@ -269,7 +269,9 @@ def _held_out_ids(planner: PromptPlanner) -> list[str]:
 
 def _input_keys(case: Case, planner: PromptPlanner) -> list[str]:
     """Return a fingerprint of each variation's input. `meta` counts only if it can reach the agent."""
-    uses_meta = planner.loaded.suite.fixture or (planner.agent and "meta" in planner.agent.roots)
+    uses_meta = (
+        planner.loaded.suite.fixture or planner.user or (planner.agent and "meta" in planner.agent.roots)
+    )
     rest = [case.files, case.meta if uses_meta else None]
     return [digest(to_data([conversation_of(one), *rest], lenient=True)) for one in variations_of(case)]
 

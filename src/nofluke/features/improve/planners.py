@@ -140,7 +140,7 @@ class SkillPlanner(_SuperiorityPlanner):
         for planned in plan.cases:
             is_eval = planned.id in self.eval_ids
             planned.checks = [
-                blinded(check, giveaways, shows_work=is_eval and check is planned.checks[-1])
+                blinded(check, giveaways, shows_work=is_eval and check is planned.written_checks[-1])
                 for check in planned.checks
             ]
         if not self._files:

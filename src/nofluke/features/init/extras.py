@@ -22,6 +22,8 @@ def extras_for(suite: dict[str, Any], folder: Path, root: Path) -> list[str]:
     written = [suite.get("agent"), judge, judge.get("agent")]
     if isinstance(variants := suite.get("variants"), dict):
         written += variants.values()
+    for user in [_expanded(_expanded(one).get("user")) for one in (suite, *written)]:
+        written += [user, user.get("agent")]
     agents = [_expanded(one) for one in written]
     cases = suite.get("cases") if isinstance(suite.get("cases"), list) else []
     names = [entry.get("file") for entry in cases or () if isinstance(entry, dict)]

@@ -32,6 +32,7 @@ from nofluke.loading.cases import LoadedCase
 from nofluke.loading.planning import Planner
 from nofluke.loading.run_kinds import handler_for
 from nofluke.loading.suites import LoadedSuite, load_suite
+from nofluke.loading.variants import user_of
 from nofluke.workflows.records import suite_file_of
 from nofluke.workflows.results import is_baseline_file, is_outcome_file, open_result
 
@@ -152,6 +153,8 @@ def _head(failure: Failure, move: Move) -> dict[str, Any]:
         raise NoflukeError("there is no such suite, and this run has no agent to give it", fix)
     settings = given(failure.source.suite)
     parts = {"agent": failure.agent, **{key: settings[key] for key in _AROUND_THE_AGENT if key in settings}}
+    if (user := user_of(failure.source, failure.run.variant)[0]) is not None:
+        parts["user"] = {"agent": user} if callable(user) else user
     head = {key: move.settings(value, key) for key, value in parts.items()}
     if MARK in redacted_json(head):
         fix = "write it as ${NAME}, or create this suite by hand"
@@ -162,6 +165,9 @@ def _head(failure: Failure, move: Move) -> dict[str, Any]:
 
 def _first_usable_form(failure: Failure, move: Move, target: _Target) -> tuple[dict[str, Any], PlannedCase]:
     """Return the case, as written and as planned, in the first form that the target's agent takes."""
+    if failure.trial.trace.user and target.loaded.suite.user is None:
+        problem = "this failure was in a conversation with a simulated user, but this suite has no `user`"
+        raise NoflukeError(problem, "name a suite that has one, or a new file")
     for case in failure.forms[:-1]:
         with suppress(NoflukeError):
             return _written(failure, case, move, target)
@@ -219,7 +225,7 @@ def _written(failure: Failure, case: Case, move: Move, target: _Target) -> tuple
         if any(MARK in str(value) for value in values):
             raise NoflukeError(f"{reference} refers to a secret", "use a made-up value in its place")
     # The target gives some checks to every case, and they would count twice.
-    fingerprints = [check.fingerprint for check in planned.checks]
+    fingerprints = [check.fingerprint for check in planned.written_checks]
     shared, own = fingerprints[: -len(failure.checks)], fingerprints[-len(failure.checks) :]
     checks = zip(redacted["checks"], own, strict=True)
     redacted["checks"] = [check for check, key in checks if key not in shared]
