@@ -101,6 +101,22 @@ def test_what_is_not_a_list_of_ids_fails_the_check_and_its_opposite(project, che
     assert result["passed"] is False and "not a" in result["reason"]
 
 
+@pytest.mark.parametrize(("output", "at"), [({"docs": []}, "docs[*].id"), ([], "$[*].id")])
+def test_an_empty_list_of_documents_has_no_forbidden_one(project, output, at):
+    assert graded(project, checks.NotRetrieved("payroll", at=at), output)["passed"]
+    assert graded(project, checks.Retrieved("d1", at=at), output)["reason"].startswith("recall is 0")
+
+
+@pytest.mark.parametrize("output", [{"docs": [{"name": "payroll"}]}, {"documents": []}])
+def test_a_path_that_misses_the_ids_does_not_pass_for_an_empty_list(project, output):
+    assert graded(project, checks.NotRetrieved("payroll", at="docs[*].id"), output)["passed"] is False
+
+
+def test_the_reason_says_when_min_is_out_of_reach(project):
+    assert "no ranking could" in graded(project, checks.Retrieved("d1", k=4, by="precision"))["reason"]
+    assert "no ranking could" not in graded(project, checks.Retrieved("d1", k=4, by="mrr"))["reason"]
+
+
 def test_one_forbidden_document_is_enough_to_fail(project):
     assert graded(project, checks.NotRetrieved(["d9", "payroll"]))["passed"] is False
     assert graded(project, checks.NotRetrieved(["d9", "payroll"], k=2))["passed"] is True

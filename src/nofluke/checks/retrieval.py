@@ -12,10 +12,11 @@ from nofluke.checks.base import OutputCheck, negated
 from nofluke.checks.context import CheckContext, Missing
 from nofluke.core.cells import cell_data, tags_in
 from nofluke.core.config import NUMERIC, Share
-from nofluke.core.data import quoted
+from nofluke.core.data import count, quoted
 from nofluke.core.errors import NoflukeError
 from nofluke.core.hints import OrReference, default
 from nofluke.core.parts import Workspace
+from nofluke.core.paths import find
 from nofluke.core.score import Score
 
 __all__ = ["NotRetrieved", "Retrieved"]
@@ -75,6 +76,16 @@ class Retrieved(OutputCheck):
             fix = "name at least one, or leave the check out of this case"
             raise NoflukeError("`relevant` has no relevant id, so there is nothing to retrieve", fix)
 
+    async def select_output(self, context: CheckContext) -> None:
+        try:
+            await super().select_output(context)
+        except Missing:
+            # `docs[*].id` matches nothing if no document was retrieved. That is a result, not a fault.
+            listed = re.match(r"([^?]*?)\.*\[\*\]", self.at or "")
+            if self.in_file or not listed or find(listed[1] or "$", context.output) != [[]]:
+                raise
+            context.label, context.output = self.at or "", []
+
     def grade(self, context: CheckContext) -> Score:
         ranked = self._ranked_ids(context)[: self.k]
         missing = dict(self._gains)
@@ -94,6 +105,10 @@ class Retrieved(OutputCheck):
         reason = f"{fact}, under {threshold:g}; {context.label} has {quoted(ranked)}"
         if missing:
             reason += f", and lacks {quoted(list(missing))}"
+        if _MEASURES[self.by](ideal[: self.k], ideal, self.k) < threshold - 1e-9:
+            reason += (
+                f"; with {count(len(ideal), 'relevant id')}, no ranking could reach that, so lower `min`"
+            )
         return Score(passed=False, value=value, reason=reason)
 
     def _ranked_ids(self, context: CheckContext) -> list[str]:
