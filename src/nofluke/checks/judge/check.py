@@ -7,8 +7,10 @@ from typing import Annotated, Any, Literal
 
 from nofluke.checks.base import CheckContext, OutputCheck, negated
 from nofluke.checks.judge import prompts
+from nofluke.checks.judge.grounding import Grounding
 from nofluke.checks.judge.judgement import Judgement, new_record
 from nofluke.checks.judge.prompts import Form, Rubric, calls_text, material_of
+from nofluke.checks.judge.sources import sources_of
 from nofluke.core.case import Case, input_of
 from nofluke.core.config import NUMERIC, STRUCTURED
 from nofluke.core.data import UNSET, clip, quoted, text_of
@@ -35,7 +37,7 @@ class NoJudge(NoflukeError):
 
 @dataclass
 class Judge(OutputCheck):
-    """Asks the suite's judge, in one of four forms: `checklist`, `criteria`, `reference` or `pairwise`."""
+    """Asks the suite's judge, by a `checklist`, `criteria` or `reference`, or `pairwise` or `grounded_in`."""
 
     spreads = True
     checklist: Annotated[Any, STRUCTURED] = UNSET
@@ -47,6 +49,8 @@ class Judge(OutputCheck):
     prompt: Any = None
     tool_calls: OrReference[bool] = default(False)
     always: OrReference[bool] = default(False)
+    grounded_in: Any = UNSET
+    allow_no_claims: OrReference[bool] = default(False)
 
     def prepare(self, workspace: Workspace) -> None:
         super().prepare(workspace)
@@ -56,6 +60,7 @@ class Judge(OutputCheck):
         listed = self.checklist if form == "checklist" else self.criteria
         self._rubric = Rubric(form, () if listed is UNSET else _items(listed), self.scale or (1, 10))
         self._threshold = self._checked_threshold()
+        self.grounding = self._grounding() if form == "grounded_in" else None
         self._prompt = prompt_text(self.prompt, "prompt", workspace) or workspace.judge.prompt
         prompts.validate_custom(self._prompt or "", form)
         other = self.written.get("pairwise")
@@ -70,7 +75,7 @@ class Judge(OutputCheck):
         self._fingerprint = rubric_of(self.written, workspace)
 
     def _form(self) -> Form:
-        known: tuple[Form, ...] = ("pairwise", "checklist", "criteria", "reference")
+        known: tuple[Form, ...] = ("pairwise", "checklist", "criteria", "reference", "grounded_in")
         forms = [form for form in known if getattr(self, form) is not UNSET]
         if forms == ["pairwise", "criteria"]:  # Here the criteria say what "better" means.
             forms.pop()
@@ -81,18 +86,39 @@ class Judge(OutputCheck):
             raise NoflukeError("the judge's `reference` is empty", "give the answer that is correct")
         if forms == ["pairwise"] and (self.negated or self.tool_calls):
             raise NoflukeError("`pairwise` takes neither `not_` nor `tool_calls`", "remove that")
+        if forms == ["grounded_in"] and self.negated:
+            raise NoflukeError("`grounded_in` does not take `not_`", "write `judge:`")
+        if forms != ["grounded_in"] and self.allow_no_claims:
+            raise NoflukeError("`allow_no_claims` goes with `grounded_in`", "remove it")
         return forms[0]
+
+    def _grounding(self) -> Grounding:
+        in_output = self.in_file is None and self.of != "state"
+        sources = sources_of(self.grounded_in, self.written["grounded_in"])
+        # `extract` searches all of the output, and so could pick a piece of a context that is in it.
+        is_picked = self.at is not None or (self.extract and all(one.kind != "path" for one in sources))
+        return Grounding(
+            sources=sources,
+            threshold=self._threshold,
+            allow_no_claims=self.allow_no_claims,
+            at=self.at if in_output else None,
+            is_whole_output=in_output and not is_picked,
+        )
 
     def _checked_threshold(self) -> float:
         form = self._rubric.form
         is_yes_or_no = form in ("checklist", "reference")
         if (self.scale and form != "criteria") or (self.min is not None and is_yes_or_no):
+            if form == "grounded_in":
+                raise NoflukeError(
+                    "`scale` has no use with `grounded_in`", "give `min` as a share of the claims"
+                )
             fix = "use `criteria`, or remove them"
             raise NoflukeError(f"`scale` and `min` have no use with `{form}`", fix)
         low, high = self._rubric.scale if form == "criteria" else (0, 1)
         if not low < high < 1e9:
             raise NoflukeError("`scale` should be the lowest score, then the highest", "write scale: [1, 10]")
-        usual = low + (high - low) * 2 / 3 if form == "criteria" else 0.5
+        usual = low + (high - low) * 2 / 3 if form == "criteria" else 0.5 if form == "pairwise" else 1
         threshold = usual if self.min is None else self.min
         if not low <= threshold <= high:
             raise NoflukeError(f"`min` is {threshold:g}", f"put it between {low:g} and {high:g}")
@@ -103,7 +129,9 @@ class Judge(OutputCheck):
 
     def admit(self, case: Case) -> None:
         if self._prompt is not None and input_of(case) is not UNSET:
-            prompts.validate_for_case(self._prompt, material_of(case, Trace(), {}))
+            material = material_of(case, Trace(), {})
+            material.values |= {"context": ""} if self.grounding else {}
+            prompts.validate_for_case(self._prompt, material)
 
     def needs(self) -> Needs:
         return super().needs() | (Needs.NOTHING if self.always else Needs.SKIP_IF_FAILED)
@@ -122,6 +150,8 @@ class Judge(OutputCheck):
 
     def _question_for_a_person(self) -> str:
         form, (low, high) = self._rubric.form, self._rubric.scale
+        if self.grounding:
+            return self.grounding.question()
         if form == "checklist":
             return f"Is {'any' if self.negated else 'all'} of this true of the output?"
         if form == "criteria":
@@ -135,16 +165,21 @@ class Judge(OutputCheck):
         judgement = Judgement(self._rubric, self._prompt, context.runner, record)
         if form == "pairwise":
             score = await self._compare(judgement, context)
+        elif self.grounding:
+            score = await self.grounding.grade(judgement, context, self._blocks(context))
         else:
-            blocks = {"tool calls": calls_text(context.trace)} if self.tool_calls else {}
-            blocks["output"] = text_of(context.output)
-            if form == "reference":
-                blocks["reference"] = text_of(self.reference)
-            await judgement.ask(material_of(context.case, context.trace, blocks))
+            await judgement.ask(material_of(context.case, context.trace, self._blocks(context)))
             score = self._mean_score(record) if form == "criteria" else self._yes_or_no(record["items"])
         score.reason = clip(score.reason, 2000)
         record |= {"passed": score.passed, "reason": score.reason}
         return score
+
+    def _blocks(self, context: CheckContext) -> dict[str, str]:
+        blocks = {"tool calls": calls_text(context.trace)} if self.tool_calls else {}
+        blocks["output"] = text_of(context.output)
+        if self._rubric.form == "reference":
+            blocks["reference"] = text_of(self.reference)
+        return blocks
 
     def _yes_or_no(self, items: list[dict[str, Any]]) -> Score:
         verdicts = [item["passed"] for item in items]

@@ -14,7 +14,13 @@ from nofluke.core.questions import JudgeReply
 from nofluke.core.references import Reference, leaves
 from nofluke.core.trace import Trace
 
-_VERDICT_FIELDS = {"checklist": "passed", "criteria": "score", "reference": "passed", "pairwise": "winner"}
+_VERDICT_FIELDS = {
+    "checklist": "passed",
+    "criteria": "score",
+    "reference": "passed",
+    "pairwise": "winner",
+    "grounded_in": "verdict",
+}
 _PAIRWISE_VALUES = {"won": 1.0, "tied": 0.5, "lost": 0.0}
 
 
@@ -59,7 +65,7 @@ class Judgement:
                 reply = quoted(self.record["replies"][-1], 80)
                 raise Ungraded(f"the judge's reply could not be read, twice: {error}: {reply}") from None
         form = self.rubric.form
-        names = self.rubric.items if form in ("checklist", "criteria") else [form]
+        names = [form] if form in ("reference", "pairwise") else self.rubric.items
         self.record["items"] += [
             {"item": name, _VERDICT_FIELDS[form]: verdict.value, "reason": verdict.reason}
             for name, verdict in zip(names, verdicts.items, strict=True)

@@ -4,14 +4,23 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from nofluke.checks.judge.prompts import Rubric
+from nofluke.checks.judge.prompts import NO_CLAIM, SUPPORTED, UNSUPPORTED, Rubric
 
 _TRUTH = {
     **dict.fromkeys(["pass", "passed", "passes", "yes", "true"], True),
     **dict.fromkeys(["fail", "failed", "fails", "no", "false"], False),
 }
+_SUPPORT = {
+    "supported": SUPPORTED,
+    **dict.fromkeys(["unsupported", "not supported", "contradicted"], UNSUPPORTED),
+    **dict.fromkeys(["no claim", "no_claim"], NO_CLAIM),
+}
 _NUMBER = r"(-?\d{1,9}(?:\.\d{1,9})?)(?: ?(?:/|out of) ?(\d{1,9}))?"
-_WORDS = {"criteria": _NUMBER, "pairwise": r"(?:(?:output|answer|response) )?(?:(?-i:A|B)|tie)"}
+_WORDS = {
+    "criteria": _NUMBER,
+    "pairwise": r"(?:(?:output|answer|response) )?(?:(?-i:A|B)|tie)",
+    "grounded_in": "|".join(_SUPPORT),
+}
 _LABEL = (
     r"\b(?:verdict|answer|result|grade|score|rating|winner|decision|conclusion|overall)"
     r"(?: ?[:=]| is:?) ?(?:\[\[)?"
@@ -25,7 +34,7 @@ _NEGATION = re.compile(r"n['\u2019]t\b|\b(?:not|but|however|fail|contradict|disa
 
 
 class ItemVerdict(NamedTuple):
-    value: Any  # True or False; a score; or "A", "B" or "tie".
+    value: Any  # True or False; a score; "A", "B" or "tie"; or whether a sentence is supported.
     reason: str
     labelled: bool = False  # It follows a label such as "Verdict:".
     firm: bool = True  # If not, it may answer some other question. It can only cast doubt on a verdict.
@@ -36,6 +45,8 @@ def value_of(word: str, rubric: Rubric) -> Any:
     word = word.strip().lower()
     if rubric.form == "pairwise":
         return {"a": "A", "b": "B", "tie": "tie"}.get(re.sub(r"^(output|answer|response) ", "", word))
+    if rubric.form == "grounded_in":
+        return _SUPPORT.get(word)
     if rubric.form != "criteria":
         return _TRUTH.get(word)
     number = re.fullmatch(_NUMBER, word)
@@ -83,6 +94,11 @@ def _is_firm(match: re.Match[str], rubric: Rubric, on_item: bool, reply: str) ->
         return has_scale or (on_item and match[0][0] not in ".!") or (opens and not after.strip(".]"))
     if rubric.form == "pairwise":
         return after.startswith(" is better") or (opens and not after.startswith(":"))
+    if (
+        rubric.form == "grounded_in"
+    ):  # "Supported: no" opens with the word, but does not give it as a verdict.
+        is_denied = re.match(r"\W*(?:no|false|partly|partially)\b", after, re.I)
+        return (opens or word.isupper()) and (not is_denied or _SUPPORT[word.lower()] == UNSUPPORTED)
     if word.lower().startswith(("pass", "fail")):
         return opens or word.isupper() or (on_item and match[0][0] in ": ")
     # "Yes, it contradicts the reference" opens with a yes, but does not mean a pass.

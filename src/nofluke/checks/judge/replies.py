@@ -13,7 +13,11 @@ from nofluke.core.data import text_of
 from nofluke.traces.reasoning import without_reasoning
 
 _LONGEST = 100_000  # Characters.
-_KEYS = {"criteria": ("score", "rating"), "pairwise": ("winner", "verdict", "better")}
+_KEYS = {
+    "criteria": ("score", "rating"),
+    "pairwise": ("winner", "verdict", "better"),
+    "grounded_in": ("verdict",),
+}
 _PASS_KEYS = ("pass", "passed", "verdict", "result", "agrees")
 _REASON_KEYS = ("reason", "reasoning", "explanation", "evidence", "feedback")
 _MARKER = re.compile(r"[<\[◁][\w/|:]*(think|thought|reasoning|scratchpad|channel|\|start)", re.I)
@@ -121,6 +125,8 @@ def _verdicts_in(value: Any, rubric: Rubric) -> list[tuple[int, ItemVerdict]]:
     if isinstance(listed, dict):
         has_verdict = any(str(key).lower() in _verdict_keys(rubric) for key in listed)
         if (has_verdict and len(rubric.items) <= 1) or (rubric.form == "pairwise" and "winner" in listed):
+            if rubric.form == "grounded_in":
+                _refuse_own_claim(listed, rubric)
             return [(0, _read_entry(listed, rubric))]
         named = [(_index(key, rubric), entry) for key, entry in listed.items()]
         return [(index, _read_entry(entry, rubric)) for index, entry in named if index is not None]
@@ -128,8 +134,17 @@ def _verdicts_in(value: Any, rubric: Rubric) -> list[tuple[int, ItemVerdict]]:
     for place, entry in enumerate(listed):
         names = [entry.get(key) for key in ("item", "criterion", "name")] if isinstance(entry, dict) else []
         index = next((i for name in names if (i := _index(name, rubric)) is not None), place)
+        if rubric.form == "grounded_in" and isinstance(entry, dict):
+            _refuse_own_claim(entry, rubric)
         verdicts.append((index, _read_entry(entry, rubric)))
     return verdicts
+
+
+def _refuse_own_claim(entry: dict[str, Any], rubric: Rubric) -> None:
+    """Refuse a verdict on a claim that the judge worded itself, which may stand in for a worse one."""
+    names = [entry[key] for key in ("item", "sentence", "claim", "statement") if key in entry]
+    if names and all(_index(name, rubric) is None for name in names):
+        raise Unreadable("it rules on a claim that is not one of the numbered items")
 
 
 def _verdict_keys(rubric: Rubric) -> tuple[str, ...]:

@@ -149,7 +149,14 @@ class _JudgeChecks:
         case_id = cell(row, "case").strip()
         template = self._by_case.get(case_id, {}).get(name) or self._shared(name)
         trace, case = _trace_of(row), _case_of(row, self._cases.get(case_id))
+        if "grounded_in" in template.fields and "context" in row:
+            template = replace(
+                template, fields={**template.fields, "grounded_in": {"text": _context_of(row)}}
+            )
         judge = self._bound(template, case, self._other(template, case, row))
+        if judge.grounding and judge.grounding.paths:
+            problem = "this row has no context to hold its output against"
+            raise NoflukeError(problem, "put it in a column named `context`")
         judge.admit(case)
         # An exported row answers its question, so under `not_judge` its yes is a fail.
         is_inverse = judge.negated and "question" in row and "trial" in row
@@ -219,6 +226,10 @@ def _case_of(row: LocatedMap, case: Case | None) -> Case:
     if case is not None and (case.messages or case.turns):
         given.pop("input", None)  # It is only the last message of the case's conversation.
     return replace(case or Case(id=name_of(row), meta=to_data(row)), **given)
+
+
+def _context_of(row: LocatedMap) -> Any:
+    return cell(row, "context") if isinstance(row["context"], str) else row["context"]
 
 
 def _trace_of(row: LocatedMap) -> Trace:
