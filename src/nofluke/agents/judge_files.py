@@ -44,7 +44,7 @@ class JudgeFiles:
         """Return what joins the fingerprint of a case's judge checks. Without files, it is empty."""
         names = [one.name for one in self.of_case(case)]
         task = (text_of(flattened(message.get("content"))) for message in conversation_of(case))
-        if any(";base64," in text and DATA_URL.search(text) for text in task):
+        if any(map(_embedded_in, task)):
             names.append("labels" if self.wanted == "none" else "data URLs")
         return names
 
@@ -53,9 +53,10 @@ class JudgeFiles:
         prompt, files = asked.input, [] if about.id in self.refused else self.of_case(about)
         media = [one for one in files if one.media_type != TEXT]
         embedded: list[Attachment] = []
-        labels = {url[0]: shortened(url[0]) for url in DATA_URL.finditer(task)}
-        for url in labels if self.wanted != "none" else ():
-            if (one := attachment_in(url, "")) and self._takes(one):
+        labels = {}
+        for url, one in _embedded_in(task).items():
+            labels[url] = shortened(url)
+            if self.wanted != "none" and self._takes(one):
                 embedded.append(one)
                 labels[url] = f"[{_label(one, len(embedded))}]"
         if labels:
@@ -93,6 +94,12 @@ class JudgeFiles:
         if refusal_of := getattr(self.judge, "refusal_of", None):  # It is a model.
             return refusal_of(file.media_type)  # type: ignore[no-any-return]
         return f"a `{self.judge.key}` agent can be sent only text" if self.judge.remote else None
+
+
+def _embedded_in(text: str) -> dict[str, Attachment]:
+    """Return the images and PDFs in a text, by their data URLs."""
+    urls = (url[0] for url in DATA_URL.finditer(text)) if ";base64," in text else ()
+    return {url: one for url in urls if (one := attachment_in(url, ""))}
 
 
 def _label(file: Attachment, number: int) -> str:

@@ -71,6 +71,8 @@ class CaseRecord:
     quarantine: str | None = None  # The reason, if the run's gate ignores this case.
     origin: list[str] | None = None  # If its answers are replayed: their run, and the key of their seeds.
     gate: dict[str, Any] | None = None  # A pytest test's own gate, which replaces the run's.
+    # Those of its `files` that the store holds. Each has `name`, `type`, `bytes` and `hash`.
+    files: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def pairwise_checks(self) -> list[int]:

@@ -12,7 +12,7 @@ from typing import Any
 from nofluke.core import limits
 from nofluke.core.data import text_of
 from nofluke.core.errors import NoflukeError, Ungraded
-from nofluke.core.media import DATA_URL, IMAGES, TEXT, media_type_of, size_text
+from nofluke.core.media import DATA_URL, IMAGES, PDF, TEXT, media_type_of, size_text
 from nofluke.core.parts import Workspace
 from nofluke.files.folders import copies_of
 from nofluke.files.text import shown
@@ -85,13 +85,14 @@ def is_media(path: Path) -> bool:
 
 def attachment_in(url: str, name: str) -> Attachment | None:
     """Return the image or the PDF in a data URL, or None if it holds anything else."""
-    match = DATA_URL.fullmatch(url)
+    if (match := DATA_URL.fullmatch(url)) is None:
+        return None
     try:
-        content = b64decode(match[2] + "==") if match else b""
+        content = b64decode(match[2] + "==")
     except binascii.Error:
         return None
-    media_type = media_type_of(content)
-    return Attachment(name, media_type, len(content), content) if media_type else None
+    media_type = media_type_of(content) or match[1]
+    return Attachment(name, media_type, len(content), content) if media_type in (*IMAGES, PDF) else None
 
 
 def with_attachments(content: Any, attachments: Sequence[Attachment]) -> Any:

@@ -12,6 +12,7 @@ from nofluke.core.plan import PlannedCase, PlannedCheck, Selection
 from nofluke.core.protocols import Agent, Grader, Needs
 from nofluke.core.references import leaves
 from nofluke.files.folders import Copies, contents_hash, copies_of
+from nofluke.loading.attachments import with_judge_files
 from nofluke.loading.binding import Binder, names_the_folder
 from nofluke.loading.cases import LoadedCase
 from nofluke.loading.selection import conditions_of, stages_of
@@ -49,6 +50,7 @@ def plan_cases(planner: "Planner", selection: Selection, baseline: "Baseline | N
         variations, files, fingerprints, user = contents[loaded.id]
         with placed(loaded.place):
             checks = _bind_checks(loaded, variations, binder, saved_outputs.get(loaded.id, []))
+            checks = with_judge_files(checks, variations, planner.workspace)
             if planner.user:
                 checks.append(planner.user.ending_check)
             if not planner.recording and (most := user.max_turns if user else len(loaded.case.turns or ())):

@@ -23,7 +23,7 @@ from nofluke.files.python.dependencies import dependencies_of
 from nofluke.files.python.loader import load_function
 from nofluke.loading.calibrations import calibration_of
 
-_OWN_KEYS = ("prompt", "calibration")
+_OWN_KEYS = ("prompt", "calibration", "files")
 # Where a model is reached does not make it another judge: a calibration must hold on any machine.
 _NOT_BEHAVIOUR = ("url", "price")
 
@@ -71,7 +71,7 @@ def behaviour_of(agent: Agent, workspace: Workspace) -> Any:
 def _template(written: dict[str, Any], place: str | None) -> Template[Agent]:
     if "agent" in written:
         if extra := [key for key in written if key != "agent"]:
-            fix = "put the agent's own keys inside `agent`; beside it stand only `prompt` and `calibration`"
+            fix = "put the agent's own keys inside `agent`; beside it go `prompt`, `calibration`, `files`"
             problem = f"the judge has both `agent` and `{extra[0]}`"
             raise NoflukeError(problem, fix, place_of(written, extra[:1]))
         return parse_agent(written["agent"], place)

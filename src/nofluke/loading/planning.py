@@ -13,6 +13,7 @@ from nofluke.core.plan import Plan, Selection
 from nofluke.core.protocols import Agent
 from nofluke.core.secrets import hide_environment
 from nofluke.files.python.loader import load_function, require_arguments, source_of
+from nofluke.loading.attachments import show_judge_files
 from nofluke.loading.case_planning import plan_cases
 from nofluke.loading.cases import load_cases
 from nofluke.loading.gate_validation import ADD_BASELINE, validate_gate
@@ -48,6 +49,7 @@ class Planner:
             load_judge(loaded.suite.judge, self.workspace, loaded.place("judge"))
             self.user = self._load_user()
             self.cases = load_cases(loaded, self.workspace, self.recording)
+            show_judge_files(loaded.suite, self.cases, self.workspace, loaded.place("judge"))
 
     def plan(self, selection: Selection, baseline: "Baseline | None", *, alone: bool = True) -> Plan:
         """Return the plan for the selected cases.

@@ -28,7 +28,7 @@ _REFERENCE = {"type": "string", "pattern": r"\$"}  # `$expected`, or `${NAME}` w
 def suite_schema() -> JsonSchema:
     case, case_file = (_object(_fields(cls) | {"checks": _CHECKS}) for cls in (Case, CaseFile))
     judge = _fields(JudgeModel, references=True)
-    judge |= {"agent": _AGENT, "prompt": {}, "calibration": {"type": "string"}}
+    judge |= {"agent": _AGENT, "prompt": {}, "calibration": {"type": "string"}, "files": {"type": "boolean"}}
     user = _fields(UserModel, references=True) | _fields(UserOptions) | {"agent": _AGENT}
     suite: dict[str, JsonSchema] = _fields(Suite) | {
         "agent": _AGENT,

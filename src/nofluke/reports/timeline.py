@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from nofluke.core.data import clip, count, text_of
+from nofluke.core.media import readable
 from nofluke.core.results import TrialRecord
 from nofluke.core.trace import ToolCall, Trace, in_order
 from nofluke.reports.result import Result
@@ -25,6 +26,7 @@ def case_lines(result: Result, position: int, *, verbose: bool = False) -> Itera
         "quarantine": case.quarantine,
         "about": case.description,
         "input": case.variations[0] if len(case.variations) == 1 else None,
+        "files": ", ".join(file["name"] for file in case.files) or None,
         "expected": case.expected,
     }
     yield from (entry(label, value, width) for label, value in facts.items() if value is not None)
@@ -92,6 +94,6 @@ def events(trace: Trace, width: int) -> Iterator[Text]:
 
 def entry(label: str | Text, value: Any, width: int) -> Text:
     # Later lines are indented, so that an agent's text cannot pass for a line of the report.
-    text = visible(clip(text_of(value), width), keep="\n").replace("\n", "\n" + " " * 12) or '""'
+    text = visible(clip(text_of(readable(value)), width), keep="\n").replace("\n", "\n" + " " * 12) or '""'
     label = Text(label, "dim") if isinstance(label, str) else label
     return Text.assemble("  ", label, " " * max(1, 10 - len(label)), text)

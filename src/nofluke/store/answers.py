@@ -7,6 +7,7 @@ from nofluke.core.results import RunRecord
 from nofluke.core.score import CheckResult
 from nofluke.core.secrets import redacted_json
 from nofluke.core.trace import Trace, trace_from_data, trace_to_data
+from nofluke.store.files import files_put_back
 from nofluke.store.store import Store
 
 Key = tuple[int, int]  # The case's position and the trial's index.
@@ -32,7 +33,7 @@ def answers_of(store: Store, run: RunRecord) -> dict[Key, PendingTrial]:
     )
     return {
         (position, index): PendingTrial(
-            trace_from_data(json.loads(trace)),
+            trace_from_data(json.loads(files_put_back(store.query, trace))),
             {check: CheckResult(*grade) for check, grade in json.loads(grades)},
         )
         for position, index, grades, trace in rows

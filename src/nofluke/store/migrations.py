@@ -60,12 +60,16 @@ MIGRATIONS = (  # One statement each: executescript() would commit midway.
         trace TEXT NOT NULL,
         PRIMARY KEY (run, position, trial)
     )""",
+    # Images and documents, by the SHA-256 of their content, and the runs that use each.
+    "CREATE TABLE file (hash TEXT PRIMARY KEY, content BLOB NOT NULL)",
+    "CREATE TABLE run_file (run INTEGER NOT NULL, hash TEXT NOT NULL, PRIMARY KEY (run, hash)) WITHOUT ROWID",
 )
+_READABLE = 7  # A store of this version lacks only tables that none of its rows refer to.
 
 
-def migrate(db: sqlite3.Connection) -> None:
-    """Apply the migrations that the database lacks, all or none."""
-    if _version(db) == len(MIGRATIONS):
+def migrate(db: sqlite3.Connection, *, to_write: bool = True) -> None:
+    """Apply the migrations that the database lacks, all or none. A reader may do without the latest."""
+    if _version(db) >= (len(MIGRATIONS) if to_write else _READABLE):
         return  # Without a write, so that a read-only store opens.
     with db:
         db.execute("BEGIN IMMEDIATE")  # Lock, then read again: two processes may start together.

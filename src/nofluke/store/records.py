@@ -78,6 +78,8 @@ def selection_of(run: RunRecord) -> Selection:
 def case_to_json(case: CaseRecord) -> str:
     """Return a case's stored form, with secrets blanked."""
     stored = _to_stored(case, _CASE_KEYS)
+    if not case.files:
+        del stored["files"]
     if not case.questions and not may_hold_secret(text := json.dumps(stored)):
         return text
     stored["opinions"] = [

@@ -15,6 +15,7 @@ from nofluke.core.errors import NoflukeError, placed, suggest
 from nofluke.core.results import CaseRecord, RunRecord
 from nofluke.files.text import shown
 from nofluke.processes import recovery
+from nofluke.store.files import files_put_back, files_taken_out, put_file
 from nofluke.store.migrations import migrate
 from nofluke.store.records import case_from_json, case_to_json, run_from_json, run_to_json
 
@@ -42,6 +43,7 @@ class Store:
         self.path = path
         self._lock = threading.RLock()
         self._is_private = False
+        self._is_migrated = create
         if path and not create and not path.exists():
             raise NoflukeError(
                 f"there are no runs in {shown(path)} yet", "start one with `nofluke run`, or pass --store"
@@ -69,7 +71,7 @@ class Store:
             name, timeout=_LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
         try:
-            migrate(self._db)
+            migrate(self._db, to_write=create)
             if create:
                 self._make_private()
                 self._use_wal()
@@ -131,14 +133,20 @@ class Store:
         """Yield the connection inside a write transaction, which is committed if the block succeeds."""
         with self.explained(), self._lock, self._db:
             self._make_private()
+            if not self._is_migrated:
+                migrate(self._db)
+                self._is_migrated = True
             self._db.execute("BEGIN IMMEDIATE")
             yield self._db
 
-    def add_run(self, run: RunRecord, cases: Sequence[CaseRecord]) -> None:
+    def add_run(self, run: RunRecord, cases: Sequence[CaseRecord], files: Iterable[bytes] = ()) -> None:
+        """Add a run, its cases, and the content of the files that they list."""
         with self.writing() as db:
             number = db.execute(
                 "INSERT INTO run (id, record) VALUES (?, ?)", (run.id, run_to_json(run))
             ).lastrowid
+            for content in files:
+                put_file(db, number, content)
             _put_cases(db, number, enumerate(cases))
 
     def update_run(self, run: RunRecord, cases: Iterable[tuple[int, CaseRecord]] = ()) -> None:
@@ -179,7 +187,7 @@ class Store:
     def cases(self, run: RunRecord) -> list[CaseRecord]:
         """Return the run's cases, in order."""
         rows = self.query("SELECT record FROM run_case WHERE run = ? ORDER BY position", self.number_of(run))
-        cases = [case_from_json(text) for (text,) in rows]
+        cases = [case_from_json(files_put_back(self.query, text)) for (text,) in rows]
         for case in cases:
             case.quarantine = run.gate.get("quarantine", {}).get(case.id)
         return cases
@@ -222,5 +230,5 @@ def _has_log(path: Path) -> bool:
 
 
 def _put_cases(db: sqlite3.Connection, run: int | None, cases: Iterable[tuple[int, CaseRecord]]) -> None:
-    rows = ((run, position, case_to_json(case)) for position, case in cases)
+    rows = ((run, position, files_taken_out(db, run, case_to_json(case))) for position, case in cases)
     db.executemany("INSERT OR REPLACE INTO run_case VALUES (?, ?, ?)", rows)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from nofluke.core.results import Graded, RunRecord, Status, TrialRecord
 from nofluke.core.score import CheckResult
 from nofluke.core.trace import trace_from_data
+from nofluke.store.files import files_put_back
 from nofluke.store.store import Store
 
 
@@ -31,6 +32,7 @@ def one_trial(store: Store, run: RunRecord, position: int, index: int) -> TrialR
 def _read(store: Store, where: str, *values: int) -> Iterator[TrialRecord]:
     sql = f"SELECT position, trial, wording, status, score, reason, grades, trace FROM trial WHERE {where}"
     for position, index, variation, status, score, reason, grades, trace in store.query(sql, *values):
+        grades, trace = files_put_back(store.query, grades), files_put_back(store.query, trace)
         reason, trace = json.loads(reason), trace_from_data(json.loads(trace))
         yield TrialRecord(position, index, variation, status, score, reason, grades_from_json(grades), trace)
 
@@ -42,7 +44,8 @@ def grades_from_json(text: str) -> list[CheckResult]:
 def grades_of(store: Store, run: RunRecord) -> Iterator[Graded]:
     """Yield each trial's check results."""
     rows = store.query("SELECT position, trial, grades FROM trial WHERE run = ?", store.number_of(run))
-    return (Graded(position, index, grades_from_json(grades)) for position, index, grades in rows)
+    for position, index, grades in rows:
+        yield Graded(position, index, grades_from_json(files_put_back(store.query, grades)))
 
 
 def finished_trials(store: Store, run: RunRecord) -> Iterator[tuple[int, int]]:
@@ -74,4 +77,5 @@ def troubles_of(
         " WHERE run = ? AND status != 'passed' ORDER BY trial, position"
     )
     for position, index, status, cause, reason, grades in store.query(sql, store.number_of(run)):
-        yield position, index, status, json.loads(cause), json.loads(reason), grades_from_json(grades)
+        grades = grades_from_json(files_put_back(store.query, grades))
+        yield position, index, status, json.loads(cause), json.loads(reason), grades

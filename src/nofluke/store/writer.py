@@ -1,6 +1,7 @@
 """Writes finished trials to the store while a run goes on."""
 
 import re
+import sqlite3
 import threading
 from itertools import chain
 from json.encoder import encode_basestring_ascii as _as_json
@@ -12,6 +13,7 @@ from nofluke.core.results import RunRecord, TrialRecord
 from nofluke.core.secrets import redact, redacted_json
 from nofluke.core.trace import trace_to_data
 from nofluke.store.answers import DROP, KEEP, Key, PendingTrial
+from nofluke.store.files import files_taken_out, may_hold_file
 from nofluke.store.store import Store
 
 OUTCOME_COLUMNS = "status, marks, score, cause, reason, grades"
@@ -22,6 +24,7 @@ _INSERT = (
     f"{OUTCOME_COLUMNS}) VALUES "
 )
 _ROW = f"({', '.join('?' * 14)})"
+_TRACE = 7  # Its place in a row. The grades come last.
 _INTERVAL = 0.1  # Seconds.
 _LEAST_PAUSE = 0.02  # Between two commits that do not wait for the interval.
 _BATCH_ROWS = 512
@@ -92,17 +95,24 @@ class TrialWriter:
             graded = self._kept.keys() & {(row[2], row[1]) for row in rows} if self._kept else ()
             with self._store.writing() as db:
                 for start in range(0, len(rows), _STATEMENT_ROWS):
-                    some = rows[start : start + _STATEMENT_ROWS]
+                    some = [self._without_files(db, row) for row in rows[start : start + _STATEMENT_ROWS]]
                     db.execute(_INSERT + ", ".join([_ROW] * len(some)), list(chain.from_iterable(some)))
                 for key in graded:
                     db.execute(DROP, (self._run, *key))
                 for key, answer in answers.items():
-                    db.execute(KEEP, (self._run, *key, *answer.columns()))
+                    grades, trace = answer.columns()
+                    db.execute(KEEP, (self._run, *key, grades, files_taken_out(db, self._run, trace)))
             del self._rows[: len(rows)]
             self._flushed = monotonic() if rows else self._flushed
             self._kept.update({key: len(answer.grades) for key, answer in answers.items()})
             for key in graded:
                 del self._kept[key]
+
+    def _without_files(self, db: sqlite3.Connection, row: tuple[Any, ...]) -> tuple[Any, ...]:
+        if not may_hold_file(row[_TRACE]) and not may_hold_file(row[-1]):
+            return row
+        trace, grades = (files_taken_out(db, self._run, row[column]) for column in (_TRACE, -1))
+        return *row[:_TRACE], trace, *row[_TRACE + 1 : -1], grades
 
     def _flush_regularly(self) -> None:
         while not self._closed.wait(_INTERVAL):

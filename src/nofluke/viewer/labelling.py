@@ -5,6 +5,7 @@ from aiohttp import web
 from nofluke.core.data import digest
 from nofluke.core.results import RunRecord
 from nofluke.features.calibrate.labelling import LabelKey, Labelling, questions
+from nofluke.reports.pages.media import Gallery
 from nofluke.reports.pages.steps import steps_of
 from nofluke.store.store import Store
 from nofluke.viewer.library import LIBRARY, run_in
@@ -34,9 +35,12 @@ async def _done(request: web.Request) -> web.Response:
 async def _ask(request: web.Request) -> web.Response:
     run = run_in(request)
     key, marks, at = _place(request, run)
-    question = Labelling(request.app[LIBRARY].store, run).question(key)
+    labelling, gallery = Labelling(request.app[LIBRARY].store, run), Gallery()
+    question, case = labelling.question(key), labelling.find(key)[0]
+    gallery.add_files_of(case, labelling.store)
     steps = [step for step in steps_of(question.trace) if step.kind != "output"]
-    return page("question.html", title="Labels", run=run, question=question, steps=steps, marks=marks, at=at)
+    shown = {"question": question, "case": case, "store": labelling.store, "steps": steps}
+    return page("question.html", 200, gallery=gallery, title="Labels", run=run, marks=marks, at=at, **shown)
 
 
 @routes.post("/runs/{run}/label/{question}")

@@ -8,11 +8,13 @@ from aiohttp import web
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 from markupsafe import Markup
 
+from nofluke.reports.pages.media import Gallery
 from nofluke.reports.pages.rendering import environment
 
 
-def page(template: str, status: int = 200, **values: Any) -> web.Response:
-    text = _engine().get_template(template).render(values)
+def page(template: str, status: int = 200, *, gallery: Gallery | None = None, **values: Any) -> web.Response:
+    gallery = gallery or Gallery()
+    text = gallery.put_in(_engine().get_template(template).render(values, gallery=gallery))
     return web.Response(status=status, text=text, content_type="text/html")
 
 

@@ -8,6 +8,7 @@ from aiohttp import web
 from nofluke.core.results import RunRecord
 from nofluke.reports.pages.cases import CaseView
 from nofluke.reports.pages.changes import ComparisonView
+from nofluke.reports.pages.media import Gallery
 from nofluke.store.locks import is_live
 from nofluke.viewer.library import LIBRARY, RUNS_A_PAGE, run_in
 from nofluke.viewer.rendering import page
@@ -86,7 +87,9 @@ async def _case(request: web.Request) -> web.Response:
     case, index = CaseView(view, position), _number_in(request, "trial")
     holding = case.order.index(index) if index is not None and index in case.statuses else None
     listed = _paged(request, case.order, _TRIALS_A_PAGE, holding)
-    return page("one_case.html", title=case.case.id, case=case, listed=listed)
+    gallery = Gallery()
+    gallery.add_files_of(case.case, view.result.store)
+    return page("one_case.html", gallery=gallery, title=case.case.id, case=case, listed=listed)
 
 
 @routes.get("/compare")

@@ -3,6 +3,8 @@
 import os
 import secrets
 import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,12 +15,16 @@ from nofluke.checks.parse import written_form
 from nofluke.core.case import input_of
 from nofluke.core.data import UNSET, text_of, to_data
 from nofluke.core.errors import NoflukeError
+from nofluke.core.media import TEXT
 from nofluke.core.plan import Plan, PlannedCase
 from nofluke.core.results import CaseRecord, RunRecord
-from nofluke.core.secrets import redact_data
+from nofluke.core.secrets import redact, redact_data
+from nofluke.files.attachments import Attachment, attachments_of, media_among
+from nofluke.loading.attachments import gives_files_to_models
 from nofluke.loading.judges import questions_of
 from nofluke.loading.run_kinds import handler_for
 from nofluke.loading.suites import Source
+from nofluke.store.files import hash_of
 from nofluke.store.records import gate_to_stored, selection_to_stored
 from nofluke.store.store import Store
 
@@ -53,12 +59,33 @@ def new_run(plan: Plan, store: Path, seed: int | None, name: str | None) -> RunR
     )
 
 
-def store_new_run(run: RunRecord, cases: list[PlannedCase], store: Store) -> None:
+def store_new_run(run: RunRecord, plan: Plan, store: Store) -> None:
     """Add a run and its cases to the store, counting one more look at held-out cases if it has any."""
-    if any(planned.case.holdout for planned in cases):
+    if any(planned.case.holdout for planned in plan.cases):
         earlier = [other for other in store.runs() if other.suite == run.suite and other.id not in run.group]
         run.holdout_look = 1 + max((other.holdout_look for other in earlier), default=0)
-    store.add_run(run, [case_record(planned) for planned in cases])
+    records = [case_record(planned) for planned in plan.cases]
+    store.add_run(run, records, _files_to_store(plan, records))
+
+
+def _files_to_store(plan: Plan, records: list[CaseRecord]) -> Iterator[bytes]:
+    """Yield the content of each image, PDF and text that a model gets, and list it in its case's record."""
+    listed: dict[Attachment, dict[str, Any]] = {}
+    for planned, record in zip(plan.cases, records, strict=True):
+        for file in _shown_files(planned, plan) if planned.case.files else ():
+            if file not in listed:
+                content = redact(file.text()).encode() if file.media_type == TEXT else file.content()
+                listed[file] = {"name": redact(file.name), "type": file.media_type, "bytes": file.size}
+                listed[file]["hash"] = hash_of(content)
+                yield content
+            record.files.append(listed[file])
+
+
+def _shown_files(planned: PlannedCase, plan: Plan) -> list[Attachment]:
+    if gives_files_to_models(plan.suite):
+        with suppress(NoflukeError):  # Then this is a run of another agent, and its judge does not need them.
+            return attachments_of(planned.case.files, plan.workspace)
+    return media_among(planned.case.files, plan.workspace)
 
 
 def case_record(planned: PlannedCase) -> CaseRecord:

@@ -117,7 +117,7 @@ async def _execute_group(
 
                 reopen_run(job.run, store, budget)
             else:
-                store_new_run(job.run, job.plan.cases, store)
+                store_new_run(job.run, job.plan, store)
                 job.stored = True
         if budget:
             budget.pays_agent = any(planned.agent_calls for job in group for planned in job.plan.cases)

@@ -11,6 +11,7 @@ from nofluke.core import limits
 from nofluke.core.data import count, quoted, text_of
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.located import LocatedMap
+from nofluke.files.attachments import is_media, quoted_file
 from nofluke.files.json import read_json
 from nofluke.files.text import read_text, shown
 
@@ -124,7 +125,10 @@ class _Inputs:
         # A file goes at the top of the folder, unless the prompt gives its path or its name is shared.
         files = {name if name in prompt or uses[at.name] > 1 else at.name: at for name, at in inputs.items()}
         if not has_folder:
-            case["input"] += "".join(_attached(name, path) for name, path in files.items())
+            media = {name: path for name, path in files.items() if is_media(path)}
+            # Text is made part of the prompt, since an Agentbase agent takes no `files`.
+            case["input"] += "".join(_attached(name, at) for name, at in files.items() if name not in media)
+            case |= {"files": media} if media else {}
         elif files:
             case["files"] = files
             if unnamed := [name for name in files if name not in prompt]:
@@ -161,7 +165,7 @@ class _Inputs:
 
 def _attached(name: str, path: Path) -> str:
     try:
-        return f'\n\n<file name="{name}">\n{read_text(path, limits.YAML_CHARS).rstrip()}\n</file>'
+        return quoted_file(name, read_text(path, limits.YAML_CHARS))
     except NoflukeError as error:
         problem = f"this agent has no folder, and {name} cannot be sent as text: {error.problem}"
         raise NoflukeError(problem, "use a command or python agent") from None

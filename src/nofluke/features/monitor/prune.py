@@ -9,6 +9,7 @@ from pathlib import Path
 from nofluke.core.errors import NoflukeError, suggest
 from nofluke.core.monitoring import seconds_in
 from nofluke.core.results import RunRecord
+from nofluke.store.files import drop_unused_files
 from nofluke.store.locks import forget_lock, is_live
 from nofluke.store.store import Store
 from nofluke.workflows.records import relative_path
@@ -55,8 +56,10 @@ def drop_runs(store: Store, keep: Retention, is_selected: RunFilter) -> list[Run
     with store.writing() as db:
         runs = _deletable(store, keep, is_selected)  # In the transaction, so none gets a label meanwhile.
         numbers = [(store.number_of(run),) for run in runs]
-        for table, column in (("trial", "run"), ("answer", "run"), ("run_case", "run"), ("run", "number")):
-            db.executemany(f"DELETE FROM {table} WHERE {column} = ?", numbers)
+        for table in ("trial", "answer", "run_case", "run_file"):
+            db.executemany(f"DELETE FROM {table} WHERE run = ?", numbers)
+        db.executemany("DELETE FROM run WHERE number = ?", numbers)
+        drop_unused_files(db)
     for run in runs:
         forget_lock(store, run)
     return runs

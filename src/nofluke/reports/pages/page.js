@@ -13,6 +13,21 @@ function unpacked(packed) {
   return template.content.firstElementChild;
 }
 
+// The file holds each image once, perhaps on a page that is still packed.
+function showFiles(page) {
+  for (const copy of page.querySelectorAll("[data-file]")) {
+    const mark = `data-original="${copy.dataset.file}"`;
+    if (!document.querySelector(`[${mark}]`)) {
+      const packed = [...document.querySelectorAll("[data-page]")].find((one) => one.textContent.includes(mark));
+      if (packed) page.after(unpacked(packed));
+    }
+    const source = copy.matches("img") ? "src" : "href";
+    const url = document.querySelector(`[${mark}]`)?.getAttribute(source);
+    if (url) copy.setAttribute(source, url);
+    delete copy.dataset.file;
+  }
+}
+
 // An address such as #r0-c3-t7 names a run, a case and a trial. Show as much of that as the file has.
 function route() {
   const id = location.hash.slice(1);
@@ -24,6 +39,7 @@ function route() {
     document.getElementById(pageId) ??
     (/-c\d+/.test(id) ? document.getElementById("left-out") : null);
   const page = target?.closest(".page") ?? document.querySelector(".page");
+  if (page) showFiles(page);
   const moved = page !== current;
   if (moved) {
     current.hidden = true;
@@ -97,6 +113,7 @@ addEventListener("mouseover", (event) => {
 });
 addEventListener("click", (event) => {
   scrolls.set(current, scrollY);
+  if (event.target.matches(".media img")) event.target.classList.toggle("whole");
   const index = trialOf(event);
   if (index !== null) location.href = event.target.parentElement.dataset.trial.replaceAll("{}", index);
 });

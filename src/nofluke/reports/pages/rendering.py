@@ -13,9 +13,11 @@ from markupsafe import Markup
 
 from nofluke.analysis.formatting import percent, points, sentence, span
 from nofluke.core.data import clip, count, text_of
+from nofluke.core.media import readable, size_text
 from nofluke.reports.content import overall, status_counts, title_of, why
 from nofluke.reports.failures import REASONS
 from nofluke.reports.pages.changes import comparison_in
+from nofluke.reports.pages.media import files_in, texts_of
 from nofluke.reports.pages.plots import price_plot, repeats_plot
 from nofluke.reports.pages.steps import pretty, word_diff
 from nofluke.reports.text import dollars, duration, visible
@@ -44,6 +46,8 @@ def environment() -> Environment:
     text_filters = (clip, measures, pretty, sentence, status_counts, text_of, title_of, when, why)
     functions = (comparison_in, overall, policy, price_plot, repeats_plot, word_diff)
     engine.filters |= {function.__name__: function for function in (*number_filters, *text_filters)}
+    engine.filters |= {"readable": readable, "size_text": size_text}
+    engine.globals |= {"files_in": files_in, "texts_of": texts_of}
     engine.filters |= {"number": "{:,}".format, "prose": _prose, "place": _place}
     engine.globals |= {function.__name__: function for function in functions}
     engine.globals |= {"style": _asset("page.css"), "script": _asset("page.js"), "REASONS": REASONS}

@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.reports.failures import REASONS
+from nofluke.reports.pages import media
 from nofluke.reports.pages.cases import CaseView
 from nofluke.reports.pages.changes import ComparisonView
 from nofluke.reports.pages.rendering import environment, macros
@@ -73,14 +74,16 @@ def _view(result: Result, number: int, reference: RunView | None) -> RunView:
 
 
 def _report(title: str, views: list[RunView], front: Markup | None) -> str:
+    gallery = media.Gallery(media.MOST_BYTES)
     rows = [_rows(view, MOST_BYTES * _ROWS_SHARE / len(views)) for view in views]
     pages = [macros("run.html").run_page(view, listed) for view, listed in zip(views, rows, strict=True)]
+    pages, front = list(map(gallery.taken_out, pages)), front and gallery.taken_out(front)
     room = MOST_BYTES - _FRAME_BYTES - sum(map(_size, pages)) - _size(front or "")
-    cases = _case_pages(views, [len(listed) for listed in rows], room)
+    cases = _case_pages(views, [len(listed) for listed in rows], room, gallery)
     gaps = [gap for view in views if (gap := _omissions(view, cases))]
     runs = list(zip(views, pages, strict=True))
     template = environment().get_template("report.html")
-    return template.render(title=title, front=front, runs=runs, cases=cases, gaps=gaps)
+    return gallery.put_in(template.render(title=title, front=front, runs=runs, cases=cases, gaps=gaps))
 
 
 def _rows(view: RunView, room: float) -> list[Markup]:
@@ -93,17 +96,20 @@ def _rows(view: RunView, room: float) -> list[Markup]:
     return rows
 
 
-def _case_pages(views: list[RunView], listed: list[int], room: int) -> list[_CasePage]:
+def _case_pages(
+    views: list[RunView], listed: list[int], room: int, gallery: media.Gallery
+) -> list[_CasePage]:
     """Render pages and traces, the most useful first, until `room` bytes are spent."""
     draw, pages, misses = macros("case.html"), dict[str, _CasePage](), 0
     tiers = zip(*map(_priorities, views, listed), strict=True)
     for case, index in chain.from_iterable(map(_interleaved, tiers)):
         if (page := pages.get(case.key)) is None:
-            page = _CasePage(case, draw.case_head(case))
+            gallery.add_files_of(case.case, case.view.result.store)
+            page = _CasePage(case, gallery.taken_out(draw.case_head(case)))
         elif index is None or index in page.trials:
             continue
         size = 0 if case.key in pages else _size(page.head) + _CASE_FRAME_BYTES
-        drawn = {} if index is None else {index: _trial(case, index, room)}
+        drawn = {} if index is None else {index: _trial(case, index, room, gallery)}
         size += sum(map(_size, drawn.values()))
         if size <= room:
             room -= size
@@ -113,11 +119,11 @@ def _case_pages(views: list[RunView], listed: list[int], room: int) -> list[_Cas
     return list(pages.values())
 
 
-def _trial(case: CaseView, index: int, room: int) -> Markup:
+def _trial(case: CaseView, index: int, room: int, gallery: media.Gallery) -> Markup:
     """Render a trial. A long one is shortened, so that it does not crowd out the others."""
-    drawn: Markup = macros("case.html").trial(case, index, *_IN_FULL)
+    drawn = gallery.taken_out(macros("case.html").trial(case, index, *_IN_FULL))
     if _size(drawn) > max(_LONG_BYTES, room // 20):
-        drawn = macros("case.html").trial(case, index, *_IN_SHORT)
+        drawn = gallery.taken_out(macros("case.html").trial(case, index, *_IN_SHORT))
     return drawn
 
 
