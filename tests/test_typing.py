@@ -34,6 +34,14 @@ agent: nofluke.AgentLike = {"model": "openai:m"}
 shared: list[nofluke.CheckLike] = [checks.Contains("a"), checks.NotContains("b")]
 trial: nofluke.Trial = nofluke.current()
 run: nofluke.Run = nofluke.run(Suite(agent=agent, checks=shared), trials="auto")
+rates: list[float | None] = [run.cost, run.cases[0].pass_rate, run.checks["a"].mean, run.trials[0].score]
+ranges: nofluke.Intervals | None = nofluke.load("latest", store=Path("a.db")).intervals
+some: list[nofluke.FinishedTrial] = [*run.cases[0].trials, *run.trials[:2]]
+grade: nofluke.CheckResult = run.trials[0].checks[0]
+run.to_pandas().groupby("case")["passed"].mean()
+again: nofluke.Run = nofluke.regrade(run, Suite(agent=str), baseline=run, out=["a.csv"])
+saved: bool = nofluke.accept("suite.yaml", case=["a"], all=False, trials=20).saved
+kappa: float | None = nofluke.calibrate(run, min_agreement=0.9).kappa
 """.strip().splitlines()
 WRONG = """
 Suite(agent=42)
@@ -54,6 +62,12 @@ nofluke.rnu("suite.yaml")
 nofluke.run("suite.yaml", trails=3)
 nofluke.expect("a", 42)
 nofluke.current().sead
+nofluke.load().cases[0].pass_rat
+nofluke.load().trials[0].status.uper()
+nofluke.load().checks["a"].mean + 1
+nofluke.load().to_pandas().shape.rows
+nofluke.regrade("latest", trials=3)
+nofluke.accept("suite.yaml", trials="many")
 """.strip().splitlines()
 
 

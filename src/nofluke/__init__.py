@@ -12,14 +12,17 @@ if TYPE_CHECKING:
     from nofluke.core.errors import NoflukeError, Ungraded
     from nofluke.core.gate import Gate
     from nofluke.core.hints import AgentLike, CheckLike
-    from nofluke.core.score import Score
+    from nofluke.core.score import CheckResult, Score
     from nofluke.core.suite import Suite
     from nofluke.core.tool_log import tool
     from nofluke.core.trace import ToolCall, Trace
     from nofluke.core.trial import Trial, current
     from nofluke.features.ab.assignment import assign
+    from nofluke.features.calibrate.api import Calibration, calibrate
     from nofluke.features.prompt_spec.api import run_spec
-    from nofluke.workflows.api import Comparison, Run, arun, compare, run
+    from nofluke.reports.objects import CaseSummary, CheckSummary, FinishedTrial, Intervals
+    from nofluke.workflows.api import accept, arun, compare, load, regrade, run
+    from nofluke.workflows.api_results import BaselineUpdate, Comparison, Run
     from nofluke.workflows.expect import expect
 
 # Each name is imported on first use, so that an agent that only wants `@nofluke.tool` loads nothing else.
@@ -30,18 +33,23 @@ _MODULES = {
     "core.hints": ["AgentLike", "CheckLike"],
     "core.tool_log": ["tool"],
     "core.trial": ["Trial", "current"],
-    "core.score": ["Score"],
+    "core.score": ["CheckResult", "Score"],
     "core.suite": ["Suite"],
     "core.trace": ["ToolCall", "Trace"],
     "features.ab.assignment": ["assign"],
+    "features.calibrate.api": ["Calibration", "calibrate"],
     "features.prompt_spec.api": ["run_spec"],
-    "workflows.api": ["Comparison", "Run", "arun", "compare", "run"],
+    "reports.objects": ["CaseSummary", "CheckSummary", "FinishedTrial", "Intervals"],
+    "workflows.api": ["accept", "arun", "compare", "load", "regrade", "run"],
+    "workflows.api_results": ["BaselineUpdate", "Comparison", "Run"],
     "workflows.expect": ["expect"],
 }
 
 __all__ = ["AgentLike", "Case", "CheckLike", "Comparison", "Gate", "NoflukeError", "Run", "Score", "Suite"]
 __all__ += ["ToolCall", "Trace", "Trial", "Ungraded"]
-__all__ += ["arun", "assign", "checks", "compare", "current", "expect", "run", "run_spec", "tool"]
+__all__ += ["BaselineUpdate", "CaseSummary", "CheckResult", "CheckSummary", "FinishedTrial", "Intervals"]
+__all__ += ["accept", "arun", "assign", "checks", "compare", "current", "expect", "load", "regrade", "run"]
+__all__ += ["Calibration", "calibrate", "run_spec", "tool"]
 
 if not TYPE_CHECKING:
 

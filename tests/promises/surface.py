@@ -21,7 +21,14 @@ ROOT = Path(__file__).parents[2]
 
 # Users only read these classes, so their attributes are promised and their constructors are not.
 READ_ONLY = {
-    nofluke.Run: "id verdict reason pass_rate runs to_dict",
+    nofluke.Run: "id verdict reason pass_rate runs to_dict to_pandas "
+    "variant intervals cost cases trials checks",
+    nofluke.CaseSummary: " ".join(field_names(nofluke.CaseSummary)),
+    nofluke.CheckSummary: "name pass_rate mean intervals",
+    nofluke.FinishedTrial: " ".join([*field_names(nofluke.FinishedTrial), "passed output cost"]),
+    nofluke.CheckResult: "check status passed value reason",
+    nofluke.Intervals: "these_cases similar_cases",
+    nofluke.BaselineUpdate: "saved reason calls changes warnings to_dict",
     nofluke.Comparison: "verdict reason p regressed improved to_dict",
     nofluke.Trial: "id index seed folder fixture",
     checks.CheckContext: "output trace case trial",

@@ -12,8 +12,7 @@ from nofluke.features.calibrate.analysis import Standard
 from nofluke.features.calibrate.report import calibration_document
 from nofluke.files.columns import parse_columns
 from nofluke.loading.suites import Source
-from nofluke.store.store import store_path
-from nofluke.workflows.api import FilePath, Run, _name_of
+from nofluke.workflows.api_results import FilePath, Run, located
 
 
 class Calibration:
@@ -57,12 +56,13 @@ def calibrate(
     The keywords are the flags of `nofluke calibrate`.
     """
     thresholds = {"min_agreement": min_agreement, "max_false_pass": max_false_pass, "confidence": confidence}
+    where = located(labels, store)
     found = workflow.calibrate(
-        _name_of(labels),
+        where.name,
         suite,
         check,
         validated(Standard, thresholds),
-        labels._store if isinstance(labels, Run) else store_path(store),
+        where.store,
         parse_columns(columns),
         None if out is None else Path(out),
     )

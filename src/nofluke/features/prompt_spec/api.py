@@ -15,9 +15,9 @@ from nofluke.files.text import shown
 from nofluke.reports.exports import check_targets
 from nofluke.reports.result import Result
 from nofluke.runner.loop import run_to_end
-from nofluke.runner.schedule import Watcher
 from nofluke.store.store import Store
-from nofluke.workflows.api import FilePath
+from nofluke.workflows.api_results import FilePath
+from nofluke.workflows.notebook_progress import watcher
 from nofluke.workflows.options import Options, options_from
 from nofluke.workflows.results import result_of
 from nofluke.workflows.run import execute, prepare
@@ -76,7 +76,7 @@ def run_spec(
 
     async def run() -> dict[str, Any]:
         with Store(options.store, create=True) as opened:
-            await execute([prepared.group], opened, options, Watcher())
+            await execute([prepared.group], opened, options, watcher())
             return prepared.save_points(result_of(opened, prepared.group[0].run), details=verbose)
 
     return run_to_end(run())
