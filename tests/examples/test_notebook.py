@@ -86,7 +86,7 @@ def test_an_interrupted_run_keeps_its_trials_and_can_be_resumed(project, monkeyp
         "suite": dedent(STUCK),
         "stopped": call,
         "partial": "partial = nofluke.load()\nprint(partial.id)\npartial.verdict, len(partial.trials)",
-        "resumed": "os.mkdir('go')\nrun = nofluke.run(suite, resume=partial.id)\nrun.verdict, len(run.trials)",
+        "resumed": "os.mkdir('go')\nrun = nofluke.run(suite, resume=partial.id)\nbool(run), len(run.trials)",
     }
     notebook = new_notebook(cells=[new_code_cell(source, id=name) for name, source in sources.items()])
 
@@ -96,4 +96,4 @@ def test_an_interrupted_run_keeps_its_trials_and_can_be_resumed(project, monkeyp
     assert "&lt;b&gt;stuck: stopped after 3 of 5 trials" in bar.data["text/html"]
     assert f"resume={cells['partial'][0].text.strip()!r}" in "".join(error.traceback)
     assert result(cells["partial"]) == "('undecided', 3)"
-    assert result(cells["resumed"]) == "('passed', 5)"
+    assert result(cells["resumed"]) == "(True, 5)"
