@@ -48,6 +48,8 @@ CONSTANTS = {
     "Time for one regex search": "core.limits:REGEX_SECONDS",
     "Time for a fixture's set-up, its teardown, or `state`": "core.limits:FIXTURE_SECONDS",
     "Characters in a judge's reply": "checks.judge.replies:_LONGEST",
+    "Sentences in an answer that `grounded_in` judges": "checks.judge.grounding:_MOST_SENTENCES",
+    "Characters in that answer and its context together": "checks.judge.grounding:_MOST_CHARS",
     "Time for an MCP server to start": "agents.tools.mcp_servers:START_SECONDS",
     "Time for the model to propose a prompt in `nofluke optimize`": "features.improve.proposer:_SECONDS",
     "Time for an alert webhook to answer": "features.monitor.delivery:_WEBHOOK_SECONDS",

@@ -399,3 +399,34 @@ def test_a_labelled_row_gives_its_context_as_a_run_would(project, source, column
     found = calibrate(project.write_rows("labels.jsonl", [row | columns for row in rows]), suite=suite)
 
     assert (found.verdict, found.kappa, found.false_pass_rate, found.false_fail_rate) == ("passed", 1, 0, 0)
+
+
+def test_one_turn_is_grounded_in_its_own_tool_results_and_calibrated_from_a_file(project):
+    def agent(messages):
+        asked = messages[-1]["content"]
+        return Trace(
+            output=TRUE, tool_calls=[ToolCall("search", {}, TRUE if asked == "first" else "nothing")]
+        )
+
+    turns = [checks.Judge(grounded_in={"tool_results": True}, turn=turn, name=f"t{turn}") for turn in (1, 2)]
+    suite = Suite(agent=agent, judge=literal, trials=1, checks=turns, cases=[Case(turns=["first", "second"])])
+    labels = project.write_rows("labels.jsonl", [{"output": TRUE, "context": TRUE, "human": "pass"}])
+
+    assert [check["passed"] for check in project.run(suite).rows[0]["scores"]] == [True, False]
+    assert calibrate(labels, suite=suite, check="t2").agreement == 1
+
+
+def test_the_judge_gets_a_cases_image_in_a_run_and_in_calibration(project, serve):
+    project.write("scan.png", b"\x89PNG\r\n\x1a\n" + bytes(40))
+    server = serve(lambda _: completion(ruling("supported")))
+    case, check = Case(id="a", input="Read it.", files=["scan.png"]), checks.Judge(grounded_in={"text": TRUE})
+    suite = Suite(
+        agent=lambda _: TRUE, judge=server.agent("openai:gpt-4o"), trials=1, checks=[check], cases=[case]
+    )
+
+    project.run(suite)
+    calibrate(
+        project.write_rows("labels.jsonl", [{"case": "a", "output": TRUE, "human": "pass"}]), suite=suite
+    )
+
+    assert ["image_url" in json.dumps(asked.body) for asked in server.requests] == [True, True]

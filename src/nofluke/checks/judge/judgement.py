@@ -98,7 +98,10 @@ class Judgement:
         assert judge is not None
         # The prompt is the judge's input, and `$meta.schema` is the JSON Schema of its reply.
         case = Case(id=context.case.id, input=prompt, meta={"schema": self.rubric.schema()})
-        reply = await judge.ask(case, context.trial, context.call, context.timeout)
+        task = material.blocks.get("task", "")
+        reply = await judge.ask(
+            case, context.trial, context.call, context.timeout, about=context.case, task=task
+        )
         self._record_reply(reply)
         if reply.flaw:
             raise Unreadable(reply.flaw)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from nofluke.core.case import Case, conversation_of, input_of
 from nofluke.core.data import UNSET, count, digest, quoted, text_of
 from nofluke.core.errors import NoflukeError, Ungraded, suggest
+from nofluke.core.media import flattened
 from nofluke.core.references import child_of
 from nofluke.core.trace import Trace
 from nofluke.files.prompts import PLACEHOLDER, refuse_unreadable_placeholders
@@ -102,11 +103,11 @@ def material_of(case: Case, trace: Trace, blocks: dict[str, str]) -> Material:
     messages = trace.messages if trace.messages and (case.turns or user_turns > 1) else conversation_of(case)
     if messages and (messages[-1]["role"], messages[-1].get("content")) == ("assistant", trace.output):
         messages = messages[:-1]
-    lines = [text_of(message.get("content")) for message in messages]
+    lines = [text_of(flattened(message.get("content"))) for message in messages]
     if len(messages) > 1:
         lines = [f"{message['role']}: {line}" for message, line in zip(messages, lines, strict=True)]
     task = {"task": "\n".join(lines)} if lines else {}
-    return Material({**task, **blocks}, {"input": input_of(case), "expected": case.expected})
+    return Material({**task, **blocks}, {"input": flattened(input_of(case)), "expected": case.expected})
 
 
 def calls_text(trace: Trace) -> str:

@@ -184,14 +184,14 @@ class _JudgeChecks:
         raise NoflukeError("this row has no output to compare with", "put it in a column named `other`")
 
     def _bound(self, template: Template[Grader], case: Case, other: Any) -> Judge:
-        """Return the check without `at` or `extract`, since the file holds only the part that it grades."""
+        """Return the check without `at`, `turn` and the like: the file holds only the graded part."""
         fields = dict(template.fields)
         for key, value in template.fields.items():
             if getattr(value, "root", "") == "baseline":
                 fields[key] = replace(value, narrow=lambda saved: saved)
         judge = replace(template, fields=fields).bind(self._workspace, case, VALIDATION_TRIAL, other)
         assert isinstance(judge, Judge)
-        judge.at = judge.extract = judge.in_file = None
+        judge.at = judge.extract = judge.in_file = judge.turn = None
         judge.of = "output"
         if judge.variant is not None:
             judge.variant, judge.pairwise = None, other
