@@ -284,3 +284,22 @@ def test_a_bad_judge_is_refused_before_any_call(project, closed_url, judge, chec
     """
 
     assert message in project.refusal(text)
+
+
+def test_with_a_simulated_user_the_judge_is_told_the_turn_of_each_call(project):
+    def agent(messages):
+        confirmed = messages[-1]["content"] == "Yes."
+        return nofluke.Trace(output="Sure?", tool_calls=[nofluke.ToolCall("cancel" if confirmed else "find")])
+
+    judge = judges.judge(lambda *_: True)
+    user = {
+        "agent": lambda messages: "Yes." if len(messages) < 3 else None,
+        "goal": "Cancel.",
+        "max_turns": 4,
+    }
+
+    project.run(suite(judge, checks.Judge(checklist="asks first", tool_calls=True), agent=agent, user=user))
+
+    assert (
+        judges.blocks(judge.prompts[0])["tool calls"] == "turn 1: find {} -> null\nturn 2: cancel {} -> null"
+    )

@@ -10,7 +10,7 @@ from nofluke.core.data import UNSET, count, digest, quoted, text_of
 from nofluke.core.errors import NoflukeError, Ungraded, suggest
 from nofluke.core.media import flattened
 from nofluke.core.references import child_of
-from nofluke.core.trace import Trace
+from nofluke.core.trace import ToolCall, Trace
 from nofluke.files.prompts import PLACEHOLDER, refuse_unreadable_placeholders
 
 Form = Literal["checklist", "criteria", "reference", "pairwise", "grounded_in"]
@@ -114,13 +114,22 @@ def calls_text(trace: Trace) -> str:
     if trace.tool_calls is None:
         raise Ungraded("the judge is to see the tool calls, but this agent does not report them")
     lines = []
-    for call in trace.tool_calls:
+    for turn, call in _with_turns(trace):
         result = text_of(call.result)
         if len(result) > _RESULT_CHARS:  # Not `clip`, which blanks secrets: a judge may be looking for one.
             result = result[: _RESULT_CHARS - 3] + "..."
         outcome = f"error: {call.error}" if call.error else result
-        lines.append(f"{call.name} {text_of(call.invalid_args or call.args)} -> {outcome}")
+        lines.append(f"{turn}{call.name} {text_of(call.invalid_args or call.args)} -> {outcome}")
     return "\n".join(lines) or "(none were made)"
+
+
+def _with_turns(trace: Trace) -> list[tuple[str, ToolCall]]:
+    """Return each call after a label for its turn, which is empty unless the user was simulated."""
+    # Other conversations keep the prompt that their baselines and calibrations were made with.
+    turns = trace.by_turn() if trace.user is not None else []
+    if len(turns) < 2 or any(turn.tool_calls is None for turn in turns):
+        return [("", call) for call in trace.tool_calls or []]
+    return [(f"turn {n}: ", call) for n, turn in enumerate(turns, 1) for call in turn.tool_calls or []]
 
 
 def prompt_for(rubric: Rubric, material: Material, custom: str | None) -> str:
