@@ -124,6 +124,7 @@ def test_a_suite_in_the_manual_runs(project, page, suite, verdict):
         (["models"], "suite.yaml", 10),
         (["judges"], "suite.yaml", 10),
         (["http"], "suite.yaml", 10),
+        (["conversations"], "cancel.yaml", 60),
     ],
 )
 def test_a_suite_that_needs_a_sandbox_or_a_service_loads(project, monkeypatch, pages, suite, calls):

@@ -35,6 +35,7 @@ CONSTANTS = {
     "Trials in a run (for each variant) or a file of outcomes": "core.limits:RUN_TRIALS",
     "Trials of one case in a baseline file": "loading.baseline_file:_MOST_TRIALS",
     "`concurrency`": "core.limits:CONCURRENCY",
+    "A simulated user's `max_turns`": "core.limits:TURNS",
     "Items in a judge's `checklist` or `criteria`": "checks.judge.check:_MOST_ITEMS",
     "Arms in an A/B test": "features.ab.events:_MOST_ARMS",
     "Metrics in an A/B test": "features.ab.workflow:_MOST_METRICS",

@@ -1,5 +1,6 @@
 """The records of a run, its cases and its trials, and the tallies that the store adds them up into."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -71,6 +72,7 @@ class CaseRecord:
     quarantine: str | None = None  # The reason, if the run's gate ignores this case.
     origin: list[str] | None = None  # If its answers are replayed: their run, and the key of their seeds.
     gate: dict[str, Any] | None = None  # A pytest test's own gate, which replaces the run's.
+    opening: Any = None  # The first message of a conversation, whose `variations` hold only the last.
     # Those of its `files` that the store holds. Each has `name`, `type`, `bytes` and `hash`.
     files: list[dict[str, Any]] = field(default_factory=list)
 
@@ -172,6 +174,27 @@ class Sums:
         self.squares += value * value
 
 
+class UserUsage(NamedTuple):
+    """The sums over some trials of what their simulated user did."""
+
+    trials: int
+    turns: int
+    calls: int
+    seconds: float
+    known_cost: float
+    with_cost: int  # Trials.
+    known_tokens: float
+    with_tokens: int
+
+    @property
+    def cost(self) -> float | None:
+        return round(self.known_cost, 12) if self.with_cost == self.trials else None
+
+    @property
+    def tokens(self) -> int | None:
+        return round(self.known_tokens) if self.with_tokens == self.trials else None
+
+
 @dataclass(slots=True)
 class Tally:
     """One case's finished trials, added up."""
@@ -187,6 +210,7 @@ class Tally:
     sums: dict[str, Sums] = field(default_factory=lambda: {metric: Sums() for metric in METRICS})
     graded: bool = False  # A trial passed with a score below 1.
     without_pairwise: StatusCounts | None = None  # The outcomes if pairwise losses are not failures.
+    user: UserUsage | None = None
 
     @property
     def state(self) -> str:
@@ -203,6 +227,12 @@ class Tally:
     def has_recovered(self) -> bool:
         """Tell whether the case is quarantined, and yet passed every trial."""
         return bool(self.case.quarantine) and self.state == "passed"
+
+
+def user_usage(tallies: Iterable[Tally]) -> UserUsage | None:
+    """Add up the simulated user's share of these cases. Return None if none of their trials had one."""
+    used = [tally.user for tally in tallies if tally.user]
+    return UserUsage._make(map(sum, zip(*used, strict=True))) if used else None
 
 
 class Tallies(NamedTuple):

@@ -22,10 +22,12 @@ def case_lines(result: Result, position: int, *, verbose: bool = False) -> Itera
     case, width = tally.case, 10**9 if verbose else _WIDTH
     passes = f"  {passes_text(tally.outcomes)}"
     yield Text.assemble(plain(case.id, "bold"), "  ", coloured(tally.state), passes)
+    only = case.variations[0] if len(case.variations) == 1 else None
     facts = {
         "quarantine": case.quarantine,
         "about": case.description,
-        "input": case.variations[0] if len(case.variations) == 1 else None,
+        "input": only if case.opening is None else case.opening,
+        "last": None if case.opening is None else only,
         "files": ", ".join(file["name"] for file in case.files) or None,
         "expected": case.expected,
     }
@@ -41,6 +43,8 @@ def case_lines(result: Result, position: int, *, verbose: bool = False) -> Itera
         yield from events(trial.trace, width)
         if trial.trace.output is not None or trial.grades:
             yield entry("output", trial.trace.output, width)
+        if unsent := (trial.trace.user or {}).get("unsent"):
+            yield entry("not sent", unsent, width)
         if trial.trace.state is not None:
             yield entry("state", trial.trace.state, width)
         for name, change in (trial.trace.files or {}).items():

@@ -1,14 +1,25 @@
-"""Adds up a run's trials, case by case. SQLite groups them, so no trace is read."""
+"""Adds up a run's trials, case by case. SQLite groups them, so no trace is loaded."""
 
 import json
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from nofluke.core.fingerprints import USER
 from nofluke.core.patterns import FAILED, SKIPPED, UNGRADED, count_grades, pattern_of
-from nofluke.core.results import METRICS, Cause, RunRecord, Status, StatusCounts, Tallies, Tally
+from nofluke.core.results import METRICS, Cause, RunRecord, Status, StatusCounts, Tallies, Tally, UserUsage
 from nofluke.store.store import Store
 from nofluke.store.trials import grades_from_json
+
+# The columns after `position` are the fields of UserUsage. The LIMIT makes SQLite parse each trace once.
+_USER_USAGE = """
+    SELECT position, count(*), sum(json_extract(user, '$.turns')), sum(json_extract(user, '$.calls')),
+        total(json_extract(user, '$.seconds')),
+        total(json_extract(user, '$.cost')), count(json_extract(user, '$.cost')),
+        total(json_extract(user, '$.tokens')), count(json_extract(user, '$.tokens'))
+    FROM (SELECT position, json_extract(trace, '$.user') AS user FROM trial WHERE run = ? LIMIT -1)
+    WHERE user IS NOT NULL GROUP BY position
+"""
 
 
 class _Group(NamedTuple):
@@ -51,6 +62,9 @@ def tallies_of(store: Store, run: RunRecord) -> Tallies:
             to_read.add(group.position)
     if to_read:
         _count_from_grades(store, run, to_read, counting)
+    if any(USER in case.fingerprints for case in cases):
+        for position, *sums in store.query(_USER_USAGE, store.number_of(run)):
+            whole[position].user = UserUsage(*sums)
     return Tallies(whole, fixed, common)
 
 

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from nofluke.analysis.ratings import ratings_in
-from nofluke.core.results import Sums
+from nofluke.core.fingerprints import USER
+from nofluke.core.results import Sums, user_usage
 from nofluke.reports.estimate import Estimate
 from nofluke.runner.progress import Job
 from nofluke.stats.decision import MOST_TRIALS
@@ -16,7 +17,7 @@ def estimate(job: Job, path: Path) -> Estimate:
     """Estimate the trials that a job has left. Prices come from earlier runs in the store at `path`."""
     plan = job.plan
     left = [planned.trials for planned in plan.cases]
-    priced_by = judge_cost = None
+    priced_by = judge_cost = user_cost = None
     costs: dict[str, Sums] = {}
     if path.exists():
         with Store(path) as store:
@@ -24,7 +25,7 @@ def estimate(job: Job, path: Path) -> Estimate:
                 tallies = tallies_of(store, job.run).whole
                 left = [0 if one.case.skipped else one.case.trials - one.outcomes.total for one in tallies]
             priced_by, costs = _last_costs(job, store)
-            judge_cost = _last_judge_cost(job, store)
+            judge_cost, user_cost = _last_judge_cost(job, store), _last_user_cost(job, store)
     cases = list(zip(plan.cases, left, strict=True))
     cost = None
     if costs:
@@ -47,7 +48,7 @@ def estimate(job: Job, path: Path) -> Estimate:
             for question in check.questions
         ),
         user_calls=sum(trials * planned.user_calls for planned, trials in cases),
-        user_cost=None,
+        user_cost=user_cost and user_cost * sum(left),
         judge_cost=judge_cost and judge_cost * sum(left),
         cost=cost,
         priced_by=priced_by,
@@ -64,6 +65,18 @@ def _last_judge_cost(job: Job, store: Store) -> float | None:
         if same and run.suite == job.run.suite and (trials := list(grades_of(store, run))):
             cost = ratings_in(store.cases(run), trials).cost
             return None if cost is None else cost / len(trials)
+    return None
+
+
+def _last_user_cost(job: Job, store: Store) -> float | None:
+    """Return the simulated user's cost for one trial, in the suite's last run that had this user."""
+    if not (users := {planned.fingerprints[USER] for planned in job.plan.cases if planned.user}):
+        return None
+    for run in store.runs():
+        if run.suite == job.run.suite:
+            same = [one for one in tallies_of(store, run).whole if one.case.fingerprints.get(USER) in users]
+            if usage := user_usage(same):
+                return usage.cost and usage.cost / usage.trials
     return None
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from nofluke.checks.baseline import BestMatch
 from nofluke.checks.parse import written_form
-from nofluke.core.case import input_of
+from nofluke.core.case import Case, conversation_of, input_of
 from nofluke.core.data import UNSET, text_of, to_data
 from nofluke.core.errors import NoflukeError
 from nofluke.core.media import TEXT
@@ -115,7 +115,16 @@ def case_record(planned: PlannedCase) -> CaseRecord:
         baseline=planned.baseline,
         fingerprints=planned.fingerprints,
         origin=planned.origin,
+        opening=_opening_of(planned.variations[0]),
     )
+
+
+def _opening_of(case: Case) -> object:
+    """Return the first of a case's user messages, if it has several."""
+    if case.messages is None and case.turns is None:
+        return None
+    asked = [message.get("content") for message in conversation_of(case) if message["role"] == "user"]
+    return _stored(asked[0]) if asked[1:] else None
 
 
 def relative_path(path: Path | None, store: Path) -> str | None:

@@ -5,7 +5,7 @@ from functools import partial
 
 from nofluke.core.data import count
 from nofluke.core.errors import NoflukeError
-from nofluke.core.fingerprints import differs, match_cases, same_content
+from nofluke.core.fingerprints import USER, differs, match_cases, same_content
 from nofluke.core.plan import Plan, PlannedCase, Selection
 from nofluke.core.results import CaseRecord, RunRecord
 from nofluke.loading.baseline_plan import Baseline
@@ -137,4 +137,6 @@ def _earlier_ids(records: list[CaseRecord], plan: Plan) -> dict[str, str]:
 
 def _same_input(case: CaseRecord, planned: PlannedCase) -> bool:
     old, new = case.fingerprints, planned.fingerprints
-    return ("input" in old) == ("input" in new) and not differs(old, new, "input")
+    return ("input" in old) == ("input" in new) and not any(
+        differs(old, new, part) for part in ("input", USER)
+    )

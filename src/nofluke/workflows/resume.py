@@ -56,6 +56,7 @@ def reopen_run(run: RunRecord, store: Store, budget: CostLimit | None) -> None:
     for tally in tallies_of(store, run).whole:
         budget.spent += tally.sums["cost"].total
         budget.priced += tally.sums["cost"].known
+        budget.spent += tally.user.known_cost if tally.user else 0
     if run.judge:
         budget.spent += sum(cost or 0 for one in grades_of(store, run) for cost in judge_costs(one.grades))
 

@@ -13,7 +13,7 @@ from nofluke.core.data import clip, count, digest, to_data
 from nofluke.core.errors import NoflukeError, Ungraded, placed
 from nofluke.core.parts import Workspace
 from nofluke.core.plan import Selection
-from nofluke.core.results import RunKind, Verdict
+from nofluke.core.results import RunKind, Verdict, user_usage
 from nofluke.core.secrets import redact, redact_configured
 from nofluke.features.improve.planners import PromptPlanner
 from nofluke.features.improve.proposer import ask_for_prompt, failures_of, prompt_in, suite_proposer
@@ -185,7 +185,8 @@ class Search:
         results = [result_of(self._store, job.run) for job in self.latest]
         for summary in (result.summary for result in results):
             judged = [cost for one in grades_of(self._store, summary.run) for cost in judge_costs(one.grades)]
-            spent = summary.known_cost + sum(filter(None, judged))
+            user = user_usage(summary.tallies)
+            spent = summary.known_cost + sum(filter(None, judged)) + (user.known_cost if user else 0)
             self._spent += spent
             self._priced &= summary.cost is not None and None not in judged
             self._trial_cost = max(self._trial_cost, spent / (summary.outcomes.total or 1))

@@ -98,7 +98,7 @@ class RunView:
         tags, rows = {tag: facet for facet, (tag, *_) in self.tags.items()}, []
         for position, tally in self.content.cases.items():
             case = tally.case
-            variation = next(iter(case.variations), None)
+            variation = case.opening or next(iter(case.variations), None)
             about = case.description or ("" if variation is None else text_of(variation))
             facets = [tally.state, *(tags[tag] for tag in case.tags if tag in tags)]
             if case.quarantine:

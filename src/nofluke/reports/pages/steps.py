@@ -2,13 +2,14 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from nofluke.core.data import clip, structured, text_of
 from nofluke.core.trace import ToolCall, Trace, in_order
+from nofluke.core.turns import turn_starts
 from nofluke.reports.timeline import arguments_of
 
 _ONE_LINE = 72
@@ -24,6 +25,7 @@ class TraceStep:
     content: Any  # For a call, its arguments.
     result: Any = None
     error: str | None = None
+    turn: int | None = field(default=None, compare=False)  # In a conversation, the turn that it opens.
 
 
 class Divergence(NamedTuple):
@@ -43,13 +45,14 @@ def pretty(value: Any, indent: bool = False) -> str:
 
 def steps_of(trace: Trace, *, answered: bool = True) -> list[TraceStep]:
     """Return a trace's steps. An output of None is one only if the agent is known to have `answered`."""
-    steps = []
+    steps, starts = [], turn_starts(trace)
+    opens = {id(trace.messages[at]): turn for turn, at in enumerate(starts, 1)} if starts[1:] else {}
     for event in in_order(trace):
         if isinstance(event, ToolCall):
             result = structured(event.result)
             steps.append(TraceStep("call", event.name, arguments_of(event), result, event.error))
         elif event["content"] not in (None, ""):
-            steps.append(TraceStep("message", event["role"], event["content"]))
+            steps.append(TraceStep("message", event["role"], event["content"], turn=opens.get(id(event))))
     if trace.output is None and not answered:
         return steps
     if steps and steps[-1] == TraceStep("message", "assistant", trace.output):
