@@ -43,8 +43,7 @@ class JudgeFiles:
     def signature(self, case: Case) -> list[str]:
         """Return what joins the fingerprint of a case's judge checks. Without files, it is empty."""
         names = [one.name for one in self.of_case(case)]
-        task = (text_of(flattened(message.get("content"))) for message in conversation_of(case))
-        if any(map(_embedded_in, task)):
+        if _embedded_in(_task_of(case)):
             names.append("labels" if self.wanted == "none" else "data URLs")
         return names
 
@@ -54,7 +53,8 @@ class JudgeFiles:
         media = [one for one in files if one.media_type != TEXT]
         embedded: list[Attachment] = []
         labels = {}
-        for url, one in _embedded_in(task).items():
+        # `task` may come from a trace, whose messages keep only their text.
+        for url, one in (_embedded_in(_task_of(about)) | _embedded_in(task)).items():
             labels[url] = shortened(url)
             if self.wanted != "none" and self._takes(one):
                 embedded.append(one)
@@ -94,6 +94,10 @@ class JudgeFiles:
         if refusal_of := getattr(self.judge, "refusal_of", None):  # It is a model.
             return refusal_of(file.media_type)  # type: ignore[no-any-return]
         return f"a `{self.judge.key}` agent can be sent only text" if self.judge.remote else None
+
+
+def _task_of(case: Case) -> str:
+    return "\n".join(text_of(flattened(message.get("content"))) for message in conversation_of(case))
 
 
 def _embedded_in(text: str) -> dict[str, Attachment]:
