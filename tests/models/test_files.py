@@ -8,6 +8,7 @@ import pytest
 from media import GIF, PDF, PNG, asking_about, base64, data_url, image_part
 from pydantic import TypeAdapter
 from servers import LOOKUP, Answer, claude, completion, response
+from support import needs_providers
 
 from nofluke import Case, Suite
 
@@ -64,6 +65,7 @@ def test_both_of_openais_apis_get_parts_that_fit_its_sdk(project, serve):
     ]
 
 
+@needs_providers
 def test_anthropic_gets_image_and_document_blocks(project, serve):
     from anthropic.types import beta
 

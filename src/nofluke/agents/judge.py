@@ -16,7 +16,7 @@ from nofluke.core.protocols import Agent, TrialContext
 from nofluke.core.questions import JudgeReply
 from nofluke.core.timing import answer_in_time
 from nofluke.core.trace import Trace
-from nofluke.core.trial import Caller, Trial
+from nofluke.core.trial import Caller, Trial, current_trial
 from nofluke.processes.guard import folder_prefix
 from nofluke.traces.answer import RAISE_TOKEN_CAP
 
@@ -53,6 +53,9 @@ class SuiteJudge:
             if kind.needs_folder or in_folder:
                 folder = TemporaryDirectory(prefix=folder_prefix(), ignore_cleanup_errors=True)
                 trial.made_folder = Path(stack.enter_context(folder)).resolve()
+            if in_folder:  # A Python judge finds them through `nofluke.current()`.
+                assert trial.made_folder is not None
+                stack.callback(current_trial.reset, current_trial.set(trial))
                 for file in in_folder:
                     (trial.made_folder / file.name).write_bytes(file.content())
             try:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from nofluke.analysis.rates import PassRate, rate_of
 from nofluke.core.data import clip, digest, text_of
+from nofluke.core.media import readable
 from nofluke.core.results import Status, Tally
 from nofluke.reports.content import RunContent, why
 from nofluke.reports.failures import FailureGroup, failures_of
@@ -99,7 +100,7 @@ class RunView:
         for position, tally in self.content.cases.items():
             case = tally.case
             variation = case.opening or next(iter(case.variations), None)
-            about = case.description or ("" if variation is None else text_of(variation))
+            about = case.description or ("" if variation is None else text_of(readable(variation)))
             facets = [tally.state, *(tags[tag] for tag in case.tags if tag in tags)]
             if case.quarantine:
                 facets.append("quarantined")
