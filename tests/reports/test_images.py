@@ -91,7 +91,7 @@ def test_the_terminal_markdown_and_junit_print_no_base64(project):
     project.run(Suite(agent=lambda asked: asked, trials=2, checks=[{"equals": "$expected"}], cases=cases))
 
     printed = [project.cli("show", "--verbose", "--out", "o.md", "--out", "o.xml").out]
-    printed += [project.cli("show", "latest", case.id, "--verbose").out for case in cases]
+    printed += [project.cli("show", "--case", case.id, "--verbose").out for case in cases]
     printed += [(project.folder / name).read_text() for name in ("o.md", "o.xml")]
 
     assert not re.findall(".{0,80}iVBOR", "\n".join(printed))

@@ -2,6 +2,7 @@ import json
 import re
 
 import pytest
+from media import PNG, asking_about
 from servers import AGENTBASE_DONE, agentbase_step, completion, stream
 from support import DATA, ROOT, needs_data
 
@@ -343,6 +344,16 @@ def test_a_model_gets_the_text_of_an_evals_files_on_both_sides(project, serve):
     project.write("greet/evals/files/names.txt", b"\xff\xd8")
     with pytest.raises(NoflukeError, match=r"eval 1: .* names\.txt cannot be sent as text"):
         try_skill(project, server.agent())
+
+
+def test_a_model_gets_an_evals_image_as_an_image(project, serve):
+    server = serve(completion("ahoy"))
+    write_skill(project, EVAL | {"files": ["evals/files/face.png"]})
+    project.write("greet/evals/files/face.png", PNG)
+
+    try_skill(project, server.agent(), trials=1)
+
+    assert [one.body["messages"][-1:] for one in server.requests] == [asking_about(PNG, "Greet me.")] * 2
 
 
 @needs_data
