@@ -34,7 +34,6 @@ def test_each_conversation_is_ended_by_the_model_or_by_max_turns_or_is_ungraded(
         )
         assert [one["role"] for one in trace["messages"]] == ["user", "assistant"] * trace["user"]["turns"]
         assert LIVE_MODEL in trace["user"]["model"]
+        assert trace["user"]["tokens"] > 0 and row["tokens"] is None
+        assert trace["user"]["seconds"] > row["seconds"]
     assert not any(GOAL in text or "###STOP###" in text for text in heard)
-    summary = run.to_dict()
-    assert summary["user"]["tokens"] > 0 and summary["tokens"] is None
-    assert summary["user"]["seconds"] > summary["seconds"]["p95"]

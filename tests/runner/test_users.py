@@ -90,7 +90,7 @@ def test_a_user_that_has_more_to_say_after_max_turns_fails_the_trial(project, mo
         (lambda _: False, "which is not text"),
         (lambda _: "<think>I will say ###STOP###</think>", "only reasoning"),
         (lambda _: Trace(error="it broke"), "it broke"),
-        (lambda _: asyncio.sleep(600), "timed out after 1 s"),
+        pytest.param(lambda _: asyncio.sleep(600), "timed out after 1 s", marks=pytest.mark.slow),
     ],
 )
 def test_a_failure_of_the_user_leaves_the_trial_ungraded(project, user, why):
@@ -259,6 +259,20 @@ def test_an_agent_or_a_case_that_cannot_hold_a_conversation_is_refused(project):
     assert "only its last message" in project.refusal(suite_with(says(), {"http": "http://127.0.0.1:9"}))
     assert "cannot answer a simulated" in project.refusal(suite_with(says(), {"recorded": "rows.json.jsonl"}))
     assert "as `input`" in project.refusal(suite_with(says(), case=history))
+
+
+@pytest.mark.slow
+def test_the_page_points_at_a_call_that_came_a_turn_early_and_not_at_the_users_wording(project):
+    def agent(messages):
+        return look_up(1) if len(messages) == 3 + 2 * nofluke.current().index else "ok"
+
+    def user(messages):
+        return f"wording {nofluke.current().index}" if len(messages) < 6 else None
+
+    suite = suite_with({"agent": user}, agent, checks.NotCalled("look_up", turn=2), trials=2)
+    nofluke.run(suite, out="page.html")
+
+    assert "they made it in different turns" in (project.folder / "page.html").read_text()
 
 
 def test_a_service_is_sent_each_new_message(project, serve):

@@ -1,5 +1,7 @@
 """A simulated user in baselines, regrades, variants, budgets and reports."""
 
+import json
+
 import pytest
 from servers import completion
 
@@ -69,7 +71,7 @@ def test_max_turns_still_fails_when_saved_traces_are_graded_by_a_new_check(chat)
     edit(chat, "bot.py", "raise SystemExit", 'return "ok"')
     compared = chat.run("suite.yaml").to_dict()["baseline_comparison"]
     assert accepted.code == 0, accepted.err
-    assert (compared["before"]["pass_rate"], compared["not_compared"]) == (0.5, {})
+    assert (compared["before"]["pass_rate"], compared["not_compared"]) == (0.5, [])
 
 
 @pytest.mark.slow
@@ -89,9 +91,11 @@ def test_changing_the_user_changes_the_case_and_changing_the_agent_beside_it_doe
     chat.cli("accept", "suite.yaml")
     edit(chat, name, old, new)
 
-    compared = chat.cli("run", "suite.yaml", "--json").json["baseline_comparison"]
+    done = chat.cli("run", "suite.yaml", "--out", "run.json")
 
-    assert compared["not_compared"] == (dict.fromkeys(["brief", "endless"], why) if why else {})
+    compared = json.loads((chat.folder / "run.json").read_text())["baseline_comparison"]
+    assert compared["not_compared"] == (["brief", "endless"] if why else [])
+    assert why is None or (done.code != 0 and why in done.out)
 
 
 def test_the_check_for_max_turns_does_not_pass_a_case_whose_own_checks_were_all_skipped(chat):
@@ -117,7 +121,7 @@ def test_a_variant_changes_or_removes_the_user_and_is_compared_with_the_first(ch
 
     assert [run["user"] and run["user"]["mean_turns"] for run in runs] == [2, 1, 1, None]
     assert [run["pass_rate"]["value"] for run in runs] == [0.5, 1, 0.5, 1]
-    assert all(run["comparison"]["not_compared"] == {} for run in runs[1:])
+    assert all(run["comparison"]["not_compared"] == [] for run in runs[1:])
 
 
 @pytest.mark.slow

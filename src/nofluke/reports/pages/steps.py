@@ -84,6 +84,9 @@ def divergence(first: list[TraceStep], second: list[TraceStep]) -> Divergence | 
         places = (_ending(first) if a is None else a), (_ending(second) if b is None else b)
         who = "passing" if a is None else "failing"
         return Divergence(places, f"at tool call {shared + 1}, which only the {who} trial made")
+    for number, (a, b) in enumerate(zip(_calls(first), _calls(second), strict=True), 1):
+        if _turn_at(first, a) != _turn_at(second, b):
+            return Divergence((a, b), f"at tool call {number}: they made it in different turns")
     for at, (one, other) in enumerate(zip_longest(first, second)):
         if one != other:
             kinds = {step.kind if step else None for step in (one, other)}
@@ -94,6 +97,10 @@ def divergence(first: list[TraceStep], second: list[TraceStep]) -> Divergence | 
 
 def _calls(steps: list[TraceStep]) -> list[int]:
     return [at for at, step in enumerate(steps) if step.kind == "call"]
+
+
+def _turn_at(steps: list[TraceStep], at: int) -> int:
+    return max(step.turn or 1 for step in steps[: at + 1])
 
 
 def _ending(steps: list[TraceStep]) -> int:
