@@ -29,12 +29,12 @@ def test_records_are_stored_under_the_released_keys():
     assert " ".join(run) == (
         "id suite started name finished seed path git_commit regraded_from variant group rival "
         "regraded_group baseline judge rounds holdout_look gate selection fingerprints sources warnings "
-        "by_check agent_from contest"
+        "by_check classification agent_from contest"
     )
     assert " ".join(case) == (
         "id trials fixed skipped tags kind holdout description wordings expected meta checks "
         "check_fingerprints weights opinions baseline_checks baseline_forms skipped_checks baseline "
-        "fingerprints quarantine origin gate"
+        "fingerprints quarantine origin gate label fields opening"
     )
     assert " ".join(case["opinions"][0]) == (
         "by question rubric calls negated rival variant nested position name"
@@ -48,6 +48,7 @@ def test_every_key_of_a_gate_is_stored():
         **thresholds,
         "tags": {"refunds": thresholds},
         "checks": {"equals": {"pass_rate": 0.6, "mean": 0.5}},
+        "classes": {"fraud": {"precision": 0.5, "recall": 0.9, "f1": 0.6}},
         "confidence": 0.95,
         "baseline": "base.json",
         "drift": {"cost": 0.1, "tokens": 0.2, "seconds": 0.3},

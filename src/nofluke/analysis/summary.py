@@ -9,7 +9,7 @@ from nofluke.analysis.check_rates import CheckRate, check_rates
 from nofluke.analysis.formatting import sentence
 from nofluke.analysis.gates import GateResult
 from nofluke.analysis.gates.skipped import skipped_case_results, skipped_check_results
-from nofluke.analysis.gates.thresholds import threshold_results, unused_thresholds
+from nofluke.analysis.gates.thresholds import fully_covered, threshold_results, unused_thresholds
 from nofluke.analysis.rates import HeldOut, PassRate, counts_of, held_out_of, rate_of
 from nofluke.analysis.run_rules import RunRules
 from nofluke.core.config import validated
@@ -18,9 +18,12 @@ from nofluke.core.gate import Gate
 from nofluke.core.results import RunRecord, Status, StatusCounts, Tallies, Tally, Verdict
 from nofluke.stats import repeats
 
-if TYPE_CHECKING:  # A run with no baseline, variant or judge never loads these.
+if TYPE_CHECKING:  # A run with no baseline, variant, judge or classes never loads these.
+    from nofluke.analysis.classes import Confusion
     from nofluke.analysis.comparison import SnapshotComparison
+    from nofluke.analysis.fields import FieldAccuracy
     from nofluke.analysis.gated import GatedComparison
+    from nofluke.analysis.gates.classes import ClassGates
     from nofluke.analysis.judges import Corrected, Judges
 
 _WORST_FIRST: tuple[Verdict, ...] = ("failed", "undecided", "passed")
@@ -142,6 +145,32 @@ class Summary:
         shown = {name for tally in self.visible for name in tally.case.checks}
         return {name: rate for name, rate in check_rates(self.rated).items() if name in shown}
 
+    @cached_property
+    def fields(self) -> "dict[str, dict[str, FieldAccuracy]]":
+        """Return the accuracy of each field of the `matches` checks, by check and field."""
+        if not any(tally.case.fields for tally in self.rated):
+            return {}
+        from nofluke.analysis.fields import field_accuracies
+
+        return field_accuracies(self.rated)
+
+    @cached_property
+    def confusion(self) -> "Confusion | None":
+        """Return the results by class, if the suite has `classification`."""
+        if self.run.classification is None or not self.rated:
+            return None
+        from nofluke.analysis.classes import Classes, Confusion
+
+        return Confusion(Classes(self.run.classification), self.rated)
+
+    @cached_property
+    def _class_gates(self) -> "ClassGates | None":
+        if self.confusion is None or not self.gate.classes:
+            return None
+        from nofluke.analysis.gates.classes import ClassGates
+
+        return ClassGates(self.gate, self.confusion, self._gated)
+
     @property
     def gated_trials(self) -> int:
         return sum(tally.outcomes.total for tally in self._gated.whole)
@@ -160,16 +189,20 @@ class Summary:
         if self.tallies and not self._gated.whole:
             yield GateResult("undecided", "every case of this run is quarantined, so nothing was checked")
             return
+        left = self._class_gates.uncovered() if self._class_gates else {}
         if self.run.baseline is not None:
             from nofluke.analysis.gates.baseline import baseline_results
 
             covered = {tally.case.id for tally in self.tallies}
             if self.against_baseline and not self.run.by_check:  # Such a run has no gate for new cases.
                 covered = {new.id for _, new in self.against_baseline.pairs}
-            yield from baseline_results(self.run, self.gate, self._gated.whole, self.against_baseline)
+            tallies, by_class = self._gated.whole, fully_covered(left)
+            yield from baseline_results(self.run, self.gate, tallies, self.against_baseline, by_class)
         if self.against_first:
             yield GateResult(self.against_first.gate_verdict, self.against_first.reason)
-        yield from threshold_results(self.gate, self._gated, covered)
+        if self._class_gates:
+            yield from self._class_gates.results()
+        yield from threshold_results(self.gate, self._gated, covered, left)
         if self.judges:
             yield from self.judges.gate_results()
         yield from skipped_case_results(self.gate, self._gated.whole)
@@ -200,7 +233,9 @@ class Summary:
     @cached_property
     def _own_warnings(self) -> list[str]:
         warnings = []
-        if self.finished and (unused := unused_thresholds(self.gate, self.rated)):
+        unused = unused_thresholds(self.gate, self.rated)
+        unused += self._class_gates.unused if self._class_gates else []
+        if self.finished and unused:
             warnings.append(f"no case that ran has {' or '.join(unused)}, so that gate was not applied")
         missed = [result for result in self.gate_results if result.verdict == "failed"]
         if missed and all(result.within_luck for result in missed):

@@ -1,6 +1,7 @@
 """Checks on the structure of JSON output."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
@@ -17,7 +18,7 @@ from nofluke.core.data import UNSET, clip, json_in, quoted, structured, to_data
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.hints import OrReference, default
 from nofluke.core.parts import Workspace, fingerprint
-from nofluke.core.score import Score
+from nofluke.core.score import DetailedScore, Score
 from nofluke.files.rows import read_document
 
 if TYPE_CHECKING:
@@ -64,9 +65,27 @@ class Matches(OutputCheck):
         if not isinstance(value, dict | list):
             raise Missing(f"{context.label} is not a JSON object: it is {quoted(value)}")
         difference = Equality(self.ignore_case, self.forbids, allows_extra_fields=True).difference
-        reason = difference(self.fields, value, context.label)
-        fact = f"{context.label} includes {quoted(self.fields)}"
-        return Score(passed=reason is None, reason=reason or fact)
+        if (reason := difference(self.fields, value, context.label)) is None:
+            return Score(passed=True, reason=f"{context.label} includes {quoted(self.fields)}")
+        wrong = [name for name, alone in self._each_field() if difference(alone, value, "")]
+        return DetailedScore(passed=False, reason=reason, detail=wrong)
+
+    def field_names(self) -> list[str]:
+        """Return the dotted name of each field whose accuracy is reported."""
+        return [] if self.negated else [name for name, _ in self._each_field()]
+
+    def _each_field(self) -> Iterator[tuple[str, Any]]:
+        if isinstance(self.fields, dict):
+            yield from _single_fields(self.fields, f"{self.at}." if self.at else "")
+
+
+def _single_fields(fields: dict[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    """Yield each innermost field's name, and `fields` with only that one left. A list is one field."""
+    for key, value in fields.items():
+        if isinstance(value, dict) and value:
+            yield from ((name, {key: alone}) for name, alone in _single_fields(value, f"{prefix}{key}."))
+        else:
+            yield f"{prefix}{key}", {key: value}
 
 
 @dataclass

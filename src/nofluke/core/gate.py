@@ -1,13 +1,15 @@
 """The gate: what a run must reach to pass."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from nofluke.core import limits
 from nofluke.core.config import NUMERIC, PATH, Amount, Config, Name, Share
+from nofluke.core.data import text_of
 from nofluke.core.hints import Accepts, OrMapping, default
 
 
@@ -21,6 +23,21 @@ class ThresholdAtK(Config):
 class CheckThreshold(Config):
     pass_rate: Share | None = None
     mean: Share | None = None
+
+
+@dataclass(kw_only=True)
+class ClassThresholds(Config):
+    precision: Share | None = None
+    recall: Share | None = None
+    f1: Share | None = None
+
+
+def _keys_as_text(value: Any) -> Any:
+    """Let a class be named by a number or a boolean."""
+    return {text_of(key): item for key, item in value.items()} if isinstance(value, dict) else value
+
+
+_ByClass = Annotated[dict[str, ClassThresholds], BeforeValidator(_keys_as_text)]
 
 
 @dataclass(kw_only=True)
@@ -49,6 +66,7 @@ class Gate(Thresholds):
 
     tags: OrMapping[dict[str, Thresholds]] = default(factory=dict)
     checks: OrMapping[dict[str, CheckThreshold]] = default(factory=dict)
+    classes: Accepts[_ByClass, Mapping[Any, Any]] = default(factory=dict)
     confidence: Annotated[float, Field(ge=0.5, lt=1), NUMERIC] | None = None
     baseline: Accepts[Annotated[Name | None, PATH], str | os.PathLike[str] | None] = default(None)
     drift: OrMapping[Drift] = default(factory=Drift)

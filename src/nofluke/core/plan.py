@@ -55,6 +55,7 @@ class PlannedCheck:
     skipped: bool = False  # The baseline or variant that it compares with has no output for this case.
     questions: list[Question] = field(default_factory=list)  # What it asks a judge or a person.
     former: str = ""  # Its fingerprint in runs and baselines of format 1.
+    sample: Grader | None = None  # The check with the case's values, and stand-ins for a trial's.
     order: int = field(init=False)  # Checks with a lower number run first.
 
     def __post_init__(self) -> None:
@@ -127,7 +128,8 @@ class Plan:
     fixture: Callable[..., Any] | None
     state: Callable[..., Any] | None
     fingerprints: dict[str, str]  # Of the settings that all cases share.
-    # These three become the fields of the same names in the RunRecord.
+    # These become the fields of the same names in the RunRecord.
     kind: RunKind | None = None
     baseline: dict[str, Any] | None = None
     rounds: list[int] | None = None
+    classification: dict[str, Any] | None = None

@@ -1,6 +1,7 @@
 """The records of a run, its cases and its trials, and the tallies that the store adds them up into."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -72,6 +73,8 @@ class CaseRecord:
     quarantine: str | None = None  # The reason, if the run's gate ignores this case.
     origin: list[str] | None = None  # If its answers are replayed: their run, and the key of their seeds.
     gate: dict[str, Any] | None = None  # A pytest test's own gate, which replaces the run's.
+    label: tuple[int, str] | None = None  # With `classification`: the position of its check, and the class.
+    fields: Sequence[tuple[int, list[str]]] = ()  # The position of each `matches` check, and its fields.
     opening: Any = None  # The first message of a conversation, whose `variations` hold only the last.
     # Those of its `files` that the store holds. Each has `name`, `type`, `bytes` and `hash`.
     files: list[dict[str, Any]] = field(default_factory=list)
@@ -118,6 +121,7 @@ class RunRecord:
     warnings: list[str] = field(default_factory=list)
     # False for an old run that compared only whole cases. It is still judged so, to keep its verdict.
     by_check: bool = True
+    classification: dict[str, Any] | None = None  # The whole suite's `classes`, and `ignore_case`.
 
     @property
     def variants_run(self) -> int:
@@ -210,6 +214,8 @@ class Tally:
     sums: dict[str, Sums] = field(default_factory=lambda: {metric: Sums() for metric in METRICS})
     graded: bool = False  # A trial passed with a score below 1.
     without_pairwise: StatusCounts | None = None  # The outcomes if pairwise losses are not failures.
+    # For the checks in `case.label` and `case.fields`, by position: the failures that had each detail.
+    details: dict[int, Counter[tuple[str, ...]]] | None = None
     user: UserUsage | None = None
 
     @property

@@ -14,6 +14,13 @@ class Score:
     reason: str = ""
 
 
+@dataclass(kw_only=True, slots=True)
+class DetailedScore(Score):
+    """A built-in check's failure, with what a summary counts: the label given, or the wrong fields."""
+
+    detail: Sequence[str]
+
+
 class CheckResult(NamedTuple):
     """What is stored for a check: its name, and its score or the reason why it has none."""
 
@@ -22,6 +29,7 @@ class CheckResult(NamedTuple):
     value: float | None  # None if it is ungraded, and 0 if it is skipped.
     reason: str
     judgements: Sequence[dict[str, Any]] = ()  # Each question to a judge: its raw replies, verdicts and cost.
+    detail: Sequence[str] = ()  # That of a DetailedScore.
 
     @property
     def status(self) -> str:

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from nofluke.core import limits
 from nofluke.core.case import Case, Kind
+from nofluke.core.classification import Classification
 from nofluke.core.config import NUMERIC, Config, Name
 from nofluke.core.gate import Gate
 from nofluke.core.hints import Accepts, AgentLike, CheckLike, OrMapping, default, typed_dataclass
@@ -38,6 +39,7 @@ class Suite(Config):
     fixture: Accepts[Any, Callable[[Any], Any] | str | None] = default(None)
     state: Accepts[Any, Callable[[Any], Any] | str | None] = default(None)
     checks: Accepts[list[Any], Sequence[CheckLike]] = default(factory=list)
+    classification: OrMapping[Classification | None] = default(None)
     cases: Accepts[list[Any], Sequence[Case | Mapping[str, Any]]] = default(factory=list)
     gate: OrMapping[Gate] = default(factory=Gate)
     alerts: Accepts[Receivers, Sequence[str | Mapping[str, Any]] | Mapping[str, Any]] = default(factory=list)

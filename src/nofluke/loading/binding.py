@@ -81,6 +81,7 @@ class Binder:
         now, former = content_fingerprint(samples or template)
         check, needs = template if per_trial else samples[0], _needs(template, samples)
         planned = PlannedCheck(name, weight, now, check, needs, questions=questions, former=former)
+        planned.sample = samples[0] if samples else None
         wanted = questions[0].variant if questions else None  # The variant that `pairwise` compares with.
         if not wanted or wanted == self.reference_variant:
             return planned

@@ -32,6 +32,10 @@ class LoadedCase:
 
 def load_cases(loaded: LoadedSuite, workspace: Workspace, recording: Recording | None) -> list[LoadedCase]:
     common = [parse_check(check, loaded.place("checks", i)) for i, check in enumerate(loaded.suite.checks)]
+    if loaded.suite.classification:
+        from nofluke.loading.classes import class_check
+
+        common.append(class_check(loaded))
     cases: dict[str, LoadedCase] = {}
     for written, shared, place in _entries(loaded, workspace, recording):
         with placed(place):

@@ -34,6 +34,8 @@ def validate_gate(loaded: LoadedSuite, cases: Sequence[PlannedCase], *, has_base
         if threshold.pass_rate is None and threshold.mean is None:
             problem = f"the gate on check {name!r} has no threshold"
             raise refusal(problem, "add `pass_rate:` or `mean:`", "checks", name)
+    if gate.classes and loaded.suite.classification is None:
+        raise refusal("`classes` needs `classification`", "add `classification: {}` to the suite", "classes")
     if gate.calibrated and not any(check.asks_judge for planned in cases for check in planned.checks):
         raise refusal("no check uses a judge", "remove `calibrated`", "calibrated")
     for case_id in gate.quarantine:

@@ -62,6 +62,11 @@ class Planner:
             state = self._hook("state", "what the fixture yielded")
             every_case = plan_cases(self, selection, baseline)  # A mistake in an unselected case counts too.
             validate_gate(loaded, every_case, has_baseline=baseline is not None)
+            classification = None
+            if suite.classification:
+                from nofluke.loading.classes import classes_of
+
+                classification = classes_of(self, every_case)
             ask_where_scores_count(every_case, suite)
             cases = select(every_case, selection)
             if self.with_agent:
@@ -77,6 +82,7 @@ class Planner:
             cases=cases,
             fixture=fixture,
             state=state,
+            classification=classification,
             fingerprints=self._shared_fingerprints(fixture, state),
         )
         is_auto = (selection.trials or suite.trials) == "auto"

@@ -11,10 +11,12 @@ from nofluke.core.data import count
 from nofluke.core.results import STATES, STATUSES, RunRecord, StatusCounts, Tally, Verdict
 from nofluke.reports.checks import CheckRow, check_rows
 from nofluke.reports.text import Fact, dollars, duration
+from nofluke.reports.users import user_facts
 from nofluke.stats.repeats import pass_rate
 
 if TYPE_CHECKING:
     from nofluke.reports.changes import ComparisonContent
+    from nofluke.reports.classes import ClassContent, FieldRow
 
 _TAGS = 8
 
@@ -69,6 +71,23 @@ class RunContent:
         changes, new = (compared.check_changes, compared.matching.new_check_names) if compared else ({}, {})
         return check_rows(self.summary.checks, changes, new, self.summary.gate.checks)
 
+    @cached_property
+    def classes(self) -> "ClassContent | None":
+        if self.summary.confusion is None:
+            return None
+        from nofluke.reports.classes import ClassContent
+
+        return ClassContent(self.summary, self.summary.confusion)
+
+    @cached_property
+    def fields(self) -> "list[FieldRow]":
+        """Return the fields of `matches`, unless there is only one, which would repeat its check's rate."""
+        if sum(map(len, self.summary.fields.values())) < 2:
+            return []
+        from nofluke.reports.classes import field_rows
+
+        return field_rows(self.summary)
+
     def rate_facts(self, *, every_tag: bool = False) -> Iterator[Fact]:
         """Yield the pass rate with its intervals and caveats, pass@k, pass^k, and the rates of the tags."""
         summary = self.summary
@@ -115,7 +134,7 @@ class RunContent:
             yield Fact("Held out", text)
 
     def usage_facts(self) -> Iterator[Fact]:
-        """Yield the agent's time, tokens and cost, as far as they are known."""
+        """Yield the agent's time, tokens and cost, as far as they are known, and a simulated user's."""
         summary, parts = self.summary, []
         if summary.median_seconds is not None:
             parts.append(f"median {duration(summary.median_seconds)}, p95 {duration(summary.p95_seconds)}")
@@ -127,6 +146,7 @@ class RunContent:
             parts.append(f"cost {dollars(summary.cost)}")
         if parts:
             yield Fact("Agent", ", ".join(parts))
+        yield from user_facts(summary)
 
     def judge_facts(self) -> Iterator[Fact]:
         if self.summary.judges:

@@ -10,6 +10,7 @@ from nofluke.core.results import StatusCounts, Tally, TrialRecord
 from nofluke.core.score import CheckResult
 from nofluke.core.trace import trace_to_data
 from nofluke.reports.result import Result
+from nofluke.reports.users import user_document
 
 FORMAT = 1
 
@@ -48,6 +49,8 @@ def run_document(summary: Summary) -> dict[str, Any]:
         "checks": {name: {"pass_rate": rate.pass_rate, "mean": rate.mean} for name, rate in checks},
         "cases": [_case(tally) for tally in summary.visible],
         "holdout": _held_out(summary),
+        "classification": None,
+        "user": user_document(summary),
         "judge": None,
         "corrected_pass_rate": None,
         "pairwise": None,
@@ -56,6 +59,10 @@ def run_document(summary: Summary) -> dict[str, Any]:
         "baseline_comparison": None,
         "warnings": summary.warnings,
     }
+    if summary.confusion or summary.fields:
+        from nofluke.reports.classes import add_classes_and_fields
+
+        add_classes_and_fields(document, summary)
     if summary.judges:
         from nofluke.reports.judges import judge_keys
 

@@ -4,6 +4,7 @@ import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.formatting import percent, span
@@ -15,6 +16,9 @@ from nofluke.reports.content import RunContent, overall, title_of, why
 from nofluke.reports.failures import failures_of
 from nofluke.reports.result import Result
 from nofluke.reports.text import Fact, dollars, duration, visible
+
+if TYPE_CHECKING:
+    from nofluke.reports.classes import ClassContent, ClassRow, Figure
 
 MOST_BYTES = 60_000  # A comment holds 65,536 characters.
 _ROWS = 10
@@ -79,11 +83,19 @@ def _run(result: Result, level: str) -> Iterator[str]:
         yield from (f"- Gate {gate.verdict}: {_prose(gate.reason)}" for gate in missed[:_ROWS])
         yield ""
     facts = [*content.rate_facts(), *content.held_out_facts(), *content.usage_facts(), *content.judge_facts()]
+    facts += content.classes.facts() if content.classes else ()
     rows = [*map(_fact_row, facts), ["Run", f"{_code(summary.run.id)}, {content.size}"]]
     if content.comparison:
         rows += _comparison_rows(content.comparison)
     yield from _table(["Metric", "Value"], rows)
     yield from _checks(content.checks)
+    if content.classes:
+        yield from _classes(content.classes)
+    rows = [
+        [_code(one.field, 80), _code(one.check, 80), f"{one.cases:,}", _figure(one.accuracy)]
+        for one in content.fields
+    ]
+    yield from _short_table(["Field", "Check", "Cases", "Accuracy (95% range)"], rows)
     if content.comparison:
         yield from _changes(content.comparison)
     cases = [_case_row(tally, why(tally)) for tally in content.troubled_cases]
@@ -126,6 +138,44 @@ def _checks(rows: list[CheckRow]) -> Iterator[str]:
         rate = with_change(_text(row.pass_rate), row.rate_change)
         cells.append([name, rate, with_change(row.mean, row.mean_change)])
     return _short_table(["Check", "Pass rate", "Mean"], cells)
+
+
+def _classes(content: "ClassContent") -> Iterator[str]:
+    def cells(name: str, row: "ClassRow") -> list[str]:
+        change = [row.recall_change] if content.changes else []
+        return [name, f"{row.cases:,}", *map(_figure, row.figures), *change]
+
+    headings = [
+        "Class",
+        "Cases",
+        "Precision",
+        "Recall",
+        "F1",
+        *(["Recall change"] if content.changes else []),
+    ]
+    rows = [cells(_code(row.name, 80), row) for row in content.rows[:_ROWS]]
+    yield from _table(headings, [*rows, cells("Macro average", content.macro)])
+    if len(content.rows) > _ROWS:
+        yield from (f"And {len(content.rows) - _ROWS:,} more.", "")
+    if matrix := content.matrix(_ROWS):
+        answers = [*(_code(name, 30) for name in matrix.classes), *(f"({kind})" for kind in matrix.others)]
+        rows = [
+            [
+                _code(name, 30),
+                *(f"**{n:,}**" if at == matrix.classes.index(name) else f"{n:,}" for at, n in enumerate(row)),
+            ]
+            for name, row in matrix.rows.items()
+        ]
+        yield from _table(["Expected ↓ Answer →", *answers], rows)
+    else:
+        rows = [
+            [_code(one.expected, 80), _code(one.answer, 80), f"{one.trials:,}"] for one in content.mistakes
+        ]
+        yield from _short_table(["Expected", "Answer", "Trials"], rows)
+
+
+def _figure(figure: "Figure") -> str:
+    return with_change(f"**{_text(figure.value)}**", _text(figure.interval))
 
 
 def _changes(content: ComparisonContent) -> Iterator[str]:

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from nofluke.analysis.summary import Summary
 from nofluke.core.data import count, text_of
+from nofluke.core.media import readable
 from nofluke.core.results import STATES, Tally, TrialRecord
 from nofluke.reports.checks import check_lines
 from nofluke.reports.content import RunContent, deciding_runs, why
@@ -54,6 +55,7 @@ def _summary_lines(result: Result, verbose: bool) -> Iterator[RenderableType]:
     has_regressed = content.comparison and content.comparison.comparison.gate_verdict == "failed"
     yield from sections(
         _fact_lines(content, verbose) if summary.rate else (),
+        _class_and_field_lines(content, verbose),
         () if has_regressed and not verbose else _case_lines(content, verbose),
         _quarantine_lines(summary),
         _comparison_lines(content, verbose),
@@ -68,6 +70,15 @@ def _fact_lines(content: RunContent, verbose: bool) -> Iterator[Text]:
     yield from check_lines(content.checks, verbose)
     for fact in chain(content.held_out_facts(), content.usage_facts(), content.judge_facts()):
         yield fact.line
+
+
+def _class_and_field_lines(content: RunContent, verbose: bool) -> Iterator[Text]:
+    if content.classes:
+        yield from content.classes.lines(verbose)
+    if content.fields:
+        from nofluke.reports.classes import field_lines
+
+        yield from field_lines(content.fields, verbose)
 
 
 def _case_lines(content: RunContent, verbose: bool) -> Iterator[Text]:
@@ -88,7 +99,7 @@ def _case_lines(content: RunContent, verbose: bool) -> Iterator[Text]:
             spare -= len(variations)
             indent = state_width + id_width + passes_width + 2
             for index, passes in variations.items():
-                yield cut(f"{passes:>{indent}}  {tally.case.variations[index]!r}")
+                yield cut(f"{passes:>{indent}}  {readable(tally.case.variations[index])!r}")
         else:
             yield cut(f"{'':<{state_width}}by variation: {'  '.join(variations.values())}")
     if rest := [tally.state for tally in listed[len(shown) :]]:
@@ -147,8 +158,9 @@ def _commonest_failure(result: Result) -> Iterator[Text]:
 def _example(result: Result, trial: TrialRecord, check: str) -> Iterator[Text]:
     case = result.case_of(trial)
     yield cut(f"  example  {case.id}, trial {trial.index}")
-    if case.variations[trial.variation] is not None:
-        yield cut(f"  input    {text_of(case.variations[trial.variation])}")
+    asked = case.variations[trial.variation] if case.opening is None else case.opening
+    if asked is not None:
+        yield cut(f"  input    {text_of(readable(asked))}")
     if trial.grades:
         yield cut(f"  output   {text_of(trial.trace.output)}")
     reasons = (grade.reason for grade in trial.grades if (grade.check, grade.status) == (check, trial.status))
@@ -176,7 +188,7 @@ def _variant_lines(summaries: Sequence[Summary]) -> Iterator[RenderableType]:
         run, content = summary.run, RunContent(summary)
         name = plain(f"{run.variant} ", "bold")
         yield Text.assemble(name, (f"(run {run.id})  ", "dim"), plain(summary.reason))
-        lines = list(check_lines(content.checks, verbose=False))
+        lines = [*check_lines(content.checks, verbose=False), *_class_and_field_lines(content, verbose=False)]
         if summary.against_first:
             lines += changed_cases(content.comparisons[0], verbose=False, with_quarantined=False)
         yield from (cut("  ").append_text(line) for line in (*lines, *_quarantine_lines(summary)))

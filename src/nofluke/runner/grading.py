@@ -8,7 +8,7 @@ from nofluke.core.outcome import TrialResult, outcome_of
 from nofluke.core.parts import Template
 from nofluke.core.plan import PlannedCheck
 from nofluke.core.protocols import Needs, TrialContext
-from nofluke.core.score import CheckResult
+from nofluke.core.score import CheckResult, DetailedScore
 from nofluke.processes.activity import current_activity
 
 
@@ -55,4 +55,5 @@ async def _grade_one(planned: PlannedCheck, context: TrialContext) -> CheckResul
         return CheckResult(planned.name, None, None, clip(str(error) or "the check gave no answer", 2000))
     except RecursionError:
         return CheckResult(planned.name, False, 0.0, "the output is nested too deeply to check")
-    return CheckResult(planned.name, score.passed, score.value, score.reason)
+    detail = score.detail if isinstance(score, DetailedScore) else ()
+    return CheckResult(planned.name, score.passed, score.value, score.reason, (), detail)

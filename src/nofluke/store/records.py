@@ -88,7 +88,7 @@ def case_to_json(case: CaseRecord) -> str:
     ]
     if case.baseline:  # Its file may have been saved before one of its secrets was known.
         stored["baseline"] = _redacted(case.baseline, ("outputs", "failure"))
-    stored = _redacted(stored, ("description", "wordings", "opening", "expected"))
+    stored = _redacted(stored, ("description", "wordings", "opening", "expected", "fields"))
     # A test for leaks keeps a made-up password here. If traces lost it too, they could not be regraded.
     return json.dumps(stored | {"meta": redact_data(case.meta, learn=False)})
 

@@ -1,6 +1,7 @@
 """Adds up a run's trials, case by case. SQLite groups them, so no trace is loaded."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -55,7 +56,10 @@ def tallies_of(store: Store, run: RunRecord) -> Tallies:
     # A capital mark means that a check gave a value other than 0 or 1, which only the grades hold.
     # A run without `by_check` has no capitals, so all of its grades are read.
     to_read = set() if run.by_check else {position for position, case in enumerate(cases) if case.checks}
+    with_details = set()
     for group in _groups(store, run):
+        if FAILED in group.marks and (cases[group.position].label or cases[group.position].fields):
+            with_details.add(group.position)
         for tally in counting(group.position, group.first_trial):
             _add(tally, group)
         if group.marks != group.marks.lower():
@@ -65,6 +69,8 @@ def tallies_of(store: Store, run: RunRecord) -> Tallies:
     if any(USER in case.fingerprints for case in cases):
         for position, *sums in store.query(_USER_USAGE, store.number_of(run)):
             whole[position].user = UserUsage(*sums)
+    if with_details:
+        _count_details(store, run, with_details, counting)
     return Tallies(whole, fixed, common)
 
 
@@ -123,6 +129,23 @@ def _count_from_grades(
         grades = grades_from_json(text)
         for tally in counting(position, index):
             count_grades(tally, status, grades)
+
+
+def _count_details(
+    store: Store, run: RunRecord, positions: set[int], counting: Callable[[int, int], list[Tally]]
+) -> None:
+    """Count the wrong labels and the wrong fields of these cases, from the grades of their failed trials."""
+    rows = store.query(
+        "SELECT position, trial, grades FROM trial"
+        " WHERE run = ? AND status = 'failed' AND position IN (SELECT value FROM json_each(?))",
+        store.number_of(run),
+        json.dumps(list(positions)),
+    )
+    for position, index, text in rows:
+        for at, grade in enumerate(grades_from_json(text)):
+            for tally in counting(position, index) if grade.detail else ():
+                tally.details = tally.details or {}
+                tally.details.setdefault(at, Counter())[tuple(grade.detail)] += 1
 
 
 @lru_cache(maxsize=4096)

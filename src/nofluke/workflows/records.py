@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from nofluke.checks.baseline import BestMatch
+from nofluke.checks.classification import HasClass
 from nofluke.checks.parse import written_form
+from nofluke.checks.structure import Matches
 from nofluke.core.case import Case, conversation_of, input_of
 from nofluke.core.data import UNSET, text_of, to_data
 from nofluke.core.errors import NoflukeError
@@ -52,6 +54,7 @@ def new_run(plan: Plan, store: Path, seed: int | None, name: str | None) -> RunR
         baseline=plan.baseline,
         judge=plan.workspace.judge.record if plan.workspace.judge else None,
         rounds=plan.rounds,
+        classification=plan.classification,
         gate=gate_to_stored(plan.suite.gate),
         selection=selection_to_stored(plan.selection),
         fingerprints=plan.fingerprints,
@@ -89,7 +92,7 @@ def _shown_files(planned: PlannedCase, plan: Plan) -> list[Attachment]:
 
 
 def case_record(planned: PlannedCase) -> CaseRecord:
-    case = planned.case
+    case, samples = planned.case, list(enumerate(check.sample for check in planned.checks))
     return CaseRecord(
         id=planned.id,
         trials=planned.trials,
@@ -115,6 +118,8 @@ def case_record(planned: PlannedCase) -> CaseRecord:
         baseline=planned.baseline,
         fingerprints=planned.fingerprints,
         origin=planned.origin,
+        label=next(((at, check.label) for at, check in samples if isinstance(check, HasClass)), None),
+        fields=[(at, check.field_names()) for at, check in samples if isinstance(check, Matches)],
         opening=_opening_of(planned.variations[0]),
     )
 

@@ -1,7 +1,7 @@
 """Gates on a run's comparison with its baseline: regressions, drift, and cases that were added or lost."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 from nofluke.analysis.comparison import SnapshotComparison
@@ -20,7 +20,11 @@ _SMALLEST_RISE = {"seconds": 0.01}  # A smaller change is the machine's noise.
 
 
 def baseline_results(
-    run: RunRecord, gate: Gate, tallies: Sequence[Tally], comparison: SnapshotComparison | None
+    run: RunRecord,
+    gate: Gate,
+    tallies: Sequence[Tally],
+    comparison: SnapshotComparison | None,
+    by_class: Container[str],
 ) -> Iterator[GateResult]:
     """Apply the gates of a run that names a baseline. `comparison` is None if the file did not exist."""
     assert run.baseline is not None
@@ -40,8 +44,8 @@ def baseline_results(
     if not run.by_check:
         return
     new_cases = [tally for tally in tallies if tally.case.id not in known]
-    yield from new_case_results(gate, new_cases, accept)
-    yield from new_check_results(gate, tallies, comparison.matching.new_checks, accept)
+    yield from new_case_results(gate, new_cases, by_class, accept)
+    yield from new_check_results(gate, tallies, comparison.matching.new_checks, by_class, accept)
     # With nothing to compare, a threshold alone must not pass a suite whose cases were all edited.
     is_selected = any(run.selection.get(key) for key in ("cases", "tags", "picked_from"))
     is_clean = not given(gate.drift) and all(tally.state == "passed" for tally in new_cases)

@@ -1,6 +1,6 @@
 """Gates for the cases and checks that are new or edited since the baseline, and so cannot be compared."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nofluke.analysis.check_stats import patterns_of
@@ -30,19 +30,29 @@ class _NewItem(NamedTuple):
         return f"a check of {case}" if self.case.holdout else f"check {self.check} of {case}"
 
 
-def new_case_results(gate: Gate, tallies: Sequence[Tally], accept: str) -> Iterator[GateResult]:
-    """Gate the cases that are new or edited. `accept` says how to bring the baseline up to date."""
+def new_case_results(
+    gate: Gate, tallies: Sequence[Tally], by_class: Container[str], accept: str
+) -> Iterator[GateResult]:
+    """Gate the cases that are new or edited. `accept` says how to bring the baseline up to date.
+
+    `by_class` has the ids of the cases whose mistakes `gate.classes` covers.
+    """
     cases = []
     for tally in tallies:
         outcomes = tally.without_pairwise or tally.outcomes
         if outcomes.total:
             counts = outcomes.passed, outcomes.failed + outcomes.error, outcomes.ungraded
-            cases.append(_NewItem(tally.case, None, *counts, has_threshold(gate, tally.case)))
+            covered = tally.case.id in by_class or has_threshold(gate, tally.case)
+            cases.append(_NewItem(tally.case, None, *counts, covered))
     return _gate_results(cases, "case", accept)
 
 
 def new_check_results(
-    gate: Gate, tallies: Sequence[Tally], positions: Mapping[str, list[int]], accept: str
+    gate: Gate,
+    tallies: Sequence[Tally],
+    positions: Mapping[str, list[int]],
+    by_class: Container[str],
+    accept: str,
 ) -> Iterator[GateResult]:
     """Gate the new or edited checks at `positions`, by case id. Crashes count against the case instead."""
     checks = []
@@ -51,7 +61,7 @@ def new_check_results(
             name, patterns = tally.case.checks[position], patterns_of(tally)
             passed, failed, ungraded = (trials_with(patterns, position, letter) for letter in _LETTERS)
             if passed or failed or ungraded:
-                covered = name in gate.checks or has_threshold(gate, tally.case)
+                covered = name in gate.checks or tally.case.id in by_class or has_threshold(gate, tally.case)
                 checks.append(_NewItem(tally.case, name, passed, failed, ungraded, covered))
     return _gate_results(checks, "check", accept)
 

@@ -6,6 +6,7 @@ from nofluke.analysis.gates import GateResult
 from nofluke.analysis.gates.thresholds import unused_thresholds
 from nofluke.analysis.run_rules import RunRules
 from nofluke.core.data import count
+from nofluke.core.fingerprints import USER
 from nofluke.core.gate import Gate
 from nofluke.core.results import CaseRecord, RunRecord, Tally
 
@@ -30,7 +31,7 @@ def skipped_check_results(rules: RunRules, gate: Gate, ran: Sequence[Tally]) -> 
             why = f"the check {name} has a threshold, but had no output to compare with"
             yield GateResult("undecided", why)
     skipping = [tally for tally in ran if tally.case.skipped_checks]
-    if unchecked := [t.case for t in skipping if len(t.case.skipped_checks) == len(t.case.checks)]:
+    if unchecked := [tally.case for tally in skipping if _is_unchecked(tally.case)]:
         why = "because there is no saved output"
         if unchecked[0].holdout:
             why += " (held-out ones have none)"
@@ -39,6 +40,11 @@ def skipped_check_results(rules: RunRules, gate: Gate, ran: Sequence[Tally]) -> 
         passing = [tally.case for tally in skipping if tally.outcomes.passed]
         reasons = dict.fromkeys(reason for case in passing for reason in _avoidable_skips(run, case))
         yield from (GateResult("undecided", reason) for reason in reasons)
+
+
+def _is_unchecked(case: CaseRecord) -> bool:
+    """Tell whether every check was skipped, apart from the one that a simulated user adds."""
+    return len(case.skipped_checks) == len(case.checks) - (USER in case.fingerprints)
 
 
 def _avoidable_skips(run: RunRecord, case: CaseRecord) -> Iterator[str]:

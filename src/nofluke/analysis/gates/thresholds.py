@@ -1,6 +1,6 @@
 """Gates that hold a pass rate, pass@k, pass^k or a check's mean value to a fixed threshold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from statistics import fmean
@@ -44,14 +44,19 @@ class Rule:
         return "regression case" if self.cases[0][0].kind == "regression" else "case"
 
 
-def threshold_results(gate: Gate, tallies: Tallies, covered: set[str] | None) -> Iterator[GateResult]:
-    """Apply every threshold. `covered` holds the ids of the cases that a baseline gates, if there is one."""
+def threshold_results(
+    gate: Gate, tallies: Tallies, covered: set[str] | None, left: Mapping[str, StatusCounts]
+) -> Iterator[GateResult]:
+    """Apply every threshold. `covered` holds the ids of the cases that a baseline gates, if there is one.
+
+    `left` has a case's outcomes without the mistakes that `gate.classes` covers, if it covers any.
+    """
     pairs = zip(tallies.fixed, tallies.whole, strict=True)
     ran = [(fixed, whole) for fixed, whole in pairs if fixed.outcomes.total]
-    rules = list(_rules(gate, [(fixed, whole) for fixed, whole in ran if fixed.case.gate is None], covered))
+    rules = list(_rules(gate, [pair for pair in ran if pair[0].case.gate is None], covered, left))
     for fixed, whole in ran:
         if fixed.case.gate is not None:
-            for rule in _rules(validated(Gate, fixed.case.gate), [(fixed, whole)], covered):
+            for rule in _rules(validated(Gate, fixed.case.gate), [(fixed, whole)], covered, left):
                 rules.append(rule if rule.measure == "every" else replace(rule, scope=f" of {fixed.case.id}"))
     for rule in rules:
         if rule.cases:
@@ -65,6 +70,11 @@ def has_threshold(gate: Gate, case: CaseRecord) -> bool:
     return gate.has_threshold or case.kind is not None or not gate.tags.keys().isdisjoint(case.tags)
 
 
+def fully_covered(left: Mapping[str, StatusCounts]) -> set[str]:
+    """Return the ids of the cases whose only mistakes are those that `gate.classes` covers."""
+    return {case_id for case_id, outcomes in left.items() if outcomes.passed == outcomes.total}
+
+
 def unused_thresholds(gate: Gate, tallies: Sequence[Tally]) -> list[str]:
     """Name the tags and checks that have a threshold, but none of these cases."""
     tags = {tag for tally in tallies for tag in tally.case.tags}
@@ -73,7 +83,9 @@ def unused_thresholds(gate: Gate, tallies: Sequence[Tally]) -> list[str]:
     return unused + [f"check {name}" for name in gate.checks if name not in checks]
 
 
-def _rules(gate: Gate, ran: Ran, covered: set[str] | None) -> Iterator[Rule]:
+def _rules(
+    gate: Gate, ran: Ran, covered: set[str] | None, left: Mapping[str, StatusCounts]
+) -> Iterator[Rule]:
     yield from _rate_rules("", gate, ran, gate.confidence)
     for tag, thresholds in gate.tags.items():
         tagged = [(fixed, whole) for fixed, whole in ran if tag in fixed.case.tags]
@@ -89,7 +101,8 @@ def _rules(gate: Gate, ran: Ran, covered: set[str] | None) -> Iterator[Rule]:
     every = _outcomes(ran, strict=True)
     yield Rule("", "every", 1, [(case, outcomes) for case, outcomes in every if case.kind == "regression"])
     why = "no threshold in `gate` covers it" if covered is None else "it is new or edited since the baseline"
-    uncovered = [(case, outcomes) for case, outcomes in every if case.id not in (covered or ())]
+    excused = {*(covered or ()), *fully_covered(left)}
+    uncovered = [(case, left.get(case.id, outcomes)) for case, outcomes in every if case.id not in excused]
     yield Rule(f", as {why}", "every", 1, [one for one in uncovered if not has_threshold(gate, one[0])])
 
 

@@ -7,6 +7,8 @@ from typing import Any, cast
 from nofluke.agents.kinds import replays
 from nofluke.checks import Judge, Python
 from nofluke.checks.base import OutputCheck
+from nofluke.checks.classification import HasClass
+from nofluke.checks.text import Equals
 from nofluke.core.case import Case, input_of, variations_of
 from nofluke.core.data import UNSET, text_of
 from nofluke.core.errors import NoflukeError
@@ -134,7 +136,7 @@ def _portable_checks(
 ) -> tuple[list[Template[Grader]], list[str]]:
     """Return the checks to keep, and warnings."""
     # A check against a baseline or a variant would be skipped elsewhere, and so would always pass.
-    pairs = list(zip(loaded.checks, planned.checks, strict=True))
+    pairs = list(zip(loaded.checks, planned.written_checks, strict=True))
     relative = [check for _, check in pairs if check.skipped]
     grades = zip(record.check_fingerprints, trial.grades, strict=False)
     failed = {fingerprint for fingerprint, grade in grades if grade.passed is False}
@@ -148,7 +150,9 @@ def _portable_checks(
     warnings = [f"left out the check {check.name}, which needs a baseline or a variant" for check in relative]
     if any(question.by == "person" for _, check in pairs for question in check.questions):
         warnings.append("it has a `human` check, so each run is undecided until all its trials are labelled")
-    return [template for template, check in pairs if not check.skipped], warnings
+    kept = [template for template, check in pairs if not check.skipped]
+    # The other suite may have no `classification`.
+    return [replace(one, cls=Equals) if one.cls is HasClass else one for one in kept], warnings
 
 
 def _with_failed_variations(case: Case, record: CaseRecord, failed: list[int]) -> Case:

@@ -156,7 +156,7 @@ def _packed(saved: SavedTrials) -> bytes:
                 "status": trial.status,
                 "score": trial.score,
                 "reason": trial.reason,
-                "grades": [[g.check, g.passed, g.value, g.reason, g.judgements] for g in trial.grades],
+                "grades": [grade if grade.detail else grade[:5] for grade in trial.grades],
                 "trace": trace_to_data(trial.trace),
             }
             # Redacted again, since more secrets may be known by now.
