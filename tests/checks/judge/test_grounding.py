@@ -13,9 +13,8 @@ from hypothesis import strategies as st
 from servers import completion
 
 import nofluke
-from nofluke import Case, Suite, ToolCall, Trace, checks
+from nofluke import Case, Suite, ToolCall, Trace, calibrate, checks
 from nofluke.checks.judge.claims import sentences_in
-from nofluke.features.calibrate.api import calibrate
 
 pytest_plugins = ["servers"]
 
@@ -232,6 +231,7 @@ def test_a_custom_prompt_may_place_the_context(graded):
         (answer("A", "x" * 1_999_999), answer("A", "x" * 2_000_000)),
     ],
 )
+@pytest.mark.slow
 def test_past_a_limit_the_check_is_ungraded_without_a_call(graded, most, more):
     over = graded(more, credulous)
 

@@ -9,7 +9,7 @@ import pytest
 from support import DATA, needs_data
 
 import nofluke
-from nofluke.features.calibrate.api import calibrate
+from nofluke import calibrate
 from nofluke.features.calibrate.labelling import Labelling, questions
 from nofluke.store.store import Store, store_path
 

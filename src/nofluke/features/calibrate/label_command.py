@@ -89,7 +89,11 @@ def _key() -> str:
 def _lines(question: LabelRequest, place: str) -> list[Text]:
     name = "a held-out case" if question.holdout else f"{question.case}, trial {question.trial}"
     lines = [Text(), Text.assemble((f"{place}  ", "bold"), plain(f"{name}  check {question.check}", "dim"))]
-    facts = {"input": question.input, "expected": question.expected}
+    facts = {
+        "input": question.input,
+        "files": ", ".join(question.files) or None,
+        "expected": question.expected,
+    }
     lines += [entry(label, value, _WIDTH) for label, value in facts.items() if value is not None]
     lines += events(question.trace, 600)
     if question.context is not None:  # Whole, since any part of it may be what supports a claim.

@@ -32,6 +32,7 @@ class LabelRequest:
     check: str
     question: str  # Yes is True.
     input: Any
+    files: list[str]  # The names of the case's files.
     expected: Any
     output: Any  # What the check looks at.
     other: str | None  # For a pairwise check, the output that it is set against.
@@ -96,6 +97,7 @@ class Labelling:
             check=question.name,
             question=judgement.get("question", question.text),
             input=case.variations[trial.variation],
+            files=[file["name"] for file in case.files],
             expected=case.expected,
             output=judgement.get("subject", trial.trace.output),
             other=judgement.get("other"),

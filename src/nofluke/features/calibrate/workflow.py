@@ -41,29 +41,25 @@ def calibrate(
     """
     if out is not None:
         _earlier_entries(out)  # A bad target is refused before the judge is paid.
-    found = _measure(wanted, suite, check, standard, store, columns)
+    if row_format(Path(wanted)) is not None:
+        found = _of_file(wanted, suite, check, standard, columns)
+    elif suite is not None:
+        file = suite if isinstance(suite, str | PathLike) else "SUITE"
+        fix = f"judge its answers anew first: nofluke regrade {wanted} --suite {file}"
+        raise NoflukeError("--suite goes with a file of labelled outputs, not with a run", fix)
+    elif columns:
+        raise NoflukeError("--columns goes with a file of labels, not with a run", "leave it out")
+    else:
+        with Store(store) as opened:
+            found = _of_run(opened, one_run(opened, wanted), check, standard)
     if out is not None:
         _save_record(found, out)
     return found
 
 
-def _measure(
-    wanted: str,
-    suite: Source | None,
-    check: str | None,
-    standard: Standard,
-    store: Path,
-    columns: Columns | None,
+def _of_file(
+    wanted: str, suite: Source | None, check: str | None, standard: Standard, columns: Columns | None
 ) -> list[Calibration]:
-    if row_format(Path(wanted)) is None:
-        if suite is not None:
-            file = suite if isinstance(suite, str | PathLike) else "SUITE"
-            fix = f"judge its answers anew first: nofluke regrade {wanted} --suite {file}"
-            raise NoflukeError("--suite goes with a file of labelled outputs, not with a run", fix)
-        if columns:
-            raise NoflukeError("--columns goes with a file of labels, not with a run", "leave it out")
-        with Store(store) as opened:
-            return _of_run(opened, one_run(opened, wanted), check, standard)
     warnings: list[str] = []
     rows = label_rows(Path(wanted), warnings, columns)
     doubt = None
