@@ -68,7 +68,7 @@ def test_the_example_finds_a_fault_and_proves_its_fix(project, monkeypatch):
     assert re.search(r"de +0\.0\b", result(cells["by-language"]))
     assert "rechnung" in result(cells["worst"])
     assert "pass_rate=0.666" in result(cells["regrade"])
-    assert "<b>Better.</b>" in result(cells["compare"], "text/html")
+    assert "<b>Better</b> than" in result(cells["compare"], "text/html")
     assert "Saved router.baseline.json: 6 new" in result(cells["accept"])
     assert "regressed" in result(cells["gated"], "text/html")
     assert result(cells["load"]) == "('failed', 120, 0.24)"

@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[2]
 # Users only read these classes, so their attributes are promised and their constructors are not.
 READ_ONLY = {
     nofluke.Run: "id verdict reason pass_rate runs to_dict to_pandas "
-    "variant intervals cost cases trials checks",
+    "variant intervals cost user_cost cases trials checks",
     nofluke.CaseSummary: " ".join(field_names(nofluke.CaseSummary)),
     nofluke.CheckSummary: "name pass_rate mean intervals",
     nofluke.FinishedTrial: " ".join([*field_names(nofluke.FinishedTrial), "passed output cost"]),

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from html.parser import HTMLParser
 
+import pytest
+
 import nofluke
 from nofluke import Case, Suite
 
@@ -39,7 +41,7 @@ def test_a_run_and_a_comparison_say_what_happened_and_keep_text_as_text(project)
     shown = {
         "Passed.": old,
         "regressed20/200/20": new,
-        "Worse.": nofluke.compare(old, new),
+        "Worse than": nofluke.compare(old, new),
         "2 variants": both,
         "Dry run.": nofluke.run(suite(str), dry_run=True),
     }
@@ -48,6 +50,37 @@ def test_a_run_and_a_comparison_say_what_happened_and_keep_text_as_text(project)
         page = Parsed(result)
         assert words in page.text and MARKUP in page.text
         assert not page.tags & {"img", "script", "a", "link"} and page.attributes == {"class"}
+
+
+def test_a_classifier_shows_its_classes_and_confusions(project):
+    cases = [Case(input="a", expected=MARKUP), Case(input="b", expected="spam")]
+    classifier = Suite(
+        agent=lambda _: MARKUP, trials=3, classification={"expected": "$expected"}, cases=cases
+    )
+
+    page = Parsed(nofluke.run(classifier))
+
+    assert "Precision" in page.text and "spam30" in page.text and "img" not in page.tags
+
+
+def test_the_fields_of_matches_are_shown(project):
+    case = Case(input="a", checks=[{"matches": {"total": 3, "payee": "Ann"}}])
+
+    page = Parsed(nofluke.run(Suite(agent=lambda _: {"total": 3, "payee": "Bo"}, trials=3, cases=[case])))
+
+    assert "payeematches10%" in page.text and "totalmatches1100%" in page.text
+
+
+def test_a_simulated_users_cost_stands_apart(project):
+    user = {"agent": lambda _: nofluke.Trace(output="###STOP###", cost=0.5), "goal": "Say hello."}
+    case = Case(input="Hi", checks=[{"min_length": 1}])
+
+    run = nofluke.run(
+        Suite(agent=lambda _: nofluke.Trace("Hello", cost=2), user=user, trials=3, cases=[case])
+    )
+
+    assert (run.cost, run.user_cost) == (6, 1.5)
+    assert re.search(r"Usersimulated.*\$1\.50", Parsed(run).text)
 
 
 def test_every_style_is_scoped(project):
@@ -63,6 +96,7 @@ def test_a_large_run_stays_small(project):
     assert len(html) < 15_000 and "And 490 more." in html
 
 
+@pytest.mark.slow
 def test_a_long_run_in_a_script_prints_nothing(project):
     script = """
         import time, nofluke

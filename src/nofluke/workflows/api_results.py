@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from nofluke.core.errors import NoflukeError, missing_extra
-from nofluke.core.results import Verdict
+from nofluke.core.results import Verdict, user_usage
 from nofluke.files.columns import Columns
 from nofluke.reports.documents import FORMAT
 from nofluke.reports.objects import (
@@ -91,8 +91,13 @@ class Run:
     @property
     def cost(self) -> float | None:
         """The agent's cost in US dollars, over all variants. None if any trial's is unknown, or none ran."""
-        costs = [reader.summary.cost for reader in self._readers]
-        return round(sum(filter(None, costs), 0.0), 12) if costs and None not in costs else None
+        return _total([reader.summary.cost for reader in self._readers])
+
+    @property
+    def user_cost(self) -> float | None:
+        """The simulated user's cost, which is no part of `cost`. None if it is unknown, or there was none."""
+        usages = (user_usage(reader.summary.tallies) for reader in self._readers)
+        return _total([usage.cost for usage in usages if usage])
 
     @cached_property
     def cases(self) -> list[CaseSummary]:
@@ -136,6 +141,10 @@ class Run:
         if not self._readers:
             return dry_run_html([one._document for one in self.runs])
         return runs_html([reader.summary for reader in self._readers])
+
+
+def _total(costs: list[float | None]) -> float | None:
+    return round(sum(filter(None, costs), 0.0), 12) if costs and None not in costs else None
 
 
 def located(run: Run | FilePath, store: FilePath | None) -> Location:

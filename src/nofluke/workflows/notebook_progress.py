@@ -67,7 +67,8 @@ class NotebookProgress(Watcher):
         bar = (
             f'<progress max="{max(self._total, 1)}" value="{self._done}" aria-label="Trials done"></progress>'
         )
-        bundle = {"text/plain": text, "text/html": f"<div>{bar} {html.escape(text)}</div>"}
+        markup = f'<div class="tex2jax_ignore mathjax_ignore">{bar} {html.escape(text)}</div>'
+        bundle = {"text/plain": text, "text/html": markup}
         if self._handle:
             self._handle.update(bundle, raw=True)
         else:
