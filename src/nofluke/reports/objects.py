@@ -119,12 +119,9 @@ class RunReader:
         case = self.summary.tallies[position].case
         own_meta = {key: value for key, value in record.trace.meta.items() if key != RAW_OUTPUT}
         # A check that had nothing to compare with is stored as a pass of weight 0, but it saw nothing.
-        checks = [
-            grade._replace(passed=None, value=0.0)
-            if grade.check in case.skipped_checks and not weight
-            else grade
-            for grade, weight in zip(record.grades, case.weights or [1] * len(record.grades), strict=False)
-        ]
+        for at, grade in enumerate(record.grades):
+            if grade.check in case.skipped_checks and not case.weights[at]:
+                record.grades[at] = grade._replace(passed=None, value=0.0)
         return FinishedTrial(
             case=case.id,
             index=index,
@@ -135,7 +132,7 @@ class RunReader:
             input=deepcopy(case.variations[record.variation]) if case.variations else None,
             expected=deepcopy(case.expected),
             meta=deepcopy(case.meta) | own_meta,
-            checks=checks,
+            checks=record.grades,
             trace=record.trace,
             top_up=index >= (case.fixed or case.trials),
         )
