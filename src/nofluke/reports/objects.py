@@ -122,6 +122,9 @@ class RunReader:
         for at, grade in enumerate(record.grades):
             if grade.check in case.skipped_checks and not case.weights[at]:
                 record.grades[at] = grade._replace(passed=None, value=0.0)
+        if not record.grades and record.status in ("passed", "failed"):  # A pytest test is its own check.
+            passed = record.status == "passed"
+            record.grades = [CheckResult(name, passed, float(passed), record.reason) for name in case.checks]
         return FinishedTrial(
             case=case.id,
             index=index,

@@ -5,6 +5,8 @@ import json
 import pickle
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -167,6 +169,20 @@ def test_every_run_of_an_earlier_store_loads(project, release):
         assert len(list(run.trials)) == sum(case["trials"] for case in run.to_dict()["cases"])
         assert all(case.meta == {} for case in run.cases)
         assert run.checks.keys() == run.to_dict()["checks"].keys() and run._repr_html_()
+
+
+@pytest.mark.slow
+def test_a_pytest_session_loads_with_each_test_as_its_check(project):
+    test = """
+        import nofluke, pytest
+
+        @pytest.mark.nofluke(trials=2)
+        def test_first_only():
+            assert nofluke.current().index == 0
+    """
+    subprocess.run([sys.executable, "-m", "pytest", project.write("test_it.py", test)], capture_output=True)
+
+    assert nofluke.load().to_pandas()["test"].tolist() == [True, False]
 
 
 def test_meta_is_stored_without_secrets_or_huge_values(project):
