@@ -80,6 +80,7 @@ CONSTANTS = {
     "Trials on one page of the viewer": "viewer.routes:_TRIALS_A_PAGE",
     "Approximate size of an HTML report": "reports.pages.report:MOST_BYTES",
     "Size of a Markdown summary": "reports.markdown:MOST_BYTES",
+    "Rows in a table of a result that a notebook displays": "reports.pages.notebook:ROWS",
     "Undelivered alerts kept for each receiver": "features.monitor.delivery:_MOST_WAITING",
 }
 

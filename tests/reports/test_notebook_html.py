@@ -90,6 +90,7 @@ def test_every_style_is_scoped(project):
     assert selectors and all(one.strip().startswith("div.nofluke") for one in ",".join(selectors).split(","))
 
 
+@pytest.mark.slow
 def test_a_large_run_stays_small(project):
     html = nofluke.run(suite(lambda text: text * 500, cases=500, trials=1))._repr_html_()
 
