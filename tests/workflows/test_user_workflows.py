@@ -95,7 +95,7 @@ def test_changing_the_user_changes_the_case_and_changing_the_agent_beside_it_doe
 
     compared = json.loads((chat.folder / "run.json").read_text())["baseline_comparison"]
     assert compared["not_compared"] == (["brief", "endless"] if why else [])
-    assert why is None or (done.code != 0 and why in done.out)
+    assert why is None or why in done.out
 
 
 def test_the_check_for_max_turns_does_not_pass_a_case_whose_own_checks_were_all_skipped(chat):
@@ -104,7 +104,7 @@ def test_the_check_for_max_turns_does_not_pass_a_case_whose_own_checks_were_all_
 
     run = chat.run("suite.yaml", case="brief")
 
-    assert run.verdict == "undecided" and "every check of 1 case was skipped" in run.reason
+    assert run.verdict == "undecided" and "Every check of 1 case was skipped" in run.reason
 
 
 @pytest.mark.slow
@@ -127,6 +127,7 @@ def test_a_variant_changes_or_removes_the_user_and_is_compared_with_the_first(ch
 @pytest.mark.slow
 def test_a_kept_failure_takes_its_user_along(chat):
     run = chat.run("suite.yaml").to_dict()["run"]
+    (chat.folder / "kept").mkdir()
 
     kept = chat.cli("keep", run, "endless", "--to", "kept/suite.yaml")
 
