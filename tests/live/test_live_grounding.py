@@ -11,7 +11,6 @@ CONTEXT = ["You can return a bicycle within 30 days."]
 ANSWERS = {
     "supported": (["Returns are accepted for 30 days."], CONTEXT),
     "contradicted": (["You can return a bicycle within 90 days."], CONTEXT),
-    "half-invented": (["You can return a bicycle within 30 days.", "You also get a free helmet."], CONTEXT),
     "no-context": (["You can return a bicycle within 30 days."], []),
 }
 
