@@ -356,7 +356,7 @@ def test_top_ups_do_not_bias_a_class_and_recall_is_compared_with_the_baseline(pr
     suite(project, rows, **keys)
     assert project.cli("accept", "suite.yaml").code == 0
     # It is wrong only in the first trials of one case, so counting that case's top-ups would flatter it.
-    worse = "    if script.startswith('[0,') and nofluke.current().index < 3:\n        return 'ok'\n    return given"
+    worse = "    return 'ok' if script.startswith('[0,') and nofluke.current().index < 3 else given"
     project.write("agent.py", AGENT.replace("    return given", worse))
 
     result = project.run("suite.yaml")
@@ -396,7 +396,7 @@ def test_many_classes_are_shown_as_their_commonest_confusions(project):
 
     out = project.cli("run", suite(project, rows), "--out", "r.md", "--out", "r.html").out
 
-    assert "class-0  taken for class-1  2 trials" in out
+    assert "class-0  -> class-1  2 trials" in out
     assert "| <code>class-0</code> | <code>class-1</code> | 2 |" in (project.folder / "r.md").read_text()
     assert "<h2>Confusions" in (project.folder / "r.html").read_text()
 

@@ -169,8 +169,8 @@ class ClassContent:
                 yield from _labelled("Confusion", lines)
                 return
         shown = self.mistakes if verbose else self.mistakes[:_ROWS]
-        table = [[one.expected, f"taken for {one.answer}", count(one.trials, "trial")] for one in shown]
-        yield from _labelled("Confusion", _aligned(table, left=2, width=_NAME_WIDTH + 10))
+        table = [[one.expected, f"-> {one.answer}", count(one.trials, "trial")] for one in shown]
+        yield from _labelled("Confusion", _aligned(table, left=2, width=_NAME_WIDTH + 3))
         if len(shown) < len(self.mistakes):
             yield labelled("", more_line(len(self.mistakes) - len(shown)))
 
@@ -221,8 +221,10 @@ def estimate_document(estimate: Estimate | None) -> dict[str, Any]:
 def _figure(estimate: Estimate | None, threshold: float | None = None) -> Figure:
     if estimate is None:
         return Figure("n/a", "", "")
-    brief = f"({floor(estimate.interval[0] * 100)}-{ceil(estimate.interval[1] * 100)})"
-    return Figure(percent(estimate.value, [threshold or 1]), span(estimate.interval), brief)
+    low, high = estimate.interval
+    interval = span((floor(low * 1000) / 1000, ceil(high * 1000) / 1000))
+    brief = f"({floor(low * 100)}-{ceil(high * 100)})"
+    return Figure(percent(estimate.value, [threshold or 1]), interval, brief)
 
 
 def _labelled(label: str, lines: Sequence[str]) -> Iterator[Text]:

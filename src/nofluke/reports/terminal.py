@@ -162,7 +162,7 @@ def _example(result: Result, trial: TrialRecord, check: str) -> Iterator[Text]:
     if asked is not None:
         yield cut(f"  input    {text_of(readable(asked))}")
     if trial.grades:
-        yield cut(f"  output   {text_of(trial.trace.output)}")
+        yield cut(f"  output   {text_of(readable(trial.trace.output))}")
     reasons = (grade.reason for grade in trial.grades if (grade.check, grade.status) == (check, trial.status))
     yield plain(f"  reason   {next(reasons, trial.reason)[:300]}")
 
