@@ -371,6 +371,16 @@ def test_top_ups_do_not_bias_a_class_and_recall_is_compared_with_the_baseline(pr
 
 
 @pytest.mark.slow
+def test_a_variant_shows_how_recall_changed(project):
+    project.write("lazy.py", "def answer(script):\n    return 'ok'")
+    path = suite(project, NINE_OF_TEN, variants={"old": {}, "new": {"python": "lazy.py:answer"}})
+
+    out = project.cli("run", path, "--variant", "old", "--variant", "new").out
+
+    assert "Recall     fraud -90 points\n" in out
+
+
+@pytest.mark.slow
 def test_a_kept_case_takes_its_class_along(project):
     run(project, MIXED)
 

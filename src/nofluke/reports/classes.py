@@ -149,16 +149,19 @@ class ClassContent:
         """Lay the facts and tables out for the terminal."""
         yield from (fact.line for fact in self.facts())
         shown = self.rows if verbose else self.rows[:_ROWS]
-        table = [["", "cases", "precision", "recall", "F1", *(["recall change"] if self.changes else [])]]
+        table = [["", "cases", "precision", "recall", "F1"]]
         for row in (*shown, self.macro):
             figures = (f"{one.value} {one.brief:<8}" for one in row.figures)
-            table.append(
-                [row.name, f"{row.cases:,}", *figures, *([row.recall_change] if self.changes else [])]
-            )
+            table.append([row.name, f"{row.cases:,}", *figures])
         table[0][2:5] = (f"{heading:<13}" for heading in table[0][2:5])
         yield from _labelled("Classes", _aligned(table))
         if len(shown) < len(self.rows):
             yield labelled("", more_line(len(self.rows) - len(shown)))
+        moved = sorted(
+            (row for row in self.rows if self.changes.get(row.name)), key=lambda row: self.changes[row.name]
+        )
+        if changes := [f"{clip(row.name, _NAME_WIDTH)} {row.recall_change}" for row in moved]:
+            yield Fact("Recall", ", ".join(changes if verbose else changes[:_ROWS])).line
         yield from self._confusion_lines(verbose)
 
     def _confusion_lines(self, verbose: bool) -> Iterator[Text]:
