@@ -31,6 +31,11 @@ nav:
       - guides/calibration.md
       - guides/python.md
       - guides/pytest.md
+  - Kinds of application:
+      - guides/conversations.md
+      - guides/retrieval.md
+      - guides/classifiers.md
+      - guides/images.md
   - Connecting an agent:
       - guides/agents.md
       - guides/models.md
@@ -46,6 +51,7 @@ nav:
       - guides/runs.md
       - guides/reports.md
       - guides/viewer.md
+      - guides/notebooks.md
   - Prompts and skills:
       - guides/optimize.md
       - guides/skills.md

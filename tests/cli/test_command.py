@@ -143,3 +143,12 @@ assert state() == before
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
     assert list(project.folder.iterdir()) == []
+
+
+def test_a_deleted_working_folder_is_named_as_the_cause(project):
+    (project.folder / "gone").mkdir()
+    script = 'cd gone && rmdir ../gone && exec "$0" -P -m nofluke show'
+
+    done = subprocess.run(["sh", "-c", script, sys.executable], capture_output=True, text=True, timeout=120)
+
+    assert done.returncode == 2 and "the working folder has been deleted" in done.stderr

@@ -9,6 +9,7 @@ import threading
 import traceback
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from typer import Typer
@@ -77,6 +78,7 @@ def exit_code() -> int:
     gc.set_threshold(20_000)
     try:
         interruption.listen()
+        _require_working_folder()
         _app_for(sys.argv[1:])(prog_name="nofluke")
     except SystemExit as stop:
         return _code_of(stop)
@@ -92,6 +94,13 @@ def exit_code() -> int:
     finally:
         interruption.is_over = True
     return 0
+
+
+def _require_working_folder() -> None:
+    try:
+        Path.cwd()
+    except FileNotFoundError:
+        raise NoflukeError("the working folder has been deleted", "`cd` to a folder that exists") from None
 
 
 def _code_of(stop: SystemExit) -> int:
