@@ -21,8 +21,12 @@ def gives_files_to_models(suite: Suite) -> bool:
 
     The answer is the same for every variant, so that one judge sees the same of them all.
     """
+    return _setting(suite) is True or has_model_agent(suite)
+
+
+def has_model_agent(suite: Suite) -> bool:
     agents = (agent for agent in (suite.agent, *suite.variants.values()) if isinstance(agent, dict))
-    return _setting(suite) is True or any(agent.keys() & KINDS.keys() == {"model"} for agent in agents)
+    return any(agent.keys() & KINDS.keys() == {"model"} for agent in agents)
 
 
 def show_judge_files(

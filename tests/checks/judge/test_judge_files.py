@@ -224,3 +224,20 @@ def test_a_baseline_holds_for_an_unchanged_suite_with_images(project, serve):
 
     assert project.run(suite).verdict == "passed"
     assert "base64" not in (project.folder / "base.json").read_text()
+
+
+def test_a_failure_with_files_is_kept_with_its_checks_unchanged(project, serve):
+    agents = {"agent": serve(completion("a dog")).agent(), "judge": serve(completion(YES)).agent()}
+    case = {
+        "id": "a",
+        "input": "Look.",
+        "files": ["cat.png", "notes.txt"],
+        "checks": [RIGHT, {"contains": "cat"}],
+    }
+    project.run(project.write("suite.yaml", json.dumps(agents | {"trials": 1, "cases": [case]})))
+
+    kept = project.cli("keep", "latest", "a", "--to", "kept.yaml")
+
+    assert kept.code == 0, kept.err
+    assert "have changed" not in kept.out + kept.err
+    assert project.run(project.folder / "kept.yaml", trials=1).rows[0]["status"] == "failed"

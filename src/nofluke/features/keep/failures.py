@@ -20,6 +20,7 @@ from nofluke.core.protocols import Grader
 from nofluke.core.results import CaseRecord, RunRecord, TrialRecord
 from nofluke.core.secrets import MARK
 from nofluke.core.trace import Trace
+from nofluke.loading.attachments import has_model_agent
 from nofluke.loading.cases import LoadedCase
 from nofluke.loading.planning import Planner
 from nofluke.loading.run_kinds import handler_for
@@ -57,7 +58,8 @@ def failure_of(result: Result, case_id: str, index: int | None, suite: Source) -
     # A recording is not read again: in production it may have moved on, and the store has the trace.
     cases = source.suite.cases or ([_case_of_rows(record)] if is_recorded else [])
     variants = dict.fromkeys(filter(None, [run.variant]))
-    bare = replace(source.suite, agent=cast(Any, None), variants=variants, cases=cases, gate=Gate())
+    stand_in = {"model": None} if has_model_agent(source.suite) else None  # It decides what the judge sees.
+    bare = replace(source.suite, agent=cast(Any, stand_in), variants=variants, cases=cases, gate=Gate())
     assert result.store.path is not None
     planner = handler.planner(replace(source, suite=bare), result.store.path, with_agent=False)
     loaded = _case_in(planner, record, run)
