@@ -118,3 +118,15 @@ def test_a_store_from_before_files_is_read_unchanged_and_upgraded_by_a_run(proje
     project.trial(screenshots(data_url(PNG)), OK)
     assert rows("PRAGMA user_version") == [(len(MIGRATIONS),)]
     assert project.cli("show", before["run"], "--json").json == before
+
+
+def test_an_image_is_not_taken_for_a_secret_but_a_known_one_is_still_blanked(project):
+    known = "Zq81mXw4Lr7Tn2Vb9Ke5"
+    image = f"data:image/png;base64,{base64(LARGE)[:2000]}/AKIAQ7RT2XW4LM9ZP3KD/{'A' * 402}"
+    result = {"shot": image, "leak": data_url(LARGE + known.encode()), "password": "Vb9-Ke5-Yc3-Hd6"}
+    agent = {"python": lambda _, api_key: screenshots(result)(_), "params": {"api_key": known}}
+
+    stored = project.trial(agent, OK)["tool_calls"][0]["result"]
+
+    assert (stored["shot"], stored["password"]) == (image, "[secret]")
+    assert "[secret]" in stored["leak"][-40:]

@@ -39,6 +39,7 @@ _OBJECT_DEPTH, _OBJECT_ITEMS = 3, 200
 _SCHEME = r"(?i)(?:bearer|basic|token|api-?key) +(\S+)"
 _HEADER = r"(?i)(?:\w+-[\w-]+|authorization|cookie)$"
 _URL = r"(?i)[a-z][a-z0-9+.-]*://"
+_IMAGE = r";base64,((?:iVBORw0KGg|/9j/|R0lGOD|UklGR)[A-Za-z0-9+/]{1000,}+=*)"  # PNG, JPEG, GIF or WebP.
 
 _known = KnownSecrets()
 _assigned: set[str] = set()  # Variables that were set to a secret while this process ran.
@@ -273,7 +274,22 @@ def _encode(data: Any) -> str:
 def redacted_json(data: Any) -> str:
     """Return ASCII JSON with no secret in it. ASCII, so that NUL and lone surrogates survive SQLite."""
     text = _encode(data)
-    return _encode(redact_data(data)) if may_hold_secret(text) else text
+    if not may_hold_secret(text):
+        return text
+    if ";base64," not in text:
+        return _encode(redact_data(data))
+    # In an image, the patterns are slow, and what they find is chance. So it is set aside meanwhile.
+    images: list[str] = []
+    mark = f"#{os.urandom(8).hex()}#"
+
+    def set_aside(image: re.Match[str]) -> str:
+        if _known.by_value and _known.spans(image[1]):
+            return image[0]
+        images.append(image[1])
+        return f";base64,{mark}{len(images) - 1}#"
+
+    text = _encode(redact_data(json.loads(re.sub(_IMAGE, set_aside, text))))
+    return re.sub(rf"{mark}(\d+)#", lambda place: images[int(place[1])], text)
 
 
 def may_hold_secret(text: str) -> bool:
