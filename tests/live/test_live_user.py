@@ -1,4 +1,4 @@
-"""A real, very small model as the user. It plays the part badly, and the agent must not be blamed."""
+"""A real, very small model as the user. Whatever it says, each trial's status must say how it ended."""
 
 import pytest
 from support import LIVE_MODEL

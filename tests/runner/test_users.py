@@ -78,7 +78,7 @@ def test_a_user_that_has_more_to_say_after_max_turns_fails_the_trial(project, mo
     row = talk(project, says("b", "c") | {"max_turns": most})
 
     assert (row["status"], len(said(row))) == (status, 2 * most)
-    assert row["reason"] in ("", "max_turns: the user still had more to say after 2 turns")
+    assert row["reason"] in ("", "max_turns: the user still had more to say after 2 turns: 'c'")
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from nofluke.core.case import Case, Message
-from nofluke.core.data import UNSET, count, text_of
+from nofluke.core.data import UNSET, count, quoted, text_of
 from nofluke.core.errors import Ungraded
 from nofluke.core.protocols import Grader, TrialContext
 from nofluke.core.score import Score
@@ -45,5 +45,6 @@ class EndsInTime(Grader):
             raise Ungraded("no simulated user took part in this trial")
         turns = count(record["turns"], "turn")
         if record["ended"] == "max_turns":
-            return Score(passed=False, value=0.0, reason=f"the user still had more to say after {turns}")
+            reason = f"the user still had more to say after {turns}: {quoted(record['unsent'], 80)}"
+            return Score(passed=False, value=0.0, reason=reason)
         return Score(passed=True, value=1.0, reason=f"the user ended the conversation after {turns}")
