@@ -135,7 +135,7 @@ def test_a_suite_that_needs_a_sandbox_or_a_service_loads(project, monkeypatch, p
     assert nofluke.run(suite, dry_run=True).to_dict()["calls"] == calls
 
 
-@pytest.mark.parametrize("page", ["checks", "judges"])
+@pytest.mark.parametrize("page", [pytest.param("checks", marks=pytest.mark.slow), "judges"])
 def test_the_checks_that_a_guide_lists_are_valid(project, monkeypatch, page):
     monkeypatch.setenv("OPENAI_API_KEY", "never-sent")
     project.write("reply.schema.json", '{"type": "object"}')

@@ -126,7 +126,8 @@ def one_sleeps(url):
     return with_openai(url) if current().index else time.sleep(20)
 """
 CLIENTS = ["with_openai", "with_async_openai", "with_anthropic", "with_pydantic_ai"]
-WRAPPERS = ["with_fallback", "with_langgraph", "wrapped", "grouped", "while_handling_something_else"]
+WRAPPERS = ["with_fallback", "wrapped", "grouped", "while_handling_something_else"]
+WRAPPERS += [pytest.param("with_langgraph", marks=pytest.mark.slow)]
 CHUNK = {"id": "1", "choices": [{"index": 0, "delta": {"content": "h"}}]}
 
 

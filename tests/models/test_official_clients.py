@@ -51,6 +51,7 @@ def test_anthropic(serve):
         assert (reply.stop_reason, reply.usage.input_tokens) == ("tool_use", 1000)
 
 
+@pytest.mark.slow
 def test_agentbase(project, serve):
     from agentbase import Agentbase
 
