@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 from ruamel.yaml import YAML
-from support import ROOT
+from support import ROOT, needs_providers
 
 import nofluke
 
@@ -102,7 +102,7 @@ def test_a_guides_commands_print_what_it_shows(project, page, codes):
         ("agents", "python.yaml", "passed"),
         ("agents", "command.yaml", "passed"),
         ("agents", "recorded.yaml", "passed"),
-        ("traces", "suite.yaml", "passed"),
+        pytest.param("traces", "suite.yaml", "passed", marks=needs_providers),
         ("baselines", "refunds.yaml", "undecided"),  # It has no baseline yet.
         ("python", "sums.py", "passed"),
         ("plugins", "words.py", "passed"),

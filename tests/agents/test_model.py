@@ -4,6 +4,7 @@ import json
 
 import pytest
 from servers import Answer, completion, failure
+from support import needs_mcp
 
 from nofluke import Case, Suite
 
@@ -208,7 +209,11 @@ def test_a_reply_that_ignores_output_schema_is_an_error(project, serve, reply, r
         ({"tools": [{"name": "a", "returns": 1}] * 2}, "two tools are named 'a'"),
         ({"tools": [{"name": "a", "returns": 1, "parameters": {"id": "string"}}]}, "Schema of an object"),
         ({"tools": [{"name": "a", "python": lambda order: 1}]}, "takes each of its `parameters`"),
-        ({"mcp": [{"command": ["no-such-program"]}]}, "cannot find the MCP server's program"),
+        pytest.param(
+            {"mcp": [{"command": ["no-such-program"]}]},
+            "cannot find the MCP server's program",
+            marks=needs_mcp,
+        ),
     ],
 )
 def test_a_bad_agent_is_refused_before_any_call(project, serve, keys, message):

@@ -6,11 +6,12 @@ import sys
 
 import pytest
 from servers import HANG, LOOKUP, completion
-from support import wait_for
+from support import needs_mcp, wait_for
 
 from nofluke import Case, Suite
 
 pytest_plugins = ["servers"]
+pytestmark = needs_mcp
 
 SERVER = '''
 import os

@@ -9,11 +9,13 @@ import httpx2
 import openai
 import pytest
 from servers import DROP, HANG, Answer, claude, completion, failure, stream
+from support import needs_providers
 
 from nofluke import Case, Suite
 from nofluke.agents.sdks.errors import as_ungraded
 
 pytest_plugins = ["servers"]
+pytestmark = needs_providers
 
 BOT = """
 import asyncio, errno, time

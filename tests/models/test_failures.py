@@ -4,6 +4,7 @@ import time
 
 import pytest
 from servers import Answer, completion, failure
+from support import needs_providers
 
 from nofluke import Case, Suite
 from nofluke.models.http.error_body import ErrorBody
@@ -63,7 +64,14 @@ def test_a_refusal_of_one_request_is_that_trials_error(project, serve, message):
     assert row["status"] == "error"
 
 
-@pytest.mark.parametrize("model", ["openai:gpt-4o", "anthropic:claude-sonnet-5-5", "google:gemini-3.5-flash"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        "openai:gpt-4o",
+        pytest.param("anthropic:claude-sonnet-5-5", marks=needs_providers),
+        pytest.param("google:gemini-3.5-flash", marks=needs_providers),
+    ],
+)
 @pytest.mark.parametrize("status", [403, 407])
 def test_a_proxy_that_refuses_to_connect_stops_the_run(
     project, serve, closed_url, monkeypatch, model, status

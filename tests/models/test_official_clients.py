@@ -4,6 +4,7 @@ import json
 
 import pytest
 from servers import AGENTBASE_DONE, LOOKUP, agentbase_step, claude, completion, failure, stream
+from support import needs_providers
 
 pytest_plugins = ["servers"]
 pytestmark = pytest.mark.usefixtures("project")
@@ -32,6 +33,7 @@ def test_openai(project, serve):
     assert ours.headers["authorization"] == theirs.headers["authorization"]
 
 
+@needs_providers
 def test_anthropic(serve):
     import anthropic
 

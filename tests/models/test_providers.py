@@ -5,10 +5,12 @@ import sys
 
 import pytest
 from servers import DROP, LOOKUP, ORDER_ID, Answer, claude, completion, failure
+from support import needs_providers
 
 from nofluke import Case, Suite
 
 pytest_plugins = ["servers"]
+pytestmark = needs_providers
 
 CLAUDE = "anthropic:claude-sonnet-5-5"
 SENT = {"contains": "sent"}

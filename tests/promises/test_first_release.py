@@ -17,6 +17,7 @@ import judges
 import pytest
 from ruamel.yaml import YAML
 from servers import AGENTBASE_DONE, agentbase_step, completion, stream
+from support import needs_mcp
 
 import nofluke
 
@@ -221,6 +222,7 @@ def test_a_model_with_a_tool_and_a_price(project, provider):
     assert project.run("suite.yaml", trials=1).rows[0]["cost"] == pytest.approx(0.0013)
 
 
+@needs_mcp
 def test_a_model_with_an_mcp_server_loads(project, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "never-sent")
     monkeypatch.setenv("SHOP_TOKEN", "never-sent")

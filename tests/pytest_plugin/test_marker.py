@@ -228,6 +228,7 @@ def test_xfail_is_about_the_verdict_and_not_one_trial(session, xfail, passes, ot
     assert done.stored()["trials"]["passed"] == passes
 
 
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="pytest has had subtests since version 9")
 def test_a_failed_subtest_fails_its_trial(session):
     done = session("""
         import unittest

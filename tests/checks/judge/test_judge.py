@@ -5,6 +5,7 @@ import sys
 import judges
 import pytest
 from servers import HANG, claude, completion, failure
+from support import needs_providers
 
 import nofluke
 from nofluke import Case, Suite, checks
@@ -84,7 +85,9 @@ def test_a_placeholder_beside_at_is_filled_from_the_whole_output_or_the_trial_is
     assert "asks for {{output.context}}" in lacking["reason"]
 
 
-@pytest.mark.parametrize("model", ["openai:gpt-4o", "anthropic:claude-sonnet-5-5"])
+@pytest.mark.parametrize(
+    "model", ["openai:gpt-4o", pytest.param("anthropic:claude-sonnet-5-5", marks=needs_providers)]
+)
 def test_the_schema_asks_for_exactly_the_rubrics_items(project, serve, model):
     said = '{"items": [{"pass": true}, {"pass": true}]}'
     server = serve(completion(said) if model.startswith("openai") else claude(said))
@@ -201,6 +204,7 @@ def test_a_provider_without_structured_output_is_asked_plainly_from_then_on(proj
     assert ["response_format" in asked.body for asked in server.requests] == [True, False, False, False]
 
 
+@needs_providers
 def test_an_anthropic_model_can_judge(project, serve):
     assert project.run(suite(serve(claude(YES)).agent("anthropic:claude-sonnet-5-5"))).verdict == "passed"
 
