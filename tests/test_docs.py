@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 from ruamel.yaml import YAML
-from support import ROOT
+from support import ROOT, needs_providers
 
 import nofluke
 
@@ -102,7 +102,7 @@ def test_a_guides_commands_print_what_it_shows(project, page, codes):
         ("agents", "python.yaml", "passed"),
         ("agents", "command.yaml", "passed"),
         ("agents", "recorded.yaml", "passed"),
-        ("traces", "suite.yaml", "passed"),
+        pytest.param("traces", "suite.yaml", "passed", marks=needs_providers),
         ("baselines", "refunds.yaml", "undecided"),  # It has no baseline yet.
         ("python", "sums.py", "passed"),
         ("plugins", "words.py", "passed"),
@@ -136,7 +136,7 @@ def test_a_suite_that_needs_a_sandbox_or_a_service_loads(project, monkeypatch, p
     assert nofluke.run(suite, dry_run=True).to_dict()["calls"] == calls
 
 
-@pytest.mark.parametrize("page", ["checks", "judges"])
+@pytest.mark.parametrize("page", [pytest.param("checks", marks=pytest.mark.slow), "judges"])
 def test_the_checks_that_a_guide_lists_are_valid(project, monkeypatch, page):
     monkeypatch.setenv("OPENAI_API_KEY", "never-sent")
     project.write("reply.schema.json", '{"type": "object"}')

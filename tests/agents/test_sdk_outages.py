@@ -9,11 +9,13 @@ import httpx2
 import openai
 import pytest
 from servers import DROP, HANG, Answer, claude, completion, failure, stream
+from support import needs_providers
 
 from nofluke import Case, Suite
 from nofluke.agents.sdks.errors import as_ungraded
 
 pytest_plugins = ["servers"]
+pytestmark = needs_providers
 
 BOT = """
 import asyncio, errno, time
@@ -126,7 +128,8 @@ def one_sleeps(url):
     return with_openai(url) if current().index else time.sleep(20)
 """
 CLIENTS = ["with_openai", "with_async_openai", "with_anthropic", "with_pydantic_ai"]
-WRAPPERS = ["with_fallback", "with_langgraph", "wrapped", "grouped", "while_handling_something_else"]
+WRAPPERS = ["with_fallback", "wrapped", "grouped", "while_handling_something_else"]
+WRAPPERS += [pytest.param("with_langgraph", marks=pytest.mark.slow)]
 CHUNK = {"id": "1", "choices": [{"index": 0, "delta": {"content": "h"}}]}
 
 
