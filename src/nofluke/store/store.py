@@ -1,5 +1,6 @@
 """The run store: one SQLite database that holds every run, its cases and its trials."""
 
+import errno
 import glob
 import os
 import sqlite3
@@ -194,6 +195,9 @@ class Store:
 
 
 def _code_of(error: Exception) -> int:
+    """Return SQLite's result code for an error, or its nearest one for an error from a lock file."""
+    if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS):
+        return sqlite3.SQLITE_READONLY
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
