@@ -13,6 +13,8 @@ CHECKS = [{"equals": "$expected"}]
 
 
 def echo(asked):
+    if asked == "outage":
+        raise nofluke.Ungraded("no provider")
     if asked == "crash":
         raise RuntimeError("down")
     return VALUES[int(asked)] if asked.isdigit() else asked
@@ -27,8 +29,7 @@ def exported(project):
 
 
 def replay_of(file):
-    # In a recording, `trace` names a file. In a JSONL export it is the trace itself.
-    return Suite(agent={"recorded": file, "columns": {"trace": None}}, checks=CHECKS)
+    return Suite(agent={"recorded": file}, checks=CHECKS)
 
 
 def passes(document):
@@ -59,3 +60,39 @@ def test_a_case_with_no_expected_value_reads_back_with_none(project, file):
     nofluke.run(Suite(agent=echo, trials=2, checks=[{"min_length": 1}], cases=[Case(input="a")]), out=file)
 
     assert "has no expected" in project.refusal(replay_of(file))
+
+
+@pytest.mark.parametrize(
+    ("file", "columns"), [("out.csv", {}), ("out.jsonl", {}), ("out.jsonl", {"trace": None})]
+)
+def test_a_trial_with_no_answer_does_not_replay_as_an_answer_of_null(project, file, columns):
+    checks = [{"not_contains": "sorry"}]
+    cases = [Case(id=asked, input=asked) for asked in ("fine", "crash", "outage")]
+    first = nofluke.run(Suite(agent=echo, trials=1, checks=checks, cases=cases), out=file)
+
+    replayed = nofluke.run(Suite(agent={"recorded": file, "columns": columns}, checks=checks))
+
+    assert [trial.status for trial in replayed.trials] == ["passed", "error", "ungraded"]
+    assert [trial.reason for trial in replayed.trials] == [trial.reason for trial in first.trials]
+
+
+def test_a_jsonl_export_replays_the_calls_of_each_turn(project):
+    def agent(messages):
+        calls = [nofluke.ToolCall("cancel", {})] if len(messages) == 1 else []
+        return nofluke.Trace(output="ok", tool_calls=calls)
+
+    checks = [{"called": "cancel", "turn": 1}, {"not_called": "cancel", "turn": 2}]
+    cases = [Case(id="a", turns=["Cancel it.", "Thanks."])]
+    first = nofluke.run(Suite(agent=agent, trials=1, checks=checks, cases=cases), out="out.jsonl")
+
+    replayed = nofluke.run(Suite(agent={"recorded": "out.jsonl"}, checks=checks))
+
+    assert first and replayed
+    assert replayed.trials[0].trace.tool_calls == first.trials[0].trace.tool_calls
+
+
+def test_an_edited_trace_is_refused(project, exported):
+    path = project.folder / "out.jsonl"
+    path.write_text(path.read_text().replace('"trace": {', '"trace": {"colour": 1, '))
+
+    assert "not as nofluke exported it" in project.refusal(replay_of("out.jsonl"))

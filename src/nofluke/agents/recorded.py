@@ -4,7 +4,7 @@ import hashlib
 import json
 import sqlite3
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -76,9 +76,27 @@ def _has_no_answer(row: LocatedMap) -> bool:
     return not any(row.get(key) for key in (*_ANSWER_KEYS, "error"))
 
 
+def _is_exported(row: Mapping[str, Any]) -> bool:
+    """Tell whether `--out` wrote a row."""
+    return "top_up" in row and "status" in row and "reason" in row
+
+
+def _exported_trace(data: dict[str, Any]) -> tuple[Trace, str | None]:
+    """Return the trace of a row that `--out` wrote, and the outage that left it without an answer."""
+    try:
+        trace = trace_from_data(data.get("trace") or {"output": data.get("output")})
+    except TypeError:
+        raise BadTranscript("this row's `trace` is not as nofluke exported it") from None
+    reason = text_of(data["reason"])
+    if data["status"] == "error":  # As an answer of null, a crash would pass any `not_` check.
+        trace.error = trace.error or reason
+    is_unanswered = data["status"] == "ungraded" and data.get("output") in (None, "null")
+    return trace, reason if is_unanswered else None
+
+
 def _as_it_ran(row: LocatedMap, from_table: bool) -> LocatedMap:
     """Undo what `--out` did to a trial, if the row is one of its own. Return any other row as it is."""
-    if "top_up" not in row or "expected" not in row:
+    if not _is_exported(row) or "expected" not in row:
         return row
     cells = dict(row)
     if cells["expected"] in (None, ""):  # The case had none, and every output would contain "".
@@ -149,7 +167,11 @@ class Recording:
         failed = bool(error) and text_of(error).strip().lower() not in _NO_ERROR
         if {"messages", "trace"} <= filled:
             raise BadTranscript("this row has both `messages` and `trace`, but a trial can have only one")
-        if "messages" in filled:
+        own_meta = {}
+        if _is_exported(data) and "messages" not in filled and isinstance(data.get("trace") or {}, dict):
+            trace, outage = _exported_trace(data)
+            own_meta = trace.meta
+        elif "messages" in filled:
             trace = read_messages(cell_data(data["messages"]))
         elif "trace" in filled:
             needs_output = not (failed or "output" in data)
@@ -161,7 +183,7 @@ class Recording:
             raise BadTranscript(f"this row has no `output`, `messages` or `trace`; it has {keys}")
         if "output" in filled:
             trace.output = data["output"]
-        if "tool_calls" in filled:
+        if "tool_calls" in filled and not isinstance(data.get("trace"), dict):  # That has them, in order.
             trace.tool_calls = read_calls(cell_data(data["tool_calls"]))
         for name in filled.intersection(METRICS):
             setattr(trace, name, read_metric(name, data[name]))
@@ -169,7 +191,8 @@ class Recording:
             trace.model = data["model"]
             add_cost(trace)
         trace.error = text_of(error) if failed else trace.error
-        trace.meta = {key: value for key, value in data.items() if key not in ("case", *_ANSWER_KEYS)}
+        columns = {key: value for key, value in data.items() if key not in ("case", *_ANSWER_KEYS)}
+        trace.meta = columns | own_meta
         return trace, outage
 
     def _read_file(self, name: Any, place: str | None, *, needs_output: bool) -> tuple[Trace, str | None]:
