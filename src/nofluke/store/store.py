@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from nofluke.core.errors import NoflukeError, placed, suggest
+from nofluke.core.errors import NoflukeError, suggest
 from nofluke.core.results import CaseRecord, RunRecord
 from nofluke.files.text import shown
 from nofluke.processes import recovery
@@ -108,14 +108,20 @@ class Store:
     @contextmanager
     def explained(self) -> Iterator[None]:
         """Turn a SQLite or file error into a NoflukeError that names the store and a fix."""
-        with placed(shown(self.path) if self.path else None):
-            try:
-                yield
-            except (sqlite3.ProgrammingError, sqlite3.IntegrityError):
-                raise  # A bug in nofluke.
-            except (sqlite3.DatabaseError, OSError) as error:
-                fix = _FIXES.get(_code_of(error), _ANY_FIX)
-                raise NoflukeError(f"cannot use the store: {error}", f"{fix}; or pass --store") from None
+        try:
+            yield
+        except (sqlite3.ProgrammingError, sqlite3.IntegrityError):
+            raise  # A bug in nofluke.
+        except (sqlite3.DatabaseError, OSError) as error:
+            fix = f"{_FIXES.get(_code_of(error), _ANY_FIX)}; or pass --store"
+            raise NoflukeError(f"cannot use the store: {error}", fix, self._place()) from None
+        except NoflukeError as error:
+            error.place = error.place or self._place()
+            raise
+
+    def _place(self) -> str | None:
+        """Name the store in an error. This takes longer than a short query, so it waits for one to fail."""
+        return shown(self.path) if self.path else None
 
     def query(self, sql: str, *values: Any) -> Iterator[Any]:
         """Yield the rows of a query, without holding them all in memory."""
