@@ -1,5 +1,6 @@
 """Classifiers: the confusion matrix, the metrics of each class, and their gates."""
 
+import enum
 import json
 import random
 import sqlite3
@@ -205,6 +206,26 @@ def test_labels_come_from_a_column_and_a_path_and_a_gate_names_them_as_numbers(p
 )
 def test_a_mistake_is_refused(project, rows, keys, said):
     assert said in project.refusal(suite(project, rows, **keys))
+
+
+def test_a_gap_in_a_data_frame_is_no_class(project):
+    cases = [{"input": "a", "expected": 1.0}, {"input": "b", "expected": float("nan")}]
+
+    said = project.refusal(nofluke.Suite(agent=lambda text: 1, classification={}, cases=cases))
+
+    assert "the expected class is empty" in said
+
+
+def test_classes_may_be_members_of_an_enum(project):
+    queue = enum.Enum("Queue", {"FRAUD": "fraud", "OK": "ok"})
+    cases = [{"input": one.name, "expected": one} for one in queue]
+    gate = {"classes": {queue.FRAUD: {"recall": 0.9}}}
+
+    result = nofluke.run(
+        nofluke.Suite(agent=lambda text: queue.OK, classification={}, cases=cases, gate=gate)
+    )
+
+    assert "The recall of class fraud is 0%" in result.reason
 
 
 def test_too_many_classes_are_refused(project):
@@ -473,3 +494,12 @@ def test_a_suite_in_python_takes_the_same_keys(project):
 
     assert result.verdict == "passed"
     assert values(result.to_dict(), "true") == pytest.approx([2 / 3, 1, 0.8])
+
+
+def test_a_check_with_a_threshold_of_its_own_is_not_excused_by_a_class(project):
+    rows = [("fraud", "fraud")] * 3 + [("fraud", "leak")]
+    checks, gate = [{"not_contains": "leak"}], {"classes": {"fraud": {"recall": 0.7}}}
+
+    assert run(project, rows, checks=checks, gate=gate)["verdict"] == "passed"
+    gate["checks"] = {"not_contains": {"pass_rate": 1}}
+    assert run(project, rows, checks=checks, gate=gate)["verdict"] == "failed"

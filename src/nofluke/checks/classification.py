@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from math import isnan
 from typing import Annotated, Any
 
 from nofluke.checks.base import CheckContext, OutputCheck
@@ -44,7 +45,8 @@ class HasClass(OutputCheck):
         if isinstance(self.value, dict | list):
             fix = "give each case one label; to take it from a field, write `expected: $expected.NAME`"
             raise NoflukeError(f"a class is one label, but this is {quoted(self.value, 60)}", fix)
-        if self.value is None or not self.label:
+        is_gap = isinstance(self.value, float) and isnan(self.value)  # An empty cell of a DataFrame.
+        if self.value is None or is_gap or not self.label:
             raise NoflukeError(
                 "the expected class is empty", "fill it in; for no class, use a label such as `none`"
             )

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
@@ -33,8 +34,10 @@ class ClassThresholds(Config):
 
 
 def _keys_as_text(value: Any) -> Any:
-    """Let a class be named by a number or a boolean."""
-    return {text_of(key): item for key, item in value.items()} if isinstance(value, dict) else value
+    """Let a class be named by a number, a boolean or a member of an enum."""
+    if not isinstance(value, dict):
+        return value
+    return {text_of(key.value if isinstance(key, Enum) else key): item for key, item in value.items()}
 
 
 _ByClass = Annotated[dict[str, ClassThresholds], BeforeValidator(_keys_as_text)]
