@@ -61,6 +61,11 @@ def test_max_turns_still_fails_after_a_regrade_but_another_user_has_no_conversat
 
 
 @pytest.mark.slow
+def test_accept_counts_the_turns_that_took_place(chat):
+    assert chat.cli("accept", "suite.yaml", "--json").json["calls"] == 4 * 1 + 4 * 3
+
+
+@pytest.mark.slow
 def test_max_turns_still_fails_when_saved_traces_are_graded_by_a_new_check(chat):
     chat.cli("accept", "suite.yaml", "--traces")
     edit(chat, "suite.yaml", "contains: ok", "equals: ok")

@@ -200,7 +200,7 @@ class Accept:
                 error.fix = ". Then: ".join(filter(None, [error.fix, self.to_finish()]))
             raise
         for planned, tally in zip(job.plan.cases, result_of(store, job.run).summary.tallies, strict=True):
-            self._calls += planned.agent_calls * tally.outcomes.total
+            self._calls += tally.user.turns if tally.user else planned.agent_calls * tally.outcomes.total
             if tally.case.skipped:
                 self._skipped.add(planned.id)
         self._warnings += job.run.warnings
