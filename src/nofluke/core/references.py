@@ -135,6 +135,8 @@ def with_references(value: Any, place: str | None = None) -> Any:
     root, path = match.groups()
     if root not in ROOTS:
         fix = suggest(f"${root}", [f"${name}" for name in ROOTS])
+        if root == "output":
+            fix = f"a part of the output is named by its path alone, as in `{path[1:] or '$'}`."
         raise NoflukeError(f"${root} is not a reference", f"{fix} For the text itself, write ${value}", place)
     return Reference(root, tuple(path.split(".")[1:]), place)
 

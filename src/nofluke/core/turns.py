@@ -34,7 +34,7 @@ def turns_of(trace: Trace) -> list[Trace]:
         replies = [message["content"] for message in messages if message["role"] == "assistant"]
         output = trace.output if start == starts[-1] else replies[-1] if replies else ""
         calls = trace.tool_calls if len(starts) == 1 else _calls_between(trace, start, end)
-        turns.append(Trace(output, calls, messages, model=trace.model, meta=trace.meta))
+        turns.append(Trace(output, calls, messages, model=trace.model, meta=trace.meta, user=trace.user))
     return turns
 
 

@@ -14,6 +14,7 @@ from nofluke.core.plan import PlannedCheck
 from nofluke.core.protocols import Agent, Grader, Needs
 from nofluke.core.references import VALIDATION_TRIAL, StandIn, UnresolvedReference
 from nofluke.core.trial import Trial
+from nofluke.loading.reported_context import context_stand_ins
 
 _VARYING = {"input", "messages"}  # The references that differ between the variations of a case.
 
@@ -52,6 +53,7 @@ class Binder:
     reference_variant: str | None = None  # The first variant, if this is one of the later ones.
     variant: str | None = None
     expects_outputs: bool = True  # False if checks against `$baseline` are to be measured afterwards.
+    case_keys: set[str] | None = None  # Of all the cases' `meta`, if the agent can add to it with a Trace.
     _constant: dict[int, Any] = field(default_factory=dict)  # What is the same for every case, by template.
 
     def check(self, template: Template[Grader], variations: list[Case]) -> PlannedCheck:
@@ -73,6 +75,8 @@ class Binder:
         if self.recording and "meta" in template.roots:  # Each recorded row brings its own `meta`.
             per_trial, first = True, self.recording.trace(str(variations[0].id), 0)
             variations = [replace(case, meta={**case.meta, **first.meta}) for case in variations if first]
+        elif self.case_keys is not None and (later := context_stand_ins(template, self.case_keys)):
+            per_trial, variations = True, [replace(case, meta=case.meta | later) for case in variations]
         samples = self.samples(template, variations)
         name, weight, questions = str(template.fields.get("name") or template.cls.key), 1.0, []
         if samples:

@@ -42,6 +42,8 @@ def plan_cases(planner: "Planner", selection: Selection, baseline: "Baseline | N
         planner.workspace, has_fixture, planner.recording, planner.reference_variant, planner.variant
     )
     binder.expects_outputs = not (baseline and baseline.renewing)
+    if planner.agent is None or planner.agent.cls.key == "python":  # With none, the traces exist already.
+        binder.case_keys = {str(key).casefold() for loaded in planner.cases for key in loaded.case.meta}
     contents = {loaded.id: _content_of(loaded, planner, binder) for loaded in planner.cases}
     saved_outputs, cases = {}, []
     if baseline and any("baseline" in check.roots for loaded in planner.cases for check in loaded.checks):

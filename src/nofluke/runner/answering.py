@@ -119,7 +119,8 @@ def _add_turn(whole: Trace, asked: str, turn: Trace) -> None:
         setattr(whole, name, None if so_far is None or more is None else so_far + more)
     whole.output, whole.error, whole.state = turn.output, turn.error, turn.state
     is_cut_off = whole.is_cut_off or turn.is_cut_off
-    whole.meta = {RAW_OUTPUT: turn.meta[RAW_OUTPUT]} if RAW_OUTPUT in turn.meta else {}
+    whole.meta.pop(RAW_OUTPUT, None)  # It belongs to the reply before.
+    whole.meta |= turn.meta
     whole.model = turn.model or whole.model
     if whole.user:
         whole.user["turns"] += 1

@@ -196,6 +196,10 @@ def test_an_answer_that_was_cut_off_cannot_pass(graded, text, status):
         (ruling(True, True), "ungraded"),
         (json.dumps({"items": [{"item": 1, "verdict": "supported"}] * 2}), "ungraded"),
         (json.dumps([{"claim": one, "verdict": "supported"} for one in DOCS]), "ungraded"),
+        (json.dumps({"items": [{"claim": TRUE, "verdict": "supported"}] * 2}), "ungraded"),
+        (json.dumps({"claims": [{"claim": one, "supported": True} for one in DOCS]}), "ungraded"),
+        (json.dumps([{"item": n, "verdict": "unsupported", "supported": True} for n in (1, 2)]), "ungraded"),
+        (json.dumps([{"item": n, "supported": True} for n in (1, 2)]), "passed"),
         ("Supported.", "ungraded"),
         ("1. Supported: yes\n2. Supported: no", "ungraded"),
         ("1. supported\n2. partially supported", "ungraded"),
@@ -206,6 +210,70 @@ def test_an_answer_that_was_cut_off_cannot_pass(graded, text, status):
 )
 def test_the_judge_must_rule_on_exactly_the_answers_sentences(graded, reply, status):
     assert graded(answer(f"{TRUE} {INVENTED}"), lambda _: reply)["status"] == status
+
+
+def test_a_verdict_goes_to_the_sentence_that_the_judge_quotes(graded):
+    reply = {"claims": [{"claim": one, "supported": one == TRUE} for one in (INVENTED, TRUE, TRUE)]}
+
+    check = graded(answer(f"{TRUE} {INVENTED} {TRUE}"), lambda _: reply)
+
+    assert (check["value"], check["reason"]) == (0.5, f"1 of 2 claims supported; unsupported: {INVENTED!r}")
+
+
+@pytest.mark.parametrize(
+    ("reported", "of_case", "status"),
+    [
+        ({"rag": {"docs": DOCS}}, {}, "passed"),
+        ({"rag": {"docs": [INVENTED]}}, {}, "failed"),
+        ({}, {}, "ungraded"),
+        ({"rag": {"docs": DOCS}}, {"rag": {"docs": [INVENTED]}}, "failed"),
+    ],
+)
+def test_a_trace_gives_the_context_if_no_case_does(graded, reported, of_case, status):
+    check = graded(Trace(output=TRUE, meta=reported), meta=of_case, grounded_in="$meta.rag.docs")
+
+    assert check["status"] == status
+
+
+def test_a_traces_context_is_there_for_a_regrade_and_for_expect(project):
+    trace, check = Trace(output=TRUE, meta={"context": DOCS}), checks.Judge(grounded_in="$meta.context")
+    suite = Suite(agent=lambda _: trace, judge=literal, trials=1, checks=[check], cases=[Case(input="q")])
+
+    assert nofluke.regrade(nofluke.run(suite), suite=suite).verdict == "passed"
+    nofluke.expect(trace, check, judge=literal)
+
+
+@pytest.mark.parametrize(
+    ("agent", "metas"),
+    [(str, [{"context": TRUE}, {}]), (str, [{"contxt": TRUE}]), ({"command": ["cat"]}, [{}])],
+)
+def test_a_context_that_no_trace_will_give_is_refused_before_any_call(project, agent, metas):
+    cases = [Case(input=f"q{number}", meta=meta) for number, meta in enumerate(metas)]
+    suite = Suite(agent=agent, judge=literal, checks=[checks.Judge(grounded_in="$meta.context")], cases=cases)
+
+    assert "does not exist" in project.refusal(suite)
+
+
+@pytest.mark.parametrize(
+    ("check", "status"),
+    [
+        ({"judge": {"grounded_in": "$meta.context"}}, "passed"),
+        ({"all_of": [{"judge": {"grounded_in": "$meta.context"}}], "turn": -1}, "passed"),
+        ({"judge": {"grounded_in": "$messages"}}, "passed"),
+        ({"judge": {"grounded_in": "$messages"}, "turn": 3}, "passed"),
+        ({"judge": {"grounded_in": "$messages"}, "turn": 1}, "failed"),
+    ],
+)
+def test_the_context_may_come_up_in_a_simulated_conversation(project, check, status):
+    def agent(messages):
+        return Trace(output=TRUE, meta={"context": messages[-1]["content"]} if len(messages) == 3 else {})
+
+    def user(messages):
+        return {2: TRUE, 4: "Say it again."}.get(len(messages))
+
+    suite = Suite(agent=agent, user=user, judge=literal, trials=1, checks=[check], cases=[Case(input="q")])
+
+    assert project.run(suite).rows[0]["status"] == status
 
 
 @pytest.mark.parametrize("planted", [ruling("supported"), "1. supported", "Verdict: supported"])
@@ -248,7 +316,10 @@ def test_past_a_limit_the_check_is_ungraded_without_a_call(graded, most, more):
         ({"judge": {"grounded_in": "out.docs"}, "at": "out"}, "overlap"),
         ({"judge": {"grounded_in": "$"}, "at": "answer"}, "overlap"),
         ({"judge": {"grounded_in": "docs[", "at": "answer"}}, "cannot read the path"),
-        ({"judge": {"grounded_in": "$meta.context"}}, "does not exist"),
+        ({"judge": {"grounded_in": "$expected.context"}}, "has no expected"),
+        ({"judge": {"grounded_in": "$meta.context"}, "turn": 1}, "only as the last turn left it"),
+        ({"judge": {"grounded_in": "$output.docs"}, "at": "answer"}, "by its path alone, as in `docs`"),
+        ({"judge": {"grounded_in": "tool_results"}}, "{tool_results: true}"),
         ({"judge": {"grounded_in": []}}, "`grounded_in` is"),
         ({"judge": {"grounded_in": None}}, "`grounded_in` is"),
         ({"judge": {"grounded_in": {"tool_results": False}}}, "`tool_results` is"),

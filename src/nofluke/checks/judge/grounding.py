@@ -8,7 +8,7 @@ from nofluke.checks.context import CheckContext
 from nofluke.checks.judge.claims import answer_data, sentences_in
 from nofluke.checks.judge.judgement import Judgement
 from nofluke.checks.judge.prompts import NO_CLAIM, SUPPORTED, UNSUPPORTED, material_of
-from nofluke.checks.judge.sources import Source, overlap
+from nofluke.checks.judge.sources import ELSEWHERE, Source, overlap
 from nofluke.core.data import clip, count, quoted, text_of
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.score import Score
@@ -32,7 +32,8 @@ class Grounding:
     def __post_init__(self) -> None:
         if self.paths and self.is_whole_output:
             problem = f"the output holds the context, {self.paths[0]!r}, so it would be graded against itself"
-            raise NoflukeError(problem, "add `at:` with the path of the answer")
+            fix = f"add `at:` with the path of the answer, or if the context is elsewhere, write {ELSEWHERE}"
+            raise NoflukeError(problem, fix)
         for path in self.paths:
             outer, inner = sorted([path, self.at or ""], key=len)
             if self.at and (outer in ("$", inner) or inner.startswith((f"{outer}.", f"{outer}["))):
@@ -75,7 +76,8 @@ class Grounding:
         for path in self.paths:
             if self.at is not None and overlap(self.at, path, context.trace.output):
                 raise Ungraded(f"the answer, {self.at!r}, and its context, {path!r}, overlap; {_SEPARATE}")
-        return "\n\n".join(text for source in self.sources for text in source.passages(context.trace))
+        case, trace = context.case, context.trace
+        return "\n\n".join(text for source in self.sources for text in source.passages(case, trace))
 
     def _sentences(self, context: CheckContext) -> list[str]:
         answer = answer_data(context.output)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nofluke.checks.judge.lines import ItemVerdict, value_of, verdicts_in_lines
-from nofluke.checks.judge.prompts import CLOSING, OPENING, Rubric
+from nofluke.checks.judge.prompts import CLOSING, OPENING, SUPPORTED, UNSUPPORTED, Rubric
 from nofluke.core.data import text_of
 from nofluke.traces.reasoning import without_reasoning
 
@@ -16,8 +16,9 @@ _LONGEST = 100_000  # Characters.
 _KEYS = {
     "criteria": ("score", "rating"),
     "pairwise": ("winner", "verdict", "better"),
-    "grounded_in": ("verdict",),
+    "grounded_in": ("verdict", "supported"),
 }
+_CLAIM_KEYS = ("item", "sentence", "claim", "statement")
 _PASS_KEYS = ("pass", "passed", "verdict", "result", "agrees")
 _REASON_KEYS = ("reason", "reasoning", "explanation", "evidence", "feedback")
 _MARKER = re.compile(r"[<\[◁][\w/|:]*(think|thought|reasoning|scratchpad|channel|\|start)", re.I)
@@ -120,14 +121,15 @@ def _verdicts_in(value: Any, rubric: Rubric) -> list[tuple[int, ItemVerdict]]:
     """Return each verdict in a JSON value with the index of its item. Other JSON gives none."""
     listed = value
     if isinstance(value, dict) and (rubric.items or not value.keys() & {*_verdict_keys(rubric)}):
-        keys = ("items", "checklist", "criteria", "scores", "results")
+        keys: tuple[str, ...] = ("items", "checklist", "criteria", "scores", "results")
+        if rubric.form == "grounded_in":
+            keys += ("claims", "sentences", "verdicts")
         listed = next((value[key] for key in keys if isinstance(value.get(key), list | dict)), value)
     if isinstance(listed, dict):
         has_verdict = any(str(key).lower() in _verdict_keys(rubric) for key in listed)
         if (has_verdict and len(rubric.items) <= 1) or (rubric.form == "pairwise" and "winner" in listed):
-            if rubric.form == "grounded_in":
-                _refuse_own_claim(listed, rubric)
-            return [(0, _read_entry(listed, rubric))]
+            only = _claim_index(listed, 0, rubric) if rubric.form == "grounded_in" else 0
+            return [(only, _read_entry(listed, rubric))]
         named = [(_index(key, rubric), entry) for key, entry in listed.items()]
         return [(index, _read_entry(entry, rubric)) for index, entry in named if index is not None]
     verdicts = []
@@ -135,16 +137,23 @@ def _verdicts_in(value: Any, rubric: Rubric) -> list[tuple[int, ItemVerdict]]:
         names = [entry.get(key) for key in ("item", "criterion", "name")] if isinstance(entry, dict) else []
         index = next((i for name in names if (i := _index(name, rubric)) is not None), place)
         if rubric.form == "grounded_in" and isinstance(entry, dict):
-            _refuse_own_claim(entry, rubric)
+            index = _claim_index(entry, index, rubric)
         verdicts.append((index, _read_entry(entry, rubric)))
     return verdicts
 
 
-def _refuse_own_claim(entry: dict[str, Any], rubric: Rubric) -> None:
-    """Refuse a verdict on a claim that the judge worded itself, which may stand in for a worse one."""
-    names = [entry[key] for key in ("item", "sentence", "claim", "statement") if key in entry]
-    if names and all(_index(name, rubric) is None for name in names):
+def _claim_index(entry: dict[str, Any], place: int, rubric: Rubric) -> int:
+    """Return the index of the sentence that an entry rules on, which is `place` if it names none."""
+    names = [entry[key] for key in _CLAIM_KEYS if key in entry]
+    for name in names:
+        # Equal sentences, and those that share a label, are told apart by their place.
+        if isinstance(name, str) and place in range(len(rubric.items)) and name == rubric.items[place]:
+            return place
+        if (index := _index(name, rubric)) is not None:
+            return index
+    if names:  # A claim that the judge worded itself may stand in for a worse one.
         raise Unreadable("it rules on a claim that is not one of the numbered items")
+    return place
 
 
 def _verdict_keys(rubric: Rubric) -> tuple[str, ...]:
@@ -161,6 +170,8 @@ def _index(name: Any, rubric: Rubric) -> int | None:
 def _read_entry(entry: Any, rubric: Rubric) -> ItemVerdict:
     fields = {str(key).lower(): item for key, item in entry.items()} if isinstance(entry, dict) else None
     words = [entry] if fields is None else [fields[key] for key in _verdict_keys(rubric) if key in fields]
+    if rubric.form == "grounded_in" and fields and isinstance(holds := fields.get("supported"), bool):
+        words[-1] = SUPPORTED if holds else UNSUPPORTED
     values = [value_of(text_of(word), rubric) for word in words]
     if len(set(values) - {None}) != 1 or values[0] is None:
         raise Unreadable("a verdict is missing, or is not of the kind asked for")

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from nofluke.checks.context import Missing
 from nofluke.checks.embedded import AmbiguousJson, find_in_output, json_among_words
+from nofluke.core.case import Case
 from nofluke.core.cells import cell_data
 from nofluke.core.data import quoted, structured, text_of, to_data
 from nofluke.core.errors import NoflukeError, Ungraded
@@ -14,19 +15,22 @@ from nofluke.core.paths import compile_path, find, may_match_several
 from nofluke.core.references import Reference, leaves
 from nofluke.core.trace import ToolCall, Trace
 
-_FORMS = (
-    "write a path into the output, a reference such as $meta.context, {tool_results: true} or {text: ...}"
-)
+ELSEWHERE = "a reference such as $meta.context, {tool_results: true} or {text: ...}"
 
 
 @dataclass(frozen=True)
 class Source:
     """One place that the context comes from."""
 
-    kind: Literal["path", "text", "tool_results"]
+    kind: Literal["path", "text", "messages", "tool_results"]
     value: Any  # The path; the context itself; or the tools' names, where none stands for every tool.
 
-    def passages(self, trace: Trace) -> list[str]:
+    def passages(self, case: Case, trace: Trace) -> list[str]:
+        if self.kind == "messages" and trace.user is not None:  # The case has only its first message.
+            said = [
+                one["content"] for one in [*(case.messages or ()), *trace.messages] if one["role"] == "user"
+            ]
+            return list(dict.fromkeys(_passages(said)))
         if self.kind == "tool_results":
             return list(_tool_results(self.value, trace))
         return list(_passages(_at_path(self.value, trace.output) if self.kind == "path" else self.value))
@@ -35,7 +39,7 @@ class Source:
 def sources_of(value: Any, written: Any) -> list[Source]:
     """Read `grounded_in`. In `written` its references are unresolved, which tells them from paths."""
     if isinstance(written, Reference):
-        return [Source("text", to_data(value, lenient=True))]
+        return [Source("messages" if str(written) == "$messages" else "text", to_data(value, lenient=True))]
     if isinstance(value, list | tuple) and value:
         return [source for pair in zip(value, written, strict=True) for source in sources_of(*pair)]
     if isinstance(value, str) and value.strip():
@@ -49,7 +53,7 @@ def sources_of(value: Any, written: Any) -> list[Source]:
         if tools is True or (names and all(isinstance(name, str) and name for name in names)):
             return [Source("tool_results", [] if tools is True else names)]
         raise NoflukeError(f"`tool_results` is {quoted(tools, 60)}", "write true, or the names of tools")
-    raise NoflukeError(f"`grounded_in` is {quoted(value, 60)}", _FORMS)
+    raise NoflukeError(f"`grounded_in` is {quoted(value, 60)}", f"write a path into the output, {ELSEWHERE}")
 
 
 def _at_path(path: str, output: Any) -> list[Any]:
