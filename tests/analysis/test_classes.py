@@ -503,3 +503,22 @@ def test_a_check_with_a_threshold_of_its_own_is_not_excused_by_a_class(project):
     assert run(project, rows, checks=checks, gate=gate)["verdict"] == "passed"
     gate["checks"] = {"not_contains": {"pass_rate": 1}}
     assert run(project, rows, checks=checks, gate=gate)["verdict"] == "failed"
+
+
+def test_a_label_that_was_redacted_cannot_raise_a_precision_past_its_gate(project):
+    answer = {"label": "phishing", "password": "phishing"}  # So the word is taken for a secret.
+    rows = [("phishing", answer), ("benign", answer), ("benign", answer)]
+    gate = {"pass_rate": 0.3, "classes": {"phishing": {"precision": 0.9}}}
+
+    result = project.cli(
+        "run", suite(project, rows, classification={"at": "label"}, gate=gate), "--json"
+    ).json
+
+    assert result["verdict"] == "undecided"
+    assert "redacted as secrets could change whether the precision of class phishing" in result["reason"]
+
+
+def test_a_field_is_not_blamed_for_another_whose_name_begins_with_its_own(project):
+    rows = [({"price": 5, "price.currency": "EUR"}, {"price": 5, "price.currency": "USD"})]
+
+    assert fields_of(project, rows) == {"price": (1, 1), "price.currency": (0, 1)}

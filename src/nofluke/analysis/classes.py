@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from nofluke.checks.classification import class_key, label_of
 from nofluke.core.patterns import ERROR, PASSED, UNGRADED, Patterns, trials_with
 from nofluke.core.results import Tally
+from nofluke.core.secrets import MARK
 from nofluke.stats.classification import ClassCounts, Estimate, Metric, estimate, macro_average, share
 
 if TYPE_CHECKING:
@@ -84,6 +85,7 @@ class ClassResult:
     false_alarms: float = 0.0
     misses: float = 0.0
     ungraded: float = 0.0  # The part of `misses` that could still be hits.
+    redacted: float = 0.0  # The part of `misses` whose label was blanked as a secret, so may be any class.
 
     @property
     def counts(self) -> ClassCounts:
@@ -107,6 +109,7 @@ class Confusion:
             row.hits += right / trials
             row.misses += (trials - right) / trials
             row.ungraded += answers.ungraded / trials
+            row.redacted += sum(n for label, n in wrong_labels(tally).items() if MARK in label) / trials
             for name, given in answers.classes.items():
                 if name != own:
                     rows[name].false_alarms += given / trials

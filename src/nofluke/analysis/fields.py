@@ -23,7 +23,7 @@ def field_accuracies(tallies: Sequence[Tally]) -> dict[str, dict[str, FieldAccur
         for position, fields in tally.case.fields:
             for field in fields:
                 own.setdefault((tally.case.checks[position], field), []).append(
-                    _right(tally, position, field)
+                    _right(tally, position, field, fields)
                 )
         for key, shares in own.items():
             by_field.setdefault(key, []).append(fmean(shares))
@@ -36,11 +36,12 @@ def field_accuracies(tallies: Sequence[Tally]) -> dict[str, dict[str, FieldAccur
     return checks
 
 
-def _right(tally: Tally, position: int, field: str) -> float:
+def _right(tally: Tally, position: int, field: str, fields: Sequence[str]) -> float:
     """Return the share of a case's trials that had a field right. A trial that was not compared has none."""
     right = trials_with(tally.patterns, position, PASSED)
     for wrong, trials in (tally.details or {}).get(position, {}).items():
         # A value from a fixture may turn out to have fields of its own.
-        if not any(name == field or name.startswith(f"{field}.") for name in wrong):
+        has_wrong_part = any(name.startswith(f"{field}.") and name not in fields for name in wrong)
+        if field not in wrong and not has_wrong_part:
             right += trials
     return right / tally.outcomes.total

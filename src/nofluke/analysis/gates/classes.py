@@ -90,19 +90,22 @@ class ClassGates:
         return left
 
     def _apply(self, confusion: Confusion, name: str, metric: Metric, threshold: float) -> GateResult:
-        """Test the best and the worst that ungraded trials could be. It is undecided if they disagree."""
+        """Test the best and the worst that unseen answers could be. It is undecided if they disagree."""
         row, label = confusion.rows[name], f"the {metric.replace('f1', 'F1')} of class {name}"
         result = _test(label, metric, row.counts, threshold, self._confidence)
         others = [other for other in confusion.rows.values() if other is not row and metric != "recall"]
-        if not (ungraded := sum(one.answers.ungraded for one in (row, *others))):
+        ungraded = sum(one.answers.ungraded for one in (row, *others))
+        unseen = sum(other.ungraded + other.redacted for other in others)
+        if not ungraded and not unseen:
             return result
         best = ClassCounts(row.hits + row.ungraded, row.false_alarms, max(0.0, row.misses - row.ungraded))
-        worst = row.counts._replace(false_alarms=row.false_alarms + sum(other.ungraded for other in others))
+        worst = row.counts._replace(false_alarms=row.false_alarms + unseen)
         extremes = (_test(label, metric, counts, threshold, self._confidence) for counts in (best, worst))
         if all(extreme.verdict == result.verdict for extreme in extremes):
             return result
         question = f"{label} reaches its threshold of {percent(threshold)}"
-        return GateResult("undecided", f"{count(ungraded, 'ungraded trial')} could change whether {question}")
+        cause = count(ungraded, "ungraded trial") if ungraded else "labels that were redacted as secrets"
+        return GateResult("undecided", f"{cause} could change whether {question}")
 
 
 def _test(
