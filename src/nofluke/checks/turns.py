@@ -7,14 +7,14 @@ from dataclasses import replace
 from nofluke.checks.context import Missing
 from nofluke.core.data import count
 from nofluke.core.protocols import TrialContext
-from nofluke.core.turns import turn_starts, turns_of
+from nofluke.core.trace import turn_starts
 
 
 @contextmanager
 def narrowed(context: TrialContext, turn: int) -> Iterator[None]:
     """Let a check see one turn as the whole trial, with the earlier ones as the case's messages."""
     case, trace, asked = context.case, context.trace, len(context.judgements)
-    turns = turns_of(trace)
+    turns = trace.by_turn()
     if abs(turn) > len(turns):
         raise Missing(f"there is no turn {turn}: the conversation ended after {count(len(turns), 'turn')}")
     index = turn - 1 if turn > 0 else turn

@@ -1,7 +1,7 @@
 """The records of a run, its cases and its trials, and the tallies that the store adds them up into."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -74,7 +74,8 @@ class CaseRecord:
     origin: list[str] | None = None  # If its answers are replayed: their run, and the key of their seeds.
     gate: dict[str, Any] | None = None  # A pytest test's own gate, which replaces the run's.
     label: tuple[int, str] | None = None  # With `classification`: the position of its check, and the class.
-    fields: Sequence[tuple[int, list[str]]] = ()  # The position of each `matches` check, and its fields.
+    # The position of each `matches` check, and its fields.
+    fields: list[tuple[int, list[str]]] = field(default_factory=list)
     opening: Any = None  # The first message of a conversation, whose `variations` hold only the last.
     # Those of its `files` that the store holds. Each has `name`, `type`, `bytes` and `hash`.
     files: list[dict[str, Any]] = field(default_factory=list)

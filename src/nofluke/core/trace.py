@@ -1,6 +1,6 @@
 """A trace: what the agent did in one trial."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nofluke.core.secrets import MARK
@@ -62,9 +62,48 @@ class Trace:
 
     def by_turn(self) -> "list[Trace]":
         """Return a trace for each turn of the conversation, with its messages, tool calls and output."""
-        from nofluke.core.turns import turns_of
+        starts, turns = turn_starts(self), []
+        for start, end in zip(starts, [*starts[1:], len(self.messages)], strict=True):
+            messages = self.messages[start:end]
+            replies = [message["content"] for message in messages if message["role"] == "assistant"]
+            output = self.output if start == starts[-1] else replies[-1] if replies else ""
+            calls = self.tool_calls if len(starts) == 1 else _calls_between(self, start, end)
+            turns.append(Trace(output, calls, messages, model=self.model, meta=self.meta, user=self.user))
+        return turns
 
-        return turns_of(self)
+
+def turn_starts(trace: Trace) -> list[int]:
+    """Return the index of each turn's first message.
+
+    A turn is what the user said and all that the agent did about it. So a greeting belongs to the first
+    turn, and a goodbye that got no reply to the last. A trace with no messages is one turn.
+    """
+    acted = {call.after for call in trace.tool_calls or []}
+    starts, is_waiting, reply = [], False, None
+    for index, message in enumerate(trace.messages):
+        is_waiting = is_waiting and index not in acted
+        if message["role"] == "assistant":
+            is_waiting, reply = False, message["content"]
+        elif message["role"] == "user" and not is_waiting:
+            starts.append(index)
+            is_waiting = True
+    # A recording may have the last reply only as its output.
+    if is_waiting and len(trace.messages) not in acted and reply == trace.output:
+        starts.pop()
+    return [0, *starts[1:]]
+
+
+def _calls_between(trace: Trace, start: int, end: int) -> list[ToolCall] | None:
+    """Return the calls of one turn, or None if any call might belong to it."""
+    if trace.tool_calls is None:
+        return None
+    calls = []
+    for call in trace.tool_calls:
+        if call.after is None:
+            return None
+        if start < max(call.after, 1) <= end:
+            calls.append(replace(call, after=call.after - start))
+    return calls
 
 
 def in_order(trace: Trace) -> list[dict[str, Any] | ToolCall]:

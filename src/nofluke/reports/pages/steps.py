@@ -8,8 +8,7 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from nofluke.core.data import clip, structured, text_of
-from nofluke.core.trace import ToolCall, Trace, in_order
-from nofluke.core.turns import turn_starts
+from nofluke.core.trace import ToolCall, Trace, in_order, turn_starts
 from nofluke.reports.timeline import arguments_of
 
 _ONE_LINE = 72
