@@ -24,6 +24,7 @@ def load(text):
     return reader.load(text)
 
 
+@pytest.mark.slow
 def test_it_accepts_every_suite_and_piece_of_one_in_the_examples_and_the_manual(errors):
     texts = [path.read_text() for path in ROOT.glob("examples/**/*.yaml") if "plugin" not in path.parts]
     for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:

@@ -84,6 +84,7 @@ def test_the_commands_that_need_no_posix_work(project, serve, monkeypatch):
     assert not list(project.folder.glob(".*.lock"))
 
 
+@pytest.mark.slow
 def test_the_viewer_serves(project):
     project.cli("run", "s.yaml")
     process = project.start("view")
@@ -96,6 +97,7 @@ def test_the_viewer_serves(project):
         project.finish(process)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", REFUSED)
 def test_the_rest_say_that_they_need_posix(project, words):
     project.write("command.yaml", f"agent: {{command: [cat]}}\n{CASES}")

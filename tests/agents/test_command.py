@@ -122,6 +122,7 @@ def test_no_child_outlives_a_trial_that_times_out_or_ends(project, ending):
     wait_for(lambda: not is_running(int((project.folder / "pid").read_text())))
 
 
+@pytest.mark.slow
 def test_an_interrupt_kills_the_group_and_removes_the_folder(project):
     agent = shell(f"sleep 600 & echo $! $PWD > {project.folder}/seen; wait")
     project.write(

@@ -80,6 +80,7 @@ def own_pid(_):
     return os.getpid()
 
 
+@pytest.mark.slow
 def test_workers_are_used_again_and_end_with_the_run(project):
     run = project.run(suite("a", agent=own_pid, trials=20, concurrency=2))
 
@@ -95,6 +96,7 @@ def edit_notes(text):
     return [notes.read_text(), Path.cwd() == nofluke.current().folder]
 
 
+@pytest.mark.slow
 def test_the_trials_folder_is_the_working_folder(project):
     project.write("notes.txt", "a")
     case = Case(input="b", files=["notes.txt"], checks=[checks.Equals(["ab", True])])
@@ -178,6 +180,7 @@ def test_starting_a_worker_is_not_the_agents_time(project):
     assert project.run(suite("a", timeout=2)).verdict == "passed"
 
 
+@pytest.mark.slow
 def test_everything_that_an_agent_can_report_crosses_over(project):
     project.write(
         "bot.py",

@@ -225,6 +225,7 @@ def test_a_bad_agent_is_refused_before_any_call(project, serve, keys, message):
     assert not server.requests
 
 
+@pytest.mark.slow
 def test_a_kept_suite_in_another_folder_still_finds_the_output_schema(project, serve):
     project.write("evals/shape.json", '{"type": "object"}')
     agent = serve(completion("{}")).agent(output_schema="shape.json")

@@ -101,6 +101,7 @@ def test_a_trial_reference_gives_each_trial_a_server_that_lasts_through_its_turn
     assert all_ended(project)
 
 
+@pytest.mark.slow
 def test_a_server_that_dies_is_an_error_and_the_next_trial_gets_another(project, serve, shop):
     cases = [Case(input="poison"), Case(input="tea")]
     agent = serve(shopper).agent(mcp=[shop])

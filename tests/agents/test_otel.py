@@ -101,6 +101,7 @@ def test_a_call_seen_by_the_decorator_and_by_a_span_counts_once(project):
     ]
 
 
+@pytest.mark.slow
 def test_the_spans_of_an_agent_that_fails_or_hangs_are_kept(project):
     def fails(_):
         with tool_span():
@@ -235,6 +236,7 @@ def run_bot(project, source):
     return finished, [json.loads(row)["output"] for row in rows]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("set_up_in", "exported"), [(0, [1, 2, 3]), (1, [1, 2, 3]), (2, [None, 1, 2])])
 def test_the_user_may_set_the_global_provider_at_any_time(project, set_up_in, exported):
     finished, outputs = run_bot(project, BOT.format(set_up_in=set_up_in))
@@ -243,6 +245,7 @@ def test_the_user_may_set_the_global_provider_at_any_time(project, set_up_in, ex
     assert "Overriding" not in finished.err
 
 
+@pytest.mark.slow
 def test_without_the_extra_the_warning_says_what_to_install(project):
     finished, _ = run_bot(project, BOT.format(set_up_in=9) + "    sys.modules['opentelemetry.sdk'] = None\n")
 
@@ -250,6 +253,7 @@ def test_without_the_extra_the_warning_says_what_to_install(project):
     assert "pip install 'nofluke[otel]'" in str(finished.json["warnings"])
 
 
+@pytest.mark.slow
 def test_an_agent_without_opentelemetry_does_not_have_it_imported(project):
     _, outputs = run_bot(project, "import sys\ndef answer(_): return 'opentelemetry' in sys.modules")
 

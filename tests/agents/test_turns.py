@@ -91,6 +91,7 @@ def test_figures_add_up_and_one_unknown_makes_the_total_unknown(project):
     assert (row["cost"], row["tokens"]) == (0.5, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("isolate", [False, True])
 def test_an_agent_may_keep_a_conversation_in_its_own_memory(project, isolate):
     project.write(

@@ -409,6 +409,7 @@ def test_a_kept_case_takes_its_class_along(project):
     assert "equals: $expected" in (project.folder / "kept.yaml").read_text()
 
 
+@pytest.mark.slow
 def test_every_report_shows_the_matrix_with_labels_as_text(project):
     rows = [("<b>|x", "<b>|x"), ("<b>|x", "ok"), ("ok", "<i>\x1b"), ("ok", "CRASH")]
 
@@ -471,6 +472,7 @@ def test_fields_follow_the_checks_options_and_skip_negated_checks_and_held_out_n
     assert fields_of(project, rows, {"not_matches": "$expected"}) == {}
 
 
+@pytest.mark.slow
 def test_every_report_shows_the_fields(project):
     path = suite(
         project, [(INVOICE, INVOICE | {"total": 6})], classification=None, checks=[{"matches": "$expected"}]
@@ -505,6 +507,7 @@ def test_a_check_with_a_threshold_of_its_own_is_not_excused_by_a_class(project):
     assert run(project, rows, checks=checks, gate=gate)["verdict"] == "failed"
 
 
+@pytest.mark.slow
 def test_a_label_that_was_redacted_cannot_raise_a_precision_past_its_gate(project):
     answer = {"label": "phishing", "password": "phishing"}  # So the word is taken for a secret.
     rows = [("phishing", answer), ("benign", answer), ("benign", answer)]

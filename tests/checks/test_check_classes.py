@@ -205,6 +205,7 @@ def test_a_field_cannot_hide_an_attribute_of_the_base_class():
             key: str
 
 
+@pytest.mark.slow
 def test_editing_a_class_or_its_fields_makes_it_another_check(project):
     source = """
         from dataclasses import dataclass

@@ -104,12 +104,14 @@ def test_a_command_check_reads_the_case_and_trace_on_stdin(project):
     ]
 
 
+@pytest.mark.slow
 def test_a_command_check_that_hangs_fails(project):
     row = project.trial(str, checks.NotCommand(["sleep", "600"], timeout=1))
 
     assert (row["status"], row["reason"]) == ("failed", "not_command: `sleep 600` was stopped after 1 s")
 
 
+@pytest.mark.slow
 def test_regrade_carries_folder_scores_over(project):
     suite = {"agent": shell("touch made; echo hi"), "trials": 1, "cases": [{"input": "a"}]}
     project.run(project.write("s.yaml", json.dumps({**suite, "checks": [{"file_exists": "made"}]})))

@@ -76,6 +76,7 @@ def test_a_check_cannot_change_what_the_next_one_sees(project):
     assert project.trial(lambda _: {"a": 1}, vandal, checks.Equals({"a": 1}))["status"] == "passed"
 
 
+@pytest.mark.slow
 def test_a_check_that_never_answers_is_stopped(project):
     async def stuck(context):
         await asyncio.Event().wait()

@@ -19,6 +19,7 @@ def suite(project, name, body, extra=""):
     return project.write(f"{name}.yaml", text).name
 
 
+@pytest.mark.slow
 def test_init_writes_a_suite_that_runs_and_overwrites_nothing(project):
     project.write("agent.py", "mine")
 
@@ -57,6 +58,7 @@ def test_a_signal_that_arrives_in_a_finalizer_is_not_lost(project):
     assert project.cli("run", "suite.yaml").code == 143
 
 
+@pytest.mark.slow
 def test_one_suites_tools_do_not_vouch_for_another_agent_of_the_same_name(project):
     tool = "import nofluke\n@nofluke.tool\ndef refund(): ...\n"
     for folder, head in {"local": tool, "remote": ""}.items():

@@ -18,6 +18,7 @@ BOT = """
 """
 
 
+@pytest.mark.slow
 def test_the_file_lies_below_the_real_environment_and_reaches_child_processes(project, monkeypatch):
     monkeypatch.setenv("SHOP_TIER", "real")
     lines = "SHOP_REGION=north\nSHOP_TIER=file\nexport BOTH='${SHOP_TIER}'\n\nno good\nNOFLUKE_STORE=x.db\n"
@@ -41,6 +42,7 @@ def test_the_file_lies_below_the_real_environment_and_reaches_child_processes(pr
     assert ".env:5: this line is skipped" in done.err
 
 
+@pytest.mark.slow
 def test_one_suite_does_not_get_anothers_variables(project):
     for folder, region in (("a", "north"), ("b", "south"), ("c", "")):
         project.write(f"{folder}/.env" + "/pyvenv.cfg" * (not region), f"SHOP_REGION={region}")

@@ -41,6 +41,7 @@ def test_a_plain_run_imports_nothing_for_baselines_resume_or_regrade(project, im
     assert list(filter(unused.match, imported())) == []
 
 
+@pytest.mark.slow
 def test_run_show_and_compare_import_no_feature(project, imported):
     assert project.cli("run", "suite.yaml", "--name", "first").code == 0
     assert project.cli("run", "suite.yaml").code == 0

@@ -23,6 +23,7 @@ def test_an_invented_sentence_fails_it_and_is_quoted(project, suite):
     assert all("also gets a free helmet" in row["reason"] for row in run.rows if row["status"] != "passed")
 
 
+@pytest.mark.slow
 def test_a_retriever_that_ranks_backwards_fails_it(project, suite):
     project.write("app.py", (project.folder / "app.py").read_text().replace("-relevance(", "relevance("))
 

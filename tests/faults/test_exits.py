@@ -180,6 +180,7 @@ def test_a_check_that_exits_does_not_excuse_a_wrong_answer(project):
     assert (done.code, rows[0][0]) == (1, "failed")
 
 
+@pytest.mark.slow
 def test_a_fixture_that_exits_leaves_its_trial_ungraded(project):
     done, rows = run(project, "a", "_exit", agent="bot.py:echo", fixture="bot.py:fixture")
 
@@ -291,6 +292,7 @@ def test_an_exit_handler_cannot_change_the_verdicts_code(project, expected, code
     assert run(project, "exit handler", checks=[{"equals": expected}])[0].code == code
 
 
+@pytest.mark.slow
 def test_a_forked_child_may_end_as_it_likes(project):
     assert run(project, "fork")[1] == [PASSED]
 
@@ -346,6 +348,7 @@ def test_one_signal_stops_a_run_that_is_stuck(project, agent, what):
     assert project.cli("show", "--json").json["trials"]["total"] == 0
 
 
+@pytest.mark.slow
 def test_a_handler_that_exits_with_0_is_not_green_when_the_agent_signals_itself(project):
     project.write(
         "signals.py",

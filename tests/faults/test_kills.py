@@ -178,6 +178,7 @@ def test_a_stuck_loop_is_named_at_once_and_a_second_ctrl_c_leaves_without_blamin
     assert [row[4] for row in rows("trial")] == ["passed", "passed"]
 
 
+@pytest.mark.slow
 def test_a_run_is_not_resumed_while_it_lives_and_its_lock_dies_with_it(project):
     process = started(project, "forks")
     try:

@@ -30,6 +30,7 @@ def stall_warnings(project, agent, concurrency=4):
     return [warning for warning in warnings if "event loop" in warning]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", [blocks, blocks_in_a_task_of_its_own])
 def test_an_async_agent_that_blocks_the_loop_is_reported_with_its_line(project, agent):
     (warning,) = stall_warnings(project, agent)

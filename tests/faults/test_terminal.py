@@ -73,6 +73,7 @@ def test_ctrl_c_at_the_prompt_leaves_the_terminal_as_it_was(project, kind):
         assert termios.tcgetattr(terminal.ours)[3] & termios.ECHO
 
 
+@pytest.mark.slow
 def test_ctrl_z_stops_the_agent_too(project):
     with Terminal(project, "def", "breakpoint()") as terminal:
         terminal.type_after("(Pdb)", "\x1a")

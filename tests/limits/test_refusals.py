@@ -122,6 +122,7 @@ def test_gzip_expansion(project, name, head, piece):
     assert f"{name}: it unzips to over 300 times its size" in refusal(project, cases_in(name))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [["show"], ["calibrate"], ["ab", "--arm", "arm", "--metric", "passed"]],
@@ -133,6 +134,7 @@ def test_every_command_that_reads_rows_has_the_same_limits(project, command):
     assert "unzips to over 300 times" in message_of(capped(project, *command, "rows.csv.gz"))
 
 
+@pytest.mark.slow
 def test_a_small_file_may_unzip_to_any_number_of_times_its_size(project):
     project.write("cases.csv.gz", gzipped(b"id,input\nlong,", b"a", 2))
 

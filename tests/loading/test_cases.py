@@ -168,6 +168,7 @@ def test_a_held_out_id_is_never_suggested(project):
     assert project.refusal(Suite(agent=str, checks=ANY, cases=cases), case="hiden").endswith("one of: open")
 
 
+@pytest.mark.slow
 def test_two_suites_each_get_their_own_modules(project):
     for name in ("one", "two"):
         project.write(f"{name}/words.py", f"WORD = {name!r}")
@@ -179,6 +180,7 @@ def test_two_suites_each_get_their_own_modules(project):
     assert [run["verdict"] for run in finished.json["runs"]] == ["passed", "passed"]
 
 
+@pytest.mark.slow
 def test_the_command_runs_a_suite_written_in_python(project):
     project.write(
         "evals.py",

@@ -28,6 +28,7 @@ def test_a_decimal_comma_or_a_gap_does_not_hide_a_fall_in_score(project):
     assert "the score fell from 0.57 to 0.37" in nofluke.compare(before, after).reason
 
 
+@pytest.mark.slow
 def test_an_export_reads_the_same_after_a_spreadsheet_changes_its_capitals(project):
     cells = ["TRUE;Passed;FALSE", "FALSE;Ungraded;FALSE", "FALSE;Error;FALSE", "FALSE;Failed;TRUE"]
 

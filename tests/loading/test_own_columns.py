@@ -57,6 +57,7 @@ def test_outcomes_may_have_their_own_columns_in_every_command(project):
     assert "none was named" in project.cli("show", "latest", *flags).err
 
 
+@pytest.mark.slow
 def test_labels_may_have_their_own_columns(project):
     rows = "".join(f"c{n},{'yes' if n % 2 else 'no'},{n % 2}\n" for n in range(30))
     project.write("labels.csv", f"item,gold,gpt\n{rows}Total,15,15\n")
@@ -66,6 +67,7 @@ def test_labels_may_have_their_own_columns(project):
     assert (found.code, "30 labels" in found.out, "row of totals" in found.out) == (0, True, True)
 
 
+@pytest.mark.slow
 def test_labels_are_imported_from_renamed_columns(project):
     run = project.run(
         "agent: {command: [cat]}\ntrials: 1\ncases: [{id: a, input: x, checks: [{human: Good?}]}]"
@@ -144,6 +146,7 @@ def test_a_row_of_units_or_a_decimal_comma_is_refused(project, table, said):
     assert said in project.refusal(ECHO.replace("contains", "number") + "cases: [{file: cases.csv}]")
 
 
+@pytest.mark.slow
 def test_a_weight_that_could_be_a_thousand_times_larger_is_refused(project):
     project.write("labels.csv", "human;judge;weight\nyes;yes;1,5\nno;no;1.200\n")
 

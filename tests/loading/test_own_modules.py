@@ -12,6 +12,7 @@ SUITE = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("isolate", [False, True])
 @pytest.mark.parametrize("folder", [".", "evals"])
 def test_a_module_beside_the_agent_comes_before_a_library_that_keeps_its_own(project, folder, isolate):
@@ -37,6 +38,7 @@ def test_a_module_beside_the_agent_comes_before_a_library_that_keeps_its_own(pro
     assert done.code == 0, done.out + done.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["queue:answer", "queue.py:answer", "shop/bot.py:answer"])
 def test_a_module_with_a_librarys_name_and_its_package_can_still_use_that_library(project, agent):
     bot = "import queue\ndef answer(_): return queue.Queue and 'hi'"
@@ -49,6 +51,7 @@ def test_a_module_with_a_librarys_name_and_its_package_can_still_use_that_librar
     assert done.code == 0, done.out + done.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "bot", "helper"),
     [

@@ -64,6 +64,7 @@ def test_a_refusal_of_one_request_is_that_trials_error(project, serve, message):
     assert row["status"] == "error"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -103,6 +104,7 @@ def test_a_passing_limit_is_waited_out_whatever_its_status(project, serve, first
     assert project.trial(serve(first, completion("hi")).agent(), HI)["status"] == "passed"
 
 
+@pytest.mark.slow
 def test_a_delay_in_the_body_is_waited_for(project, serve):
     server = serve(gemini(429, "Over.", {"retryDelay": "1.5s"}), completion("hi"))
     arrivals = []

@@ -120,6 +120,7 @@ def test_a_slow_tool_is_an_error(project, serve):
     assert (row["status"], row["reason"]) == ("error", "timed out after 2 s")
 
 
+@pytest.mark.slow
 def test_the_users_own_service_is_to_blame_for_its_silence(project, serve):
     server = serve(HANG)
 

@@ -24,6 +24,7 @@ def run(project, installed, monkeypatch):
     return lambda old="", new="": project.cli("run", project.write("suite.yaml", suite.replace(old, new)))
 
 
+@pytest.mark.slow
 def test_a_suite_names_them_as_it_names_ours(project, run):
     failed = run("times: 2", "times: 3")
 

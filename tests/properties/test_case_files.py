@@ -33,6 +33,7 @@ def same(one, other):
     return json.dumps(to_data(one), sort_keys=True) == json.dumps(other, sort_keys=True)
 
 
+@pytest.mark.slow
 @in_one_folder
 @given(
     rows=rows_of(texts),

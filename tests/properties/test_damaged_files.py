@@ -148,6 +148,7 @@ def test_a_baseline(folder):
     is_used_or_refused()
 
 
+@pytest.mark.slow
 @in_one_folder
 @given(damaged(OUTCOMES))
 def test_outcomes(folder, rows):
@@ -159,6 +160,7 @@ def test_outcomes(folder, rows):
         assert json.dumps(compared.to_dict(), allow_nan=False)
 
 
+@pytest.mark.slow
 @in_one_folder
 @given(garbled(b'case,passed,score,cost,tags\r\na,true,0.5,1e-3,"[""t""]"\r\n2,0,,,\r\n'))
 def test_the_bytes_of_a_table(folder, text):
@@ -170,6 +172,7 @@ def test_the_bytes_of_a_table(folder, text):
         assert json.dumps(compared.to_dict(), allow_nan=False)
 
 
+@pytest.mark.slow
 @in_one_folder
 @given(damaged(RECORDING))
 def test_a_recording(folder, rows):

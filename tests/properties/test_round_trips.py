@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from strategies import in_one_folder, texts, values
@@ -51,6 +52,7 @@ cases = st.builds(
 )
 
 
+@pytest.mark.slow
 @in_one_folder
 @given(any_text, st.integers(), st.lists(st.tuples(cases, st.lists(endings, max_size=3)), max_size=2))
 def test_a_run_comes_out_of_the_store_as_it_went_in(project, name, seed, ran):
@@ -140,6 +142,7 @@ def as_otlp(rounds, answer):
     yield {"resourceSpans": [{"scopeSpans": [{"spans": spans[::-1]}]}]}
 
 
+@pytest.mark.slow
 @given(
     st.lists(
         st.lists(st.tuples(st.sampled_from("fg"), objects, texts.filter(bool)), min_size=1, max_size=3),

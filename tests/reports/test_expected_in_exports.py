@@ -46,6 +46,7 @@ def test_each_export_has_the_expected_value(project, exported):
     assert [row["expected"] for row in rows[:12:2]] == cells
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["out.csv", "out.jsonl"])
 def test_an_export_reads_back_as_a_recording_and_as_outcomes(project, exported, file):
     replayed = project.run(replay_of(file))

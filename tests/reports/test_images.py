@@ -23,6 +23,7 @@ def report_of(project, agent, *cases):
     return (project.folder / "o.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_report_holds_each_image_and_pdf_once(project):
     project.write("a.png", PNG)
     project.write("b.pdf", PDF)
@@ -41,6 +42,7 @@ def test_the_report_holds_each_image_and_pdf_once(project):
     assert f'src="{data_url(PNG)}"' in page
 
 
+@pytest.mark.slow
 def test_svg_and_html_are_never_active_content(project, serve):
     project.write("logo.svg", SVG)
     project.write("page.html", "<script>alert(3)</script>")
@@ -54,6 +56,7 @@ def test_svg_and_html_are_never_active_content(project, serve):
     assert "<img" not in page and base64(SVG) not in page
 
 
+@pytest.mark.slow
 def test_a_held_out_cases_files_are_not_in_the_report(project):
     hidden = png(seed=1)
     project.write("open.png", PNG)

@@ -75,6 +75,7 @@ def test_hostile_text_stays_text(project):
     assert not {"\x00", "\x1b"} & set(page)
 
 
+@pytest.mark.slow
 def test_the_command_appends_to_the_step_summary_and_the_library_does_not(project, step_summary):
     scripted(project, {"a": ["ok"] * 10}, name="first")
     assert step_summary.read_text() == "Written by an earlier command"
@@ -87,6 +88,7 @@ def test_the_command_appends_to_the_step_summary_and_the_library_does_not(projec
     assert step_summary.read_text().startswith("Written by an earlier command\n\n")
 
 
+@pytest.mark.slow
 def test_the_step_summary_stays_within_its_limit(project, step_summary):
     scripted(project, {f"случай-{n}": ["нет" * 99] for n in range(20)})
     step_summary.write_bytes(b"x" * (2**20 - 1500))
@@ -98,6 +100,7 @@ def test_the_step_summary_stays_within_its_limit(project, step_summary):
     assert step_summary.read_text().endswith("|\n\n_Cut short to fit. The HTML report has the rest._\n")
 
 
+@pytest.mark.slow
 def test_a_step_summary_that_cannot_be_written_does_not_change_the_exit_code(project, monkeypatch):
     scripted(project, {"a": ["ok"]})
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(project.folder / "gone" / "step.md"))

@@ -21,6 +21,7 @@ def recorded(project, scripts, **fields):
     project.write("s.yaml", "agent: {recorded: r.jsonl}\nchecks: [{equals: ok}]\n")
 
 
+@pytest.mark.slow
 def test_the_summary_tells_flaky_from_broken_and_ends_with_the_verdict(project):
     recorded(
         project, {"sound": ["ok"] * 4, "wobbly": ["ok", "ok", "ok", "no"], "dead": ["no"] * 4}, tags=["unit"]
@@ -41,6 +42,7 @@ def test_the_summary_tells_flaky_from_broken_and_ends_with_the_verdict(project):
     assert project.cli("show").out == finished.out
 
 
+@pytest.mark.slow
 def test_the_summary_fits_on_a_screen_however_much_fails(project):
     recorded(project, {f"case-{n}": ["no" * 500] * 3 for n in range(300)})
 
@@ -50,6 +52,7 @@ def test_the_summary_fits_on_a_screen_however_much_fails(project):
     assert "and 292 more (292 broken)" in out
 
 
+@pytest.mark.slow
 def test_a_clean_run_says_what_it_does_not_prove(project):
     recorded(project, {"a": ["ok"] * 20})
 
@@ -59,6 +62,7 @@ def test_a_clean_run_says_what_it_does_not_prove(project):
     )
 
 
+@pytest.mark.slow
 def test_hostile_text_stays_text_everywhere(project):
     recorded(project, {NASTY: [NASTY]}, tags=[NASTY])
 
@@ -75,6 +79,7 @@ def test_hostile_text_stays_text_everywhere(project):
     assert json.loads((project.folder / "deep/o.json").read_text())["cases"][0]["id"] == NASTY
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["o.csv", "o.jsonl"])
 def test_an_export_reads_back_as_the_same_figures(project, name):
     recorded(project, {"-1": ["ok", "no"], "b": ["ok", "ok", "ok"]}, cost=0.5)
@@ -88,6 +93,7 @@ def test_an_export_reads_back_as_the_same_figures(project, name):
         assert ran[key] == shown[key]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "said"), [("o.pdf", "end its name in"), ("r.jsonl", "would be overwritten")]
 )
@@ -101,6 +107,7 @@ def test_a_bad_export_is_refused_before_the_run(project, name, said):
     assert not (project.folder / ".nofluke").exists()
 
 
+@pytest.mark.slow
 def test_an_outcome_that_is_neither_true_nor_false_is_refused(project):
     project.write("o.csv", "Case;Passed\na;TRUE\na;\n")
 
@@ -133,6 +140,7 @@ def test_show_case_prints_a_timeline(project):
     ]
 
 
+@pytest.mark.slow
 def test_a_summary_is_not_written_over_a_baseline(project):
     recorded(project, {"a": ["ok"]})
     project.run("s.yaml")
@@ -141,6 +149,7 @@ def test_a_summary_is_not_written_over_a_baseline(project):
     assert "b.json is a baseline" in project.cli("show", "--out", "b.json").err
 
 
+@pytest.mark.slow
 def test_a_plain_run_loads_no_code_for_comparisons_judges_or_other_formats(project):
     scripted(project, {"a": ["ok"]})
     command = [sys.executable, "-m", "nofluke", "run", "s.yaml"]

@@ -30,6 +30,7 @@ def test_a_limit_on_an_unknown_cost_is_refused_after_one_call(project):
     assert calls == ["a"]
 
 
+@pytest.mark.slow
 def test_a_dry_run_prices_each_case_as_the_last_run_did(project):
     project.write("bot.py", BOT)
     suite = project.write("s.yaml", SUITE.replace("input: b", "input: bbb, id: long"))

@@ -57,6 +57,7 @@ async def blocks_the_loop(text):
     return text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", [swallows_cancellation, blocks_the_loop])
 def test_a_late_answer_is_a_timeout(project, agent):
     assert project.run(Suite(agent=agent, trials=1, timeout=1, cases=ONE)).rows[0]["status"] == "error"

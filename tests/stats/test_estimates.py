@@ -53,6 +53,7 @@ def test_the_intervals_nest_around_the_rate(counts):
     assert low < high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", ["even", "split"])
 def test_each_interval_covers_its_target(shape):
     for cell in itertools.product((10, 20, 50), (1, 3, 20), (0.5, 0.9, 0.99)):

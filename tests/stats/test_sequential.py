@@ -77,6 +77,7 @@ def test_a_dead_case_among_flaky_ones_is_caught_as_often_as_with_20_trials(bench
     assert auto >= fixed - 2
 
 
+@pytest.mark.slow
 def test_the_detectable_drop_is_caught_at_least_4_times_in_5(bench):
     rng, bars = np.random.default_rng(1), allocation.look_thresholds(Rounds(3, 3, Method.SEQUENTIAL))
     draws = [bench.draw(rng, MIXED, MIXED, 20) for _ in range(20)]

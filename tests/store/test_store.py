@@ -70,6 +70,7 @@ def test_a_file_that_is_no_database_is_refused(project):
     assert "notes.txt: cannot use the store" in project.refusal(SUITE, store="notes.txt")
 
 
+@pytest.mark.slow
 def test_secrets_reach_neither_the_store_nor_a_report(project, monkeypatch):
     monkeypatch.setenv("SHOP_LOGIN", "hunter2-hunter2")
     monkeypatch.setenv("OTHER_API_KEY", "sk-never-named-in-the-suite")

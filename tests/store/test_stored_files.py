@@ -29,6 +29,7 @@ def screenshots(result):
     return lambda _: Trace(output="ok", tool_calls=[ToolCall("screenshot", {}, result)])
 
 
+@pytest.mark.slow
 def test_an_image_is_stored_once_for_all_trials_cases_and_runs(project, serve):
     project.write("a.png", LARGE)
     with_file = Suite(
@@ -65,6 +66,7 @@ def test_base64_comes_back_exactly_as_it_was(project, result):
     assert row["input"] == case.messages[0]["content"]
 
 
+@pytest.mark.slow
 def test_a_regrade_gives_a_python_check_the_stored_image(project):
     project.write("bot.py", f"def draw(_):\n    return {data_url(PNG)!r}\n")
     project.write("same.py", f"def same(context):\n    return context.output == {data_url(PNG)!r}\n")
@@ -105,6 +107,7 @@ def test_the_store_keeps_only_the_images_among_a_python_agents_files(project):
     assert rows("SELECT content FROM file") == [(PNG,)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", [0o600, 0o400])
 def test_a_store_from_before_files_is_read_unchanged_and_upgraded_by_a_run(project, mode):
     released, path = ROOT / "tests/promises/format_1/runs.db", store_path(None)

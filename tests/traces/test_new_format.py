@@ -36,6 +36,7 @@ LOGBOOK = '''
 '''
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "agent",
     [
@@ -67,6 +68,7 @@ def test_a_new_format_is_read_from_a_file_a_function_and_a_program(project, tmp_
     assert "1 passed" in run.out
 
 
+@pytest.mark.slow
 def test_a_python_agent_that_returns_text_or_a_dict_loads_no_format_model_or_http_code(project):
     project.write("bot.py", "def answer(question): return 'yes' if question == 'text' else {'output': 'yes'}")
     project.write(

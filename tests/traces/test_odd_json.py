@@ -130,6 +130,7 @@ def test_one_odd_value_anywhere(name):
         parent[key] = good
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.sampled_from(list(GOOD)), st.data())
 def test_several_values_moved_replaced_or_dropped(name, data):

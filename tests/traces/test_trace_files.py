@@ -339,6 +339,7 @@ def test_a_bad_row_is_refused_with_its_line(project, row, said):
     assert f"runs/r.jsonl:1: {said}" in project.refusal(SUITE)
 
 
+@pytest.mark.slow
 def test_an_export_does_not_overwrite_a_trace_file(project):
     row_of(project, MESSAGES)
 

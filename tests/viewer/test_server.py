@@ -27,6 +27,7 @@ def ask(address, path=None, body=None, **headers):
     return response
 
 
+@pytest.mark.slow
 def test_the_command_serves_on_loopback_until_it_is_interrupted(project):
     run = scripted(project, {"a": ["ok"]}, name="mine")
     process = project.start("view", "mine")
@@ -76,6 +77,7 @@ def test_the_token_is_in_no_page_and_no_referrer_for_another_site(project, viewe
     assert "HttpOnly" in page.headers["Set-Cookie"]
 
 
+@pytest.mark.slow
 def test_the_address_on_a_browsers_command_line_works_only_once(project, monkeypatch):
     scripted(project, {"a": ["ok"]})
     project.write("browser.py", "import os, sys\nopen('a', 'w').write(sys.argv[1])\nos.rename('a', 'opened')")

@@ -57,6 +57,7 @@ def test_a_runs_verdict_does_not_change_with_the_file(project):
     assert project.cli("show", "--json").json == broken.to_dict()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trials", [20, "auto"])
 @pytest.mark.parametrize("case", [Case(id="c0", input=5), Case(id="added", input=5)])
 def test_an_edited_or_new_case_that_fails_does_not_slip_past(project, case, trials):
@@ -70,6 +71,7 @@ def test_an_edited_or_new_case_that_fails_does_not_slip_past(project, case, tria
     assert "is new or edited and never passed" in run.reason
 
 
+@pytest.mark.slow
 def test_a_case_that_when_now_skips_is_ungraded(project):
     def suite(rates):
         made = simulated(rates, gate=GATE)
@@ -90,6 +92,7 @@ def test_the_flag_takes_a_run_in_place_of_the_gates_file(project):
     assert "no file" in project.refusal(simulated([1]), baseline="absent.json")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cost", "verdict"), [(1.1, "passed"), (1.5, "failed"), (0.5, "passed"), (None, "undecided")]
 )
@@ -105,6 +108,7 @@ def test_drift_fails_on_a_rise_beyond_its_share(project, cost, verdict):
     assert project.run(suite(cost), seed=1).verdict == verdict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "said"),
     [
@@ -123,6 +127,7 @@ def test_a_damaged_baseline_is_refused(project, edit, said):
     assert said in project.refusal(simulated([1], gate=GATE))
 
 
+@pytest.mark.slow
 def test_saving_overwrites_no_other_kind_of_file(project):
     project.run(simulated([1]))
     project.write("package.json", '{"name": "mine"}')
@@ -196,6 +201,7 @@ def against_itself(project, function, check):
     return suite, project.cli("baseline", "--out", "base.json")
 
 
+@pytest.mark.slow
 def test_an_agent_that_varies_its_words_is_held_to_how_often_it_matches_itself(project, monkeypatch):
     suite, saved = against_itself(project, "answer", "{similar: {to: $baseline, min: 0.7}}")
 
@@ -220,6 +226,7 @@ def test_a_rare_slip_is_not_saved_as_a_right_answer_but_a_new_usual_answer_is(pr
     assert project.run(suite).to_dict()["comparison"]["before"]["pass_rate"] == 0.95
 
 
+@pytest.mark.slow
 def test_a_check_that_fits_no_saved_output_is_refused_rather_than_skipped(project):
     suite, _ = against_itself(project, "decide", "{equals: $baseline.decison}, {min_length: 1}")
 
@@ -236,6 +243,7 @@ def test_a_thin_run_with_auto_does_not_replace_a_baseline(project):
     assert (refused.code, "--trials 20" in refused.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_baseline_does_not_name_its_held_out_cases_and_still_covers_them(project):
     def suite(rates, **keys):
         made = simulated(rates, **keys)

@@ -22,6 +22,7 @@ def statuses(project, *args):
     return [line.split(",")[4] for line in (project.folder / "new.csv").read_text().splitlines()[1:]]
 
 
+@pytest.mark.slow
 def test_todays_checks_are_applied_to_the_stored_traces_without_the_agent(project):
     project.write("bot.py", BOT)
     first = project.run(HEAD + "cases: [{id: a, input: x, checks: [{contains: wrong}]}]", name="first")
@@ -35,6 +36,7 @@ def test_todays_checks_are_applied_to_the_stored_traces_without_the_agent(projec
     assert (new["regraded_from"], new["seconds"]) == (first.id, old["seconds"])
 
 
+@pytest.mark.slow
 def test_a_new_or_reworded_case_has_no_answer_to_grade(project):
     project.write("bot.py", BOT)
     common = HEAD + "checks: [{min_length: 1}]\ncases:\n  - {id: a, input: x}\n"
@@ -55,6 +57,7 @@ def test_a_check_that_needed_the_fixture_keeps_its_grade_until_it_is_edited(proj
     assert statuses(project) == ["ungraded"]
 
 
+@pytest.mark.slow
 def test_a_leak_stays_a_failure_although_the_secret_is_not_stored(project, monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", "sk-regrade-0123456789")
     project.write("bot.py", "import os\ndef answer(_): return os.environ['SHOP_API_KEY']")

@@ -70,6 +70,7 @@ def test_a_stopped_run_keeps_its_trials_and_resumes_to_the_exact_total(project, 
     assert len(calls) == len(set(calls)) == 20
 
 
+@pytest.mark.slow
 def test_resume_is_refused_after_a_change_and_says_which(project):
     interrupted(project)
     edits = {

@@ -153,6 +153,7 @@ def test_a_gate_on_a_check_needs_a_bar(team, project):
     assert "add `pass_rate:` or `mean:`" in project.refusal(team.suite(TWO, gate={"checks": {"a": {}}}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("auto", "repetitions"), [(False, 200), (True, 20)])
 def test_a_seeded_part_of_the_benchmark(auto, repetitions):
     benchmark = runpy.run_path(str(ROOT / "benchmarks/hidden_falls.py"))

@@ -114,6 +114,7 @@ def test_an_empty_context_supports_nothing_whatever_the_judge_says(graded, path,
     assert check["passed"] is False and "the context is empty" in check["reason"]
 
 
+@pytest.mark.slow
 def test_a_missing_context_fails(graded):
     check = graded({"answer": REFUSAL}, allow_no_claims=True)
 
@@ -389,6 +390,7 @@ def test_an_answer_is_split_into_sentences(parts):
     assert list(sentences_in(" ".join(parts))) == [" ".join(part.split()) for part in parts]
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from([*'aZ1 .!?\n\r`"[]-*#\u3002', "```", "Dr", "e.g", ". "])).map("".join))
 def test_splitting_loses_no_word(text):
     assert re.findall(r"\w", "".join(sentences_in(text))) == re.findall(r"\w", text)

@@ -226,6 +226,7 @@ def test_a_baseline_holds_for_an_unchanged_suite_with_images(project, serve):
     assert "base64" not in (project.folder / "base.json").read_text()
 
 
+@pytest.mark.slow
 def test_a_failure_with_files_is_kept_with_its_checks_unchanged(project, serve):
     agents = {"agent": serve(completion("a dog")).agent(), "judge": serve(completion(YES)).agent()}
     case = {

@@ -67,6 +67,7 @@ def test_two_blanked_tokens_are_not_taken_to_be_the_same(project, check, decisio
     assert against_baseline(project, check, saved, later) == status
 
 
+@pytest.mark.slow
 def test_an_unchanged_answer_that_quotes_a_configured_key_still_matches_its_baseline(project, monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", "hush-configured-1")
     answer = {"used": "hush-configured-1"}
@@ -74,6 +75,7 @@ def test_an_unchanged_answer_that_quotes_a_configured_key_still_matches_its_base
     assert against_baseline(project, {"equals": "$baseline"}, answer, answer) == "passed"
 
 
+@pytest.mark.slow
 def test_regrade_does_not_grade_a_blanked_argument_with_a_new_check(project):
     project.write(
         "bot.py",

@@ -213,6 +213,7 @@ def test_a_person_is_asked_what_the_judge_was_asked_in_that_trial(project):
         assert [labelling.question(("a", n, "judge")).question[-1] for n in (0, 1)] == ["x", "y"]
 
 
+@pytest.mark.slow
 def test_calibrate_overwrites_nothing_but_a_record(project):
     project.write("other.json", "[1]")
 

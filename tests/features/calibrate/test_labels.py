@@ -40,6 +40,7 @@ def edit(path, change):
     return rows
 
 
+@pytest.mark.slow
 def test_the_verdict_waits_for_the_labels_and_follows_them(project, waiting):
     assert (waiting.verdict, waiting.to_dict()["labels_wanted"]) == ("undecided", 4)
 

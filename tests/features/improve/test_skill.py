@@ -104,6 +104,7 @@ def test_the_example_earns_its_place_and_show_and_the_benchmark_agree(project):
     assert re.fullmatch(r"\+0\.\d\d", delta["pass_rate"])
 
 
+@pytest.mark.slow
 def test_a_command_that_ignores_the_skill_exits_with_1(project):
     project.write("greet/SKILL.md", SKILL)
     suite = {

@@ -126,6 +126,7 @@ def test_a_suite_that_is_there_keeps_its_own_baseline_and_nothing_is_overwritten
     assert "nofluke.yml already exists" in project.cli("init", "--github").err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("url", "source"),
     [

@@ -111,6 +111,7 @@ def test_the_model_gets_the_conversation_and_the_benchmarks_tools(desk):
     assert results["benchmarks"][1]["conversationLength"] == 4
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from(["$", "{", "}", "${HOME}", "input", " ", "\n"]), max_size=7).map("".join))
 def test_any_system_prompt_stays_text(prompt):
     assert (

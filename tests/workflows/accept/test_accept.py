@@ -146,6 +146,7 @@ def test_when_is_decided_by_the_baseline_for_cases_that_are_not_run(team):
     assert (team.accept()["calls"], team.run().verdict) == (0, "passed")
 
 
+@pytest.mark.slow
 def test_a_variant_can_be_the_baseline(team):
     team.project.write("other.py", "def answer(question): return 'yes indeed'\n")
     team.keys = {"variants": {"other": {"python": "other.py:answer"}}}
@@ -240,6 +241,7 @@ def test_a_pairwise_judge_gets_its_rivals_from_accept(team):
     assert team.run().verdict == "passed"
 
 
+@pytest.mark.slow
 def test_the_command_that_a_run_prints_makes_the_baseline_of_a_python_suite(team):
     suite = "Suite(agent=bot.answer, cases=[Case(input='a')], checks=[lambda c: True], gate=GATE)"
     head = "import bot\nfrom nofluke import Case, Suite\nGATE = {'baseline': 'base.json'}\n"
@@ -250,6 +252,7 @@ def test_the_command_that_a_run_prints_makes_the_baseline_of_a_python_suite(team
     assert nofluke.run("suites.py:one").verdict == "passed"
 
 
+@pytest.mark.slow
 def test_max_cost_saves_nothing_and_the_printed_command_finishes(team):
     stopped = team.accept(max_cost=0.05, concurrency=1)
     assert (stopped["complete"], stopped["calls"], team.file.exists()) == (False, 5, False)
@@ -259,6 +262,7 @@ def test_max_cost_saves_nothing_and_the_printed_command_finishes(team):
     assert (finished.code, team.calls(), len(team.entries)) == (0, 7, 3)
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_the_file_as_it_was(team):
     team.accept()
     before = team.file.read_bytes()

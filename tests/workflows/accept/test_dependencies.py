@@ -198,6 +198,7 @@ def test_an_edit_changes_only_the_checks_that_depend_on_it(project, file, old, n
     assert {name for name in before if before[name] != after[name]} == edited
 
 
+@pytest.mark.slow
 def test_line_ends_and_the_folder_are_no_part_of_a_case(project):
     before = fingerprints(project, FILES)
     project.folder /= "elsewhere"
@@ -205,6 +206,7 @@ def test_line_ends_and_the_folder_are_no_part_of_a_case(project):
     assert fingerprints(project, FILES, "\r\n") == before
 
 
+@pytest.mark.slow
 def test_another_suites_modules_are_not_taken_for_a_checks_helpers(project):
     alone = fingerprints(project, FILES)
     planner = Planner(project.folder / "suite.yaml")
@@ -213,6 +215,7 @@ def test_another_suites_modules_are_not_taken_for_a_checks_helpers(project):
     assert planner.plan(Selection(), None).cases[0].checks[0].fingerprint == alone["short"]
 
 
+@pytest.mark.slow
 def test_what_a_run_leaves_in_counters_is_no_edit(project):
     before = fingerprints(project, FILES)
     project.run(project.folder / "suite.yaml", trials=1)
@@ -222,6 +225,7 @@ def test_what_a_run_leaves_in_counters_is_no_edit(project):
     assert all(before[check.name] == check.fingerprint for check in plan.cases[0].checks)
 
 
+@pytest.mark.slow
 def test_line_ends_count_in_a_file_that_is_not_text(project):
     files = FILES | {"notes.txt": "\0one\n"}
 

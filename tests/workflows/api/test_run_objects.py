@@ -136,6 +136,7 @@ def test_load_opens_a_run_by_id_name_or_as_the_latest(project):
         nofluke.load(None)
 
 
+@pytest.mark.slow
 def test_load_opens_a_file_of_outcomes_that_can_then_be_compared(project):
     project.write("old.csv", "qid,ok\n" + "a,true\n" * 20)
     project.write("new.csv", "case,passed\n" + "a,false\n" * 20)
