@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,7 +14,6 @@ from nofluke.core.parts import Template, Workspace
 from nofluke.core.protocols import Agent, TrialContext
 from nofluke.core.questions import JudgeReply
 from nofluke.core.timing import answer_in_time
-from nofluke.core.trace import Trace
 from nofluke.core.trial import Caller, Trial, current_trial
 from nofluke.processes.guard import folder_prefix
 from nofluke.traces.answer import RAISE_TOKEN_CAP
@@ -59,7 +57,7 @@ class SuiteJudge:
                 for file in in_folder:
                     (trial.made_folder / file.name).write_bytes(file.content())
             try:
-                await answer_in_time(partial(self._answer_about, case, about, task), context)
+                await answer_in_time(self._answer, context)
                 if context.trace.error is not None:
                     raise AgentError(context.trace.error)
             except (AgentError, Ungraded) as error:
@@ -73,29 +71,6 @@ class SuiteJudge:
         cut_off = f"it was cut off at the token cap; in the suite's `judge`, {RAISE_TOKEN_CAP}"
         flaw = cut_off if trace.is_cut_off else trace.meta.get(FLAW)
         return JudgeReply(text, flaw, trace.model, trace.cost, trace.tokens)
-
-    async def _answer_about(self, case: Case, about: Case | None, task: str, context: TrialContext) -> None:
-        """Answer, and if a model refuses files that nobody asked it to see, answer without them."""
-        files = self.files
-        if not (
-            files
-            and about
-            and files.wanted == "media"
-            and files.judge.key == "model"
-            and files.of_case(about)
-        ):
-            return await self._answer(context)
-        try:
-            await self._answer(context)
-        except (AgentError, NoflukeError):
-            # If the files were not the cause, this raises the same error.
-            context.case, context.trace = files.question(case, replace(about, files=None), task), Trace()
-            await self._answer(context)
-            files.refused.add(about.id)
-            self.workspace.warn(
-                "the judge refused a case's images or PDFs, and graded without them; "
-                f"use a judge that can read them, or {WITHOUT_FILES}"
-            )
 
     async def _answer(self, context: TrialContext) -> None:
         agent = self.agent

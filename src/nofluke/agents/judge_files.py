@@ -1,11 +1,12 @@
 """Decides which of a case's files the judge sees, and tells it of them in its prompt."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from nofluke.core.case import Case, conversation_of
 from nofluke.core.data import digest, text_of
-from nofluke.core.errors import NoflukeError
+from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.media import DATA_URL, PDF, TEXT, flattened, shortened
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Agent
@@ -25,38 +26,50 @@ class JudgeFiles:
     judge: Agent  # A sample of it.
     wanted: Literal["all", "media", "none"]
     workspace: Workspace
-    refused: set[str | None] = field(default_factory=set)  # The cases whose "media" the judge would not take.
 
     def of_case(self, case: Case) -> list[Attachment]:
         """Return those of the case's `files` that the judge gets. Raise if it cannot get one it needs."""
         if not case.files or self.wanted == "none":
             return []
-        if self.wanted == "media":
-            return [one for one in media_among(case.files, self.workspace) if self._takes(one)]
-        files = attachments_of(case.files, self.workspace)
+        read = media_among if self.wanted == "media" else attachments_of
+        try:
+            files = read(case.files, self.workspace)
+        except NoflukeError as error:
+            if self.wanted == "media":  # The agent itself can take them.
+                error.fix = f"{error.fix}; or {WITHOUT_FILES}"
+            raise
+        self._require_seen(files, case)
+        return files
+
+    def _require_seen(self, files: Iterable[Attachment], case: Case) -> None:
+        """Refuse an image or a PDF that the judge cannot be sent. It would rule on what it never saw."""
         for one in files:
             if one.media_type != TEXT and (why := self._why_not(one)):
-                fix = f"convert the file, use another judge, or {WITHOUT_FILES}"
-                raise NoflukeError(f"the judge cannot see {one.name} of case {case.id!r}: {why}", fix)
-        return files
+                problem = f"the judge cannot see {one.name or 'a data URL'} of case {case.id!r}: {why}"
+                raise NoflukeError(problem, f"convert the file, use another judge, or {WITHOUT_FILES}")
 
     def signature(self, case: Case) -> list[str]:
         """Return what joins the fingerprint of a case's judge checks. Without files, it is empty."""
         names = [one.name for one in self.of_case(case)]
-        if _embedded_in(_task_of(case)):
-            names.append("labels" if self.wanted == "none" else "data URLs")
-        return names
+        if not (embedded := _embedded_in(_task_of(case))):
+            return names
+        if self.wanted == "none":
+            return [*names, "labels"]
+        self._require_seen(embedded.values(), case)
+        return [*names, "data URLs"]
 
     def question(self, asked: Case, about: Case, task: str) -> Case:
         """Return `asked` with the files of `about`, and with those that `task` holds as data URLs."""
-        prompt, files = asked.input, [] if about.id in self.refused else self.of_case(about)
+        prompt, files = asked.input, self.of_case(about)
         media = [one for one in files if one.media_type != TEXT]
         embedded: list[Attachment] = []
         labels = {}
         # `task` may come from a trace, whose messages keep only their text.
         for url, one in (_embedded_in(_task_of(about)) | _embedded_in(task)).items():
             labels[url] = shortened(url)
-            if self.wanted != "none" and self._takes(one):
+            if self.wanted != "none":
+                if why := self._why_not(one):
+                    raise Ungraded(f"the judge cannot see a data URL of this trial: {why}; {WITHOUT_FILES}")
                 embedded.append(one)
                 labels[url] = f"[{_label(one, len(embedded))}]"
         if labels:
@@ -84,11 +97,6 @@ class JudgeFiles:
         for one in texts:  # Like the prompt's other blocks, a text cannot close a tag that is its own hash.
             note += quoted_file(one.name, text := one.text(), f"file-{digest(text)[:8]}")
         return note
-
-    def _takes(self, file: Attachment) -> bool:
-        if why := self._why_not(file):
-            self.workspace.warn(f"the judge graded without a case's {file.media_type}: {why}")
-        return why is None
 
     def _why_not(self, file: Attachment) -> str | None:
         if refusal_of := getattr(self.judge, "refusal_of", None):  # It is a model.

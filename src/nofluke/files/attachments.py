@@ -14,7 +14,7 @@ from nofluke.core.data import text_of
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.media import DATA_URL, IMAGES, PDF, TEXT, media_type_of, size_text
 from nofluke.core.parts import Workspace
-from nofluke.files.folders import copies_of
+from nofluke.files.folders import Copies, copies_of
 from nofluke.files.text import shown
 
 MOST_FILES = 100
@@ -56,23 +56,22 @@ def attachments_of(files: Any, workspace: Workspace) -> list[Attachment]:
     """Return a case's `files`, and refuse them unless a model can be sent them all."""
     if isinstance(files, list) and all(isinstance(one, Attachment) for one in files):
         return files  # A judge's.
+    return _within_limits(copies_of(files, workspace), workspace)
+
+
+def media_among(files: Any, workspace: Workspace) -> list[Attachment]:
+    """Return the images and PDFs that `files` names one by one."""
     copies = copies_of(files, workspace)
+    return _within_limits({name: path for name, path in copies.items() if is_media(path)}, workspace)
+
+
+def _within_limits(copies: Copies, workspace: Workspace) -> list[Attachment]:
     if len(copies) > MOST_FILES:
         raise NoflukeError(f"{len(copies):,} `files` are over the limit of {MOST_FILES}", "split the case")
     found = [_once(name, path, workspace) for name, path in copies.items()]
     if (size := sum(one.size for one in found)) > MOST_BYTES:
         raise _too_large(f"the `files` hold {size_text(size)}")
     return found
-
-
-def media_among(files: Any, workspace: Workspace) -> list[Attachment]:
-    """Return the images and PDFs that `files` names one by one, as far as they fit within the limits."""
-    found, room = [], MOST_BYTES
-    for name, path in copies_of(files, workspace).items():
-        if is_media(path) and (size := path.stat().st_size) <= room:
-            found.append(_once(name, path, workspace))
-            room -= size
-    return found[:MOST_FILES]
 
 
 def is_media(path: Path) -> bool:

@@ -88,7 +88,9 @@ def _shown_files(planned: PlannedCase, plan: Plan) -> list[Attachment]:
     if gives_files_to_models(plan.suite):
         with suppress(NoflukeError):  # Then this is a run of another agent, and its judge does not need them.
             return attachments_of(planned.case.files, plan.workspace)
-    return media_among(planned.case.files, plan.workspace)
+    with suppress(NoflukeError):  # They are too large for a model, and so no model gets them.
+        return media_among(planned.case.files, plan.workspace)
+    return []
 
 
 def case_record(planned: PlannedCase) -> CaseRecord:

@@ -158,17 +158,32 @@ def test_every_variants_judge_sees_the_same_files(project, serve):
     assert "called Tom" in first
 
 
-def test_a_judge_that_reads_no_images_still_grades_a_python_agent_but_not_a_model(project, serve):
+@pytest.mark.parametrize("is_model", [False, True])
+def test_a_judge_that_reads_no_images_grades_only_if_it_is_told_to_do_without(project, serve, is_model):
     refusal = failure(400, "image_url is only supported by certain models")
     server = serve(lambda asked: refusal if "image_url" in asked.text else completion(YES))
+    agent = serve(completion("a cat")).agent() if is_model else bot
 
-    kept = project.run(suite_of(bot, server.agent(), files=["cat.png"]))
-    blind = project.run(suite_of(serve(completion("a cat")).agent(), server.agent(), files=["cat.png"]))
+    blind = project.run(suite_of(agent, server.agent(), files=["cat.png"]))
+    told = project.run(suite_of(agent, server.agent() | {"files": False}, files=["cat.png"]))
 
-    assert kept.verdict == "passed"
-    assert "graded without them" in str(kept.to_dict()["warnings"])
-    assert blind.verdict == "undecided"
+    assert (blind.verdict, told.verdict) == ("undecided", "passed")
     assert "set `files: false`" in blind.rows[0]["reason"]
+
+
+@pytest.mark.parametrize("case", [{"files": ["cat.png"]}, {"messages": asking_about(PNG)}])
+def test_an_http_judge_is_refused_for_a_python_agents_image(project, serve, case):
+    refusal = project.refusal(suite_of(bot, {"agent": {"http": serve(YES).url}}, **case))
+
+    assert "the judge cannot see" in refusal and "set `files: false`" in refusal
+
+
+def test_a_document_too_large_for_a_model_stops_only_a_suite_whose_judge_needs_it(project, serve):
+    project.write("scan.pdf", PDF + bytes(21 * 2**20))
+    written = serve(completion(YES)).agent()
+
+    assert "set `files: false`" in project.refusal(suite_of(bot, written, files=["scan.pdf"]))
+    assert project.run(suite_of(bot, written, {"contains": "cat"}, files=["scan.pdf"])).verdict == "passed"
 
 
 def test_a_python_or_command_judge_finds_the_image_in_its_folder(project):

@@ -157,7 +157,7 @@ class Calibration:
             bounds = rate.interval(confidence)
             fact += f" ({' to '.join(percent(bound, [threshold]) for bound in bounds)})"
         meets = [sign * (bound - threshold) >= -1e-9 for bound in bounds]
-        limit = f"the {'bar' if sign > 0 else 'limit'} of {percent(threshold)}"
+        limit = f"the {'threshold' if sign > 0 else 'limit'} of {percent(threshold)}"
         if all(meets):
             return GateResult("passed", f"{fact}, {'which meets' if sign > 0 else 'within'} {limit}")
         if any(meets):

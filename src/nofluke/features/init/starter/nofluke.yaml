@@ -21,6 +21,6 @@ cases:
       - not_called: find_order
 gate:
   pass_rate: 0.85                   # with no gate, every trial must pass
-  # A fixed bar fails a sound agent by luck, or lets a real drop through. Put this in its place:
+  # A threshold fails a sound agent by luck, or lets a real drop through. Put this in its place:
   #   baseline: nofluke.baseline.json
   # and create that file with: nofluke accept nofluke.yaml
