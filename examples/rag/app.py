@@ -47,7 +47,7 @@ def retrieve(question: str, k: int) -> list[dict[str, str]]:
     return [{"id": name, "text": text} for name, text in ranked[:k] if relevance(question, text)]
 
 
-def answer(question: str, k: int = 2, invent_rate: float = 0.0) -> dict:
+def answer(question: str, k: int = 2, invent_rate: float = 0.0) -> dict[str, object]:
     docs = retrieve(question, k)
     sentences = [sentence for doc in docs for sentence in re.split(r"(?<=\.) ", doc["text"])]
     text = max(sentences, key=lambda one: relevance(question, one), default="Sorry, I cannot answer that.")

@@ -4,14 +4,16 @@ import re
 
 
 def block(name: str, prompt: str) -> str:
-    return re.search(rf'<(data-\w+) name="{name}">\n(.*?)\n</\1>', prompt, re.S)[2]
+    found = re.search(rf'<(data-\w+) name="{name}">\n(.*?)\n</\1>', prompt, re.S)
+    assert found, f"the prompt has no {name}"
+    return found[2]
 
 
 def words(text: str) -> set[str]:
     return set(re.findall(r"\w+", text.lower()))
 
 
-def judge(prompt: str) -> dict:
+def judge(prompt: str) -> dict[str, object]:
     known, items = words(block("context", prompt)), []
     for number, sentence in re.findall(r"^Item (\d+): (.*)", block("items", prompt), re.M):
         if sentence.startswith("Sorry"):
