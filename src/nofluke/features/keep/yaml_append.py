@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, has_fcntl
+from filelock import FileLock, UnixFileLock
 from ruamel.yaml import YAML
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent, NodeEvent
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
@@ -84,7 +84,7 @@ def locked(path: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        if has_fcntl:  # Only this kind of lock leaves its file. A waiter notices that it is gone.
+        if isinstance(lock, UnixFileLock):  # Only this kind leaves its file. A waiter sees that it is gone.
             with suppress(OSError):
                 Path(lock.lock_file).unlink()
         lock.release()
