@@ -148,3 +148,12 @@ def leaves(value: Any) -> Iterator[Any]:
             yield from leaves(item)
     else:
         yield value
+
+
+def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+    """Return a copy of nested dicts and lists, with `function` applied to every value inside them."""
+    if isinstance(value, dict):
+        return {key: map_leaves(function, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_leaves(function, item) for item in value]
+    return function(value)

@@ -18,7 +18,7 @@ from nofluke.core.located import like, place_of
 from nofluke.core.parts import Template, Workspace, content_fingerprint, fingerprint
 from nofluke.core.plan import PlannedCheck
 from nofluke.core.protocols import Agent, Needs
-from nofluke.core.references import Reference, leaves, with_references
+from nofluke.core.references import Reference, leaves, map_leaves, with_references
 from nofluke.core.users import EndsInTime, script_of
 from nofluke.files.python.loader import load_function
 from nofluke.loading.binding import Binder
@@ -144,15 +144,11 @@ class SuiteUser:
 
     def _goal_of(self, case: Case) -> Any:
         def resolved(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: resolved(item) for key, item in value.items()}
-            if isinstance(value, list):
-                return [resolved(item) for item in value]
             return value.value(case, None, UNSET) if isinstance(value, Reference) else value
 
         if self._goal is None:
             return None
-        goal = to_data(resolved(self._goal), lenient=True)
+        goal = to_data(map_leaves(resolved, self._goal), lenient=True)
         if goal is None or not text_of(goal).strip():
             raise NoflukeError(f"the user's `goal` is empty in case {case.id!r}", "say what the user wants")
         return goal

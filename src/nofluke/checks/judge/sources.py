@@ -12,7 +12,7 @@ from nofluke.core.cells import cell_data
 from nofluke.core.data import quoted, structured, text_of, to_data
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.paths import compile_path, find, may_match_several
-from nofluke.core.references import Reference, leaves
+from nofluke.core.references import Reference, leaves, map_leaves
 from nofluke.core.trace import ToolCall, Trace
 
 ELSEWHERE = "a reference such as $meta.context, {tool_results: true} or {text: ...}"
@@ -103,7 +103,7 @@ def overlap(at: str, path: str, output: Any) -> bool:
     if isinstance(wholes[0], str):
         with suppress(AmbiguousJson):
             wholes += json_among_words(output)
-    whole = [_distinct(one) for one in wholes]
+    whole = [map_leaves(_distinct, one) for one in wholes]
     answer, context = (
         {id(leaf) for one in whole for leaf in leaves(find(where, one)) if isinstance(leaf, _Text)}
         for where in (at, path)
@@ -118,10 +118,6 @@ class _Text(str):
 
 
 def _distinct(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _distinct(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_distinct(item) for item in value]
     if not isinstance(value, str):
         return value
-    return _Text(value) if isinstance(data := structured(value), str) else _distinct(data)
+    return _Text(value) if isinstance(data := structured(value), str) else map_leaves(_distinct, data)

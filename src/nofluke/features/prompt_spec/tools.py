@@ -12,7 +12,7 @@ from nofluke.core.data import UNSET, digest, quoted, text_of, to_data
 from nofluke.core.errors import NoflukeError, placed, suggest
 from nofluke.core.located import place_of
 from nofluke.core.parts import Workspace
-from nofluke.core.references import child_of
+from nofluke.core.references import child_of, map_leaves
 from nofluke.core.trial import current
 from nofluke.features.prompt_spec import sections
 from nofluke.features.prompt_spec.generators import SLOT, Generator, read_generator
@@ -48,17 +48,13 @@ class SimulatedTool:
             return value
 
         def filled(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: filled(item) for key, item in value.items()}
-            if isinstance(value, list):
-                return [filled(item) for item in value]
             if not isinstance(value, str):
                 return value
             if alone := SLOT.fullmatch(value):  # A slot on its own keeps its value's type, such as a number.
                 return value_of(alone[1])
             return SLOT.sub(lambda slot: "" if (got := value_of(slot[1])) is None else text_of(got), value)
 
-        return filled(self.template)
+        return map_leaves(filled, self.template)
 
 
 def read_tools(reader: sections.Reader, file: sections.File) -> dict[str, dict[str, Any]]:
