@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from nofluke.core.case import Case, input_of
 from nofluke.core.config import Amount, Name
@@ -16,6 +16,9 @@ from nofluke.core.questions import Question
 from nofluke.core.score import CheckResult, Score
 from nofluke.core.trace import Trace
 from nofluke.core.trial import Caller, Trial
+
+if TYPE_CHECKING:
+    from nofluke.core.model_calls import ModelCalls
 
 
 @dataclass(slots=True)
@@ -38,6 +41,7 @@ class TrialContext:
     carried: dict[int, CheckResult] | None = None  # Stored results to use in place of checks, by position.
     held_up: float = 0.0  # Seconds added to the timeout, as another trial or a debugger stopped this one.
     judgements: tuple[dict[str, Any], ...] = ()  # The questions asked by the check that is running.
+    model_calls: "ModelCalls | None" = None  # Set if the agent or the simulated user `records_calls`.
 
 
 class FieldRole(Enum):
@@ -69,6 +73,11 @@ class Agent(Part, ABC):
     def extras(cls, fields: dict[str, Any]) -> list[str]:
         """Return the optional extras that these settings need. They may be a variant's, and so partial."""
         return []
+
+    @classmethod
+    def records_calls(cls, fields: dict[str, Any]) -> bool:
+        """Tell whether an agent with these settings passes its model calls to `context.model_calls`."""
+        return False
 
     def recording(self) -> Any:
         """Return the `Recording` that holds the agent's cases and traces, if it `replays`."""

@@ -19,6 +19,18 @@ METRICS = ("score", "cost", "tokens", "seconds")
 
 
 @dataclass(slots=True)
+class ReplayTotals:
+    """Model calls, counted by whether they were replayed, and what the replayed ones would have used up."""
+
+    replayed: int = 0
+    live: int = 0
+    cost: float = 0.0
+    unpriced: int = 0  # The replayed calls that `cost` leaves out.
+    tokens: int = 0
+    seconds: float = 0.0
+
+
+@dataclass(slots=True)
 class TrialRecord:
     case: int  # The case's position in the run.
     index: int
@@ -79,6 +91,9 @@ class CaseRecord:
     opening: Any = None  # The first message of a conversation, whose `variations` hold only the last.
     # Those of its `files` that the store holds. Each has `name`, `type`, `bytes` and `hash`.
     files: list[dict[str, Any]] = field(default_factory=list)
+    # With replay, the trials that its own follow: their `run`, the fingerprints of the `checks` that graded
+    # them, the pattern of each by index under `patterns`, and the `key` and `fixed` behind their seeds.
+    followed: dict[str, Any] | None = None
 
     @property
     def pairwise_checks(self) -> list[int]:
@@ -123,6 +138,8 @@ class RunRecord:
     # False for an old run that compared only whole cases. It is still judged so, to keep its verdict.
     by_check: bool = True
     classification: dict[str, Any] | None = None  # The whole suite's `classes`, and `ignore_case`.
+    # With replay: the `label` of what it follows, and the `run` if --replay named one.
+    replay: dict[str, Any] | None = None
 
     @property
     def variants_run(self) -> int:
@@ -218,6 +235,7 @@ class Tally:
     # For the checks in `case.label` and `case.fields`, by position: the failures that had each detail.
     details: dict[int, Counter[tuple[str, ...]]] | None = None
     user: UserUsage | None = None
+    replay: ReplayTotals | None = None  # None in a run without replay.
 
     @property
     def state(self) -> str:

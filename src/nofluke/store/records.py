@@ -32,6 +32,8 @@ _QUESTION_KEYS = _keys(Question, text="question", against="rival")
 def run_to_json(run: RunRecord) -> str:
     """Return a run's stored form, with secrets blanked."""
     stored = _to_stored(run, _RUN_KEYS) | _kind_to_stored(run.kind)
+    if not run.replay:
+        del stored["replay"]
     stored["warnings"] = redact_data(run.warnings)
     if reasons := run.gate.get("quarantine"):
         blanked = {case_id: redact(reason) for case_id, reason in reasons.items()}
@@ -80,6 +82,8 @@ def case_to_json(case: CaseRecord) -> str:
     stored = _to_stored(case, _CASE_KEYS)
     if not case.files:
         del stored["files"]
+    if not case.followed:
+        del stored["followed"]
     if not case.questions and not may_hold_secret(text := json.dumps(stored)):
         return text
     stored["opinions"] = [
