@@ -118,8 +118,11 @@ class ToolCheck(Check):
         equality = Equality(self.ignore_case, self.forbids != too_many, self.allows_extra_args)
         return equality.difference(expected.args, call.args, "args")
 
-    def why_absent(self, expected: ExpectedCall, calls: list[ToolCall]) -> str:
-        for call in calls:
+    def why_absent(
+        self, expected: ExpectedCall, calls: list[ToolCall], closest: Sequence[ToolCall] = ()
+    ) -> str:
+        """Say why none of `calls` is the expected one. A near miss is looked for in `closest` first."""
+        for call in (*closest, *calls):
             if call.name == expected.tool and (reason := self.mismatch(expected, call)):
                 return f"{expected.tool} was called with other arguments: {reason}"
         return f"{expected.tool} was not called; {_listing(calls)}"
@@ -245,22 +248,30 @@ class Calls(ToolCheck):
     def grade(self, context: CheckContext) -> Score:
         wanted = [call for call in self.expected if self._only is None or call.tool in self._only]
         calls = self.made(context, wanted)
-        problem = self._first_problem(wanted, calls)
+        problem = self._first_problem(wanted, calls, context.trace.tool_calls or [])
         reason = problem or f"the {count(len(wanted), 'expected call')} matched"
         return Score(passed=not problem, reason=reason)
 
-    def _first_problem(self, wanted: list[ExpectedCall], calls: list[ToolCall]) -> str | None:
+    def _first_problem(
+        self, wanted: list[ExpectedCall], calls: list[ToolCall], every_call: list[ToolCall]
+    ) -> str | None:
+        """`calls` are those that count. A reason lists `every_call`, as the trace does."""
         fits = [[i for i, call in enumerate(calls) if self.mismatch(one, call) is None] for one in wanted]
         taken_by = pair_up(fits)
         spare = [call for index, call in enumerate(calls) if index not in taken_by]
         if unmet := set(range(len(wanted))) - set(taken_by.values()):
+            missing = wanted[min(unmet)]
+            failed = [call for call in every_call if self.skip_errors and call.error is not None]
+            for call in failed:
+                if self.mismatch(missing, call) is None:
+                    return f"{missing.tool} was called, but failed: {clip(str(call.error), 160)}"
             if fits[min(unmet)]:
-                return f"{wanted[min(unmet)]} was called fewer times than expected; {_listing(calls)}"
-            return self.why_absent(wanted[min(unmet)], [*spare, *calls] if spare else calls)
+                return f"{missing} was called fewer times than expected; {_listing(every_call)}"
+            return self.why_absent(missing, every_call, [*spare, *calls])
         if spare and self.match != "includes":
             return f"{spare[0].name} {quoted(spare[0].args)} was called, but not expected"
         if self.match == "exact" and not all(index in fit for index, fit in enumerate(fits)):
-            return f"the expected calls came in another order; {_listing(calls)}"
+            return f"the expected calls came in another order; {_listing(every_call)}"
         return None
 
 
