@@ -35,7 +35,12 @@ def test_each_trial_gets_a_fresh_copy_and_the_changes_are_in_the_trace(project):
     assert run.verdict == "passed"
     assert (project.folder / "seed/notes.txt").read_text() == "one\n"
     assert run.rows[2]["trace"]["files"] == {
-        "notes.txt": {"change": "changed", "bytes": 8, "text": "one\ntwo\n"},
+        "notes.txt": {
+            "change": "changed",
+            "bytes": 8,
+            "text": "one\ntwo\n",
+            "diff": "@@ -1 +1,2 @@\n one\n+two",
+        },
         "old.txt": {"change": "removed"},
         "out/new.csv": {"change": "added", "bytes": 1, "text": "a"},
     }

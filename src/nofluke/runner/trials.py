@@ -16,6 +16,7 @@ from nofluke.core.score import CheckResult
 from nofluke.core.seeds import case_key, new_trial, random_bits
 from nofluke.core.trace import is_blanked
 from nofluke.core.trial import current_trial
+from nofluke.files.diffs import add_diffs, originals_of
 from nofluke.files.folders import changes, copy_in, snapshot
 from nofluke.processes.activity import Activity
 from nofluke.processes.board import AGENT, FIXTURE
@@ -129,9 +130,12 @@ class Trials:
         activity.begin(AGENT, context.timeout)
         trial = context.trial
         before = await off_loop(snapshot, trial.made_folder) if trial.made_folder else {}
+        originals = await off_loop(originals_of, before, trial.folder, planned.files) if before else {}
         await get_answer(planned.agent, context, planned.user)
         if trial.made_folder:
             context.trace.files = await off_loop(changes, before, trial.made_folder)
+            if originals:
+                await off_loop(add_diffs, context.trace.files, originals, trial.made_folder)
         if self._plan.state is not None and context.trace.error is None:
             activity.begin(FIXTURE, limits.FIXTURE_SECONDS)
             await save_state(self._plan.state, context)
