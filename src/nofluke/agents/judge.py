@@ -1,20 +1,24 @@
 """Putting a question to a suite's judge, which is a model or any other kind of agent."""
 
+import hashlib
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from nofluke.agents.judge_files import WITHOUT_FILES, JudgeFiles
 from nofluke.core.case import Case
-from nofluke.core.data import text_of
+from nofluke.core.data import digest, text_of
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded
 from nofluke.core.parts import Template, Workspace
-from nofluke.core.protocols import Agent, TrialContext
+from nofluke.core.protocols import Agent, FieldRole, TrialContext
 from nofluke.core.questions import JudgeReply
+from nofluke.core.references import VALIDATION_TRIAL
 from nofluke.core.timing import answer_in_time
 from nofluke.core.trial import Caller, Trial, current_trial
+from nofluke.files.sources import files_used_by, is_code
 from nofluke.processes.guard import folder_prefix
 from nofluke.traces.answer import RAISE_TOKEN_CAP
 
@@ -30,6 +34,30 @@ class SuiteJudge:
     record: dict[str, Any]
     workspace: Workspace
     files: JudgeFiles | None = None
+
+    @cached_property
+    def sample(self) -> Agent:
+        """The judge's agent, with stand-ins for its references."""
+        if not isinstance(self.agent, Template):
+            return self.agent
+        case = Case(id="judge", input="judge", meta={"schema": {}})
+        return self.agent.bind(self.workspace, case, VALIDATION_TRIAL)
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        """Unlike the record's, this covers a model's address, and the code that a command leads to."""
+        agent, code = self.sample, []
+        address = agent.identity()["url"] if agent.key == "model" else None
+        if agent.field_roles.get(agent.main) is FieldRole.COMMAND:
+            used = files_used_by([], self.workspace.folder, str(getattr(agent, agent.main)))
+            code = sorted(hashed for path, hashed in used.items() if is_code(path))
+        return digest([self.record["content"], address, code])
+
+    def fingerprint_of(self, case: Case, *, about: Case, task: str) -> str:
+        """Return a hash of who the judge is, and of all that `ask` would send it."""
+        asked = self.files.question(case, about, task) if self.files else case
+        files = [hashlib.sha256(file.content()).hexdigest() for file in asked.files or ()]
+        return digest([self._fingerprint, asked.input, asked.meta, files])
 
     async def ask(
         self,

@@ -29,6 +29,7 @@ class Ratings:
 
     by_name: dict[str, list[Rating]] = field(default_factory=dict)  # By the question's name.
     calls: int = 0
+    kept: int = 0  # Verdicts that were taken from an earlier run, with no call.
     cost: float | None = 0.0
     tokens: int | None = 0
     models: list[str] = field(default_factory=list)  # The versions that answered.
@@ -45,7 +46,10 @@ class Ratings:
         return found
 
     def add_usage(self, judgement: dict[str, Any]) -> None:
-        self.calls += len(judgement["replies"])
+        if judgement.get("kept"):
+            self.kept += 1
+        else:
+            self.calls += len(judgement["replies"])
         cost, tokens = judgement["cost"], judgement["tokens"]
         self.cost = None if self.cost is None or cost is None else round(self.cost + cost, 12)
         self.tokens = None if self.tokens is None or tokens is None else self.tokens + tokens

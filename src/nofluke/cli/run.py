@@ -86,6 +86,9 @@ def regrade(
     suite: Annotated[
         str | None, Option(metavar="FILE", help="Take the checks from this suite instead of the run's own.")
     ] = None,
+    rejudge: Annotated[
+        bool, Option("--rejudge", help="Ask the judge again, even where its question has not changed.")
+    ] = False,
     name: RunName = None,
     baseline: BaselineRun = None,
     columns: ColumnNames = None,
@@ -104,5 +107,5 @@ def regrade(
     options = options_from(name=name, baseline=baseline, columns=columns, out=out, store=store)
     refuse_file(run)
     with Store(options.store) as opened:
-        job = prepare_regrade(opened, run, suite, options)
+        job = prepare_regrade(opened, run, suite, options, rejudge=rejudge)
         raise typer.Exit(run_and_report([[job]], opened, options, verbose))

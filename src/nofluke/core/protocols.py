@@ -19,6 +19,7 @@ from nofluke.core.trial import Caller, Trial
 
 if TYPE_CHECKING:
     from nofluke.core.model_calls import ModelCalls
+    from nofluke.core.verdicts import EarlierVerdicts
 
 
 @dataclass(slots=True)
@@ -39,6 +40,7 @@ class TrialContext:
     earlier: Trace | None = None  # In a conversation, the turns so far.
     after_turns: ExitStack | None = None  # Closed when the conversation ends.
     carried: dict[int, CheckResult] | None = None  # Stored results to use in place of checks, by position.
+    earlier_verdicts: "EarlierVerdicts | None" = None  # Kept where the judge would be asked the same.
     held_up: float = 0.0  # Seconds added to the timeout, as another trial or a debugger stopped this one.
     judgements: tuple[dict[str, Any], ...] = ()  # The questions asked by the check that is running.
     model_calls: "ModelCalls | None" = None  # Set if the agent or the simulated user `records_calls`.

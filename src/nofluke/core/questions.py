@@ -38,6 +38,9 @@ class Judging(Protocol):
     prompt: str | None
     record: dict[str, Any]  # What a run stores about it: `name`, `fingerprint` and `calibration`.
 
+    def fingerprint_of(self, case: Case, *, about: Case, task: str) -> str:
+        """Return a hash of who the judge is, and of all that `ask` would send it."""
+
     async def ask(
         self,
         case: Case,

@@ -18,6 +18,8 @@ def judge_facts(summary: Summary) -> Iterator[Fact]:
         return
     ratings = judges.ratings
     parts = [", ".join(ratings.models) or record["name"], count(ratings.calls, "call")]
+    if ratings.kept:
+        parts.append(f"{count(ratings.kept, 'earlier verdict')} kept")
     if ratings.tokens:
         parts.append(count(ratings.tokens, "token"))
     parts.append(f"cost {dollars(ratings.cost)}")
@@ -49,6 +51,7 @@ def judge_keys(summary: Summary) -> dict[str, Any]:
         "fingerprint": record["fingerprint"],
         "models": judges.ratings.models,
         "calls": judges.ratings.calls,
+        "kept": judges.ratings.kept,
         "cost": judges.ratings.cost,
         "tokens": judges.ratings.tokens,
         "calibrated": judges.is_calibrated,

@@ -104,6 +104,7 @@ def regrade(
     run: Run | FilePath = "latest",
     suite: Source | None = None,
     *,
+    rejudge: bool = False,
     name: str | None = None,
     baseline: Run | FilePath | None = None,
     columns: Mapping[str, str | None] | None = None,
@@ -112,7 +113,8 @@ def regrade(
 ) -> Run:
     """Grade a run's stored traces with the suite's current checks, as a new run. The agent is not called.
 
-    Without `suite`, the run's own suite file is read again.
+    Without `suite`, the run's own suite file is read again. The judge's verdicts are kept where it would be
+    asked the same, unless `rejudge` is true.
     """
     from nofluke.workflows.regrade import prepare_regrade, refuse_file
 
@@ -122,7 +124,7 @@ def regrade(
         Keywords(name=name, baseline=baseline, columns=columns or {}, out=out, store=earlier.store)
     )
     with Store(options.store) as opened:
-        job = prepare_regrade(opened, earlier.name, suite, options)
+        job = prepare_regrade(opened, earlier.name, suite, options, rejudge=rejudge)
         return run_to_end(_carry_out([job], opened, options))
 
 

@@ -1,5 +1,6 @@
 """`nofluke regrade`: grades the traces of an earlier run with the suite's present checks."""
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 
@@ -22,6 +23,7 @@ from nofluke.store.records import selection_of
 from nofluke.store.store import Store
 from nofluke.store.trials import one_trial
 from nofluke.workflows.baselines.find import find_baseline_again
+from nofluke.workflows.kept_verdicts import JudgedCase, has_same_judge, unchanged_checks, verdicts_in
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import new_run, suite_file_of
 from nofluke.workflows.replay import Replay
@@ -36,8 +38,10 @@ def refuse_file(wanted: str) -> None:
         raise NoflukeError("regrade works on stored runs", fix)
 
 
-def prepare_regrade(store: Store, wanted: str, suite: Source | None, options: Options) -> Job:
-    """Plan the regrade of a run, as a new run.
+def prepare_regrade(
+    store: Store, wanted: str, suite: Source | None, options: Options, *, rejudge: bool = False
+) -> Job:
+    """Plan the regrade of a run, as a new run. With `rejudge`, none of the judge's verdicts is kept.
 
     A later variant is compared with the first, which must be graded by the same checks. So once both are
     planned, the first is regraded here, as a run of its own.
@@ -52,12 +56,12 @@ def prepare_regrade(store: Store, wanted: str, suite: Source | None, options: Op
     source = suite or suite_file_of(earlier, options.store, "name one with --suite, or `suite=` in Python")
     original = store.find_run(earlier.regraded_from) if earlier.regraded_from else earlier
     if not original.group or original.is_first_variant:
-        return _regrade_job(store, earlier, original, source, options)
+        return _regrade_job(store, earlier, original, source, options, rejudge)
     first = store.find_run(earlier.reference_run or original.group[0])
-    job = _regrade_job(store, earlier, original, source, options, reference_variant=first.variant)
+    job = _regrade_job(store, earlier, original, source, options, rejudge, reference_variant=first.variant)
     try:
         first_original = store.find_run(original.group[0])
-        first_job = _regrade_job(store, first, first_original, source, replace(options, name=None))
+        first_job = _regrade_job(store, first, first_original, source, replace(options, name=None), rejudge)
     except NoflukeError as error:
         error.fix = f"{earlier.variant} is compared with {first.variant}, so keep that variant as it ran"
         raise
@@ -73,6 +77,7 @@ def _regrade_job(
     original: RunRecord,
     source: Source,
     options: Options,
+    rejudge: bool,
     reference_variant: str | None = None,
 ) -> Job:
     """Plan the regrade of `earlier`. `original` called the agent: it is `earlier`, or the source of it."""
@@ -87,6 +92,9 @@ def _regrade_job(
     unanswered = _replay_answers(plan, store, earlier, records)
     if len(unanswered) == len(plan.cases):
         raise NoflukeError(f"run {earlier.id} answered none of this suite's cases", "run the suite instead")
+    if not rejudge:
+        # A regrade skips the judge where another check fails, so the original may have more verdicts.
+        _offer_verdicts(plan, store, [earlier] if original is earlier else [earlier, original])
     validate_trials(plan.cases, planner.loaded, plan.selection, plan.workspace)
     if unanswered:
         cases = count(len(unanswered), "new or reworded case")
@@ -115,6 +123,26 @@ def _replay_answers(plan: Plan, store: Store, earlier: RunRecord, records: list[
         replay.graded_by = case.check_fingerprints
         replay.edited = not same_content(case.fingerprints, planned.fingerprints)
     return unanswered
+
+
+def _offer_verdicts(plan: Plan, store: Store, runs: list[RunRecord]) -> None:
+    """Give each case's agent the trials of `runs` whose verdicts may be kept."""
+    judged: defaultdict[str, list[JudgedCase]] = defaultdict(list)
+    for run in runs:
+        if not has_same_judge(run, plan):
+            continue
+        records = store.cases(run)
+        positions = {case.id: position for position, case in enumerate(records)}
+        earlier_ids = _earlier_ids(records, plan)
+        for planned in plan.cases:
+            if planned.id in earlier_ids and any(check.asks_judge for check in planned.checks):
+                position = positions[earlier_ids[planned.id]]
+                unchanged = unchanged_checks(records[position], planned)
+                judged[planned.id].append(JudgedCase(store, run, position, unchanged))
+    for planned in plan.cases:
+        assert isinstance(planned.agent, Replay)
+        if planned.id in judged:
+            planned.agent.verdicts_at = partial(verdicts_in, judged[planned.id])
 
 
 def _selection_today(

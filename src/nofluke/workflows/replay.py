@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 from nofluke.core.errors import Ungraded
 from nofluke.core.plan import PlannedCase, PlannedCheck
@@ -9,6 +10,7 @@ from nofluke.core.protocols import Agent, Needs, TrialContext
 from nofluke.core.results import TrialRecord
 from nofluke.core.score import CheckResult
 from nofluke.core.trace import is_blanked
+from nofluke.core.verdicts import EarlierVerdicts
 
 
 @dataclass
@@ -24,6 +26,7 @@ class Replay(Agent):
     _: KW_ONLY
     edited: bool = False  # The case's `expected` or `meta` has changed, and any check may read those.
     keeps_grades: bool = False  # An unchanged check keeps its grade, and does not run again.
+    verdicts_at: Callable[[int], EarlierVerdicts] | None = None  # Those that a judge need not give again.
 
     async def answer(self, context: TrialContext) -> None:
         trial = self.trial_at(context.trial.index)
@@ -34,6 +37,8 @@ class Replay(Agent):
             raise Ungraded(trial.reason)
         context.carried, impossible = self._carried(trial)
         context.carried |= impossible
+        if self.verdicts_at:
+            context.earlier_verdicts = self.verdicts_at(context.trial.index)
 
     def can_grade(self, trial: TrialRecord) -> bool:
         """Tell whether each check has an earlier grade, or all that it needs to give a new one."""
@@ -52,7 +57,7 @@ class Replay(Agent):
             obstacle = _obstacle(check, redacted)
             old = earlier.get(check.fingerprint) or earlier.get(check.former)
             if old and self._still_holds(old, check, has_obstacle=bool(obstacle)):
-                free = [{**judgement, "cost": 0.0, "tokens": 0} for judgement in old.judgements]
+                free = [_unpaid(judgement) for judgement in old.judgements]
                 carried[position] = old._replace(check=check.name, judgements=free)
             elif obstacle:
                 impossible[position] = CheckResult(check.name, None, None, f"{obstacle}; run the suite")
@@ -63,6 +68,11 @@ class Replay(Agent):
         if old.passed is not None and (self.keeps_grades or by_person):
             return True
         return has_obstacle and old.status != "skipped" and not self.edited
+
+
+def _unpaid(judgement: dict[str, Any]) -> dict[str, Any]:
+    kept = {"kept": True} if judgement["replies"] and judgement["passed"] is not None else {}
+    return {**judgement, "cost": 0.0, "tokens": 0, **kept}
 
 
 def _obstacle(check: PlannedCheck, redacted: bool) -> str | None:

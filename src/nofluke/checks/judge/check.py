@@ -162,7 +162,7 @@ class Judge(OutputCheck):
 
     async def grade(self, context: CheckContext) -> Score:
         form, record = self._rubric.form, new_record(self, self._fingerprint, context)
-        judgement = Judgement(self._rubric, self._prompt, context.runner, record)
+        judgement = Judgement(self._rubric, self._threshold, self._prompt, context.runner, record)
         if form == "pairwise":
             score = await self._compare(judgement, context)
         elif self.grounding:

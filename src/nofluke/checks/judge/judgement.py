@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nofluke.checks.context import CheckContext
+from nofluke.checks.judge.lines import ItemVerdict
 from nofluke.checks.judge.prompts import CLOSING, Material, Rubric, material_of, output_fields, prompt_for
 from nofluke.checks.judge.replies import Unreadable, Verdicts, read_reply
 from nofluke.core.case import Case
@@ -13,6 +14,7 @@ from nofluke.core.protocols import Grader, TrialContext
 from nofluke.core.questions import JudgeReply
 from nofluke.core.references import Reference, leaves
 from nofluke.core.trace import Trace
+from nofluke.core.verdicts import KeptVerdict
 
 _VERDICT_FIELDS = {
     "checklist": "passed",
@@ -42,12 +44,13 @@ class Judgement:
     """The calls to the judge that one check makes in one trial."""
 
     rubric: Rubric
+    threshold: float
     custom_prompt: str | None
     context: TrialContext
     record: dict[str, Any]
 
     async def ask(self, material: Material) -> None:
-        """Add the judge's verdicts to the record's `items`. An unreadable reply is retried once."""
+        """Add the judge's verdicts to the record's `items`, or those that it gave when asked the same."""
         if self.custom_prompt:
             judged = material.blocks.get("output", "")
             material.values |= output_fields(self.custom_prompt, judged, self.context.trace.output)
@@ -55,15 +58,12 @@ class Judgement:
             prompt = prompt_for(self.rubric, material, self.custom_prompt)
         except NoflukeError as error:
             raise Ungraded(error.problem) from None
-        try:
-            verdicts = await self._attempt(prompt, material)
-        except Unreadable as first:
-            prompt = prompt.removesuffix(CLOSING) + f"An earlier reply could not be used: {first}. {CLOSING}"
-            try:
-                verdicts = await self._attempt(prompt, material)
-            except Unreadable as error:
-                reply = quoted(self.record["replies"][-1], 80)
-                raise Ungraded(f"the judge's reply could not be read, twice: {error}: {reply}") from None
+        question, earlier = self._fingerprint(prompt, material), self.context.earlier_verdicts
+        self.record.setdefault("asked", []).append(question)
+        if earlier and (kept := earlier.find(question, self.record["rubric"])):
+            verdicts = self._keep(kept)
+        else:
+            verdicts = await self._ask_afresh(prompt, material)
         form = self.rubric.form
         names = [form] if form in ("reference", "pairwise") else self.rubric.items
         self.record["items"] += [
@@ -72,6 +72,32 @@ class Judgement:
         ]
         if verdicts.feedback:
             self.record["feedback"] = verdicts.feedback
+
+    def _fingerprint(self, prompt: str, material: Material) -> str:
+        """Return a hash of the judge, all that it is shown, and what turns its reply into a verdict."""
+        judge, task = self.context.workspace.judge, material.blocks.get("task", "")
+        assert judge is not None
+        shown = judge.fingerprint_of(self._case(prompt), about=self.context.case, task=task)
+        return digest([shown, self.record["rubric"], self.threshold])
+
+    def _keep(self, kept: KeptVerdict) -> Verdicts:
+        earlier, field = kept.judgement, _VERDICT_FIELDS[self.rubric.form]
+        self.record |= {"kept": True, "replies": list(earlier["replies"]), "model": earlier["model"]}
+        self._warn_of_own_judge(earlier["model"])
+        items = [ItemVerdict(item[field], item["reason"]) for item in kept.items]
+        return Verdicts(items, earlier.get("feedback", ""))
+
+    async def _ask_afresh(self, prompt: str, material: Material) -> Verdicts:
+        """Ask the judge. An unreadable reply is retried once."""
+        try:
+            return await self._attempt(prompt, material)
+        except Unreadable as first:
+            prompt = prompt.removesuffix(CLOSING) + f"An earlier reply could not be used: {first}. {CLOSING}"
+        try:
+            return await self._attempt(prompt, material)
+        except Unreadable as error:
+            reply = quoted(self.record["replies"][-1], 80)
+            raise Ungraded(f"the judge's reply could not be read, twice: {error}: {reply}") from None
 
     async def compare(self, own: str, other: str) -> tuple[float, str]:
         """Return the value of `own` against `other`, and the reason. The judge sees them in both orders."""
@@ -96,9 +122,7 @@ class Judgement:
     async def _attempt(self, prompt: str, material: Material) -> Verdicts:
         context, judge = self.context, self.context.workspace.judge
         assert judge is not None
-        # The prompt is the judge's input, and `$meta.schema` is the JSON Schema of its reply.
-        case = Case(id=context.case.id, input=prompt, meta={"schema": self.rubric.schema()})
-        task = material.blocks.get("task", "")
+        case, task = self._case(prompt), material.blocks.get("task", "")
         reply = await judge.ask(
             case, context.trial, context.call, context.timeout, about=context.case, task=task
         )
@@ -107,13 +131,20 @@ class Judgement:
             raise Unreadable(reply.flaw)
         return read_reply(reply.text, self.rubric, material.text)
 
+    def _case(self, prompt: str) -> Case:
+        """The prompt is the judge's input, and `$meta.schema` is the JSON Schema of its reply."""
+        return Case(id=self.context.case.id, input=prompt, meta={"schema": self.rubric.schema()})
+
     def _record_reply(self, reply: JudgeReply) -> None:
         record = self.record
         record["replies"].append(clip(reply.text, 100_000))
         record["model"] = reply.model or record["model"]
         for name, more in (("cost", reply.cost), ("tokens", reply.tokens)):
             record[name] = None if record[name] is None or more is None else record[name] + more
-        if reply.model is not None and reply.model == self.context.trace.model:
+        self._warn_of_own_judge(reply.model)
+
+    def _warn_of_own_judge(self, model: str | None) -> None:
+        if model is not None and model == self.context.trace.model:
             self.context.workspace.warn(
-                f"{reply.model} judged its own answers, and models tend to favour those; use another judge"
+                f"{model} judged its own answers, and models tend to favour those; use another judge"
             )
