@@ -37,21 +37,30 @@ def next_trials(
         rounds = replace(rounds, method=_method_for(cases, alpha))
     if rounds.method == Method.FIXED:
         return replace(rounds, now=MOST_TRIALS), [max(count, MOST_TRIALS) for count in trials]
-    budget = sum(max(case.fixed, MOST_TRIALS) for case in cases)
+    spare = _budget(cases) - sum(trials)
     # Top-ups come first, as they are cheap. They go on after a regression is clear, to name its cases.
-    if (topped_up := _top_ups(cases, budget - sum(trials), alpha)) != trials:
+    if (topped_up := _top_ups(cases, spare, alpha)) != trials:
         return rounds, topped_up
-    if (topped_up := _check_top_ups(trials, cells, budget - sum(trials), check_alpha)) != trials:
+    if (topped_up := _check_top_ups(trials, cells, spare, check_alpha)) != trials:
         return rounds, topped_up
     if (
         rounds.now < MOST_TRIALS
         and (_needs_another_round(cases, rounds, alpha) or _has_suspicious_check(cases, cells, rounds, alpha))
         and not checks.regressions(cells, rounds, check_alpha)
     ):
-        look = _look_after(rounds.now)
-        if sum(raised := [max(count, look) for count in trials]) <= budget:
-            return replace(rounds, now=look), raised
+        return next_round(cases, rounds)
     return rounds, trials
+
+
+def next_round(cases: Sequence[CaseCounts], rounds: Rounds) -> tuple[Rounds, list[int]]:
+    """Raise every case to the next look, unless top-ups have left too few trials for that."""
+    trials, look = [case.whole[1] for case in cases], _look_after(rounds.now)
+    raised = [max(count, look) for count in trials]
+    return (replace(rounds, now=look), raised) if sum(raised) <= _budget(cases) else (rounds, trials)
+
+
+def _budget(cases: Sequence[CaseCounts]) -> int:
+    return sum(max(case.fixed, MOST_TRIALS) for case in cases)
 
 
 def look_thresholds(rounds: Rounds, alpha: float = ALPHA) -> dict[int, float]:

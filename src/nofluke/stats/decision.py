@@ -45,12 +45,17 @@ class Method(IntEnum):
 class Decision:
     """The result of the overall test and of the tests of single cases."""
 
-    change: Change
     p: float  # Of the overall test, two-sided.
     fell: bool  # By the overall test, as is `rose`.
     rose: bool
     regressed: list[int]  # Positions of cases.
     improved: list[int]
+
+    @property
+    def change(self) -> Change:
+        if self.fell or self.regressed:
+            return "worse"
+        return "better" if self.rose or self.improved else "no_clear_difference"
 
 
 class CaseCounts(NamedTuple):
@@ -97,7 +102,7 @@ def decide(tables: Sequence[Table], alpha: float = ALPHA) -> Decision:
     """Test a run whose numbers of trials were fixed in advance."""
     regressed = [i for i, p in enumerate(adjusted_fall_ps(tables)) if p <= alpha * CASE_SHARE]
     improved = [i for i, p in enumerate(adjusted_fall_ps(swapped(tables))) if p <= alpha * CASE_SHARE]
-    return _decision(tables, alpha * OVERALL_SHARE, regressed, improved)
+    return decision_from(overall_ps(tables), alpha * OVERALL_SHARE, regressed, improved)
 
 
 def decide_sequential(cases: Sequence[CaseCounts], rounds: Rounds, alpha: float = ALPHA) -> Decision:
@@ -111,20 +116,15 @@ def decide_sequential(cases: Sequence[CaseCounts], rounds: Rounds, alpha: float 
     each = alpha / len(cases)
     regressed = [i for i, case in enumerate(cases) if has_regressed(case, rounds.method, each)]
     improved = [i for i, case in enumerate(cases) if has_regressed(_mirrored(case), rounds.method, each)]
-    return _decision(tables, rounds.overall_threshold(alpha), regressed, improved)
+    return decision_from(overall_ps(tables), rounds.overall_threshold(alpha), regressed, improved)
 
 
-def _decision(
-    tables: Sequence[Table], threshold: float, regressed: list[int], improved: list[int]
+def decision_from(
+    ps: tuple[float, float], threshold: float, regressed: list[int], improved: list[int]
 ) -> Decision:
-    fewer, more = overall_ps(tables)
-    fell, rose = fewer <= threshold, more <= threshold
-    change: Change = "no_clear_difference"
-    if fell or regressed:
-        change = "worse"
-    elif rose or improved:
-        change = "better"
-    return Decision(change, min(1.0, 2 * min(fewer, more)), fell, rose, regressed, improved)
+    """Make a decision from the overall test's one-sided ps, of a fall and of a rise."""
+    fewer, more = ps
+    return Decision(min(1.0, 2 * min(ps)), fewer <= threshold, more <= threshold, regressed, improved)
 
 
 def has_regressed(case: CaseCounts, method: int, alpha: float) -> bool:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from itertools import accumulate
 
@@ -43,13 +43,19 @@ def fall_p(table: Table) -> float:
 
 
 def adjusted_fall_ps(tables: Sequence[Table]) -> list[float]:
-    """Return each case's `fall_p`, adjusted for the number of cases.
-
-    This is Bonferroni's bound, except that each case adds only its real chance of reaching that p. A case
-    that passed every trial of both runs adds nothing (Tarone, 1990).
-    """
+    """Return each case's `fall_p`, adjusted for the number of cases."""
     margins = Counter((was + now, before, after) for (was, before), (now, after) in tables)
     reachable = [(_tails(*margin)[1], cases) for margin, cases in margins.items()]
+    return adjusted_ps(map(fall_p, tables), reachable)
+
+
+def adjusted_ps(ps: Iterable[float], reachable: Sequence[tuple[list[float], int]]) -> list[float]:
+    """Adjust each case's p for the number of cases.
+
+    This is Bonferroni's bound, except that each case adds only its real chance of reaching that p. A case
+    that passed every trial of both runs adds nothing (Tarone, 1990). `reachable` has the ps that a case
+    could have had, in rising order, and the number of such cases.
+    """
 
     @cache
     def adjusted(p: float) -> float:
@@ -61,7 +67,7 @@ def adjusted_fall_ps(tables: Sequence[Table]) -> list[float]:
                     return 1.0
         return total
 
-    return [adjusted(fall_p(table)) for table in tables]
+    return [adjusted(p) for p in ps]
 
 
 def overall_ps(tables: Sequence[Table]) -> tuple[float, float]:
