@@ -19,7 +19,10 @@ def baseline_of(run: RunRecord, tallies: Tallies) -> RunSnapshot | None:
     saved = [stats_from_data(tally.case.baseline) for tally in tallies.whole if tally.case.baseline]
     cases = {case.id: case for case in saved} | {key: CaseStats(id=key) for key in about["absent"]}
     judge, accept = about.get("judge"), about.get("accept")
-    return RunSnapshot(about["label"], cases, run=about.get("run"), judge=judge, accept=accept)
+    baseline = RunSnapshot(about["label"], cases, run=about.get("run"), judge=judge, accept=accept)
+    if run.replay and not run.replay.get("run"):
+        baseline.replayed_by = run.id
+    return baseline
 
 
 def stats_to_data(case: CaseStats) -> dict[str, Any]:

@@ -21,7 +21,7 @@ class CheckStats:
 
 def checks_of(tally: Tally) -> list[CheckStats]:
     """Return the results of a case's checks, in the order of the letters of its patterns."""
-    case, uncounted, checks = tally.case, _uncounted(tally), []
+    case, uncounted, checks = tally.case, uncounted_checks(tally), []
     weights = case.weights or [1.0] * len(case.checks)
     judged = {question.position for question in case.questions if question.by == "judge"}
     for at, check in enumerate(zip(case.checks, case.check_fingerprints, weights, strict=False)):
@@ -33,7 +33,7 @@ def checks_of(tally: Tally) -> list[CheckStats]:
 
 def patterns_of(tally: Tally) -> Patterns:
     """Return a case's patterns, with NOT_COUNTED for the checks that cannot be compared across runs."""
-    if not (uncounted := _uncounted(tally)):
+    if not (uncounted := uncounted_checks(tally)):
         return tally.patterns
     patterns: Counter[str] = Counter()
     for pattern, trials in tally.patterns.items():
@@ -45,7 +45,7 @@ def patterns_of(tally: Tally) -> Patterns:
     return patterns
 
 
-def _uncounted(tally: Tally) -> set[int]:
+def uncounted_checks(tally: Tally) -> set[int]:
     """Return the positions of the pairwise checks, and of those that had no output to compare with."""
     case = tally.case
     if not case.questions and not case.skipped_checks:

@@ -11,7 +11,7 @@ from nofluke.analysis.significance import PairedTests, Scenario
 from nofluke.analysis.snapshots import RunSnapshot
 from nofluke.core.data import count
 from nofluke.core.results import METRICS, Verdict
-from nofluke.stats import differences, means, repeats
+from nofluke.stats import differences, flips, means, repeats
 from nofluke.stats.decision import ALPHA, Change
 from nofluke.stats.intervals import Interval
 from nofluke.stats.means import Sample, Shift
@@ -104,6 +104,8 @@ class SnapshotComparison(PairedTests):
             return Conclusion(best, "failed" if best == "worse" else "passed", detail, continues_verdict=True)
         if self.misses_total_failure:
             return undecided(f"too few trials passed in {label} or ran here for even total failure to show")
+        if self.originals and self.originals.ended_alike:
+            return Conclusion(best, "passed", f"from {label}, as every trial ended as it did then", True)
         drop = f"a drop under {points(self.detectable_drop)}" if self.detectable_drop else "even a large drop"
         return Conclusion(best, "passed", f"from {label}, though {drop} could go unseen", True)
 
@@ -163,6 +165,8 @@ class SnapshotComparison(PairedTests):
     def p_note(self) -> str:
         """Say how many trials the overall p rests on, if `trials: auto` gave it more than the rates have."""
         rounds = self.rounds
+        if self._paired_difference:
+            return ""
         return f" on {rounds.now} trials a case" if rounds and rounds.now > rounds.first else ""
 
     @property
@@ -173,6 +177,24 @@ class SnapshotComparison(PairedTests):
     def improved(self) -> list[Pair]:
         return [self.pairs[at] for at in self.decision("worst_case").improved] if self.pairs else []
 
+    @property
+    def fell_on_same_replies(self) -> list[Pair]:
+        """Return the cases in which more trials fell than rose with no live call."""
+        if self.originals is None:
+            return []
+        cases = zip(self.pairs, self.originals.flips_on_same_replies(), strict=True)
+        return [pair for pair, own in cases if own.fell > own.rose]
+
+    @cached_property
+    def ended_as_originals(self) -> set[str]:
+        """Return the ids of the cases whose trials all have originals, and pass just as often as those."""
+        if self.originals is None:
+            return set()
+        cases = zip(self.pairs, self.flips(), strict=True)
+        return {
+            new.id for (_, new), own in cases if own.fell == own.rose and own.trials == new.all_outcomes.total
+        }
+
     @cached_property
     def check_changes(self) -> dict[str, CheckChange]:
         return check_changes(self.pairs, self.check_regressions())
@@ -180,12 +202,23 @@ class SnapshotComparison(PairedTests):
     @cached_property
     def rates(self) -> tuple[float, float]:
         """Return the pass rates of the compared cases, before and after."""
+        if self._paired_difference and self.originals:
+            return self.originals.pass_rate, self.originals.pass_rate + self._paired_difference[0]
         before, after = zip(*self.tables(), strict=True)
         return float(repeats.pass_rate(before)), float(repeats.pass_rate(after))
 
     @cached_property
     def difference(self) -> tuple[float, Interval, Interval] | None:
-        return differences.difference(self.tables()) if self.pairs else None
+        if not self.pairs:
+            return None
+        return self._paired_difference or differences.difference(self.tables())
+
+    @cached_property
+    def _paired_difference(self) -> tuple[float, Interval, Interval] | None:
+        """Return the change from the originals to the trials that replayed them, if every case has some."""
+        if self.originals is None or not self.originals.cover_every_case:
+            return None
+        return flips.difference(self.flips())
 
     def samples(self, metric: str) -> list[tuple[Sample, Sample]]:
         known = [(old, new) for old, new in self.pairs if metric in old.samples and metric in new.samples]
@@ -208,6 +241,9 @@ class SnapshotComparison(PairedTests):
         compared, left_out = len(self.pairs), len(self.not_compared.keys() - self.matching.quarantined)
         if 0 < compared < left_out:
             warnings.append(f"only {compared:,} of {compared + left_out:,} cases were compared")
+        if self.gate_verdict == "passed" and (fallen := self.fell_on_same_replies):
+            trials = f"trials that passed in {self.before.label} now fail on the same model replies"
+            warnings.append(f"{trials}, in {count(len(fallen), 'case')}{_first_ids(fallen)}")
         if self.verdict == "no_clear_difference" and not self.one_broken_case_would_show():
             fix = "use 10 or more trials per case"
             warnings.append(f"with so few trials, one wholly broken case would not show; {fix}")

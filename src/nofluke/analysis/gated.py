@@ -8,10 +8,13 @@ from nofluke.analysis.snapshots import CaseStats, RunSnapshot
 from nofluke.core.data import count
 from nofluke.core.fingerprints import same_judge
 from nofluke.stats.exact import Table, adjusted_fall_ps
+from nofluke.stats.flips import total
 
 # With a trial or two per case, some case of an unchanged agent often goes from all passes to none. Such a
 # case holds up the verdict only if its adjusted p is at most this.
 _STOPPED_P = 0.1
+# Flaky tools alone give so many falls with no rise in at most one replayed run in twenty.
+_FALLS_ON_SAME_REPLIES = 3
 _FEWEST_COMPARED = 0.25  # A share of the earlier run's cases.
 
 
@@ -44,6 +47,21 @@ class GatedComparison(SnapshotComparison):
 
     def _doubt(self) -> str | None:
         """Return a reason not to pass, although no test found a regression."""
+        return self._stopped_case() or self.falls_on_same_replies()
+
+    def falls_on_same_replies(self) -> str | None:
+        """Describe the trials that fell with no live call, if there are too many to pass over."""
+        if not self.originals:
+            return None
+        flips = total(self.originals.flips_on_same_replies())
+        if flips.rose or flips.fell < _FALLS_ON_SAME_REPLIES:
+            return None
+        return (
+            f"{flips.fell} trials that passed in {self.before.label} now fail on the same model replies, so "
+            "your code or tools changed them; if the tools are only flaky, more trials will show it"
+        )
+
+    def _stopped_case(self) -> str | None:
         if self.stopped_passing:
             case = min(self.stopped_passing, key=lambda case: case.holdout)
             name = "a held-out case" if case.holdout else f"case {case.id}"

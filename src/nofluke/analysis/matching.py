@@ -74,6 +74,8 @@ def match(before: RunSnapshot, after: RunSnapshot, *, any_judge: bool, renames: 
             why = f"quarantined: {new.quarantine}"
             matching.quarantined.add(new.id)
         elif old:
+            if new.followed and new.followed.run != before.run and before.replayed_by != after.run:
+                new = replace(new, followed=None)  # It followed some other run.
             was, now = old.judge or before.judge or {}, new.judge or after.judge or {}
             changed = not any_judge and any(check.judged for check in new.checks) and is_other_judge(was, now)
             why = matching.add(old, new, changed)

@@ -2,19 +2,36 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from nofluke.analysis.check_stats import CheckStats, checks_of, narrowed, patterns_of, score_of
+from nofluke.analysis.check_stats import (
+    CheckStats,
+    checks_of,
+    narrowed,
+    patterns_of,
+    score_of,
+    uncounted_checks,
+)
 from nofluke.core.data import digest
 from nofluke.core.fingerprints import CASE_CONTENT, differs, only
 from nofluke.core.patterns import Patterns, outcomes_of
-from nofluke.core.results import RunRecord, StatusCounts, Tallies
+from nofluke.core.results import FollowingTrial, RunRecord, StatusCounts, Tallies, Tally
 from nofluke.stats.decision import Rounds
 from nofluke.stats.means import Sample
 
 # A case is the same in two runs if these fingerprints match, where both runs have them.
 DEFINING = (*CASE_CONTENT, "checks")
 _MASK = "held-out:"
+
+
+class Followed(NamedTuple):
+    """The trials of a replayed case, and their originals."""
+
+    run: str  # The originals'.
+    original_checks: dict[str, int]  # Each check's position in an original's pattern, by its fingerprint.
+    originals: list[str]  # Their patterns.
+    checks: dict[str, int]  # The same for this run, without the checks that cannot be compared across runs.
+    trials: list[FollowingTrial]
 
 
 @dataclass(kw_only=True, slots=True)
@@ -38,6 +55,7 @@ class CaseStats:
     whole_patterns: Patterns | None = None
     judge: dict[str, Any] | None = None  # The one that graded its judged checks, if it has any.
     quarantine: str | None = None  # The reason, if it is quarantined.
+    followed: Followed | None = None  # In the rounds that every case had.
 
     @property
     def all_outcomes(self) -> StatusCounts:
@@ -55,6 +73,9 @@ class RunSnapshot:
     picked_from: str | None = None  # The run in which its cases were picked for failing.
     judge: dict[str, Any] | None = None  # Its `name`, `fingerprint` and `models`.
     accept: str | None = None  # For a run's baseline, the command that brings it up to date.
+    replayed_by: str | None = (
+        None  # For a run's baseline, that run's id if it followed the baseline's trials.
+    )
 
 
 def masked(case_id: str) -> str:
@@ -112,6 +133,7 @@ def snapshot_of(run: RunRecord, tallies: Tallies) -> RunSnapshot:
         if run.by_check and (checks := checks_of(fixed)):
             stats.checks, stats.patterns = checks, patterns_of(fixed)
             stats.common_patterns, stats.whole_patterns = patterns_of(common), patterns_of(whole)
+            stats.followed = _followed(common)
         if case.pairwise_checks:  # Part of its score is only relative to the reference output.
             stats.samples.pop("score", None)
             stats.graded = False
@@ -120,3 +142,13 @@ def snapshot_of(run: RunRecord, tallies: Tallies) -> RunSnapshot:
         label = f"{run.name} ({run.variant})"
     rounds, picked_from = Rounds(*run.rounds) if run.rounds else None, run.selection.get("picked_from")
     return RunSnapshot(label, cases, run.finished, rounds, run.suite, run.id, picked_from)
+
+
+def _followed(tally: Tally) -> Followed | None:
+    followed = tally.case.followed
+    if not followed or not tally.following:
+        return None
+    uncounted = uncounted_checks(tally)
+    before = {check: at for at, check in enumerate(followed["checks"])}
+    now = {check: at for at, check in enumerate(tally.case.check_fingerprints) if at not in uncounted}
+    return Followed(followed["run"], before, followed["patterns"], now, tally.following)

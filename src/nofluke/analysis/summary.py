@@ -190,7 +190,11 @@ class Summary:
             yield GateResult("undecided", "every case of this run is quarantined, so nothing was checked")
             return
         left = self._class_gates.uncovered() if self._class_gates else {}
-        if self.run.baseline is not None:
+        if self.run.baseline is not None and self.run.baseline.get("implied"):
+            from nofluke.analysis.gates.baseline import replayed_run_results
+
+            yield from replayed_run_results(self.against_baseline)
+        elif self.run.baseline is not None:
             from nofluke.analysis.gates.baseline import baseline_results
 
             covered = {tally.case.id for tally in self.tallies}

@@ -54,12 +54,13 @@ def outcomes_of(patterns: Patterns) -> StatusCounts:
     """Count trials by how they would have ended with only the checks in their patterns."""
     outcomes = StatusCounts()
     for pattern, trials in patterns.items():
-        if ERROR in pattern:
-            outcomes.error += trials
-        elif FAILED in pattern:
-            outcomes.failed += trials
-        elif UNGRADED in pattern or SKIPPED in pattern:
-            outcomes.ungraded += trials
-        else:
-            outcomes.passed += trials
+        outcomes.add(status_of(pattern), trials)
     return outcomes
+
+
+def status_of(pattern: str) -> Status:
+    if ERROR in pattern:
+        return "error"
+    if FAILED in pattern:
+        return "failed"
+    return "ungraded" if UNGRADED in pattern or SKIPPED in pattern else "passed"

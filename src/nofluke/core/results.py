@@ -217,6 +217,14 @@ class UserUsage(NamedTuple):
         return round(self.known_tokens) if self.with_tokens == self.trials else None
 
 
+class FollowingTrial(NamedTuple):
+    """A trial of a replayed run that has an original."""
+
+    number: int  # Its index, and its original's.
+    pattern: str
+    is_replayed: bool  # It made model calls, and none was live.
+
+
 @dataclass(slots=True)
 class Tally:
     """One case's finished trials, added up."""
@@ -236,6 +244,7 @@ class Tally:
     details: dict[int, Counter[tuple[str, ...]]] | None = None
     user: UserUsage | None = None
     replay: ReplayTotals | None = None  # None in a run without replay.
+    following: list[FollowingTrial] | None = None  # In order.
 
     @property
     def state(self) -> str:

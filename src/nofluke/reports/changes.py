@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.formatting import p_text, percent, points, sentence, span
+from nofluke.core.data import count
 from nofluke.reports.checks import CheckRow, check_rows
 from nofluke.reports.text import Fact, dollars, duration
 from nofluke.stats.exact import Count, fall_p, has_fallen
+from nofluke.stats.flips import total
 
 _DIRECTIONS = ("regressed", "improved", "fell", "rose")  # Only the first two are beyond luck.
 _METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
@@ -59,6 +61,8 @@ class ComparisonContent:
         scenarios = comparison.counts(), comparison.counts("best_case"), comparison.counts("worst_case")
         for (old, new), shown, best, worst in zip(comparison.pairs, *scenarios, strict=True):
             fall, rise = (best.before, best.whole), (worst.whole, worst.before)
+            if new.id in comparison.ended_as_originals:
+                continue
             if new.holdout or not (has_fallen(fall) or has_fallen(rise)):
                 continue
             direction = proven.get(new.id, "fell" if has_fallen(fall) else "rose")
@@ -106,7 +110,11 @@ class ComparisonContent:
             blamed.update(comparison.pairwise.regressed)
         if comparison.decision("best_case").fell:
             cases = zip(comparison.pairs, comparison.tables("best_case"), strict=True)
-            blamed.update(new.id for (_, new), table in cases if has_fallen(table))
+            fallen = {new.id for (_, new), table in cases if has_fallen(table)}
+            if comparison.originals:
+                flips = zip(comparison.pairs, comparison.flips("best_case"), strict=True)
+                fallen |= {new.id for (_, new), own in flips if own.fell > own.rose}
+            blamed |= fallen - comparison.ended_as_originals
         return blamed
 
     def left_out(self, *, with_quarantined: bool = True) -> dict[str, list[str]]:
@@ -129,6 +137,11 @@ class ComparisonContent:
         yield Fact("Change", f"({rates}, p = {p})", points(value, signed=True))
         spans = f"{span(these, signed=True)} on these cases, {span(similar, signed=True)} on similar ones"
         yield Fact("95% range", spans)
+        if comparison.originals:
+            fell, rose, trials = total(comparison.flips())
+            yield Fact(
+                "Paired", f"of {count(trials, 'trial')} with an original, {fell:,} fell and {rose:,} rose"
+            )
         if verbose and (drop := comparison.detectable_drop) is not None:
             yield Fact("", f"This much data catches a drop of {points(drop)}, 4 times in 5")
 

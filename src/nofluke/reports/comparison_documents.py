@@ -7,6 +7,7 @@ from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.summary import Summary
 from nofluke.core.results import METRICS
 from nofluke.reports.changes import ChangeRow, ComparisonContent
+from nofluke.stats.flips import total
 from nofluke.stats.means import Shift
 
 
@@ -35,6 +36,7 @@ def comparison_document(comparison: SnapshotComparison) -> dict[str, Any]:
         "p": comparison.decision().p if comparison.pairs else None,
         "cases_compared": len(comparison.pairs),
         "difference": {"value": value, **intervals},
+        "paired": total(comparison.flips())._asdict() if comparison.originals else None,
         "regressed": [new.id for _, new in comparison.regressed if not new.holdout],
         "improved": [new.id for _, new in comparison.improved if not new.holdout],
         "not_compared": list(comparison.not_compared),

@@ -26,7 +26,12 @@ def plan_more(run: RunRecord, store: Store) -> dict[int, int] | None:
     comparison = SnapshotComparison(baseline, side)
     if not comparison.pairs:
         return None
-    rounds, trials = comparison.next_trials()
+    calls = [tally.replay for tally in tallies.whole if tally.replay]
+    if replayed := sum(one.replayed for one in calls):
+        live = sum(one.live for one in calls)
+        rounds, trials = comparison.next_trials_with_replay(live / (live + replayed))
+    else:
+        rounds, trials = comparison.next_trials()
     wanted = {new.id: count for (_, new), count in zip(comparison.pairs, trials, strict=True)}
     grown = {
         position: replace(case, trials=wanted[case.id])

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate
 from math import exp, lgamma, log, sqrt
-from statistics import NormalDist
+from statistics import NormalDist, fmean
 from typing import NamedTuple
 
 from nofluke.stats import intervals
@@ -91,28 +91,30 @@ def is_suspicious(cases: Sequence[Flips], rounds: Rounds) -> bool:
     return fall_p(total(cases)) <= _SUSPICION and rounds.now < MOST_TRIALS
 
 
-def is_cheap(rounds: Rounds, live_share: float, originals: int) -> bool:
+def is_cheap(rounds: Rounds, live_share: float, originals: Sequence[int]) -> bool:
     """Tell whether replay makes the next round of `trials: auto` worth running though nothing looks wrong.
 
     `live_share` is the share of calls so far that were live. Trials past a case's `originals` are all live.
     """
-    if rounds.now >= min(MOST_TRIALS, originals):
+    if rounds.now >= min(MOST_TRIALS, max(originals)):
         return False
     look = rounds.looks[rounds.looks.index(rounds.now) + 1]
-    paid = live_share * min(look, originals) + max(0, look - originals)
+    paid = fmean(live_share * min(look, own) + max(0, look - own) for own in originals)
     return paid <= _FIRST_LOOK_BUDGET * rounds.first
 
 
-def difference(cases: Sequence[Flips]) -> tuple[float, Interval]:
-    """Return the change in the mean of the cases' rates, with its interval on these cases."""
+def difference(cases: Sequence[Flips]) -> tuple[float, Interval, Interval]:
+    """Return the change in the mean of the cases' rates, with intervals for these cases and similar ones."""
     fewest, values = min(case.trials for case in cases), []
     for fell, rose, trials in cases:
         step = fewest / trials / 2  # A case with more trials weighs no more than the others.
         values += [0.5 - step] * fell + [0.5 + step] * rose + [0.5] * (trials - fell - rose)
     scale = 2 * len(values) / (fewest * len(cases))
     low, high = (scale * (bound - 0.5) for bound in intervals.bounded_mean(values))
-    change = sum((case.rose - case.fell) / case.trials for case in cases) / len(cases)
-    return change, (max(-1.0, low), min(1.0, high))
+    these = max(-1.0, low), min(1.0, high)
+    changes = [(case.rose - case.fell) / case.trials for case in cases]
+    low, high = (2 * bound - 1 for bound in intervals.bounded_mean([(1 + one) / 2 for one in changes]))
+    return fmean(changes), these, (min(low, these[0]), max(high, these[1]))
 
 
 def detectable_drop(cases: Sequence[Flips], rounds: Rounds | None, alpha: float) -> float:

@@ -6,6 +6,7 @@ from typing import Any
 
 from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.formatting import percent
+from nofluke.analysis.gated import GatedComparison
 from nofluke.analysis.gates import GateResult
 from nofluke.analysis.gates.new_cases import new_case_results, new_check_results
 from nofluke.core.config import given
@@ -52,6 +53,16 @@ def baseline_results(
     needs_no_baseline = any(tally.outcomes.total for tally in new_cases) and (is_selected or is_clean)
     if not known and not needs_no_baseline:
         yield GateResult("undecided", f"{comparison.reason}; {accept}")
+
+
+def replayed_run_results(comparison: GatedComparison | None) -> Iterator[GateResult]:
+    """Hold a run that names no baseline to the run that it replayed. That only adds to its gate."""
+    if comparison is None:
+        return
+    if comparison.gate_verdict == "failed":
+        yield GateResult("failed", comparison.reason)
+    elif doubt := comparison.falls_on_same_replies():
+        yield GateResult("undecided", doubt)
 
 
 def _how_to_accept(run_id: str, baseline: Mapping[str, Any]) -> str:
