@@ -89,6 +89,7 @@ class CaseRecord:
     # The position of each `matches` check, and its fields.
     fields: list[tuple[int, list[str]]] = field(default_factory=list)
     opening: Any = None  # The first message of a conversation, whose `variations` hold only the last.
+    messages: list[dict[str, Any]] | None = None  # Its `messages` as written, if it has several.
     # Those of its `files` that the store holds. Each has `name`, `type`, `bytes` and `hash`.
     files: list[dict[str, Any]] = field(default_factory=list)
     # With replay, the trials that its own follow: their `run`, the fingerprints of the `checks` that graded
@@ -135,6 +136,8 @@ class RunRecord:
     fingerprints: dict[str, str] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)  # A hash of each code and prompt file, by path.
     warnings: list[str] = field(default_factory=list)
+    # What a large run's first page shows, saved because adding up takes seconds. See reports/overview.py.
+    overview: dict[str, Any] | None = None
     # False for an old run that compared only whole cases. It is still judged so, to keep its verdict.
     by_check: bool = True
     classification: dict[str, Any] | None = None  # The whole suite's `classes`, and `ignore_case`.

@@ -35,6 +35,8 @@ def run_to_json(run: RunRecord) -> str:
     if not run.replay:
         del stored["replay"]
     stored["warnings"] = redact_data(run.warnings)
+    if run.overview is None:
+        del stored["overview"]
     if reasons := run.gate.get("quarantine"):
         blanked = {case_id: redact(reason) for case_id, reason in reasons.items()}
         stored["gate"] = run.gate | {"quarantine": blanked}
@@ -82,6 +84,8 @@ def case_to_json(case: CaseRecord) -> str:
     stored = _to_stored(case, _CASE_KEYS)
     if not case.files:
         del stored["files"]
+    if case.messages is None:
+        del stored["messages"]
     if not case.followed:
         del stored["followed"]
     if not case.questions and not may_hold_secret(text := json.dumps(stored)):
@@ -92,7 +96,7 @@ def case_to_json(case: CaseRecord) -> str:
     ]
     if case.baseline:  # Its file may have been saved before one of its secrets was known.
         stored["baseline"] = _redacted(case.baseline, ("outputs", "failure"))
-    stored = _redacted(stored, ("description", "wordings", "opening", "expected", "fields"))
+    stored = _redacted(stored, ("description", "wordings", "opening", "messages", "expected", "fields"))
     # A test for leaks keeps a made-up password here. If traces lost it too, they could not be regraded.
     return json.dumps(stored | {"meta": redact_data(case.meta, learn=False)})
 

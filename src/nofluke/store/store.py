@@ -173,8 +173,15 @@ class Store:
         """Return every run, newest first."""
         return [run_from_json(text) for (text,) in self.query("SELECT record FROM run ORDER BY number DESC")]
 
+    def run_with_id(self, run_id: str) -> RunRecord | None:
+        for (text,) in list(self.query("SELECT record FROM run WHERE id = ?", run_id)):
+            return run_from_json(text)
+        return None
+
     def find_run(self, wanted: str) -> RunRecord:
         """Return the newest run that has this id, name or variant, or the newest of all for `latest`."""
+        if wanted.isalnum() and (exact := self.run_with_id(wanted)):
+            return exact
         runs = self.runs()
         for run in runs:
             if wanted in (run.id, run.name, run.variant, "latest"):

@@ -123,6 +123,7 @@ def case_record(planned: PlannedCase) -> CaseRecord:
         label=next(((at, check.label) for at, check in samples if isinstance(check, HasClass)), None),
         fields=[(at, check.field_names()) for at, check in samples if isinstance(check, Matches)],
         opening=_opening_of(planned.variations[0]),
+        messages=to_data(case.messages, lenient=True) if case.messages and case.messages[1:] else None,
     )
 
 
