@@ -29,7 +29,19 @@ Rates = np.ndarray  # An agent's pass rate on each case.
 Change = tuple[Rates, Rates]  # Before and after.
 
 
+def require(path: Path) -> None:
+    if not path.is_file():
+        print(
+            f"Nothing was measured: {path} is missing. The data is not in this repository;"
+            " docs/concepts/error-rates.md says where it comes from."
+            " Put it there, or name its folder with --data.",
+            file=sys.stderr,
+        )
+        sys.exit(2)
+
+
 def read_agents(folder: Path) -> dict[str, Rates]:
+    require(folder / "outcomes.csv.gz")
     rates = defaultdict(dict)
     with gzip.open(folder / "outcomes.csv.gz", "rt", newline="") as file:
         for row in csv.DictReader(file):
@@ -115,16 +127,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.repetitions < 1 or options.seed < 0:
         parser.error("--repetitions must be at least 1, and --seed at least 0")
-    for name in ("outcomes.csv.gz", "pairs.csv"):
-        if not (options.data / name).is_file():
-            print(
-                f"Nothing was measured: {options.data / name} is missing. The data is not in this repository;"
-                " docs/concepts/error-rates.md says where it comes from."
-                " Put it there, or name its folder with --data.",
-                file=sys.stderr,
-            )
-            sys.exit(2)
-
+    require(options.data / "pairs.csv")
     agents = read_agents(options.data)
     good = good_agents(agents)
     print(f"{len(good)} agents, {len(good) * options.repetitions:,} runs a cell, seed {options.seed}\n")
