@@ -1,6 +1,7 @@
 """Report a race, in the terminal and as JSON."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from rich.console import RenderableType
@@ -41,7 +42,8 @@ def race_lines(race: Race) -> Iterator[RenderableType]:
         content = RunContent(summary)
         for fact in (*content.held_out_facts(), *content.judge_facts()):
             yield Text("  ").append_text(fact.line)
-    yield from map(warning_line, dict.fromkeys(text for one in race.summaries for text in one.warnings))
+    warnings = chain(*(one.warnings for one in race.left), *(one.run.warnings for one in race.dropped))
+    yield from map(warning_line, dict.fromkeys(warnings))
     yield from ("", Text.assemble(coloured(race.verdict, loud=True), "  ", plain(race.reason)))
 
 

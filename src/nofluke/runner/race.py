@@ -1,6 +1,6 @@
 """Keeps the score of a race: which variants are still in it, and which are dropped at each look."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from nofluke.core.results import RunRecord
 from nofluke.runner.progress import Job
@@ -31,11 +31,16 @@ class Referee:
         self.positions = list(ranked)
         # A variant may do well on only some variations, so all are tried before the first look.
         first = max((len(planned.variations) for planned in ranked.values()), default=1)
-        self.looks = looks(max(planned.trials for planned in ranked.values()), first) if ranked else []
+        self._looks = looks(max(planned.trials for planned in ranked.values()), first) if ranked else []
 
-    @property
-    def is_open(self) -> bool:
-        """Tell whether there is still a variant that a look could drop."""
+    def looks_to_come(self) -> Iterator[int]:
+        """Yield the trials a case of each look, for as long as there is a variant that it could drop."""
+        last_drop = max((run.race.get("after", 0) for run in self._runs if run.race), default=0)
+        for trials in self._looks:
+            if trials >= last_drop and self._is_open():
+                yield trials
+
+    def _is_open(self) -> bool:
         left = self._left()
         return len(left) > (0 if self._rival else 1) and not any(run.is_finalist for run in left)
 
@@ -49,7 +54,7 @@ class Referee:
             at = leader_of(counts)
             leader, leading = left[at], counts[at]
         for run, own in zip(left, counts, strict=True):
-            if is_behind(own, leading, len(self.looks)):
+            if is_behind(own, leading, len(self._looks)):
                 run.race = {"place": "dropped", "behind": leader.variant, "after": trials}
                 self._store.update_run(run)
 
