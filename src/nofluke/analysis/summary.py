@@ -10,6 +10,7 @@ from nofluke.analysis.formatting import sentence
 from nofluke.analysis.gates import GateResult
 from nofluke.analysis.gates.skipped import skipped_case_results, skipped_check_results
 from nofluke.analysis.gates.thresholds import fully_covered, threshold_results, unused_thresholds
+from nofluke.analysis.race import why_dropped
 from nofluke.analysis.rates import HeldOut, PassRate, counts_of, held_out_of, rate_of
 from nofluke.analysis.run_rules import RunRules
 from nofluke.core.config import validated
@@ -177,7 +178,12 @@ class Summary:
 
     @cached_property
     def gate_results(self) -> list[GateResult]:
-        return list(self._gate_results()) if self.finished else []
+        if self.finished:
+            return list(self._gate_results())
+        if not self.run.was_dropped:
+            return []
+        reason = f"this run was {why_dropped(self.run)}, so its gate was not applied"
+        return self.rules.gate_results() or [GateResult("undecided", reason)]
 
     def _gate_results(self) -> Iterator[GateResult]:
         covered: set[str] | None = None  # The cases that need no threshold, as something else gates them.
@@ -237,6 +243,10 @@ class Summary:
     @cached_property
     def _own_warnings(self) -> list[str]:
         warnings = []
+        if self.run.is_finalist:
+            warnings.append("being picked in a race flatters a rate; for a fair one, run the variant alone")
+        elif self.finished and self.run.was_dropped:
+            warnings.append(f"in its race, this run was {why_dropped(self.run)}")
         unused = unused_thresholds(self.gate, self.rated)
         unused += self._class_gates.unused if self._class_gates else []
         if self.finished and unused:

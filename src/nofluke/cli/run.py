@@ -40,6 +40,9 @@ def run(
         list[str] | None,
         Option(metavar="NAME", help="Run this variant. Repeatable; the others are compared with the first."),
     ] = None,
+    race: Annotated[
+        bool, Option("--race", help="Find the best variant, dropping those that fall clearly behind.")
+    ] = False,
     baseline: BaselineRun = None,
     columns: ColumnNames = None,
     max_cost: MaxCost = None,

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from nofluke.analysis.summary import worst
 from nofluke.cli.output import EXIT_CODES, Terminated, output
 from nofluke.cli.progress import ProgressBar
 from nofluke.core.errors import NoflukeError
 from nofluke.reports import documents
+from nofluke.reports.content import overall
 from nofluke.reports.exports import export
 from nofluke.reports.result import Result
 from nofluke.reports.terminal import run_lines
@@ -25,14 +25,14 @@ Report = Callable[[list[Result], Options, bool], int]  # Prints results, and ret
 
 
 def report_runs(results: list[Result], options: Options, verbose: bool) -> int:
-    """Write the `--out` files, print the summaries, and return the exit code of the worst verdict."""
+    """Write the `--out` files, print the summaries, and return the exit code of their verdict."""
     summaries = [result.summary for result in results]
     write_files(results, options)
     if output.as_json:
         output.document(documents.runs_document(summaries))
     else:
         output.lines(run_lines(results, verbose=verbose))
-    return EXIT_CODES[worst([summary.verdict for summary in summaries])]
+    return EXIT_CODES[overall(summaries)[0]]
 
 
 def write_files(results: list[Result], options: Options) -> None:
@@ -78,8 +78,8 @@ def _resume_commands(groups: list[Group], options: Options) -> list[str]:
         flags += ["--dask", options.dask]
     return [
         shlex.join(["nofluke", "run", "--resume", job.run.id, *flags])
-        for job, *_ in groups
-        if job.stored and not job.run.finished and not job.run.regraded_from
+        for job, *others in groups
+        if job.stored and not job.run.regraded_from and not all(one.run.is_over for one in (job, *others))
     ]
 
 

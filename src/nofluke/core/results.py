@@ -141,6 +141,9 @@ class RunRecord:
     # False for an old run that compared only whole cases. It is still judged so, to keep its verdict.
     by_check: bool = True
     classification: dict[str, Any] | None = None  # The whole suite's `classes`, and `ignore_case`.
+    # With `--race`, its `place`. A finalist also has the number of `finalists`. A dropped run has the
+    # variant that it was `behind`, and `after` how many trials a case.
+    race: dict[str, Any] | None = None
     # With replay: the `label` of what it follows, and the `run` if --replay named one.
     replay: dict[str, Any] | None = None
 
@@ -148,6 +151,24 @@ class RunRecord:
     def variants_run(self) -> int:
         """Return how many variants gave their answers together, this one included."""
         return len(self.group or self.regraded_group) or 1
+
+    @property
+    def place(self) -> Literal["won", "tied", "dropped"] | None:
+        """Return how a race ended for this run. None if it is still racing, or never was."""
+        return self.race["place"] if self.race else None
+
+    @property
+    def is_finalist(self) -> bool:
+        return self.place in ("won", "tied")
+
+    @property
+    def was_dropped(self) -> bool:
+        return self.place == "dropped"
+
+    @property
+    def is_over(self) -> bool:
+        """Tell whether the run will get no more trials, so that there is nothing to resume."""
+        return self.finished or self.was_dropped
 
     @property
     def is_first_variant(self) -> bool:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from nofluke.analysis.formatting import percent, points, span
+from nofluke.analysis.race import race_of
 from nofluke.analysis.rates import counts_of
 from nofluke.analysis.summary import Summary, worst
 from nofluke.core.data import count
@@ -184,6 +185,8 @@ def overall(summaries: Sequence[Summary]) -> tuple[Verdict, str]:
     """Return the verdict that sets the exit code, and its reason."""
     if len(summaries) == 1 or summaries[-1].rules.joint_report(summaries):
         return summaries[-1].verdict, summaries[-1].reason
+    if race := race_of(summaries):
+        return race.verdict, race.reason
     (first, *_), clause = deciding_runs(summaries)
     if first.verdict == "passed":
         return "passed", f"{clause}."

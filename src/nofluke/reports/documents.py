@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from nofluke.analysis.race import race_of
 from nofluke.analysis.rates import PassRate, rate_of
 from nofluke.analysis.summary import Summary, worst
 from nofluke.core.results import StatusCounts, Tally, TrialRecord
@@ -19,6 +20,10 @@ def runs_document(summaries: Sequence[Summary]) -> dict[str, Any]:
     document = joined([run_document(summary) for summary in summaries])
     if joint := summaries[-1].rules.joint_report(summaries):
         document |= {"verdict": summaries[-1].verdict, "reason": summaries[-1].reason, **joint.json_keys}
+    if race := race_of(summaries):
+        from nofluke.reports.race import race_keys
+
+        document |= race_keys(race)
     return document
 
 
@@ -84,6 +89,7 @@ def headline(summary: Summary) -> dict[str, Any]:
         "reason": summary.reason,
         "name": run.name,
         "variant": run.variant,
+        "race_place": run.place,
         "started": run.started,
         "finished": summary.finished,
         "seed": run.seed if run.started else None,

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from nofluke.analysis.comparison import SnapshotComparison
+from nofluke.analysis.race import race_of, why_dropped
 from nofluke.analysis.summary import Summary
 from nofluke.core.data import clip, count
 from nofluke.core.results import StatusCounts, Tally
@@ -27,7 +28,9 @@ class _Test(NamedTuple):
 
 
 def runs_xml(summaries: Sequence[Summary]) -> str:
-    return _document([_run_suite(RunContent(summary)) for summary in summaries])
+    dropped = race.dropped if (race := race_of(summaries)) else []
+    contents = map(RunContent, summaries)
+    return _document([_dropped_suite(one) if one.summary in dropped else _run_suite(one) for one in contents])
 
 
 def comparison_xml(comparison: SnapshotComparison) -> str:
@@ -57,6 +60,12 @@ def _run_suite(content: RunContent) -> Element:
     if summary.run.started:
         suite.set("timestamp", summary.run.started.removesuffix("+00:00"))
     return suite
+
+
+def _dropped_suite(content: RunContent) -> Element:
+    """Return a variant that a race dropped as one skipped test, since it has no say in the exit code."""
+    run = content.summary.run
+    return _suite(content.title, [_Test("(race)", "skipped", why_dropped(run))], run=run.id)
 
 
 def _case_tests(content: RunContent) -> Iterator[_Test]:

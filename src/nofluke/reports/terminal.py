@@ -6,6 +6,7 @@ from itertools import chain
 from rich.console import RenderableType
 from rich.text import Text
 
+from nofluke.analysis.race import race_of
 from nofluke.analysis.summary import Summary
 from nofluke.core.data import count, text_of
 from nofluke.core.media import readable
@@ -23,10 +24,14 @@ def run_lines(results: Sequence[Result], *, verbose: bool = False) -> Iterator[R
     """Yield each run's summary. Variants get a table, and their own summaries only if `verbose`."""
     summaries = [result.summary for result in results]
     if joint := summaries[-1].rules.joint_report(summaries):
-        if verbose:
-            for result in results:
-                yield from (*_summary_lines(result, verbose), "")
+        yield from _own_summaries(results) if verbose else ()
         yield from joint.lines(verbose)
+        return
+    if race := race_of(summaries):
+        from nofluke.reports.race import race_lines
+
+        yield from _own_summaries(results) if verbose else ()
+        yield from race_lines(race)
         return
     groups: dict[str, list[Result]] = {}
     for result in results:
@@ -42,6 +47,11 @@ def run_lines(results: Sequence[Result], *, verbose: bool = False) -> Iterator[R
             yield from _variant_lines([result.summary for result in group])
     if len(results) > 1:
         yield _overall_line(summaries)
+
+
+def _own_summaries(results: Sequence[Result]) -> Iterator[RenderableType]:
+    for result in results:
+        yield from (*_summary_lines(result, verbose=True), "")
 
 
 def _summary_lines(result: Result, verbose: bool) -> Iterator[RenderableType]:

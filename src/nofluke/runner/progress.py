@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from math import inf
 
 from nofluke.core.errors import Ungraded
 from nofluke.core.plan import Plan
@@ -25,6 +26,7 @@ class Job:
     plan: Plan
     run: RunRecord
     stored: bool = False
+    rival: RunRecord | None = None  # A finished run of the same cases. This one stops if it falls behind it.
 
 
 class JobProgress:
@@ -60,6 +62,10 @@ class JobProgress:
             self.run.sources = hashes
             self._store.update_run(self.run)
 
+    @property
+    def is_complete(self) -> bool:
+        return all(map(all, self.done))
+
     def is_coming(self, position: int, index: int) -> bool:
         """Tell whether a trial has yet to finish. If it has finished, make sure that it is in the store."""
         trials = self.done[position]
@@ -76,13 +82,13 @@ class JobProgress:
         same_case = (at for at, other in enumerate(first.plan.cases) if other.id == planned.id)
         return any(first.is_coming(at, index) for at in same_case)
 
-    def pending(self, positions: list[int]) -> Iterator[DueTrial]:
+    def pending(self, positions: list[int], up_to: float = inf) -> Iterator[DueTrial]:
         """Yield the unfinished trials of these cases: the first of every case, then the second, and so on.
 
-        In this order, an outage or an early stop affects all cases alike.
+        In this order, an outage or an early stop affects all cases alike. No case goes past `up_to` trials.
         """
         index = 0
-        while positions := [position for position in positions if index < len(self.done[position])]:
+        while index < up_to and (positions := [at for at in positions if index < len(self.done[at])]):
             yield from ((self, position, index) for position in positions if not self.done[position][index])
             index += 1
 

@@ -61,9 +61,13 @@ class Scheduler:
                     stack.enter_context(progress.writer)
                     await stack.enter_async_context(progress.plan.workspace.cleanup)
                 await self._rerun_suspects(runs)
-                finished = await self._run_stages(runs) and await self._add_auto_trials(first)
-            for job in jobs:
-                job.run.finished = finished
+                finished = (
+                    await self._race(jobs, runs)
+                    and await self._run_stages(_not_dropped(runs))
+                    and await self._add_auto_trials(first)
+                )
+            for progress in runs:
+                progress.run.finished = progress.is_complete if progress.run.was_dropped else finished
         finally:
             self.watcher.stopped()
             stalled = stalls.warnings() if min(self.concurrency, total) > 1 else []
@@ -87,6 +91,29 @@ class Scheduler:
                 await self._run_trial(progress, position, index, executor)
                 progress.writer.flush()
 
+    async def _race(self, jobs: Sequence[Job], runs: list[JobProgress]) -> bool:
+        """In a race, run a few trials at a time, and drop the variants that fall clearly behind."""
+        if not jobs[0].run.race and not jobs[0].rival:
+            return True
+        from nofluke.runner.race import Referee
+
+        referee = Referee(jobs, self.store)
+        self._cancel_dropped(runs)
+        for trials in referee.looks_to_come():
+            left = _not_dropped(runs)
+            queues = [progress.pending(referee.positions, trials) for progress in left]
+            if not await self._run_queue(_interleaved(queues), left):
+                return False
+            referee.look(trials)
+            self._cancel_dropped(left)
+        referee.name_finalists()
+        return True
+
+    def _cancel_dropped(self, runs: list[JobProgress]) -> None:
+        """Take the trials that dropped variants will never get out of the progress bar's total."""
+        cases = [done for progress in runs if progress.run.was_dropped for done in progress.done]
+        self.watcher.total_changed(-sum(done.count(0) for done in cases))
+
     async def _run_stages(self, runs: list[JobProgress]) -> bool:
         """Run the cases stage by stage, since `when` needs the results of earlier ones."""
         for stage in sorted({planned.stage for progress in runs for planned in progress.plan.cases}):
@@ -98,8 +125,7 @@ class Scheduler:
                     progress.skipped |= skipped
                     self.watcher.total_changed(-sum(len(progress.done[at]) for at in skipped))
                 queues.append(progress.pending([at for at in positions if at not in progress.skipped]))
-            # By index, then by case. On a tie the first variant goes first, as the others may wait for it.
-            if not await self._run_queue(merge(*queues, key=lambda due: (due[2], due[1])), runs):
+            if not await self._run_queue(_interleaved(queues), runs):
                 return False
         return True
 
@@ -148,6 +174,15 @@ class Scheduler:
         self.watcher.trial_finished(progress.plan.cases[position], record)
         if self.budget:
             self.budget.charge(record)
+
+
+def _not_dropped(runs: list[JobProgress]) -> list[JobProgress]:
+    return [progress for progress in runs if not progress.run.was_dropped]
+
+
+def _interleaved(queues: list[Iterator[DueTrial]]) -> Iterator[DueTrial]:
+    """Merge queues by index, then by case. On a tie the first variant leads, as others may wait for it."""
+    return iter(merge(*queues, key=lambda due: (due[2], due[1])))
 
 
 async def all_or_none(workers: list[asyncio.Task[None]]) -> None:

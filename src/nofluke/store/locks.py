@@ -27,13 +27,13 @@ def claimed(store: Store, run: RunRecord) -> Iterator[None]:
     finally:
         lock.release()
     # If the file were removed any sooner, one process could hold the old file and another a new one.
-    if run.finished:
+    if run.is_over:
         forget_lock(store, run)
 
 
 def is_live(store: Store, run: RunRecord) -> bool:
     """Tell whether a process is working on the run now."""
-    if store.path is None or run.finished or not _lock_file(store, run).exists():
+    if store.path is None or run.is_over or not _lock_file(store, run).exists():
         return False
     try:
         with FileLock(_lock_file(store, run), timeout=0, mode=0o600):

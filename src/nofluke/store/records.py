@@ -35,6 +35,8 @@ def run_to_json(run: RunRecord) -> str:
     if not run.replay:
         del stored["replay"]
     stored["warnings"] = redact_data(run.warnings)
+    if run.race is None:
+        del stored["race"]
     if run.overview is None:
         del stored["overview"]
     if reasons := run.gate.get("quarantine"):

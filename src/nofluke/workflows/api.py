@@ -30,6 +30,7 @@ class Keywords(TypedDict, total=False):
     case: str | Sequence[str]
     tag: str | Sequence[str]
     variant: str | Sequence[str]
+    race: bool
     trials: int | Literal["auto"] | None
     concurrency: int | None
     seed: int | None
@@ -202,7 +203,7 @@ def _saying_how_to_resume(group: Group) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, asyncio.CancelledError) as interrupt:
-        if (job := group[0]).stored and not job.run.finished:
+        if (job := group[0]).stored and not all(one.run.is_over for one in group):
             interrupt.add_note(
                 f"The finished trials are stored. To go on, run again with resume={job.run.id!r}"
             )

@@ -59,6 +59,18 @@ class Run:
         ]
 
     @property
+    def winner(self) -> "Run | None":
+        """The run of the variant that won a race. None after a tie, and if this is no finished race."""
+        winner = self._document.get("race", {}).get("winner")
+        return next(run for run in self.runs if run.variant == winner) if winner else None
+
+    @property
+    def tied(self) -> list["Run"]:
+        """The runs of the variants that tied in a race, highest rate first. Empty if there was no tie."""
+        by_variant = {run.variant: run for run in self.runs}
+        return [by_variant[variant] for variant in self._document.get("race", {}).get("tied", [])]
+
+    @property
     def id(self) -> str | None:
         """The run's id in the store. None for a dry run, and for several variants together."""
         return self._document.get("run")

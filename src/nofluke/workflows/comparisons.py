@@ -37,8 +37,8 @@ def comparisons_of(
 
     against_baseline = against_first = None
     if baseline := baseline_of(run, tallies):
-        against_baseline = against(baseline, "baseline", run.variants_run)
-    if run.variants_run > 1 and not run.is_first_variant:
+        against_baseline = against(baseline, "baseline", _gated_variants(run))
+    if run.variants_run > 1 and not run.is_first_variant and not run.race:
         reference = store.find_run(run.reference_run or run.group[0])
         first = snapshot_with_examples(store, reference, tallies_of(store, reference))
         for case_id in first.cases.keys() & this().cases.keys():  # Variants may differ in their user.
@@ -47,6 +47,11 @@ def comparisons_of(
             theirs |= only(ours, (USER,))
         against_first = rules.compare(first, this()) or against(first, "variant", run.variants_run - 1)
     return against_baseline, against_first, judges
+
+
+def _gated_variants(run: RunRecord) -> int:
+    """Return how many variants share the chance of a false alarm. In a race, only the finalists are gated."""
+    return int(run.race.get("finalists", 1)) if run.race else run.variants_run
 
 
 def ratings_of(store: Store, run: RunRecord, cases: Sequence[CaseRecord]) -> Ratings:

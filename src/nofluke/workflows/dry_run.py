@@ -26,6 +26,8 @@ def estimate(job: Job, path: Path) -> Estimate:
                 left = [0 if one.case.skipped else one.case.trials - one.outcomes.total for one in tallies]
             priced_by, costs = _last_costs(job, store)
             judge_cost, user_cost = _last_judge_cost(job, store), _last_user_cost(job, store)
+    if job.run.was_dropped:
+        left = [0] * len(left)
     cases = list(zip(plan.cases, left, strict=True))
     cost = None
     if costs:

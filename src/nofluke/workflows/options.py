@@ -21,6 +21,7 @@ class Options(Config):
     case: Annotated[list[Name], LISTED] = field(default_factory=list)
     tag: Annotated[list[Name], LISTED] = field(default_factory=list)
     variant: Annotated[list[Name], LISTED] = field(default_factory=list)
+    race: bool = False
     trials: TrialCount | None = None
     concurrency: Annotated[int, Field(ge=1, le=limits.CONCURRENCY), NUMERIC] | None = None
     seed: int | None = None

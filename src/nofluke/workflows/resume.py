@@ -48,7 +48,7 @@ def resumed_jobs(sources: Sequence[Source], options: Options) -> list[Job]:
 def reopen_run(run: RunRecord, store: Store, budget: CostLimit | None) -> None:
     """Bring a stored run up to date once it is locked, and charge the budget with what it has spent."""
     latest = store.find_run(run.id)  # Another process may have continued it before the lock was taken.
-    run.rounds, run.finished = latest.rounds, latest.finished
+    run.rounds, run.race, run.finished = latest.rounds, latest.race, latest.finished
     run.warnings = list(dict.fromkeys([*latest.warnings, *run.warnings]))
     store.update_run(run)  # If the store cannot be written to, this fails before any call is paid for.
     if budget is None:
@@ -77,6 +77,7 @@ def _refuse_other_flags(run: RunRecord, variants: list[str | None], options: Opt
     selection, defaults = selection_of(run), Options()
     stored: dict[str, object] = {"variant": variants, "case": selection.cases, "tag": selection.tags}
     stored |= {"trials": selection.trials, "holdout": selection.holdout, "seed": run.seed, "name": run.name}
+    stored["race"] = run.race is not None
     for flag, value in stored.items():
         if getattr(options, flag) not in (getattr(defaults, flag), value):
             problem = f"--{flag} has changed since run {run.id} started"

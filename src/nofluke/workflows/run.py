@@ -49,6 +49,10 @@ def _new_groups(sources: Sequence[Source], options: Options) -> list[Group]:
         problem = "--baseline names one run, but there are several suites"
         raise NoflukeError(problem, "give each its own `gate.baseline`")
     variants: Sequence[str | None] = options.variant or [None]
+    if options.race:
+        from nofluke.workflows.race import variants_to_race
+
+        variants = variants_to_race(sources, options)
     suites = [[Planner(source, variant) for variant in variants] for source in sources]
     refuse_unknown_selection([planners[0] for planners in suites], options.selection)
     if not options.failed:
@@ -79,6 +83,10 @@ def new_group(planners: Sequence[Planner], selection: Selection, options: Option
     if others:
         for job in jobs:
             job.run.group = [member.run.id for member in jobs]
+    if options.race:
+        from nofluke.workflows.race import enter_race
+
+        enter_race(jobs, options)
     return jobs
 
 

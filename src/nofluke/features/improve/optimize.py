@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from nofluke.analysis.race import why_dropped
 from nofluke.analysis.summary import Summary
 from nofluke.core.case import Case, conversation_of, variations_of
 from nofluke.core.data import clip, count, digest, to_data
 from nofluke.core.errors import NoflukeError, Ungraded, placed
 from nofluke.core.parts import Workspace
 from nofluke.core.plan import Selection
-from nofluke.core.results import RunKind, Verdict, user_usage
+from nofluke.core.results import RunKind, RunRecord, Verdict, user_usage
 from nofluke.core.secrets import redact, redact_configured
 from nofluke.features.improve.planners import PromptPlanner
 from nofluke.features.improve.proposer import ask_for_prompt, failures_of, prompt_in, suite_proposer
@@ -131,7 +132,7 @@ class Search:
         """Run the rounds. Return the verdict if no prompt leads, and why they stopped early, if they did."""
         for number in range(1, self.rounds + 1):
             best = self._best
-            if best is None or not self.latest[0].run.finished or not self._affords_a_round():
+            if best is None or not self.latest[0].run.is_over or not self._affords_a_round():
                 return "undecided", "--max-cost leaves too little for another round and the held-out test"
             if not failures_of(best.result):
                 if best.result.summary.outcomes.ungraded:
@@ -149,10 +150,13 @@ class Search:
             else:
                 if self._original.endswith("\n"):  # Test exactly the text that the file will hold.
                     prompt += "\n"
-                await self._try(number, prompt, self._tuning_job(f"round-{number}", prompt), reply)
+                job = self._tuning_job(f"round-{number}", prompt)
+                job.rival = _rival_for(job, best.result.summary)
+                await self._try(number, prompt, job, reply)
         if len(self._tried) == 1:
             return "undecided", "no round gave a new prompt that could be tried in full"
-        if any(one.result.summary.outcomes.ungraded for one in self._tried[1:]):
+        proposals = [one.result.summary for one in self._tried[1:]]
+        if any(summary.outcomes.ungraded and not summary.run.was_dropped for summary in proposals):
             return "undecided", None
         return "failed", None
 
@@ -172,10 +176,9 @@ class Search:
         self.latest = [job]
         (result,) = await self._execute()
         summary = result.summary
-        if summary.finished:
+        if summary.run.is_over:
             self._tried.append(_TriedPrompt(prompt, result))
-        missed = next((one.reason for one in summary.gate_results if one.verdict == "failed"), None)
-        self._log_round(number, summary, missed if summary.finished else "stopped at --max-cost", reply)
+        self._log_round(number, summary, _note_on(summary), reply)
 
     async def _execute(self) -> list[Result]:
         """Run the latest jobs with the money that is left, and add up what they cost."""
@@ -245,10 +248,27 @@ def leader(summaries: Sequence[Summary]) -> int:
 
     def rank(position: int) -> tuple[bool, float, float]:
         summary = summaries[position]
-        meets_gate = all(one.verdict != "failed" for one in summary.gate_results)
-        return meets_gate, round(summary.rate.value if summary.rate else 0, 9), round(summary.score or 0, 9)
+        rate = summary.rate.value if summary.rate else 0
+        return _broken_guard(summary) is None, round(rate, 9), round(summary.score or 0, 9)
 
-    return max(range(len(summaries)), key=rank)
+    return max((at for at, summary in enumerate(summaries) if not summary.run.was_dropped), key=rank)
+
+
+def _broken_guard(summary: Summary) -> str | None:
+    return next((one.reason for one in summary.gate_results if one.verdict == "failed"), None)
+
+
+def _rival_for(job: Job, best: Summary) -> RunRecord | None:
+    """Return the run that a proposal races against, if a lower pass rate would rule the proposal out."""
+    has_conditions = any(planned.condition for planned in job.plan.cases)
+    return None if has_conditions or _broken_guard(best) else best.run
+
+
+def _note_on(summary: Summary) -> str | None:
+    """Say why a round's prompt cannot be the best, whatever its figures."""
+    if summary.run.was_dropped:
+        return why_dropped(summary.run)
+    return _broken_guard(summary) if summary.finished else "stopped at --max-cost"
 
 
 def _held_out_ids(planner: PromptPlanner) -> list[str]:
