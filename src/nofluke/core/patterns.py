@@ -16,7 +16,7 @@ Patterns = Mapping[str, int]  # Trials, counted by their pattern.
 def stored_pattern(grades: Sequence[CheckResult]) -> str:
     """Return the pattern as the store keeps it, with a capital where the value is not a plain 1 or 0."""
     letters = ""
-    for _, passed, value, _, _, _ in grades:
+    for _, passed, value, _, _, _, _ in grades:
         if passed is None:
             letters += UNGRADED if value is None else SKIPPED
         elif passed:

@@ -30,6 +30,7 @@ class CheckResult(NamedTuple):
     reason: str
     judgements: Sequence[dict[str, Any]] = ()  # Each question to a judge: its raw replies, verdicts and cost.
     detail: Sequence[str] = ()  # That of a DetailedScore.
+    printed: str = ""  # The output of the commands that the check ran.
 
     @property
     def status(self) -> str:
