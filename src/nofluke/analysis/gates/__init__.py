@@ -11,3 +11,4 @@ class GateResult:
     reason: str  # A clause, with no capital or full stop.
     within_luck: bool = False  # The threshold was missed, but by no more than chance explains.
     blamed: frozenset[str] = frozenset()  # The ids of the gate's cases that fell short.
+    check: str | None = None  # The name of the check that the gate is about, if it is about one.

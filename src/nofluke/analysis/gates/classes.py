@@ -34,6 +34,12 @@ class ClassGates:
         return Confusion(self._classes, [tally for tally in self._tallies.whole if tally.outcomes.total])
 
     @property
+    def _check(self) -> str | None:
+        """Return the name of the check that reads the agent's label."""
+        cases = (tally.case for tally in self._tallies.whole)
+        return next((case.checks[case.label[0]] for case in cases if case.label), None)
+
+    @property
     def _not_run(self) -> list[str]:
         return list(dict.fromkeys(name for name, *_ in self._thresholds if name not in self._ran))
 
@@ -49,7 +55,7 @@ class ClassGates:
                 confusion = self._whole if threshold == 1 else self._fixed
                 result = self._apply(confusion, name, metric, threshold)
                 if result.verdict != "passed":
-                    result = replace(result, blamed=_blamed(confusion, name, metric))
+                    result = replace(result, blamed=_blamed(confusion, name, metric), check=self._check)
                 yield result
         for name in self._not_run:
             if name in self._skipped:

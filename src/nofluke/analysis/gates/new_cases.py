@@ -73,7 +73,7 @@ def _gate_results(items: list[_NewItem], noun: str, accept: str) -> Iterator[Gat
         trials = f"{first.passed} of {count(first.passed + first.failed + first.ungraded, 'trial')} passed"
         others = f", and the same goes for {count(len(ids) - 1, 'other case')}" if len(ids) > 1 else ""
         reason = f"{first.name} is new or edited and {problem} ({trials}){others}"
-        return GateResult(verdict, f"{reason}; {advice}" if advice else reason, blamed=ids)
+        return GateResult(verdict, f"{reason}; {advice}" if advice else reason, blamed=ids, check=first.check)
 
     broken = [one for one in items if not one.passed and not one.ungraded]
     flaky = [one for one in items if one.passed and one.failed and not one.has_threshold]

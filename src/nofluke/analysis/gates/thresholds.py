@@ -33,6 +33,7 @@ class Rule:
     cases: Outcomes
     k: int = 1
     confidence: float | None = None
+    check: str | None = None
 
     @property
     def label(self) -> str:
@@ -61,7 +62,7 @@ def threshold_results(
     for rule in rules:
         if rule.cases:
             blamed = frozenset(case.id for case, outcomes in rule.cases if outcomes.passed < outcomes.total)
-            yield replace(_apply(rule), blamed=blamed)
+            yield replace(_apply(rule), blamed=blamed, check=rule.check)
     yield from _mean_results(gate, ran)
 
 
@@ -94,7 +95,7 @@ def _rules(
         if check.pass_rate is not None:
             tallies = _counted(ran, strict=check.pass_rate == 1)
             checked = [(tally.case, tally.by_check[name]) for tally in tallies if name in tally.by_check]
-            yield Rule(f" of check {name}", "rate", check.pass_rate, checked, confidence=gate.confidence)
+            yield Rule(f" of check {name}", "rate", check.pass_rate, checked, 1, gate.confidence, name)
     capability = [(case, outcomes) for case, outcomes in _outcomes(ran) if case.kind == "capability"]
     k = min([KIND_TRIALS["capability"], *(outcomes.total for _, outcomes in capability)])
     yield Rule(" of the capability cases", "at_k", CAPABILITY_THRESHOLD, capability, k)
@@ -189,7 +190,8 @@ def _mean_results(gate: Gate, ran: Ran) -> Iterator[GateResult]:
         if result.verdict != best.verdict:
             question = f"the mean of check {name} reaches its threshold of {threshold:g}"
             result = GateResult("undecided", f"ungraded trials could change whether {question}")
-        yield replace(result, blamed=frozenset(key for key, sums in cases.items() if sums.mean < threshold))
+        blamed = frozenset(key for key, sums in cases.items() if sums.mean < threshold)
+        yield replace(result, blamed=blamed, check=name)
 
 
 def _test_mean(
