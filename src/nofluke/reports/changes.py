@@ -37,6 +37,14 @@ class ChangeRow(NamedTuple):
         return str((self.example or {}).get("reason", ""))
 
     @property
+    def is_noise(self) -> bool:
+        """Tell whether no change at all would most often look like this, as with 19/20 and then 2/2."""
+        if self.direction in ("regressed", "improved"):
+            return False
+        table = (self.before, self.after) if self.direction == "fell" else (self.after, self.before)
+        return self.before[1] != self.after[1] and fall_p(table) > 0.5
+
+    @property
     def passes(self) -> tuple[str, str]:
         return "{}/{}".format(*self.before), "{}/{}".format(*self.after)
 
@@ -71,11 +79,16 @@ class ComparisonContent:
             ranked.append((rank, ChangeRow(new.id, direction, shown.before, shown.whole, example=example)))
         return [row for _, row in sorted(ranked, key=lambda entry: entry[0])]
 
+    @cached_property
+    def shown_changes(self) -> list[ChangeRow]:
+        """Return the changes of cases that a person is shown. The JSON has them all."""
+        return [row for row in self.case_changes if not row.is_noise]
+
     @property
     def notable_changes(self) -> list[ChangeRow]:
         """Return the changes of cases that are beyond luck, or that go the same way as the verdict."""
         notable = {"regressed", "improved", {"worse": "fell", "better": "rose"}.get(self.verdict)}
-        return [row for row in self.case_changes if row.direction in notable]
+        return [row for row in self.shown_changes if row.direction in notable]
 
     @cached_property
     def _all_check_changes(self) -> list[ChangeRow]:

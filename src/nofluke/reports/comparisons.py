@@ -44,7 +44,7 @@ def fact_lines(content: ComparisonContent, verbose: bool) -> Iterator[Text]:
 def changed_cases(content: ComparisonContent, verbose: bool, with_quarantined: bool = True) -> Iterator[Text]:
     """Yield the checks that fell, the cases that changed, and the cases that were not compared."""
     yield from _change_lines(content.check_changes, verbose)
-    yield from _change_lines(content.case_changes if verbose else content.notable_changes, verbose)
+    yield from _change_lines(content.shown_changes if verbose else content.notable_changes, verbose)
     for why, ids in content.left_out(with_quarantined=with_quarantined).items():
         shown = ids if verbose else ids[:_LEFT_OUT_IDS]
         more = f" and {len(ids) - len(shown):,} more" if len(shown) < len(ids) else ""
