@@ -1,7 +1,8 @@
 """A run's summary together with its store, from which reports read single trials."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 from nofluke.analysis.summary import Summary
 from nofluke.core.errors import NoflukeError, suggest
@@ -10,10 +11,19 @@ from nofluke.store.store import Store
 from nofluke.store.trials import one_trial, trials_of, trials_of_case
 
 
+class Kept(Protocol):
+    """What a baseline kept of each case: its trials and its passing outputs. Either may be missing."""
+
+    def trials(self, case: CaseRecord) -> list[TrialRecord]: ...
+
+    def outputs(self, case: CaseRecord) -> list[Any]: ...
+
+
 @dataclass(frozen=True)
 class Result:
     summary: Summary
     store: Store
+    kept: Callable[[], Kept | None] = lambda: None  # Of its baseline, or of the baseline file that it is.
 
     def case_of(self, trial: TrialRecord) -> CaseRecord:
         return self.summary.tallies[trial.case].case

@@ -20,7 +20,15 @@ def trials_of(store: Store, run: RunRecord) -> Iterator[TrialRecord]:
 
 
 def trials_of_case(store: Store, run: RunRecord, position: int) -> Iterator[TrialRecord]:
-    return _read(store, "run = ? AND position = ? ORDER BY trial", store.number_of(run), position)
+    # The index is by trial and then by case, so naming each trial saves a scan of the whole run.
+    last = "SELECT max(trial) FROM trial WHERE run = ?"
+    indexes = (
+        f"WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < ({last})) SELECT i FROM n"
+    )
+    number = store.number_of(run)
+    return _read(
+        store, f"run = ? AND position = ? AND trial IN ({indexes}) ORDER BY trial", number, position, number
+    )
 
 
 def one_trial(store: Store, run: RunRecord, position: int, index: int) -> TrialRecord | None:

@@ -1,7 +1,9 @@
 """Reads runs from the store and compares them. Every command gets its results here, so none can disagree."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +13,7 @@ from nofluke.core.results import RunRecord
 from nofluke.files.columns import Columns
 from nofluke.files.formats import extension_of, holds_only_rows
 from nofluke.loading.run_kinds import handler_for
-from nofluke.reports.result import Result
+from nofluke.reports.result import Kept, Result
 from nofluke.store.store import Store
 from nofluke.store.tallies import tallies_of
 from nofluke.store.trials import seconds_of
@@ -45,7 +47,19 @@ def result_of(store: Store, run: RunRecord) -> Result:
 
         against_baseline, against_first, judges = comparisons_of(store, rules, tallies)
     summary = Summary(run, tallies, seconds_of(store, run), against_baseline, against_first, judges, rules)
-    return Result(summary, store)
+    return Result(summary, store, kept=cache(partial(_kept_for, run, store)))
+
+
+def _kept_for(run: RunRecord, store: Store) -> Kept | None:
+    from nofluke.workflows.kept import KeptForRun
+
+    return KeptForRun(run, store) if run.baseline else None
+
+
+def _kept_in(baseline: Path, store: Path, opened: ExitStack) -> Kept:
+    from nofluke.workflows.kept import KeptInFile
+
+    return KeptInFile(baseline, opened.enter_context(Store(store)) if store.exists() else None)
 
 
 def one_run(store: Store, wanted: str) -> RunRecord:
@@ -68,11 +82,12 @@ def open_results(wanted: str, path: Path, columns: Columns | None = None) -> Ite
     if is_outcome_file(wanted) or is_baseline_file(wanted):
         from nofluke.workflows.file_results import baseline_result, store_outcomes
 
-        with Store(None) as store:
+        with Store(None) as store, ExitStack() as opened:
             if is_outcome_file(wanted):
                 yield [result_of(store, store_outcomes(Path(wanted), store, columns))]
             else:
-                yield [baseline_result(Path(wanted), store)]
+                kept = cache(partial(_kept_in, Path(wanted), path, opened))
+                yield [replace(baseline_result(Path(wanted), store), kept=kept)]
         return
     with Store(path) as store:
         run = store.find_run(wanted)
