@@ -19,6 +19,7 @@ from nofluke.core.results import CaseRecord, RunKind, RunRecord, StatusCounts, S
 from nofluke.features.improve.optimize import leader
 from nofluke.features.improve.superiority import SuperiorityTest
 from nofluke.loading.run_kinds import handler_for
+from nofluke.stats.race import Count, is_behind, looks
 
 LIMIT = 0.05
 ROUNDS = 5
@@ -55,10 +56,15 @@ class Scenario(NamedTuple):
     trials: int = 10
     gain: float = 0.0  # Added to each level, by the skill or by every proposal.
 
+    def draw(self, rng: Rng, *, changed: bool) -> tuple[np.ndarray, np.ndarray]:
+        return self.grading(rng, np.minimum(1, self.levels + (self.gain if changed else 0)), self.trials)
+
     def tallies(self, rng: Rng, *, changed: bool, holdout: bool = False) -> Tallies:
-        levels = np.minimum(1, self.levels + (self.gain if changed else 0))
+        return self.added_up(self.draw(rng, changed=changed), holdout=holdout)
+
+    def added_up(self, drawn: tuple[np.ndarray, np.ndarray], *, holdout: bool = False) -> Tallies:
         tallies = []
-        for number, (passed, scores) in enumerate(zip(*self.grading(rng, levels, self.trials), strict=True)):
+        for number, (passed, scores) in enumerate(zip(*drawn, strict=True)):
             case = CaseRecord(id=str(number), trials=self.trials, holdout=holdout)
             tally = Tally(case, StatusCounts(int(passed.sum()), int((~passed).sum())))
             tally.sums["score"] = Sums(self.trials, float(scores.sum()), float(scores @ scores))
@@ -89,8 +95,23 @@ def higher_score(rng: Rng, scenario: Scenario) -> bool:
 
 def best_on_tuning(rng: Rng, scenario: Scenario) -> bool:
     """Accept any proposal that leads on the tuning cases, with no held-out test."""
-    runs = [scenario.tallies(rng, changed=number > 0) for number in range(1 + ROUNDS)]
-    return leader([Summary(_run("tuning", "tuning"), tallies, []) for tallies in runs]) > 0
+    passes, summaries = [], []
+    for number in range(1 + ROUNDS):
+        drawn = scenario.draw(rng, changed=number > 0)
+        if not summaries or not _is_dropped(drawn[0], passes[leader(summaries)]):
+            passes.append(drawn[0])
+            summaries.append(Summary(_run("tuning", "tuning"), scenario.added_up(drawn), []))
+    return leader(summaries) > 0
+
+
+def _is_dropped(proposal: np.ndarray, best: np.ndarray) -> bool:
+    """Race a proposal against the best prompt so far, given which trials of each case they pass."""
+
+    def counts(passed: np.ndarray, trials: int) -> list[Count]:
+        return [Count(passes, 0, trials) for passes in passed[:, :trials].sum(axis=1).tolist()]
+
+    schedule = looks(proposal.shape[1])
+    return any(is_behind(counts(proposal, n), counts(best, n), len(schedule)) for n in schedule)
 
 
 def optimize(rng: Rng, scenario: Scenario) -> bool:

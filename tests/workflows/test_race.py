@@ -135,7 +135,7 @@ def test_a_dropped_run_says_so_and_is_no_baseline(project):
     assert dropped.reason.startswith("This run was dropped after 2 trials a case, as clearly behind good")
     assert nofluke.compare("bad", "good").verdict == "undecided"
     assert not list(project.folder.rglob("*.lock"))
-    with pytest.raises(NoflukeError):
+    with pytest.raises(NoflukeError, match="was dropped from a race"):
         nofluke.run(field.suite(), variant="good", baseline="bad")
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.analysis.formatting import percent, span
+from nofluke.analysis.summary import Summary
 from nofluke.core.data import clip
 from nofluke.core.results import Tally
 from nofluke.reports.changes import ComparisonContent
@@ -62,7 +63,7 @@ def _several(results: Sequence[Result]) -> Iterator[str]:
     rows = (
         [
             _text(title_of(one.run)),
-            _verdict(one.verdict),
+            _standing(one),
             f"{percent(one.rate.value)} ({span(one.rate.these_cases)})" if one.rate else "",
             dollars(one.cost).replace("$", r"\$"),
             duration(one.median_seconds),
@@ -71,8 +72,16 @@ def _several(results: Sequence[Result]) -> Iterator[str]:
     )
     yield from _table(["Run", "Verdict", "Pass rate (95% range)", "Cost", "Median time"], rows)
     # The worst come first, so that they are never the ones cut off.
-    for result in sorted(results, key=lambda result: result.summary.verdict != verdict):
+    gated = [result for result in results if not result.summary.run.was_dropped]
+    for result in sorted(gated, key=lambda result: result.summary.verdict != verdict):
         yield from _run(result, "###")
+
+
+def _standing(summary: Summary) -> str:
+    """Return a run's verdict, and its place if it was in a race."""
+    if summary.run.was_dropped:
+        return "Dropped"
+    return _verdict(summary.verdict) + (f", {summary.run.place}" if summary.run.place else "")
 
 
 def _run(result: Result, level: str) -> Iterator[str]:

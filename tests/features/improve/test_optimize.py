@@ -105,6 +105,28 @@ def test_the_proposer_reads_the_tuning_failures_and_never_a_held_out_case(projec
     assert asked_about(server, HELD_OUT) == server.requests[-16:]
 
 
+def test_a_proposal_that_falls_clearly_behind_is_dropped_and_the_search_goes_on(project, serve):
+    def knows(system, word):
+        return "capitals" in system or (system.startswith("Repeat") and word == "apple")
+
+    server = model(serve, "Be kind.", "Use capitals.", knows=knows)
+
+    found = optimize(suite_for(server, trials=10))["optimize"]
+
+    kind = [one for one in asked_about(server, TUNING) if one.body["messages"][0]["content"] == "Be kind."]
+    assert (found["recommended"], found["prompt"], len(kind)) == (True, "Use capitals.", 12)
+    assert found["rounds"][1]["note"] == "dropped after 6 trials a case, as clearly behind original"
+
+
+def test_a_search_whose_last_proposal_is_dropped_recommends_nothing(project, serve):
+    server = model(serve, "Be kind.", knows=lambda system, word: "Repeat" in system and word == "apple")
+
+    document = optimize(suite_for(server, trials=10), rounds=1)
+
+    assert (document["verdict"], document["optimize"]["prompt"]) == ("failed", None)
+    assert not asked_about(server, HELD_OUT)
+
+
 def test_a_prompt_that_only_learnt_the_tuning_cases_is_not_recommended(project, serve):
     server = model(serve, "Shout apple and pear.", knows=lambda system, word: word in system)
 

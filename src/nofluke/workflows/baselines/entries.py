@@ -84,6 +84,9 @@ def entries_from(
     `load_plan` and `budget` are for grading the checks that use `$baseline`; see `OutputCheckGrader`.
     """
     summary = result.summary
+    if summary.run.was_dropped and not summary.finished:
+        fix = f"run it alone, with --variant {summary.run.variant}"
+        raise NoflukeError(f"run {summary.run.id} was dropped from a race", fix)
     if not summary.finished:
         fix = f"finish it with `nofluke run --resume {summary.run.id}`, or name another"
         raise NoflukeError(f"run {summary.run.id} has not finished", fix)

@@ -114,6 +114,8 @@ def _warnings_about(result: Result, snapshot: RunSnapshot, *, kept_others: bool)
     run = result.summary.run
     if run.rounds:
         yield "`trials: auto` cut this run short; `nofluke accept --all` gives each case 20 trials"
+    if run.is_finalist:
+        yield "being picked in a race flatters this run's rates; `nofluke accept --all` measures them afresh"
     if names_cases(run) and not kept_others:
         yield "this run had only some of the suite's cases, so the baseline does not cover the others"
     now_right, inconsistent = [], []
