@@ -12,6 +12,7 @@ from nofluke.core.errors import NoflukeError
 from nofluke.reports import documents
 from nofluke.reports.content import overall
 from nofluke.reports.exports import export
+from nofluke.reports.overview import save_overview
 from nofluke.reports.result import Result
 from nofluke.reports.terminal import run_lines
 from nofluke.reports.text import plain, warning_line
@@ -52,6 +53,8 @@ def run_and_report(
 
     def report_started_runs() -> int:
         results = [result_of(store, job.run) for group in groups for job in group if job.stored]
+        for result in results:
+            save_overview(result.summary, store)
         return report(results, options, verbose) if results else 0
 
     try:

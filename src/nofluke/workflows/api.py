@@ -13,6 +13,7 @@ from nofluke.loading.suites import Source
 from nofluke.reports.documents import joined, runs_document
 from nofluke.reports.exports import export
 from nofluke.reports.objects import RunReader
+from nofluke.reports.overview import save_overview
 from nofluke.reports.result import Result
 from nofluke.runner.loop import run_to_end
 from nofluke.store.store import Store
@@ -188,6 +189,8 @@ async def _run(group: Group, options: Options) -> Run:
 async def _carry_out(group: Group, store: Store, options: Options) -> Run:
     await execute([group], store, options, watcher())
     finished = [results.result_of(store, job.run) for job in group]
+    for result in finished:
+        save_overview(result.summary, store)
     export(finished, options.out)
     return _stored_run(finished, options.store)
 

@@ -14,7 +14,7 @@ from nofluke.checks.baseline import BestMatch
 from nofluke.checks.classification import HasClass
 from nofluke.checks.parse import written_form
 from nofluke.checks.structure import Matches
-from nofluke.core.case import Case, conversation_of, input_of
+from nofluke.core.case import Case, Message, conversation_of, input_of
 from nofluke.core.data import UNSET, text_of, to_data
 from nofluke.core.errors import NoflukeError
 from nofluke.core.media import TEXT
@@ -123,8 +123,14 @@ def case_record(planned: PlannedCase) -> CaseRecord:
         label=next(((at, check.label) for at, check in samples if isinstance(check, HasClass)), None),
         fields=[(at, check.field_names()) for at, check in samples if isinstance(check, Matches)],
         opening=_opening_of(planned.variations[0]),
-        messages=to_data(case.messages, lenient=True) if case.messages and case.messages[1:] else None,
+        messages=_messages_of(case),
     )
+
+
+def _messages_of(case: Case) -> list[Message] | None:
+    """Return a case's `messages` or `turns`, if its input is not all of them."""
+    messages = conversation_of(case) if case.messages or case.turns else []
+    return to_data(messages, lenient=True) if messages[1:] else None
 
 
 def _opening_of(case: Case) -> object:
