@@ -32,6 +32,7 @@ WORKING = [
     ("baseline --out b.json", 0),
     ("accept s.yaml --baseline accepted.json", 0),
     ("regrade first", 1),
+    ("audit s.yaml first", 0),
     ("compare first latest", 3),
     ("keep first a --to kept.yaml", 0),
     ("run human.yaml", 3),

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from nofluke.core.trace import ToolCall, Trace
     from nofluke.core.trial import Trial, current
     from nofluke.features.ab.assignment import assign
+    from nofluke.features.audit.api import Audit, audit
     from nofluke.features.calibrate.api import Calibration, calibrate
     from nofluke.features.prompt_spec.api import run_spec
     from nofluke.reports.objects import CaseSummary, CheckSummary, FinishedTrial, Intervals
@@ -37,6 +38,7 @@ _MODULES = {
     "core.suite": ["Suite"],
     "core.trace": ["ToolCall", "Trace"],
     "features.ab.assignment": ["assign"],
+    "features.audit.api": ["Audit", "audit"],
     "features.calibrate.api": ["Calibration", "calibrate"],
     "features.prompt_spec.api": ["run_spec"],
     "reports.objects": ["CaseSummary", "CheckSummary", "FinishedTrial", "Intervals"],
@@ -49,7 +51,7 @@ __all__ = ["AgentLike", "Case", "CheckLike", "Comparison", "Gate", "NoflukeError
 __all__ += ["ToolCall", "Trace", "Trial", "Ungraded"]
 __all__ += ["BaselineUpdate", "CaseSummary", "CheckResult", "CheckSummary", "FinishedTrial", "Intervals"]
 __all__ += ["accept", "arun", "assign", "checks", "compare", "current", "expect", "load", "regrade", "run"]
-__all__ += ["Calibration", "calibrate", "run_spec", "tool"]
+__all__ += ["Audit", "Calibration", "audit", "calibrate", "run_spec", "tool"]
 
 if not TYPE_CHECKING:
 

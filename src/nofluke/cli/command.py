@@ -30,6 +30,7 @@ _COMMANDS = {
     "nofluke.cli.run": ("run", "regrade"),
     "nofluke.cli.baselines": ("accept", "baseline"),
     "nofluke.cli.results": ("show", "compare", "history"),
+    "nofluke.features.audit.cli": ("audit",),
     "nofluke.viewer.cli": ("view",),
     "nofluke.features.calibrate.cli": ("label", "calibrate"),
     "nofluke.features.prompt_spec.cli": ("test",),
