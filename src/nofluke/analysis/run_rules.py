@@ -27,6 +27,8 @@ class RunRules:
     # True if the feature makes the variants, so that the suite file does not define them. The first
     # variant is then only a control, and is held to no gate.
     own_variants = False
+    # True if the first variant takes a baseline's place. The run is then reported alone, without it.
+    first_is_baseline = False
 
     def __init__(self, run: RunRecord) -> None:
         self.run = run

@@ -1,6 +1,7 @@
 """A plan: a suite that has been read and validated, and is ready to run."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -128,6 +129,7 @@ class Plan:
     fixture: Callable[..., Any] | None
     state: Callable[..., Any] | None
     fingerprints: dict[str, str]  # Of the settings that all cases share.
+    around: Callable[[], AbstractAsyncContextManager[None]] | None = None  # Entered for as long as it runs.
     # These become the fields of the same names in the RunRecord.
     kind: RunKind | None = None
     baseline: dict[str, Any] | None = None

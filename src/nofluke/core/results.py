@@ -15,6 +15,7 @@ Verdict = Literal["passed", "failed", "undecided"]
 
 STATUSES: tuple[Status, ...] = ("passed", "failed", "error", "ungraded")
 STATES = ("broken", "flaky", "ungraded", "skipped", "unfinished", "passed")  # Of a case, worst first.
+COMMIT_KIND = "commit"  # The RunKind of a run of the agent as it was at a commit.
 METRICS = ("score", "cost", "tokens", "seconds")
 
 
@@ -146,6 +147,11 @@ class RunRecord:
     race: dict[str, Any] | None = None
     # With replay: the `label` of what it follows, and the `run` if --replay named one.
     replay: dict[str, Any] | None = None
+
+    @property
+    def is_of_commit(self) -> bool:
+        """Tell whether it ran the agent as it was at a commit, and so says nothing of today's."""
+        return self.kind is not None and self.kind.name == COMMIT_KIND
 
     @property
     def variants_run(self) -> int:

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from nofluke.core import limits
 from nofluke.core.case import Case, Kind
+from nofluke.core.checkout import CheckoutSettings
 from nofluke.core.classification import Classification
 from nofluke.core.config import NUMERIC, Config, Name
 from nofluke.core.gate import Gate
@@ -42,5 +43,6 @@ class Suite(Config):
     classification: OrMapping[Classification | None] = default(None)
     cases: Accepts[list[Any], Sequence[Case | Mapping[str, Any]]] = default(factory=list)
     gate: OrMapping[Gate] = default(factory=Gate)
+    checkout: OrMapping[CheckoutSettings] = default(factory=CheckoutSettings)
     alerts: Accepts[Receivers, Sequence[str | Mapping[str, Any]] | Mapping[str, Any]] = default(factory=list)
     monitor: OrMapping[Monitoring] = default(factory=Monitoring)

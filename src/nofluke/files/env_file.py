@@ -20,6 +20,11 @@ class EnvFile:
     _added: dict[str, str] = field(default_factory=dict)
     _warned: set[str] = field(default_factory=set)
 
+    @property
+    def variables(self) -> list[str]:
+        """Return the names of the variables that came from the file."""
+        return list(self._added)
+
     def use(self, folder: Path) -> None:
         """Read the file in `folder`, in place of the last one: one suite must not get another's keys."""
         if not self.is_enabled or current_trial.get():  # An agent may itself use the library.

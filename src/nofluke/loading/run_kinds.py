@@ -11,6 +11,8 @@ from nofluke.loading.suites import Source
 
 # The handler for each `RunKind.name`. Its module is imported only when such a run is read.
 RUN_KINDS = {
+    "against": "nofluke.workflows.commits.planners:AgainstRun",
+    "commit": "nofluke.workflows.commits.planners:CommitRun",
     "skill": "nofluke.features.improve.kinds:SkillRun",
     "prompt": "nofluke.features.improve.kinds:PromptRun",
     "tuning": "nofluke.features.improve.kinds:TuningRun",

@@ -48,7 +48,7 @@ class Scheduler:
         for progress in others:
             workspace = progress.plan.workspace
             workspace.reference_trace = ReferenceVariant(self.store, first.run, first.is_coming)
-            workspace.hosts = first.plan.workspace.hosts
+            workspace.hosts, workspace.pace = first.plan.workspace.hosts, first.plan.workspace.pace
         cases = [done for progress in runs for done in progress.done]
         total = sum(map(len, cases))
         self.watcher.started(first.run.suite, sum(map(sum, cases)), total)
@@ -64,7 +64,9 @@ class Scheduler:
                 finished = (
                     await self._race(jobs, runs)
                     and await self._run_stages(_not_dropped(runs))
-                    and await self._add_auto_trials(first)
+                    and await (
+                        self._grow_both(runs) if first.run.is_of_commit else self._add_auto_trials(first)
+                    )
                 )
             for progress in runs:
                 progress.run.finished = progress.is_complete if progress.run.was_dropped else finished
@@ -141,6 +143,23 @@ class Scheduler:
                 self.watcher.total_changed(more)
                 progress.done[position].extend(bytes(more))
             if not await self._run_queue(progress.pending(list(grown)), [progress]):
+                return False
+        return True
+
+    async def _grow_both(self, runs: list[JobProgress]) -> bool:
+        """With `trials: auto`, add trials to both sides of `--against` until the comparison is clear."""
+        if not runs[0].run.rounds or runs[0].run.regraded_from:
+            return True
+        from nofluke.runner.interleaved import plan_more_for_both
+
+        while plan_more_for_both(runs[0].run, runs[1].run, self.store):
+            queues = []
+            for progress in runs:
+                for done, trials in zip(progress.done, self.store.planned_trials(progress.run), strict=True):
+                    self.watcher.total_changed(trials - len(done))
+                    done.extend(bytes(trials - len(done)))
+                queues.append(progress.pending(sorted(set(range(len(progress.done))) - progress.skipped)))
+            if not await self._run_queue(merge(*queues, key=lambda due: (due[2], due[1])), runs):
                 return False
         return True
 

@@ -179,12 +179,15 @@ class Store:
         return None
 
     def find_run(self, wanted: str) -> RunRecord:
-        """Return the newest run that has this id, name or variant, or the newest of all for `latest`."""
+        """Return the newest run that has this id, name or variant, or the newest of all for `latest`.
+
+        A run of an earlier commit's agent is never the latest.
+        """
         if wanted.isalnum() and (exact := self.run_with_id(wanted)):
             return exact
         runs = self.runs()
         for run in runs:
-            if wanted in (run.id, run.name, run.variant, "latest"):
+            if wanted in (run.id, run.name, run.variant) or (wanted == "latest" and not run.is_of_commit):
                 # A process that takes a command over must not find the run that the command itself began.
                 chosen = run.id if wanted == run.id else recovery.chosen(f"run {wanted}", run.id)
                 return run if chosen == run.id else self.find_run(chosen)

@@ -30,6 +30,7 @@ class Options(Config):
     failed: bool = False
     resume: Name | None = None
     baseline: Annotated[Name | None, PATH] = None
+    against: str | None = None
     columns: Annotated[dict[str, str | None], BeforeValidator(parse_columns)] = field(default_factory=dict)
     max_cost: Annotated[float, Field(gt=0, allow_inf_nan=False), NUMERIC] | None = None
     dask: Name | None = None

@@ -33,7 +33,7 @@ def resumed_jobs(sources: Sequence[Source], options: Options) -> list[Job]:
             fix = f"start it again: nofluke regrade {named.regraded_from}"
             raise NoflukeError(f"run {named.id} is a regrade", fix)
         runs = [store.find_run(run_id) for run_id in named.group or [named.id]]
-        _refuse_other_flags(named, [run.variant for run in runs], options)
+        _refuse_other_flags(named, [run.variant for run in runs if not run.is_of_commit], options)
         jobs: list[Job] = []
         for run in runs:
             planner = handler_for(run).planner(source, options.store)
@@ -77,6 +77,7 @@ def _refuse_other_flags(run: RunRecord, variants: list[str | None], options: Opt
     selection, defaults = selection_of(run), Options()
     stored: dict[str, object] = {"variant": variants, "case": selection.cases, "tag": selection.tags}
     stored |= {"trials": selection.trials, "holdout": selection.holdout, "seed": run.seed, "name": run.name}
+    stored["against"] = run.kind and run.kind.details.get("ref")
     stored["race"] = run.race is not None
     for flag, value in stored.items():
         if getattr(options, flag) not in (getattr(defaults, flag), value):

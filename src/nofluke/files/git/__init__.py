@@ -1,0 +1,1 @@
+"""Reads git repositories, and makes temporary checkouts of their commits."""
