@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shlex
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,18 +14,21 @@ from nofluke.checks.base import Check, negated
 from nofluke.checks.context import CheckContext, Missing
 from nofluke.core.case import input_of
 from nofluke.core.config import NUMERIC, Name, given
-from nofluke.core.data import UNSET, clip, to_data
+from nofluke.core.data import UNSET, clip, count, to_data
 from nofluke.core.errors import NoflukeError, Ungraded
 from nofluke.core.hints import OrReference, default, typed_dataclass
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import Needs
 from nofluke.core.score import Score
+from nofluke.core.secrets import redact
 from nofluke.core.trace import trace_to_data
 from nofluke.files.commands import Exited, require_program, run_command
 from nofluke.files.descriptors import wait_out_shortage
 from nofluke.files.folders import contents_hash, copies_of, copy_in, inner_path
 
 __all__ = ["Command", "FileExists", "NotCommand", "NotFileExists"]
+
+_PRINTED_CHARS = 100_000
 
 
 @dataclass
@@ -88,20 +92,33 @@ class Command(Check):
         except OSError as error:
             raise Ungraded(f"the check's files could not be copied in: {error}") from None
 
+        so_far = bytearray()
+
         async def run() -> Exited:
             async with asyncio.timeout(seconds):
-                return await run_command(self.run, context.trial, _stdin(context))
+                return await run_command(self.run, context.trial, _stdin(context), printed=so_far.extend)
 
         try:
             exited = await wait_out_shortage(run, context.runner)
         except TimeoutError:  # Most often it is the agent's code that never ends.
+            self._keep_output(context, so_far.decode(errors="replace"))
             raise Missing(f"`{name}` was stopped after {seconds:g} s") from None
         except OSError as error:
             raise Missing(f"`{name}` could not start: {error.strerror}{self._hint(context)}") from None
+        self._keep_output(context, exited.stdout, exited.stderr)
         if exited.flooded or (exited.code and self._hint(context)):
             raise Missing(f"`{name}` {exited.how}{self._hint(context)}")
         how = exited.how if exited.code else "exited with 0"
         return Score(passed=exited.code == 0, reason=f"`{name}` {how}")
+
+    def _keep_output(self, context: CheckContext, *streams: str) -> None:
+        """Keep what the command printed with the check's result. Of a very long output, keep both ends."""
+        text = redact("\n".join(stream.rstrip() for stream in streams if stream.strip()))
+        if (extra := len(text) - _PRINTED_CHARS) > 0:
+            half = _PRINTED_CHARS // 2
+            text = f"{text[:half]}\n[{count(extra, 'character')} left out]\n{text[-half:]}"
+        if text:  # A group of checks may run several commands.
+            context.runner.printed += f"$ {clip(shlex.join(self.run), 200)}\n{text}\n"
 
     def _hint(self, context: CheckContext) -> str:
         """Return advice if the command names a file that is only beside the suite."""

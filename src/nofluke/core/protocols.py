@@ -43,6 +43,7 @@ class TrialContext:
     earlier_verdicts: "EarlierVerdicts | None" = None  # Kept where the judge would be asked the same.
     held_up: float = 0.0  # Seconds added to the timeout, as another trial or a debugger stopped this one.
     judgements: tuple[dict[str, Any], ...] = ()  # The questions asked by the check that is running.
+    printed: str = ""  # The output of the commands that this check has run.
     model_calls: "ModelCalls | None" = None  # Set if the agent or the simulated user `records_calls`.
 
 

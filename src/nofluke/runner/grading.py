@@ -33,6 +33,8 @@ async def grade(
             given = await _grade_one(planned, context)
             if context.judgements:
                 given, context.judgements = given._replace(judgements=context.judgements), ()
+            if context.printed:
+                given, context.printed = given._replace(printed=context.printed), ""
             grades[position] = given
         lost = lost or (grades[position].passed is False and not planned.questions)
     return outcome_of([grades[position] for position in range(len(checks))], [one.weight for one in checks])
