@@ -1,15 +1,19 @@
 "use strict";
 
+const IS_SERVED = !document.getElementById("left-out"); // Only a report has that page.
 const FIRST_ROWS = 20;
 const MORE_ROWS = 200;
 const scrolls = new Map();
+const places = new Map(); // By page, the link by which the reader left it.
+const ranks = new WeakMap(); // By row, its place before any search.
 let current = document.querySelector(".page");
 
 // Most of a large report waits as text, so that the file opens quickly.
 function unpacked(packed) {
+  packed.remove();
+  if (packed.firstElementChild) return packed.firstElementChild; // A page that the viewer fetched is parsed.
   const template = document.createElement("template");
   template.innerHTML = packed.textContent;
-  packed.remove();
   return template.content.firstElementChild;
 }
 
@@ -45,6 +49,7 @@ function route() {
     current.hidden = true;
     page.hidden = false;
     current = page;
+    if (!places.has(page)) page.querySelectorAll("[data-list]:has(table)").forEach((list) => filter(list));
   }
   if (target?.matches("details")) {
     target.open = true;
@@ -52,21 +57,32 @@ function route() {
     target.querySelector("summary").focus({ preventScroll: true });
   } else if (moved) {
     page.tabIndex = -1;
-    page.focus({ preventScroll: true });
+    (places.get(page) ?? page).focus({ preventScroll: true });
     scrollTo(0, scrolls.get(page) ?? 0);
   }
+}
+
+// Puts the row whose id is exactly what was typed first, and the others back where they were.
+function inOrder(parent, typed) {
+  const rows = [...(parent?.children ?? [])];
+  rows.forEach((row, at) => ranks.has(row) || ranks.set(row, at));
+  const idOf = (row) => row.querySelector(".what a")?.textContent.toLowerCase().trim().replace(/\s+/g, " ");
+  const exact = new Set(typed ? rows.filter((row) => idOf(row) === typed) : []);
+  const sorted = [...rows].sort((a, b) => exact.has(b) - exact.has(a) || ranks.get(a) - ranks.get(b));
+  if (sorted.some((row, at) => row !== rows[at])) parent.append(...sorted);
+  return sorted;
 }
 
 function filter(list, limit = FIRST_ROWS) {
   const form = new FormData(list.querySelector("form") ?? undefined);
   const words = (form.get("q") ?? "").toLowerCase().split(/\s+/).filter(Boolean);
   const facets = form.getAll("only").filter(Boolean);
-  const searched = (row) => [...row.querySelectorAll("p")].map((part) => part.textContent).join(" ");
+  const searched = (row) => [...row.querySelectorAll("p, pre")].map((part) => part.textContent).join(" ");
   const packed = list.querySelector("[data-rows]");
   if (packed && (words.length || facets.length || limit > FIRST_ROWS)) {
     list.querySelector(".rows").append(...unpacked(packed).children);
   }
-  const rows = list.querySelector(".rows")?.children ?? [];
+  const rows = inOrder(list.querySelector(".rows"), words.join(" "));
   let found = 0;
   for (const row of rows) {
     const text = words.length ? searched(row).toLowerCase() : "";
@@ -95,6 +111,31 @@ function trialOf(event) {
   return strip?.dataset.trial && event.target.className !== "n" ? [...strip.children].indexOf(event.target) : null;
 }
 
+// A report's pages stay in one document. The viewer's are loaded anew, so their places go in the tab's storage.
+function keepPlace(event) {
+  const link = event.target.closest("a[href]") ?? event.target.closest(".rows > *")?.querySelector(".what a[href]");
+  if (!link || link.closest(".back, .top")) return;
+  places.set(current, link);
+  if (IS_SERVED) {
+    const twins = [...current.querySelectorAll("a")].filter((one) => one.href === link.href);
+    const place = { page: location.href, link: link.href, nth: twins.indexOf(link) };
+    sessionStorage.setItem(location.pathname, JSON.stringify(place));
+  }
+}
+
+function returnToPlace() {
+  const placeIn = (path) => JSON.parse(sessionStorage.getItem(path));
+  const back = current.querySelector(".back a");
+  const left = back && placeIn(back.pathname);
+  if (left && new URL(left.link).pathname === location.pathname) back.href = left.page; // With its search.
+  const place = placeIn(location.pathname);
+  if (place?.page !== location.href) return;
+  sessionStorage.removeItem(location.pathname);
+  const link = [...current.querySelectorAll("a")].filter((one) => one.href === place.link)[place.nth];
+  // The browser moves the focus when it scrolls to the address's fragment, which it does as the page loads.
+  addEventListener("load", () => setTimeout(() => link?.focus()));
+}
+
 function isTyping(event) {
   return event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select");
 }
@@ -113,6 +154,7 @@ addEventListener("mouseover", (event) => {
 });
 addEventListener("click", (event) => {
   scrolls.set(current, scrollY);
+  keepPlace(event);
   if (event.target.matches(".media img")) event.target.classList.toggle("whole");
   const index = trialOf(event);
   if (index !== null) location.href = event.target.parentElement.dataset.trial.replaceAll("{}", index);
@@ -123,7 +165,7 @@ addEventListener("keydown", (event) => {
     event.preventDefault();
     [...current.querySelectorAll("input[type=search]")].at(-1)?.focus();
   } else if (event.key === "j" || event.key === "k") {
-    const stops = [...current.querySelectorAll(".rows > :not([hidden]) .what a, .trial > summary")];
+    const stops = [...current.querySelectorAll(".rows > :not([hidden]) .what a[href], .fold > summary, .trial > summary")];
     stops[stops.indexOf(document.activeElement) + (event.key === "j" ? 1 : -1)]?.focus();
   } else if (event.key === "Escape") {
     current.querySelector(".back a")?.click();
@@ -132,3 +174,4 @@ addEventListener("keydown", (event) => {
 
 filterAll();
 route();
+if (IS_SERVED) returnToPlace();

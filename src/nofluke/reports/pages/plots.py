@@ -12,6 +12,7 @@ from nofluke.reports.text import dollars, duration
 from nofluke.stats import intervals
 
 _MOST_KS = 25
+_LABEL_CHARS = 20  # With a longer name, points are numbered and a legend names them.
 _LABEL_GAP = 8  # Percent of the height.
 
 
@@ -45,6 +46,11 @@ class Plot:
     x_name: str = ""
     banded: bool = False  # Intervals are joined into a band.
     events: list[tuple[float, str]] = field(default_factory=list)  # Upright lines, with their words.
+
+    @property
+    def has_legend(self) -> bool:
+        """Tell whether there are several series, and the labels of their points do not name them."""
+        return len(self.series) > 1 and any(one[0].label != name for name, one in self.series.items() if one)
 
 
 def axis(low: float, high: float, show: Callable[[float], str]) -> Axis:
@@ -107,8 +113,15 @@ def price_plot(variants: Sequence[RunView]) -> Plot | None:
                 points.append(replace(point, label=label))
             across, up = axis(0, max(prices) * 1.05, show), rate_axis(points)
             _spread_labels(points, across, up)
-            return Plot(f"Pass rate against {name}", across, up, {one.label: [one] for one in points}, name)
+            return Plot(f"Pass rate against {name}", across, up, _series_of(points), name)
     return None
+
+
+def _series_of(points: list[Point]) -> dict[str, list[Point]]:
+    """Make each point a series. Long names often differ only at their ends, so none is cut."""
+    if all(len(point.label) <= _LABEL_CHARS for point in points):
+        return {point.label: [point] for point in points}
+    return {f"{n}. {point.label}": [replace(point, label=str(n))] for n, point in enumerate(points, 1)}
 
 
 def cost_a_trial(summary: Summary) -> float | None:

@@ -17,9 +17,11 @@ from nofluke.core.media import readable, size_text
 from nofluke.reports.content import overall, status_counts, title_of, why
 from nofluke.reports.failures import REASONS
 from nofluke.reports.pages.changes import comparison_in
+from nofluke.reports.pages.diffs import file_diff, word_diff
 from nofluke.reports.pages.media import files_in, texts_of
 from nofluke.reports.pages.plots import price_plot, repeats_plot
-from nofluke.reports.pages.steps import pretty, word_diff
+from nofluke.reports.pages.steps import pretty
+from nofluke.reports.pages.typography import is_code, with_code_blocks, with_quotes_isolated
 from nofluke.reports.text import dollars, duration, visible
 from nofluke.reports.timeline import measures
 
@@ -44,9 +46,10 @@ def environment() -> Environment:
     )
     number_filters = (count, dollars, duration, percent, points, span)
     text_filters = (clip, measures, pretty, sentence, status_counts, text_of, title_of, when, why)
-    functions = (comparison_in, overall, policy, price_plot, repeats_plot, word_diff)
+    functions = (comparison_in, file_diff, is_code, overall, policy, price_plot, repeats_plot, word_diff)
     engine.filters |= {function.__name__: function for function in (*number_filters, *text_filters)}
     engine.filters |= {"readable": readable, "size_text": size_text}
+    engine.filters |= {"with_code_blocks": with_code_blocks, "with_quotes_isolated": with_quotes_isolated}
     engine.globals |= {"files_in": files_in, "texts_of": texts_of}
     engine.filters |= {"number": "{:,}".format, "prose": _prose, "place": _place}
     engine.globals |= {function.__name__: function for function in functions}

@@ -1,8 +1,9 @@
 """Build the one-file HTML report: every run's page, and as many traces as there is room for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, groupby, zip_longest
+from functools import partial
+from itertools import chain, groupby, islice, zip_longest
 from typing import TypeVar
 
 from markupsafe import Markup
@@ -11,13 +12,15 @@ from nofluke.analysis.comparison import SnapshotComparison
 from nofluke.reports.failures import REASONS
 from nofluke.reports.pages import media
 from nofluke.reports.pages.cases import CaseView
-from nofluke.reports.pages.changes import ComparisonView
+from nofluke.reports.pages.changes import MOST_CHANGES, ComparisonView
+from nofluke.reports.pages.grid import GridView
 from nofluke.reports.pages.rendering import environment, macros
 from nofluke.reports.pages.runs import Links, RunView
 from nofluke.reports.result import Result
 
 MOST_BYTES = 7_000_000  # Small enough to send by email.
 _ROWS_SHARE = 0.35  # The most of the file that the lists of cases may take.
+_GRID_SHARE = 0.12
 _FRAME_BYTES = 100_000  # For the styles, the script and the notes.
 _CASE_FRAME_BYTES = 400
 _EARLY_FAILURES = 20  # Of each case, taken before any case that passed gets a page.
@@ -50,46 +53,74 @@ class _CasePage:
 
 def runs_html(results: Sequence[Result]) -> str:
     views: dict[str, RunView] = {}
+    grids: dict[str, list[RunView]] = {}  # By key. Variants that ran together share one.
     for result in results:
         run = result.summary.run
-        views[run.id] = _view(result, len(views), views.get(run.group[0]) if run.group else None)
+        reference = views.get(run.group[0]) if run.group else None
+        grid = f"{reference.key}-outputs" if reference else f"r{len(views)}-outputs"
+        views[run.id] = _view(result, len(views), reference, grid)
+        grids.setdefault(grid, []).append(views[run.id])
     runs = list(views.values())
-    if len(runs) == 1:
-        return _report(runs[0].run.suite, runs, None)
     title = ", ".join(dict.fromkeys(view.run.suite for view in runs))
-    return _report(title, runs, macros("runs.html").runs_page(runs))
+    front = macros("runs.html").runs_page(runs) if len(runs) > 1 else None
+    return _report(title, runs, grids, front)
 
 
 def comparison_html(comparison: SnapshotComparison, before: Result, after: Result) -> str:
-    old = _view(before, 0, None)
-    new = _view(after, 1, old)
+    old = _view(before, 0, None, "outputs")
+    new = _view(after, 1, old, "outputs")
     view = ComparisonView(comparison, old, new)
-    return _report(view.content.title, [new, old], macros("comparison.html").comparison_page(view))
+    front = macros("comparison.html").comparison_page(view)
+    return _report(view.content.title, [new, old], {"outputs": [old, new]}, front, view.culprit)
 
 
-def _view(result: Result, number: int, reference: RunView | None) -> RunView:
+def _view(result: Result, number: int, reference: RunView | None, grid: str) -> RunView:
     key = f"r{number}"
-    links = Links(f"#{key}", f"#{key}-c{{case}}", f"#{key}-c{{case}}-t{{trial}}")
+    links = Links(f"#{key}", f"#{key}-c{{case}}", f"#{key}-c{{case}}-t{{trial}}", f"#{grid}")
     return RunView(result, key, links, reference)
 
 
-def _report(title: str, views: list[RunView], front: Markup | None) -> str:
+def _report(
+    title: str,
+    views: list[RunView],
+    columns: dict[str, list[RunView]],
+    front: Markup | None,
+    culprit: int | None = None,
+) -> str:
+    """`columns` has the runs of each grid of outputs, by its key.
+
+    `culprit` is the case of the first run that `front` leads to.
+    """
     gallery = media.Gallery(media.MOST_BYTES)
     rows = [_rows(view, MOST_BYTES * _ROWS_SHARE / len(views)) for view in views]
-    pages = [macros("run.html").run_page(view, listed) for view, listed in zip(views, rows, strict=True)]
-    pages, front = list(map(gallery.taken_out, pages)), front and gallery.taken_out(front)
-    room = MOST_BYTES - _FRAME_BYTES - sum(map(_size, pages)) - _size(front or "")
-    cases = _case_pages(views, [len(listed) for listed in rows], room, gallery)
+    run_page = partial(macros("run.html").run_page, most_changes=MOST_CHANGES // len(views) + 1)
+    pages = [gallery.taken_out(run_page(view, listed)) for view, listed in zip(views, rows, strict=True)]
+    front = front and gallery.taken_out(front)
+    share = MOST_BYTES * _GRID_SHARE / len(columns)
+    grids = {key: _grid(GridView(runs), share, gallery) for key, runs in columns.items()}
+    room = MOST_BYTES - _FRAME_BYTES - sum(map(_size, [*pages, *grids.values(), front or ""]))
+    cases = _case_pages(views, [len(listed) for listed in rows], room, gallery, culprit)
     gaps = [gap for view in views if (gap := _omissions(view, cases))]
     runs = list(zip(views, pages, strict=True))
     template = environment().get_template("report.html")
-    return gallery.put_in(template.render(title=title, front=front, runs=runs, cases=cases, gaps=gaps))
+    page = template.render(title=title, front=front, runs=runs, grids=grids, cases=cases, gaps=gaps)
+    return gallery.put_in(page)
+
+
+def _grid(grid: GridView, room: float, gallery: media.Gallery) -> Markup:
+    draw, rows = macros("grid.html"), []
+    for row in grid.rows:
+        drawn = gallery.taken_out(draw.grid_row(grid, row))
+        if (room := room - _size(drawn)) < 0:
+            break
+        rows.append(drawn)
+    return Markup(draw.grid_page(grid, rows))
 
 
 def _rows(view: RunView, room: float) -> list[Markup]:
     rows: list[Markup] = []
-    for row in view.rows:
-        drawn = macros("run.html").case_row(view, row)
+    for position in view.content.cases:
+        drawn = macros("run.html").case_row(view, view.row(position))
         if (room := room - _size(drawn)) < 0:
             break
         rows.append(drawn)
@@ -97,19 +128,20 @@ def _rows(view: RunView, room: float) -> list[Markup]:
 
 
 def _case_pages(
-    views: list[RunView], listed: list[int], room: int, gallery: media.Gallery
+    views: list[RunView], listed: list[int], room: int, gallery: media.Gallery, culprit: int | None
 ) -> list[_CasePage]:
     """Render pages and traces, the most useful first, until `room` bytes are spent."""
     draw, pages, misses = macros("case.html"), dict[str, _CasePage](), 0
-    tiers = zip(*map(_priorities, views, listed), strict=True)
+    entrances = [[culprit if view is views[0] else None, view.culprit] for view in views]
+    tiers = zip(*map(_priorities, views, listed, entrances), strict=True)
     for case, index in chain.from_iterable(map(_interleaved, tiers)):
         if (page := pages.get(case.key)) is None:
             gallery.add_files_of(case.case, case.view.result.store)
-            page = _CasePage(case, gallery.taken_out(draw.case_head(case)))
+            page = _CasePage(case, _fitted(partial(draw.case_head, case), room, gallery))
         elif index is None or index in page.trials:
             continue
         size = 0 if case.key in pages else _size(page.head) + _CASE_FRAME_BYTES
-        drawn = {} if index is None else {index: _trial(case, index, room, gallery)}
+        drawn = {} if index is None else {index: _fitted(partial(draw.trial, case, index), room, gallery)}
         size += sum(map(_size, drawn.values()))
         if size <= room:
             room -= size
@@ -119,20 +151,22 @@ def _case_pages(
     return list(pages.values())
 
 
-def _trial(case: CaseView, index: int, room: int, gallery: media.Gallery) -> Markup:
-    """Render a trial. A long one is shortened, so that it does not crowd out the others."""
-    drawn = gallery.taken_out(macros("case.html").trial(case, index, *_IN_FULL))
+def _fitted(draw: Callable[[int, int], Markup], room: int, gallery: media.Gallery) -> Markup:
+    """Render a trial or the head of a case. A long one is shortened, so that it does not crowd out others."""
+    drawn = gallery.taken_out(draw(*_IN_FULL))
     if _size(drawn) > max(_LONG_BYTES, room // 20):
-        drawn = gallery.taken_out(macros("case.html").trial(case, index, *_IN_SHORT))
+        drawn = gallery.taken_out(draw(*_IN_SHORT))
     return drawn
 
 
-def _priorities(view: RunView, listed: int) -> list[Iterator[Item]]:
-    """Return a run's pages and traces in tiers, with those that a reader would miss most first."""
-    cases = [CaseView(view, row.position) for row in view.rows[:listed]]
-    troubled = [case for case in cases if case.tally.causes]
-    if view.culprit:
-        troubled.insert(0, CaseView(view, view.culprit.position))
+def _priorities(view: RunView, listed: int, entrances: Iterable[int | None]) -> list[Iterator[Item]]:
+    """Return a run's pages and traces in tiers, with those that a reader would miss most first.
+
+    `entrances` are the positions of the cases that "See what went wrong" opens.
+    """
+    cases = [CaseView(view, position) for position in islice(view.content.cases, listed)]
+    troubled = [case for case in cases if case.tally.causes or case.case.id in view.leads]
+    blamed = [CaseView(view, position) for position in entrances if position is not None]
     examples = (reason for failure in view.failures.values() for reason in failure.reasons[:REASONS])
 
     def trials(case: CaseView, passed: bool, most: int | None = None) -> Iterator[Item]:
@@ -140,8 +174,9 @@ def _priorities(view: RunView, listed: int) -> list[Iterator[Item]]:
         return ((case, index) for index in indexes[:most])
 
     return [
+        (wish for case in blamed if case.statuses for wish in _contrasted(case)),
         ((CaseView(view, reason.position), reason.index) for reason in examples),
-        (wish for case in troubled for wish in _contrasted(case)),
+        (wish for case in troubled if case.statuses for wish in _contrasted(case)),
         _interleaved([trials(case, False, _EARLY_FAILURES) for case in troubled]),
         ((case, next(iter(case.order), None)) for case in cases),
         _interleaved([trials(case, False) for case in troubled]),
@@ -152,9 +187,10 @@ def _priorities(view: RunView, listed: int) -> list[Iterator[Item]]:
 def _contrasted(case: CaseView) -> Iterator[Item]:
     """Yield a case's worst trial, and the two that its page shows next to each other."""
     yield case, case.order[0]
-    if case.contrast:
-        for trial in (case.contrast.failing, case.contrast.passing):
-            yield CaseView(trial.view, trial.record.case), trial.record.index
+    for contrast in case.contrasts:
+        for trial in (contrast.worse, contrast.better):
+            if trial.view:
+                yield CaseView(trial.view, trial.record.case), trial.record.index
 
 
 def _interleaved(lines: Sequence[Iterator[T]]) -> Iterator[T]:

@@ -4,16 +4,18 @@ A facet is a word that the filters of the list of cases match: a state, or a has
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from nofluke.analysis.rates import PassRate, rate_of
+from nofluke.analysis.snapshots import CaseStats
 from nofluke.core.data import clip, digest, text_of
 from nofluke.core.media import readable
 from nofluke.core.results import Status, Tally
 from nofluke.reports.content import RunContent, why
 from nofluke.reports.failures import FailureGroup, failures_of
+from nofluke.reports.pages.leads import Lead, leads_of
 from nofluke.reports.result import Result
 from nofluke.store.trials import statuses_of
 
@@ -27,6 +29,14 @@ class Links(NamedTuple):
     run: str
     case: str
     trial: str
+    outputs: str = ""  # The grid that has its outputs, if there is one.
+
+
+class KeptFrom(NamedTuple):
+    """The earlier results whose trials and outputs `Result.kept` finds."""
+
+    label: str
+    cases: Mapping[str, CaseStats]
 
 
 class CaseRow(NamedTuple):
@@ -68,6 +78,15 @@ class RunView:
         return statuses_of(self.result.store, self.run)
 
     @cached_property
+    def kept_from(self) -> KeptFrom | None:
+        """Return what the run is compared with, if that has no pages: a git ref, or else a baseline."""
+        if self.summary.against_first and self.reference is None:
+            return KeptFrom(self.summary.against_first.before.label, self.summary.against_first.before.cases)
+        if self.summary.against_baseline:
+            return KeptFrom("the baseline", self.summary.against_baseline.before.cases)
+        return None
+
+    @cached_property
     def most_trials(self) -> int:
         return max((tally.case.trials for tally in self.summary.tallies), default=1)
 
@@ -95,23 +114,28 @@ class RunView:
         return {_facet(one[0]): one for one in sorted(rated, key=lambda one: one[2].value)[:_TAGS]}
 
     @cached_property
+    def _tag_facets(self) -> dict[str, str]:
+        return {tag: facet for facet, (tag, *_) in self.tags.items()}
+
+    def row(self, position: int) -> CaseRow:
+        tally, tags = self.summary.tallies[position], self._tag_facets
+        case = tally.case
+        variation = case.opening or next(iter(case.variations), None)
+        about = case.description or ("" if variation is None else text_of(readable(variation)))
+        facets = [tally.state, *(tags[tag] for tag in case.tags if tag in tags)]
+        if case.quarantine:
+            facets.append("quarantined")
+        facets += [facet for facet, failure in self.failures.items() if position in failure.positions]
+        return CaseRow(position, tally, clip(about, 200), clip(why(tally), 200), facets)
+
+    @cached_property
     def rows(self) -> list[CaseRow]:
-        tags, rows = {tag: facet for facet, (tag, *_) in self.tags.items()}, []
-        for position, tally in self.content.cases.items():
-            case = tally.case
-            variation = case.opening or next(iter(case.variations), None)
-            about = case.description or ("" if variation is None else text_of(readable(variation)))
-            facets = [tally.state, *(tags[tag] for tag in case.tags if tag in tags)]
-            if case.quarantine:
-                facets.append("quarantined")
-            facets += [facet for facet, failure in self.failures.items() if position in failure.positions]
-            rows.append(CaseRow(position, tally, clip(about, 200), clip(why(tally), 200), facets))
-        return rows
+        return [self.row(position) for position in self.content.cases]
 
     @cached_property
     def state_choices(self) -> list[tuple[str, str]]:
         """Return the options of the filter by state, each as a facet and its label."""
-        states = Counter(row.tally.state for row in self.rows)
+        states = Counter(tally.state for tally in self.content.cases.values())
         states += Counter(quarantined=len(self.summary.quarantined))
         return [(state, f"{state} ({n:,})") for state, n in states.items()]
 
@@ -124,10 +148,22 @@ class RunView:
         return [(facet, f"{one.status}: {one.cause}") for facet, one in self.failures.items()]
 
     @cached_property
-    def culprit(self) -> CaseRow | None:
-        """Return the case to look at first: the worst of those that the verdict rests on."""
-        blamed = self.content.blamed
-        return next((row for row in self.rows if row.tally.case.id in blamed and row.tally.causes), None)
+    def leads(self) -> dict[str, Lead]:
+        """Return the lead of each case that the verdict rests on, by id, the clearest first."""
+        leads: dict[str, Lead] = {}
+        for case_id, lead in leads_of(self.content):
+            leads.setdefault(case_id, lead)
+        return leads
+
+    @cached_property
+    def culprit(self) -> int | None:
+        """Return the position of the case to look at first."""
+        return self.first_of(self.leads)
+
+    def first_of(self, ids: Iterable[str]) -> int | None:
+        """Return the position of the first of these cases that has a page with trials on it."""
+        positions = (self.positions[case_id] for case_id in ids if case_id in self.positions)
+        return next((at for at in positions if self.summary.tallies[at].outcomes.total), None)
 
 
 def _facet(*parts: Any) -> str:
