@@ -78,7 +78,7 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_POST(self):
-        text = self.rfile.read(int(self.headers["content-length"])).decode()
+        text = self.rfile.read(int(self.headers["content-length"])).decode(errors="replace")
         headers = {name.lower(): value for name, value in self.headers.items()}
         reply = self.server.reply_to(Asked(self.path, headers, text))
         if self._stops_at(reply):

@@ -49,6 +49,8 @@ CONSTANTS = {
     "Time for the agent, unless the suite sets `timeout`": "core.suite:Suite.timeout",
     "Time for one check, unless the suite sets `timeout`": "core.suite:Suite.timeout",
     "Size of the agent's output, stdout or HTTP reply": "core.limits:TRACE_CHARS",
+    "Size of a [captured](../guides/capture.md) model call's request": "core.limits:CAPTURED_BYTES",
+    "Size of a captured model call's reply": "core.limits:CAPTURED_BYTES",
     "Levels of nesting in the agent's output": "core.limits:NESTING",
     "Size of a file read by `in_file`": "core.limits:TRACE_CHARS",
     "Time for one regex search": "core.limits:REGEX_SECONDS",

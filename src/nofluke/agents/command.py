@@ -12,6 +12,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field, GetPydanticSchema
 from pydantic_core import core_schema
 
+from nofluke.agents.capture.settings import CapturableAgent
 from nofluke.agents.replies.fields import ReplyFields
 from nofluke.agents.replies.streams import json_lines_of, read_stream
 from nofluke.core.case import input_of
@@ -19,7 +20,7 @@ from nofluke.core.config import given
 from nofluke.core.data import UNSET, json_in, quoted, text_of, to_data
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded
 from nofluke.core.parts import Workspace
-from nofluke.core.protocols import Agent, FieldRole, TrialContext
+from nofluke.core.protocols import FieldRole, TrialContext
 from nofluke.core.references import Reference
 from nofluke.core.secrets import is_secret_name
 from nofluke.core.waiting import NOTICE_AFTER_SECONDS, say_waiting
@@ -39,7 +40,7 @@ def _format_schema(*_: Any) -> core_schema.CoreSchema:
 
 
 @dataclass(kw_only=True)
-class CommandAgent(ReplyFields, Agent):
+class CommandAgent(ReplyFields, CapturableAgent):
     """Runs a program in the trial's folder, with the input on stdin. What it prints is the output."""
 
     key = main = "command"
@@ -56,6 +57,7 @@ class CommandAgent(ReplyFields, Agent):
             problem = f"with {self.format}, the output, tool calls and cost come from the events"
             raise NoflukeError(problem, "remove the `_at` keys")
         self.check_paths()
+        self.check_capture(self._env)
         self._beside_suite = {
             index: path
             for index, word in enumerate(self.command)
@@ -75,6 +77,14 @@ class CommandAgent(ReplyFields, Agent):
         return {**given(self), "env": env, "scripts": self._hashes}
 
     async def answer(self, context: TrialContext) -> None:
+        if not self.capture:
+            return await self._run(self._env, context)
+        from nofluke.agents.capture.trial import captured
+
+        async with captured(context, self.price) as capture:
+            return await self._run(self._env | capture.line.variables(os.environ | self._env), context)
+
+    async def _run(self, env: dict[str, str], context: TrialContext) -> None:
         case, stream, argv = context.case, self._stream, self._argv(context)
         stdin = input_of(case) if case.messages is None else case.messages
         if stream and stream.resume_arguments and context.memory is not None:
@@ -83,7 +93,7 @@ class CommandAgent(ReplyFields, Agent):
         on_output = _RetryWatch(stream.retry_reason, context).read if stream and stream.retry_reason else None
         try:
             exited = await wait_out_shortage(
-                lambda: run_command(argv, context.trial, text_of(stdin), self._env, on_output), context
+                lambda: run_command(argv, context.trial, text_of(stdin), env, on_output), context
             )
         except OSError as error:
             raise AgentError(f"{self.command[0]} could not start: {error.strerror}") from None

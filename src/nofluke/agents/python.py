@@ -8,6 +8,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any, ClassVar
 
+from nofluke.agents.capture.settings import CapturableAgent
 from nofluke.agents.sdks import otel, waits
 from nofluke.agents.sdks.errors import as_ungraded
 from nofluke.agents.user_code import can_reach_tools, where_raised
@@ -18,7 +19,7 @@ from nofluke.core.data import UNSET, NotData, text_of, to_data
 from nofluke.core.errors import AgentError, Ungraded, describe
 from nofluke.core.parts import Workspace
 from nofluke.core.paths import compile_path
-from nofluke.core.protocols import Agent, FieldRole, TrialContext
+from nofluke.core.protocols import FieldRole, TrialContext
 from nofluke.core.trace import Trace
 from nofluke.files.prompts import prompt_text
 from nofluke.files.python.loader import load_function, require_arguments, source_of
@@ -31,7 +32,7 @@ from nofluke.traces.results import read_framework_result
 
 
 @dataclass(kw_only=True)
-class PythonAgent(Agent):
+class PythonAgent(CapturableAgent):
     """Calls a function, sync or async, with the input or the messages. What it returns is the output."""
 
     key = main = "python"
@@ -47,6 +48,11 @@ class PythonAgent(Agent):
         params = fields.get("params")
         return ("params", "system") if isinstance(params, dict) and "system" in params else ()
 
+    @property
+    def _runs_in_workers(self) -> bool:
+        """Capture needs workers too, because trials in one process would share their environment."""
+        return self.isolate or self.capture
+
     def prepare(self, workspace: Workspace) -> None:
         if isinstance(system := self.params.get("system"), dict) and list(system) == ["file"]:
             self.params = {**self.params, "system": prompt_text(system, "params.system", workspace)}
@@ -55,10 +61,11 @@ class PythonAgent(Agent):
         require_arguments(function, rule, 1, *self.params)
         if self.tool_calls_at is not None:
             compile_path(self.tool_calls_at)
-        if self.isolate:
+        self.check_capture({})
+        if self._runs_in_workers:
             from nofluke.agents.isolation.pool import IsolatedCall
 
-            self._isolated = IsolatedCall(self.python, self._fresh_params(), self.tool_calls_at, workspace)
+            self._isolated = IsolatedCall(self, self._fresh_params(), workspace)
             return
         otel.listen()
         # The function is cached too, which keeps its id from being reused.
@@ -67,14 +74,14 @@ class PythonAgent(Agent):
 
     def admit(self, case: Case) -> None:
         super().admit(case)
-        if self.isolate and case.turns is None:
+        if self._runs_in_workers and case.turns is None:
             self._isolated.admit(_argument(case), case)
 
     def identity(self) -> Any:
         return {**given(self), "python": source_of(self._function, whole_file=True)}
 
     async def answer(self, context: TrialContext) -> None:
-        if self.isolate:
+        if self._runs_in_workers:
             return await self._isolated.answer(self._argument_for(context), context)
         function = partial(self._function, **self._fresh_params()) if self.params else self._function
         log, returned = live.ToolLog(), None

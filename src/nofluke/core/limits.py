@@ -19,5 +19,6 @@ RUN_TRIALS = 20_000_000  # For all the cases of a run.
 TURNS = 1_000  # Of a conversation with a simulated user.
 CONCURRENCY = 5_000
 TRACE_CHARS = 32 * MB
+CAPTURED_BYTES = 64 * MB  # The request or the reply of one captured model call.
 REGEX_SECONDS = 2.0
 FIXTURE_SECONDS = 600.0

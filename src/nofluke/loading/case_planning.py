@@ -145,6 +145,6 @@ def _needs_folder(agent: Template[Agent], files: Copies, checks: list[PlannedChe
             problem = f"the check {check.name} looks at files, but a `{kind.key}` agent leaves none"
             raise NoflukeError(problem, "check the output instead")
     # Other trials get a folder when they ask for it, but these agents must have theirs from the start.
-    cannot_ask = kind.replays or bool(agent.fields.get("isolate"))
+    cannot_ask = kind.replays or bool(agent.fields.get("isolate") or agent.fields.get("capture"))
     checked = cannot_ask and any(Needs.FOLDER in check.needs for check in checks)
     return bool(files) or checked or kind.needs_folder or names_the_folder(agent)

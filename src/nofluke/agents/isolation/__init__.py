@@ -1,1 +1,1 @@
-"""Running a Python agent in worker processes, for `isolate: true`."""
+"""Running a Python agent in worker processes, for `isolate: true` and `capture: true`."""

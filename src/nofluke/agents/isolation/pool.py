@@ -4,10 +4,11 @@ import asyncio
 import os
 import pickle
 import sys
+from dataclasses import dataclass, field
 from functools import reduce
 from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nofluke.agents.sdks.waits import note_wait
 from nofluke.core import limits
@@ -17,45 +18,88 @@ from nofluke.core.errors import AgentError, NoflukeError, Ungraded, describe
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import TrialContext
 from nofluke.core.secrets import learn_secrets
-from nofluke.core.trace import ToolCall
+from nofluke.core.trace import ToolCall, Trace
 from nofluke.core.waiting import off_the_clock
 from nofluke.processes.child import Child
 from nofluke.processes.guard import OWNER
 from nofluke.processes.launch import launch
 from nofluke.processes.platform import require_posix, suite_folders
 from nofluke.processes.watchdog import Death
+from nofluke.traces.prices import Price
+
+if TYPE_CHECKING:
+    from nofluke.agents.capture.server import Line
+    from nofluke.agents.python import PythonAgent
 
 IMPORTING = "NOFLUKE_WORKER_IMPORTING"  # Set while a worker imports the agent.
-FIXTURE_FIX = "have the fixture yield a path or a URL that the agent opens, or leave out `isolate`"
 _EXIT_SECONDS = 2.0  # For a worker's own exit handlers, at the end of the run.
+_LEFT_RUNNING = (
+    "the agent left a thread or a task running, so its worker process was replaced, which is slow; "
+    "wait for that work before returning"
+)
+
+
+@dataclass
+class Outcome:
+    """What a worker reports when the agent has answered."""
+
+    trace: Trace
+    waited: float = 0.0
+    failure: Exception | None = None
+    stated: tuple[str, ...] = ()  # The fields of the trace that the agent gave itself.
+    warnings: list[str] = field(default_factory=list)
+    left_running: bool = False  # Its calls would be captured in the next trial's name.
+
+
+@dataclass(eq=False)
+class Worker:
+    child: Child
+    line: "Line | None"  # With `capture`, its way to the pass-through.
+    is_spent: bool = False  # It must not be given another trial.
 
 
 class IsolatedCall:
     """A function and its `params`, to be called in a worker process. Raises if they cannot be sent there."""
 
-    def __init__(self, target: Any, params: dict[str, Any], tool_calls_at: str | None, workspace: Workspace):
-        address = _address_of(target)
-        self._pool = workspace.once(("workers", address), lambda: WorkerPool(address, workspace))
-        self._settings = {"params": params, "tool_calls_at": tool_calls_at}
-        _pickled(params, "`params`")
+    def __init__(self, agent: "PythonAgent", params: dict[str, Any], workspace: Workspace):
+        self._setting = setting = "capture" if agent.capture else "isolate"
+        address = _address_of(agent.python, setting)
+        self._pool = workspace.once(
+            ("workers", address, setting), lambda: WorkerPool(address, setting, workspace)
+        )
+        self._settings = {"params": params, "tool_calls_at": agent.tool_calls_at}
+        self._price = agent.price
+        self._pickled(params, "`params`")
 
     def admit(self, argument: Any, case: Case) -> None:
-        _pickled(argument, f"the input of case {case.id!r}")
+        self._pickled(argument, f"the input of case {case.id!r}")
 
     async def answer(self, argument: Any, context: TrialContext) -> None:
         try:
             to_data(context.trial.fixture)
         except NotData as error:
             problem = f"the fixture yielded {error}, which cannot be shared with an isolated agent"
-            raise NoflukeError(problem, FIXTURE_FIX) from None
+            raise NoflukeError(problem, fixture_fix(self._setting)) from None
         case = {"input" if context.case.messages is None else "messages": argument}
-        request = _pickled((self._settings, case, context.trial, context.timeout), "the trial")
-        await self._pool.answer(request, context)
+        request = self._pickled((self._settings, case, context.trial, context.timeout), "the trial")
+        await self._pool.answer(request, self._price, context)
+
+    def _pickled(self, value: Any, what: str) -> bytes:
+        try:
+            return pickle.dumps(value)
+        except Exception as error:
+            fix = f"pass plain data and make the object inside the agent, or leave out `{self._setting}`"
+            problem = f"{what} cannot be sent to an isolated agent: {describe(error)}"
+            raise NoflukeError(problem, fix) from None
 
 
-def _address_of(target: Any) -> str:
+def fixture_fix(setting: str) -> str:
+    return f"have the fixture yield a path or a URL that the agent opens, or leave out `{setting}`"
+
+
+def _address_of(target: Any, setting: str) -> str:
     """Return the "module:name" or "file.py:name" by which another process can import the function."""
-    require_posix("`isolate`")
+    require_posix(f"`{setting}`")
     if IMPORTING in os.environ:
         fix = 'put the call of nofluke.run under `if __name__ == "__main__":`'
         raise NoflukeError("importing the agent's file in a worker starts another run", fix)
@@ -67,56 +111,74 @@ def _address_of(target: Any) -> str:
     found = reduce(lambda parent, step: getattr(parent, step, None), name.split("."), module)
     if module is None or found != target or not Path(file).is_file():
         fix = 'define it at the top level of a file, or name it as "file.py:name"; pass settings as `params`'
-        raise NoflukeError(f"`isolate` needs a function that another process can import, not {name}", fix)
+        raise NoflukeError(f"`{setting}` needs a function that another process can import, not {name}", fix)
     importable = module.__name__ != "__main__" and PathFinder.find_spec(module.__name__.partition(".")[0])
     return f"{module.__name__ if importable else Path(file).resolve()}:{name}"
 
 
-def _pickled(value: Any, what: str) -> bytes:
-    try:
-        return pickle.dumps(value)
-    except Exception as error:
-        fix = "pass plain data and make the object inside the agent, or leave out `isolate`"
-        raise NoflukeError(f"{what} cannot be sent to an isolated agent: {describe(error)}", fix) from None
-
-
 class WorkerPool:
-    """One worker process for each trial in flight. Workers are reused, one trial at a time."""
+    """One worker process for each trial in flight. Workers are reused, one trial at a time.
 
-    def __init__(self, address: str, workspace: Workspace) -> None:
-        self._address, self._workspace = address, workspace
-        self._idle: list[Child] = []
-        self._all: set[Child] = set()
+    `setting` is what asked for them: "isolate" or "capture".
+    """
 
-    async def answer(self, request: bytes, context: TrialContext) -> None:
+    def __init__(self, address: str, setting: str, workspace: Workspace) -> None:
+        self._address, self._setting, self._workspace = address, setting, workspace
+        self._idle: list[Worker] = []
+        self._all: set[Worker] = set()
+
+    async def answer(self, request: bytes, price: Price | None, context: TrialContext) -> None:
         # One worker gets every turn of a conversation, since the agent may keep state in memory.
         memory = {} if context.memory is None else context.memory
-        worker = memory.pop("worker", None) or await self._take(context)
+        if "worker" not in memory:
+            memory["worker"] = await self._take(context)
+            if context.after_turns is not None:
+                context.after_turns.callback(self._release, memory["worker"])
+        worker = memory["worker"]
         try:
-            failure = await _ask(worker, request, context)
+            if worker.line is None:
+                outcome = await self._ask(worker, request, context)
+                _raise_failure(outcome)
+            else:
+                await self._ask_with_capture(worker, request, price, context)
+        finally:
+            if context.after_turns is None:
+                self._release(worker)
+
+    async def _ask_with_capture(
+        self, worker: Worker, request: bytes, price: Price | None, context: TrialContext
+    ) -> None:
+        from nofluke.agents.capture.trial import captured
+
+        async with captured(context, price, worker.line) as capture:
+            capture.stated = ()  # A worker that dies has reported only some of its tool calls.
+            outcome = await self._ask(worker, request, context)
+            capture.stated, worker.is_spent = outcome.stated, outcome.left_running
+            _raise_failure(outcome)
+
+    async def _ask(self, worker: Worker, request: bytes, context: TrialContext) -> Outcome:
+        try:
+            return await _outcome_of(worker, request, context)
         except BaseException:
             await self._end(worker, 0)
             raise
-        memory["worker"] = worker
-        if context.after_turns is None:
-            self._release(memory)
-        else:
-            context.after_turns.callback(self._release, memory)
-        if failure is not None:
-            raise failure
 
-    def _release(self, memory: dict[str, Any]) -> None:
-        if worker := memory.pop("worker", None):
-            self._idle.append(worker)
+    def _release(self, worker: Worker) -> None:
+        if worker not in self._all:
+            return
+        if worker.is_spent:
+            self._workspace.warn(_LEFT_RUNNING)
+            worker.child.kill()
+        self._idle.append(worker)
 
-    async def _take(self, context: TrialContext) -> Child:
-        """Return an idle worker that is still alive, or else start one."""
-        while self._idle:
-            if (worker := self._idle.pop()).is_alive:
-                return worker
-            await self._end(worker, 0)
+    async def _take(self, context: TrialContext) -> Worker:
+        """Return an idle worker that can be used again, or else start one."""
         try:
             with off_the_clock(context):
+                while self._idle:
+                    if (worker := self._idle.pop()).child.is_alive and not worker.is_spent:
+                        return worker
+                    await self._end(worker, 0)
                 async with asyncio.timeout(limits.FIXTURE_SECONDS):
                     return await self._start()
         except (Death, TimeoutError) as error:
@@ -126,18 +188,28 @@ class WorkerPool:
         except OSError as error:
             raise Ungraded(f"a worker process could not be started: {describe(error)}") from None
 
-    async def _start(self) -> Child:
-        worker = await Child.of(launch("nofluke.agents.isolation.worker:serve"))
+    async def _start(self) -> Worker:
+        line = None
+        if self._setting == "capture":
+            from nofluke.agents.capture.server import open_line
+
+            line = await open_line(self._workspace)
+        variables = line.variables(os.environ) if line else {}
+        worker = Worker(await Child.of(launch("nofluke.agents.isolation.worker:serve")), line)
         if not self._all:
             self._workspace.cleanup.push_async_callback(self._close)
         self._all.add(worker)
-        worker.send((self._address, self._workspace.folder.resolve(), suite_folders))
+        worker.child.send(
+            (self._address, self._workspace.folder.resolve(), suite_folders, self._setting, variables)
+        )
         if (failure := await _receive(worker)) is not None:
             raise NoflukeError(f"in a worker process, {failure[0]}", failure[1])
         return worker
 
-    async def _end(self, worker: Child, grace_seconds: float) -> None:
-        await worker.end(grace_seconds)
+    async def _end(self, worker: Worker, grace_seconds: float) -> None:
+        if worker.line:
+            worker.line.close()
+        await worker.child.end(grace_seconds)
         self._all.discard(worker)
 
     async def _close(self) -> None:
@@ -146,10 +218,12 @@ class WorkerPool:
         await asyncio.gather(*endings)
 
 
-async def _ask(worker: Child, request: bytes, context: TrialContext) -> Exception | None:
-    """Have a worker answer. Return the agent's failure, or raise if the worker cannot be used again."""
+async def _outcome_of(worker: Worker, request: bytes, context: TrialContext) -> Outcome:
+    """Have a worker answer, and fill in the trace. Raise if the worker cannot be used again."""
     environment = {name: value for name, value in os.environ.items() if name != OWNER}
-    worker.send((request, environment, context.trial.made_folder or Path.cwd()))
+    if worker.line:
+        environment |= worker.line.variables(environment)
+    worker.child.send((request, environment, context.trial.made_folder or Path.cwd()))
     calls: dict[int, ToolCall] = {}
     try:
         while (message := await _receive(worker))[0] != "done":
@@ -160,15 +234,21 @@ async def _ask(worker: Child, request: bytes, context: TrialContext) -> Exceptio
                 note_wait(context, message[2])
     except Death as death:
         raise AgentError(f"the agent's process {death}") from None
-    _, context.trace, waited, warnings, failure = message
-    context.waited += waited
+    outcome: Outcome = message[1]
+    context.trace = outcome.trace
+    context.waited += outcome.waited
     context.outage = None
-    for warning in warnings:
+    for warning in outcome.warnings:
         context.workspace.warn(warning)
-    return failure  # type: ignore[no-any-return]
+    return outcome
 
 
-async def _receive(worker: Child) -> Any:
-    secrets, message = await worker.receive()
+def _raise_failure(outcome: Outcome) -> None:
+    if outcome.failure is not None:
+        raise outcome.failure
+
+
+async def _receive(worker: Worker) -> Any:
+    secrets, message = await worker.child.receive()
     learn_secrets(secrets)
     return message

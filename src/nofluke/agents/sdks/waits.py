@@ -131,10 +131,10 @@ def _stacks() -> Iterator[tuple[list[FrameType], asyncio.Task[Any] | None]]:
             is_loop = frame.f_code is asyncio.BaseEventLoop.run_forever.__code__
             if is_loop and (loop := frame.f_locals.get("self")):
                 for task in asyncio.all_tasks(loop):
-                    yield list(_awaited_frames(task.get_coro())), task
+                    yield list(awaited_frames(task.get_coro())), task
 
 
-def _awaited_frames(awaited: Any) -> Iterator[FrameType]:
+def awaited_frames(awaited: Any) -> Iterator[FrameType]:
     while awaited is not None:
         for kind, link in (("cr", "cr_await"), ("ag", "ag_await"), ("gi", "gi_yieldfrom")):
             if frame := getattr(awaited, f"{kind}_frame", None):

@@ -1,0 +1,222 @@
+"""Forwarding one model call, or answering it with a stored reply, and reading what passes."""
+
+import json
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any
+
+import aiohttp
+from aiohttp import web
+
+from nofluke.agents.capture.relay import Passage, Progress, refusal
+from nofluke.agents.capture.replies import (
+    CHAT,
+    UNREADABLE,
+    Api,
+    ReportedError,
+    Said,
+    SentResult,
+    read_reply,
+    results_in,
+)
+from nofluke.agents.capture.streams import UsageFilter
+from nofluke.core import limits
+from nofluke.core.call_log import RawReply
+from nofluke.core.data import clip, structured
+from nofluke.core.errors import AgentError, TryAgain
+from nofluke.core.protocols import TrialContext
+from nofluke.core.secrets import hide_in_url
+from nofluke.models.http.failures import status_within
+from nofluke.traces.calls import object_at
+from nofluke.traces.metrics import TOKEN_COUNTS, CallUsage, listed_price
+from nofluke.traces.prices import Price, listed_cost
+
+# Besides the address and the body, these can change the reply, or whether the agent waits for it.
+_DECIDING_HEADERS = (
+    *("anthropic-version", "anthropic-beta", "openai-beta"),
+    *("x-stainless-timeout", "x-stainless-read-timeout"),
+)
+_BODY_HEADERS = ("content-length", "content-encoding")
+_LIMIT = f"the limit of {limits.CAPTURED_BYTES // limits.MB} MB"
+
+
+@dataclass(eq=False)
+class Observed:
+    """What one attempt at a model call adds to the trace."""
+
+    progress: Progress
+    results: list[SentResult] = field(default_factory=list)
+    said: Said | None = None
+    usage: CallUsage = field(default_factory=CallUsage)
+    unknown: str | None = None  # Why there is no telling what the model said.
+
+
+class ModelCallRelay:
+    """Carries one request to Chat Completions, Responses or Messages."""
+
+    def __init__(self, passage: Passage, api: Api, context: TrialContext, price: Price | None) -> None:
+        self.observed = Observed(passage.progress)
+        self._passage, self._api, self._context, self._price = passage, api, context, price
+        self._request: dict[str, Any] = {}
+        self._filter: UsageFilter | None = None
+        self._reply, self._content_type = bytearray(), ""
+        self._seen = 0  # How many bytes of the reply came before the agent hung up.
+
+    async def run(self) -> web.StreamResponse:
+        passage, log = self._passage, self._context.model_calls
+        sent = await self._receive()
+        if sent is None:
+            passage.progress.status = 413
+            passage.progress.failure = AgentError(f"the request is over {_LIMIT}")
+            return refusal(413, str(passage.progress.failure))
+        self._read_request(sent)
+        call = await log.begin(self._target(), self._request or sent, self._context) if log else None
+        try:
+            if call and call.stored:
+                self._answer_with(call.stored)
+            else:
+                with passage.forwarding():
+                    await self._forward(sent)
+        finally:
+            is_whole = self._read_reply()
+            if log and call:
+                usage = self.observed.usage
+                tokens = (usage.input_tokens or 0) + (usage.output_tokens or 0)
+                log.end(call, self._raw_reply() if is_whole else None, cost=usage.cost, tokens=tokens)
+        return passage.response
+
+    async def _receive(self) -> bytes | None:
+        """Return the request's body, or None if it is too large."""
+        await self._passage.ask_for_body()
+        body = bytearray()
+        async for chunk in self._passage.request.content.iter_any():
+            body += chunk
+            if len(body) > limits.CAPTURED_BYTES:
+                return None
+        return bytes(body)
+
+    def _read_request(self, sent: bytes) -> None:
+        self._passage.progress.body_hash = hash(sent)
+        with suppress(*UNREADABLE, zlib.error):  # The provider is the one to refuse a bad request.
+            if self._passage.request.headers.get("content-encoding", "").lower() in ("gzip", "deflate"):
+                sent = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(sent, limits.CAPTURED_BYTES)
+            self._request = {**json.loads(sent)}
+            self.observed.results = results_in(self._api, self._request)
+        is_chat_stream = self._api is CHAT and self._request.get("stream") is True
+        if is_chat_stream and not object_at(self._request, "stream_options").get("include_usage"):
+            self._filter = UsageFilter()
+
+    def _target(self) -> str:
+        """Return all that can change the reply apart from the body, without credentials."""
+        url, headers = self._passage.url, self._passage.request.headers
+        address = hide_in_url(str(url)) if url.raw_query_string else str(url)
+        return " ".join(
+            [address, *(f"{name}={headers[name]}" for name in _DECIDING_HEADERS if name in headers)]
+        )
+
+    def _answer_with(self, stored: RawReply) -> None:
+        self._passage.progress.status = 200
+        self._reply += stored.body.encode(errors="surrogatepass")
+        self._seen = len(self._reply)
+        body = bytes(self._reply)
+        if self._filter:
+            body = self._filter.passed(body) + self._filter.rest
+        self._passage.response = web.Response(body=body, headers={"Content-Type": stored.content_type})
+
+    async def _forward(self, sent: bytes) -> None:
+        passage = self._passage
+        refusing: set[str] = self._context.workspace.once("refusing stream_options", set)
+        if self._filter and passage.upstream.origin not in refusing:
+            # A chat stream counts its tokens only on request. Not every server knows that option.
+            options = object_at(self._request, "stream_options") | {"include_usage": True}
+            body = json.dumps(self._request | {"stream_options": options}).encode()
+            headers = passage.headers("accept-encoding", *_BODY_HEADERS)
+            async with passage.send(body, headers, decompress=True) as reply:
+                if reply.status not in (400, 422):
+                    return await self._pass_on(reply)
+        # Without the agent's Accept-Encoding, the reply comes in a form that can be read here.
+        async with passage.send(sent, passage.headers("accept-encoding"), decompress=True) as reply:
+            if self._filter and reply.status == 200:
+                refusing.add(passage.upstream.origin)
+            return await self._pass_on(reply)
+
+    async def _pass_on(self, reply: aiohttp.ClientResponse) -> None:
+        passage, progress = self._passage, self._passage.progress
+        self._content_type = reply.headers.get("content-type", "application/json")
+        if reply.status != 200 or reply.content_type == "application/json":
+            self._filter = None
+        is_changed = self._filter or "content-encoding" in reply.headers
+        await passage.begin_reply(reply, *(_BODY_HEADERS if is_changed else ()))
+        async for chunk in reply.content.iter_any():
+            progress.heard = perf_counter()
+            if len(self._reply) <= limits.CAPTURED_BYTES:
+                self._reply += chunk
+            if not progress.hung_up:
+                self._seen = len(self._reply)
+            await passage.write(self._filter.passed(chunk) if self._filter else chunk)
+        if self._filter:
+            await passage.write(self._filter.rest)
+
+    def _raw_reply(self) -> RawReply:
+        return RawReply(self._reply.decode(errors="replace"), self._content_type)
+
+    def _read_reply(self) -> bool:
+        """Note what the reply holds, or how it failed. Tell whether the agent got a whole, good reply."""
+        passage, progress = self._passage, self._passage.progress
+        status, headers = progress.status, passage.response.headers
+        if status is None:
+            return False
+        if status >= 400:
+            progress.failure = passage.provider.failure(status, headers, structured(self._raw_reply().body))
+        elif status >= 300:
+            if not headers.get("location", "").startswith(passage.local_url):
+                self.observed.unknown = f"{progress.host} redirected it; set the base URL to the new address"
+        elif len(self._reply) > limits.CAPTURED_BYTES:
+            self.observed.unknown = f"its reply is over {_LIMIT}"
+        else:
+            return self._read_success()
+        return False
+
+    def _read_success(self) -> bool:
+        progress, text = self._passage.progress, self._raw_reply().body
+        try:
+            said = read_reply(self._api, text)
+        except ReportedError as error:
+            progress.failure = self._passage.provider.failure(status_within(error.body), {}, error.body)
+            return False
+        except UNREADABLE as error:
+            if not progress.failure and not progress.hung_up:
+                self.observed.unknown = f"its reply cannot be read ({clip(str(error), 120)})"
+            return False
+        if said.is_finished:
+            progress.failure = None  # Losing the connection after the last event loses nothing.
+        elif not progress.hung_up:
+            progress.failure = progress.failure or TryAgain(f"{progress.host} broke off its reply")
+        if progress.failure:
+            return False
+        self.observed.said, self.observed.usage = said, self._usage_of(said)
+        return said.is_finished and self._agent_saw_the_end()
+
+    def _agent_saw_the_end(self) -> bool:
+        """Tell whether the model had finished when the agent hung up, as one may before the token counts."""
+        if self._seen == len(self._reply):
+            return True
+        try:
+            return read_reply(self._api, self._reply[: self._seen].decode(errors="replace")).is_finished
+        except UNREADABLE:
+            return False
+
+    def _usage_of(self, said: Said) -> CallUsage:
+        upstream, asked_for = self._passage.upstream, self._request.get("model")
+        model = said.model or (asked_for if isinstance(asked_for, str) else None)
+        if said.usage is None:
+            return CallUsage(model)
+        usage = CallUsage(model, upstream.provider, *(getattr(said.usage, name) for name in TOKEN_COUNTS))
+        if self._price is not None:
+            usage.cost = self._price.cost_of(said.usage)
+        elif model is not None:
+            cost = listed_cost(said.usage, model, upstream.provider, upstream.origin + upstream.path)
+            usage.cost = listed_price(usage) if cost is None else cost
+        return usage

@@ -1,0 +1,232 @@
+"""Capturing the model calls of one trial."""
+
+import asyncio
+import contextvars
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from contextlib import asynccontextmanager
+from functools import partial
+from time import perf_counter
+
+from aiohttp import web
+
+from nofluke.agents.capture import outages
+from nofluke.agents.capture.figures import FIGURES, ResultMatcher, add_figures, trace_of
+from nofluke.agents.capture.model_call import ModelCallRelay, Observed
+from nofluke.agents.capture.relay import KEY_HEADERS, Passage, Progress, relay
+from nofluke.agents.capture.replies import api_at
+from nofluke.agents.capture.server import Line, open_line
+from nofluke.agents.sdks.waits import note_wait
+from nofluke.core.errors import AgentError, Ungraded
+from nofluke.core.protocols import TrialContext
+from nofluke.core.secrets import hide_in_settings
+from nofluke.core.trace import Trace
+from nofluke.core.waiting import off_the_clock
+from nofluke.files.descriptors import wait_out_shortage
+from nofluke.models.chat import Ending
+from nofluke.traces.metrics import TOKEN_COUNTS
+from nofluke.traces.prices import Price, TokenCounts, listed_cost
+
+Work = Callable[[], Awaitable[web.StreamResponse]]
+
+_GRACE_SECONDS = 1.0  # For the end of a stream that the agent has stopped reading, which has its tokens.
+_SAMPLES_PER_TIMEOUT = 16
+_NO_CALL = (
+    "a trial made no captured model call, so its tool calls, tokens and cost are unknown; if it did call a "
+    "model, have the client take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and leave them as "
+    "nofluke set them"
+)
+
+
+@asynccontextmanager
+async def captured(
+    context: TrialContext, price: Price | None, line: Line | None = None
+) -> AsyncIterator["Capture"]:
+    """Capture the calls of one turn, and add them to its trace. Without a `line`, the trial gets its own."""
+    memory = {} if context.memory is None else context.memory
+    if "capture" not in memory:
+        with off_the_clock(context):
+            memory["capture"] = await _start(context, price, line)
+        if context.after_turns is not None:
+            context.after_turns.callback(memory["capture"].close)
+    capture: Capture = memory["capture"]
+    try:
+        yield capture
+    except (AgentError, Ungraded) as error:
+        await capture.wait_for_streams()
+        raise capture.excuse(agent_failed=True) or error from None
+    else:
+        await capture.wait_for_streams()
+        if (excuse := capture.excuse(agent_failed=context.trace.error is not None)) is not None:
+            raise excuse
+    finally:
+        capture.end_turn()
+        if context.after_turns is None:
+            capture.close()
+
+
+async def _start(context: TrialContext, price: Price | None, line: Line | None) -> "Capture":
+    if price is None:  # Loading the list in the middle of a call would count as the agent's time.
+        context.workspace.once("price list", lambda: listed_cost(TokenCounts(1, 1), "gpt-4o", "openai"))
+    if line is not None:
+        return Capture(context, price, line, owns_line=False)
+    line = await wait_out_shortage(lambda: open_line(context.workspace), context)
+    return Capture(context, price, line, owns_line=True)
+
+
+class Capture:
+    """Handles the requests that come on a line while one trial has it."""
+
+    def __init__(self, context: TrialContext, price: Price | None, line: Line, *, owns_line: bool) -> None:
+        self.line = line
+        self.stated: Collection[str] = FIGURES  # Those that stay as they are, if the agent reports them.
+        self._context, self._price, self._owns_line = context, price, owns_line
+        self._variables = contextvars.copy_context()  # Secrets are learned in the name of the trial.
+        self._tasks: dict[asyncio.Task[web.StreamResponse], Progress] = {}
+        self._requests: list[Progress] = []  # Of this turn.
+        self._calls: list[Observed] = []  # Those that no trace has yet.
+        self._results = ResultMatcher()
+        self._keys: set[str] = set()
+        self._has_requests = self._has_calls = self._blames_provider = False
+        self._own: set[str] = set()  # The figures that the agent stated in its last turn.
+        self._zeroed: set[str] = set()  # The figures that a turn with no call has counted as zero.
+        self._excused_until = 0.0
+        self._watch()
+        line.handler = self._handle
+
+    async def _handle(self, passage: Passage) -> web.StreamResponse:
+        progress, work = passage.progress, self._work_for(passage)
+        self._requests.append(progress)
+        task = asyncio.create_task(self._carry_out(passage, work), context=self._variables.copy())
+        self._tasks[task] = progress
+        task.add_done_callback(self._tasks.pop)
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:  # The agent has hung up, so the provider should stop too.
+            if not task.done():
+                progress.hung_up = progress.failure is None
+                grace = _GRACE_SECONDS if progress.is_model_call and progress.status == 200 else 0
+                asyncio.get_running_loop().call_later(grace, task.cancel)
+            raise
+
+    def _work_for(self, passage: Passage) -> Work:
+        api = api_at(passage.url.raw_path, passage.upstream.provider)
+        if api is None or passage.request.method != "POST":
+            return partial(relay, passage)
+        passage.progress.is_model_call = self._has_requests = True
+        call = ModelCallRelay(passage, api, self._context, self._price)
+        self._calls.append(call.observed)
+        return call.run
+
+    async def _carry_out(self, passage: Passage, work: Work) -> web.StreamResponse:
+        self._hide_keys(passage)
+        try:
+            return await work()
+        finally:
+            passage.progress.ended = perf_counter()
+            self._excuse_retries(passage.progress)
+            if passage.progress.failure or self._blames_provider:
+                self._note_outage()
+
+    def _hide_keys(self, passage: Passage) -> None:
+        """Learn the agent's key, which may come from anywhere, and which a provider's error may quote."""
+        for name in KEY_HEADERS:
+            if (value := passage.request.headers.get(name)) and value not in self._keys:
+                self._keys.add(value)
+                hide_in_settings(value.rpartition(" ")[2], "api_key")
+
+    def _excuse_retries(self, progress: Progress) -> None:
+        """Once a call has succeeded, take its failed attempts and the pauses after them off the clock."""
+        if progress.is_model_call and progress.status == 200 and not progress.failure:
+            since = max(outages.first_attempt(self._requests, progress).started, self._excused_until)
+            if since < progress.started:
+                self._context.waited += progress.started - since
+                self._excused_until = progress.started
+
+    def _watch(self) -> None:
+        self._note_outage()
+        pause = min(5.0, self._context.timeout / _SAMPLES_PER_TIMEOUT)
+        self._timer = asyncio.get_running_loop().call_later(pause, self._watch)
+
+    def _note_outage(self) -> None:
+        """Keep `context.outage` true, so that a timeout is blamed on the provider when that is fair."""
+        failure = outages.last_failure([one for one in self._requests if one.is_model_call])
+        wait = outages.longest_wait(self._requests)
+        if failure:
+            self._context.outage = f"the agent's provider was failing ({str(failure).splitlines()[0]})"
+        elif wait or self._blames_provider:
+            note_wait(self._context, wait)
+        self._blames_provider = bool(failure or wait)
+
+    async def wait_for_streams(self) -> None:
+        """Wait for the last bytes of replies, since an agent may return as soon as it has its answer."""
+        ending = [task for task, one in self._tasks.items() if one.is_model_call and one.status is not None]
+        if ending:
+            with off_the_clock(self._context):
+                await asyncio.wait(ending, timeout=_GRACE_SECONDS)
+
+    def excuse(self, *, agent_failed: bool) -> Exception | None:
+        """Return what to raise if the provider is to blame for how this turn ended."""
+        if (excuse := outages.excuse(self._requests, agent_failed=agent_failed)) is not None:
+            self._context.trace.error = None
+        return excuse
+
+    def end_turn(self) -> None:
+        """Add the calls that have ended to the turn's trace."""
+        trace, earlier = self._context.trace, self._context.earlier
+        if earlier is not None:  # A result may come a turn later, as after the user's approval.
+            self._results.unanswered = [
+                one for one in earlier.tool_calls or [] if one.id and one.result is None
+            ]
+        ended = [call for call in self._calls if call.progress.ended is not None]
+        for call in self._calls:
+            self._results.read(call)
+        self._calls = [call for call in self._calls if call.progress.ended is None]
+        ended += [
+            Observed(one, unknown="it went over a WebSocket") for one in self._requests if one.status == 101
+        ]
+        self._requests = [one for one in self._requests if one.ended is None]
+        self._context.outage = None
+        for call in ended:
+            if call.unknown:
+                self._context.workspace.warn(f"a model call has unknown figures, because {call.unknown}")
+        self._own = {name for name in self.stated if getattr(trace, name) is not None}
+        if (figures := trace_of(ended)) is not None:
+            self._has_calls = True
+            add_figures(trace, figures, self._own)
+            _mark_cut_off(trace, ended[-1])
+        elif earlier is not None:
+            self._count_as_zero(trace)
+
+    def _count_as_zero(self, trace: Trace) -> None:
+        """Keep a turn that needed no model from making the whole conversation's figures unknown."""
+        for name in FIGURES:
+            if getattr(trace, name) is None:
+                setattr(trace, name, [] if name == "tool_calls" else 0)
+                self._zeroed.add(name)
+
+    def close(self) -> None:
+        """End the trial's use of the line. A call that is still in flight is cut off."""
+        trace = self._context.trace
+        self._timer.cancel()
+        self.line.handler = None
+        if self._owns_line:
+            self.line.close()
+        for task, progress in self._tasks.items():
+            progress.hung_up = True
+            task.cancel()
+        unknown = set() if self._has_calls else set(self._zeroed)
+        if self._calls:  # They were made, and what they used is not known.
+            unknown |= {"cost", *TOKEN_COUNTS} - self._own
+        for name in unknown:
+            setattr(trace, name, None)
+        if not self._has_calls and not self._has_requests and trace.output is not None:
+            self._context.workspace.warn(_NO_CALL)
+
+
+def _mark_cut_off(trace: Trace, last: Observed) -> None:
+    if (
+        last.said
+        and last.said.ending is Ending.CUT_OFF
+        and last.said.text.strip() == str(trace.output).strip()
+    ):
+        trace.mark_cut_off()
