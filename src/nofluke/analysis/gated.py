@@ -91,10 +91,15 @@ class RunComparison(GatedComparison):
 
     _follows_renames = True
 
-    def __init__(self, before: RunSnapshot, after: RunSnapshot, *, selected: bool) -> None:
-        """`selected` says that the user chose some of the cases for one of the runs."""
+    def __init__(
+        self, before: RunSnapshot, after: RunSnapshot, *, selected: bool, every_case: bool = False
+    ) -> None:
+        """`selected` says that the user chose some of the cases for one of the runs.
+
+        With `every_case`, it does not pass if a case was lost, or if one fails where nothing was compared.
+        """
         super().__init__(before, after)
-        self._selected = selected
+        self._selected, self._every_case = selected, every_case
 
     def _doubt(self) -> str | None:
         label = self.before.label
@@ -108,6 +113,25 @@ class RunComparison(GatedComparison):
                 f"only {compared:,} of the {count(len(wanted), 'case')} of {label} could be compared; "
                 "use the same cases in both runs, or regrade the older run"
             )
+        if self._every_case and (gap := self._gap(wanted)):
+            return f"{gap}; if that is intended, compare with a newer run"
         if is_other_judge(self.before.judge, self.after.judge):
             return f"another judge graded {label}, which could hide a change or fake one; regrade that run"
         return super()._doubt()
+
+    def _gap(self, wanted: set[str]) -> str | None:
+        """Describe the cases that this run has lost, or else those with failures that were not compared."""
+        label = self.before.label
+        if lost := sorted(wanted - {*self.after.cases, *self.matching.earlier_ids.values()}):
+            return f"{self.after.label} lacks {count(len(lost), 'case')} of {label}, such as {lost[0]}"
+        compared = {new.id: new.outcomes.passed for _, new in self.pairs}
+        failing = [
+            case.id
+            for case in self.after.cases.values()
+            if case.outcomes.passed < compared.get(case.id, case.outcomes.total)
+            and not (case.holdout or case.quarantine)
+        ]
+        if failing:
+            cases = f"{count(len(failing), 'case')}, such as {failing[0]}"
+            return f"what is new or edited since {label} did not always pass in {cases}"
+        return None

@@ -225,6 +225,8 @@ class Summary:
     @property
     def reason(self) -> str:
         """Return the reason for the verdict, in one sentence."""
+        if not self.gate_results and not self.run.started and self.outcomes.total >= self.planned:
+            return "The run has not finished."  # A file may not say which of its cases are missing.
         if not self.gate_results:
             done = f"{self.outcomes.total:,} of {count(self.planned, 'trial')}"
             return f"The run has not finished: {done} are done."

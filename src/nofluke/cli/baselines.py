@@ -67,7 +67,9 @@ def accept(
 @app.command()
 def baseline(
     out: Annotated[Path, Option(metavar="FILE", help="The .json file to write.")],
-    run: Annotated[str, Argument(help="A run's id or name, latest, or a file of outcomes.")] = "latest",
+    run: Annotated[
+        str, Argument(help="A run's id or name, latest, a file of outcomes, or another tool's results.")
+    ] = "latest",
     columns: ColumnNames = None,
     as_json: AsJson = False,
     store: StoreFile = None,

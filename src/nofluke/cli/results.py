@@ -11,7 +11,7 @@ from typer import Argument, Option
 from nofluke.cli.app import AsJson, ColumnNames, Out, StoreFile, Verbose, app
 from nofluke.cli.output import EXIT_CODES, output
 
-_ANY_RUN = "A run's id or name, latest, a baseline file, or a file of outcomes."
+_ANY_RUN = "A run's id or name, latest, a baseline file, a file of outcomes, or another tool's results."
 
 
 @app.command()
@@ -31,10 +31,10 @@ def show(
     from nofluke.reports.exports import check_targets, export
     from nofluke.reports.timeline import case_lines
     from nofluke.workflows.options import options_from
-    from nofluke.workflows.results import open_result, open_results
+    from nofluke.workflows.results import files_of, open_result, open_results
 
     options = options_from(columns=columns, out=out, store=store)
-    check_targets(options.out, [Path(run)])
+    check_targets(options.out, files_of(run))
     if case is None:
         with open_results(run, options.store, options.columns) as results:
             raise typer.Exit(report_runs(results, options, verbose))
@@ -76,7 +76,7 @@ def compare(
     from nofluke.workflows.options import options_from
 
     options = options_from(columns=columns, out=out, store=store)
-    check_targets(options.out, [Path(before), Path(after)], comparing=True)
+    check_targets(options.out, results.files_of(before, after), comparing=True)
     comparison = results.compare(before, after, (options.store, options.store), options.columns)
     with ExitStack() as stack:
         runs = []

@@ -47,6 +47,16 @@ def combined_fingerprint(checks: Iterable[str]) -> str:
     return digest(sorted(checks))
 
 
+def imported_fingerprint(tool: str, content: Any) -> str:
+    """Return the fingerprint of a case's input as another tool recorded it."""
+    return f"{tool}:{digest(content)}"
+
+
+def _are_comparable(old: Fingerprints, new: Fingerprints) -> bool:
+    """Tell whether one tool made both. If not, they differ even for one case, and only its id can match."""
+    return old.get("input", "").rpartition(":")[0] == new.get("input", "").rpartition(":")[0]
+
+
 def without_former(fingerprints: Fingerprints) -> dict[str, str]:
     """Return the fingerprints without their former values."""
     return {name: value for name, value in fingerprints.items() if not name.startswith(_FORMER)}
@@ -59,8 +69,10 @@ def only(fingerprints: Fingerprints, parts: tuple[str, ...]) -> dict[str, str]:
 
 def differs(old: Fingerprints, new: Fingerprints, name: str) -> bool:
     """Tell whether one part of a case was edited. False if either fingerprint is unknown."""
+    if old.get(name) == new.get(name) or not _are_comparable(old, new):
+        return False
     if name == USER and "input" in old and "input" in new:  # Adding or removing a user is an edit too.
-        return old.get(name) != new.get(name)
+        return True
     if name not in old or name not in new:
         return False
     return old[name] not in (new[name], new.get(_FORMER + name)) and old.get(_FORMER + name) != new[name]

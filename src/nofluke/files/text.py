@@ -37,6 +37,16 @@ def read_text(path: Path, limit: int = limits.JSON_CHARS) -> str:
     return text
 
 
+def read_head(path: Path) -> str:
+    """Return the start of a file, or nothing if it cannot be read. Reading all of it will then say why."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+            return str(file.read(4096))
+    except (OSError, zlib.error, EOFError):
+        return ""
+
+
 def read_lines(path: Path) -> Iterator[str]:
     """Yield each line with its line ending, as the csv module needs."""
     total = 0

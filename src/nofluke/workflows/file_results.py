@@ -1,4 +1,4 @@
-"""Reads a file of outcomes or a baseline file as if it were a stored run."""
+"""Reads a file of outcomes, another tool's results or a baseline file as if it were a stored run."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ from nofluke.analysis.summary import Summary
 from nofluke.core.results import CaseRecord, RunRecord, Sums, Tallies, Tally
 from nofluke.files.columns import Columns
 from nofluke.loading.baseline_file import read_baseline
+from nofluke.loading.other_tools import find_results
 from nofluke.loading.outcomes import read_outcomes
 from nofluke.reports.result import Result
 from nofluke.stats.means import Sample
@@ -13,13 +14,20 @@ from nofluke.store.store import Store
 from nofluke.store.writer import TrialWriter
 
 
-def store_outcomes(file: Path, store: Store, columns: Columns | None) -> RunRecord:
-    """Add a file of outcomes to a temporary store, as one run."""
-    run = RunRecord(id=file.name, suite=file.name.partition(".")[0], finished=True)
+def store_outcomes(wanted: str, store: Store, columns: Columns | None) -> RunRecord:
+    """Add a file of outcomes, or another tool's results, to a temporary store as one run."""
     cases: list[CaseRecord] = []
+    if found := find_results(wanted):
+        from nofluke.loading.other_tools.trials import read_results
+
+        run, trials = read_results(found, cases)
+    else:
+        file = Path(wanted)
+        run = RunRecord(id=file.name, suite=file.name.partition(".")[0], finished=True)
+        trials = read_outcomes(file, cases, run.warnings, columns)
     store.add_run(run, [])
     with TrialWriter(store, run) as writer:
-        for trial in read_outcomes(file, cases, run.warnings, columns):
+        for trial in trials:
             writer.add(trial)
     store.update_run(run, enumerate(cases))
     return run

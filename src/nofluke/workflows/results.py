@@ -12,6 +12,7 @@ from nofluke.core.errors import NoflukeError
 from nofluke.core.results import RunRecord
 from nofluke.files.columns import Columns
 from nofluke.files.formats import extension_of, holds_only_rows
+from nofluke.loading.other_tools import find_results
 from nofluke.loading.run_kinds import handler_for
 from nofluke.reports.result import Kept, Result
 from nofluke.store.store import Store
@@ -24,16 +25,30 @@ if TYPE_CHECKING:
 
 
 def is_outcome_file(wanted: str) -> bool:
+    """Tell whether this names trials outside the store: a file of rows, or another tool's results."""
+    return _is_row_file(wanted) or find_results(wanted) is not None
+
+
+def _is_row_file(wanted: str) -> bool:
     return holds_only_rows(Path(wanted))
 
 
 def is_baseline_file(wanted: str) -> bool:
-    return extension_of(Path(wanted)) == ".json"
+    return extension_of(Path(wanted)) == ".json" and not find_results(wanted)
+
+
+def files_of(*named: str | None) -> list[Path]:
+    """Return the files that these runs may be read from, which no report must overwrite."""
+    files = []
+    for wanted in filter(None, named):
+        found = find_results(wanted)
+        files += found.files if found else [Path(wanted)]
+    return files
 
 
 def refuse_unused_columns(columns: Columns | None, *named: str | None) -> None:
     """Refuse `--columns` unless one of the named runs is a file of outcomes."""
-    if columns and not any(wanted and is_outcome_file(wanted) for wanted in named):
+    if columns and not any(wanted and _is_row_file(wanted) for wanted in named):
         fix = "leave it out; a suite's own files take `columns:` beside `file:` or `recorded:`"
         raise NoflukeError("--columns is for a file of outcomes, and none was named", fix)
 
@@ -84,7 +99,7 @@ def open_results(wanted: str, path: Path, columns: Columns | None = None) -> Ite
 
         with Store(None) as store, ExitStack() as opened:
             if is_outcome_file(wanted):
-                yield [result_of(store, store_outcomes(Path(wanted), store, columns))]
+                yield [result_of(store, store_outcomes(wanted, store, columns))]
             else:
                 kept = cache(partial(_kept_in, Path(wanted), path, opened))
                 yield [replace(baseline_result(Path(wanted), store), kept=kept)]
@@ -106,7 +121,7 @@ def open_result(wanted: str, path: Path, columns: Columns | None = None) -> Iter
 
 def open_snapshot(wanted: str, path: Path, columns: Columns | None) -> AbstractContextManager[Result]:
     """Open one of the two runs of a comparison. `columns` may be meant only for the other."""
-    return open_result(wanted, path, columns if is_outcome_file(wanted) else None)
+    return open_result(wanted, path, columns if _is_row_file(wanted) else None)
 
 
 def compare(
@@ -136,4 +151,6 @@ def compare(
     old, new = snapshots
     if old.run and old.run == new.run and "latest" in (before, after) and not is_baseline_file(before):
         raise NoflukeError(f"{before} and {after} are one run", "name two; `nofluke history` lists them")
-    return RunComparison(old, new, selected=selected)
+    # No suite says which cases another tool should have run, so this comparison is its only gate.
+    every_case = any(map(find_results, (before, after)))
+    return RunComparison(old, new, selected=selected, every_case=every_case)

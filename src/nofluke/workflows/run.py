@@ -23,6 +23,7 @@ from nofluke.store.locks import claimed
 from nofluke.store.store import Store
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import new_run, store_new_run
+from nofluke.workflows.results import files_of
 
 Group = list[Job]  # A job for each variant of one suite. Their trials are interleaved. Usually there is one.
 
@@ -36,7 +37,7 @@ def prepare(sources: Sequence[Source], options: Options) -> list[Group]:
     else:
         groups = _new_groups(sources, options)
     inputs = [path for group in groups for job in group for path in job.plan.workspace.data_files]
-    check_targets(options.out, inputs)
+    check_targets(options.out, [*inputs, *files_of(options.baseline)])
     return groups
 
 
