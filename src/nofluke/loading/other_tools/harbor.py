@@ -162,7 +162,7 @@ def _chosen_trials(source: Source, trials: dict[Path, _Trial]) -> dict[Path, _Tr
 def _trials(
     source: Source, trials: dict[Path, _Trial], check: Check, warnings: list[str]
 ) -> Iterator[ToolTrial]:
-    checksums: dict[str, str] = Field(default_factory=dict)
+    checksums: dict[str, str] = {}
     for folder, trial in trials.items():
         if checksums.setdefault(trial.task_name, trial.task_checksum) != trial.task_checksum:
             problem = f"two different tasks are named {quoted(trial.task_name)}"

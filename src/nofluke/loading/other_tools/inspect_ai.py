@@ -195,14 +195,14 @@ def _open(path: Path) -> tuple[_Log, Callable[[], Iterable[_Sample]]]:
 def _scorers(log: _Log, samples: Iterable[_Sample]) -> list[_Scorer]:
     """List what can be chosen. Only a sample's score shows whether a scorer gives several values."""
     listed = [text_of(score.get("scorer")) for score in log.results.scores] if log.results else []
-    values: dict[str, Any] = Field(default_factory=dict)
+    values: dict[str, Any] = {}
     for sample in samples:
         for name, score in (sample.scores or {}).items():
             if not _is_unscored(score.value):
                 values.setdefault(name, score.value)
         if values and not sample.error and values.keys() >= set(listed):
             break
-    scorers: list[_Scorer] = Field(default_factory=list)
+    scorers: list[_Scorer] = []
     for name in dict.fromkeys([*values, *listed]):
         keys = values[name] if isinstance(values.get(name), dict) else [None]
         scorers += [_Scorer(name, key) for key in keys]

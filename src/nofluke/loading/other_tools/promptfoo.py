@@ -173,8 +173,8 @@ def _one_line(text: str) -> str:
 
 def _by_test(rows: list[_Row]) -> list[list[_Row]]:
     """Group the rows by their test's content. Two identical tests are one case, with the trials of both."""
-    contents: dict[str | int, str] = Field(default_factory=dict)
-    tests: dict[str, list[_Row]] = Field(default_factory=dict)
+    contents: dict[str | int, str] = {}
+    tests: dict[str, list[_Row]] = {}
     for row in sorted(rows, key=lambda row: row.index):
         if (group := row.group or row.index) not in contents:
             hide_in_settings([row.test.vars, *(one.get("provider") for one in row.test.assertions or [])])
