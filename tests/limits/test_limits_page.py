@@ -65,6 +65,10 @@ CONSTANTS = {
     "Changed files of the trial's folder listed in a trace": "files.folders:_LISTED_CHANGES",
     "Size of a changed file whose text a trace keeps": "files.folders:_TEXT_BYTES",
     "Total text of changed files in a trace": "files.folders:_ALL_TEXT_BYTES",
+    "Size of a changed file whose diff a trace keeps": "files.diffs:_FILE_BYTES",
+    "Total size of a fixture's files that can get a diff": "files.diffs:_REMEMBERED_BYTES",
+    "Characters of all the diffs in a trace": "files.diffs:_ALL_DIFF_CHARS",
+    "Characters kept of a `command` check's output": "checks.folder:_PRINTED_CHARS",
     "Characters in one stored value of a case's `meta`": "workflows.records:_META_CHARS",
     "Outputs saved in a baseline for each case": "workflows.baselines.entries:SAVED_OUTPUTS",
     "Outputs saved in a baseline for each case with a pairwise judge": (
@@ -85,6 +89,7 @@ CONSTANTS = {
     "Approximate size of an HTML report": "reports.pages.report:MOST_BYTES",
     "Images and PDFs in an HTML report, on top of that": "reports.pages.media:MOST_BYTES",
     "Images and PDFs shown for one value on a page": "reports.pages.media:_MOST_IN_A_VALUE",
+    "Cases listed in HTML as worse, and as many as better": "reports.pages.changes:MOST_CHANGES",
     "Size of a Markdown summary": "reports.markdown:MOST_BYTES",
     "Rows in a table of a result that a notebook displays": "reports.pages.notebook:ROWS",
     "Undelivered alerts kept for each receiver": "features.monitor.delivery:_MOST_WAITING",

@@ -267,7 +267,12 @@ class Calls(ToolCheck):
                     return f"{missing.tool} was called, but failed: {clip(str(call.error), 160)}"
             if fits[min(unmet)]:
                 return f"{missing} was called fewer times than expected; {_listing(every_call)}"
-            return self.why_absent(missing, every_call, [*spare, *calls])
+            tools, spare_tools = ({call.name for call in some} for some in (calls, spare))
+            if (
+                missing.tool in tools - spare_tools
+            ):  # Each of its calls was expected too, so none is a near miss.
+                return f"{missing} was not called, though {missing.tool} was with other arguments"
+            return self.why_absent(missing, every_call, spare)
         if spare and self.match != "includes":
             return f"{spare[0].name} {quoted(spare[0].args)} was called, but not expected"
         if self.match == "exact" and not all(index in fit for index, fit in enumerate(fits)):

@@ -24,7 +24,6 @@ _KEYS: tuple[Key, ...] = (
     lambda step: step.kind == "output" or None,
     lambda step: (step.kind, step.name, digest(step.content)),
     lambda step: (step.kind, step.name),
-    lambda step: step.is_action or None,
 )
 
 
@@ -88,7 +87,12 @@ class Alignment:
         self, left: list[TraceStep], right: list[TraceStep], reasons: Sequence[str], sides: tuple[str, str]
     ) -> None:
         """`reasons` say why the left trial failed. `sides` are words for the two, such as "failing"."""
-        self.rows, self._sides = list(_aligned(left, right, _KEYS)), sides
+        # A tool that only one trial uses may stand in for one that only the other does.
+        own_tools = {step.name for step in left if step.is_action} ^ {
+            step.name for step in right if step.is_action
+        }
+        keys = (*_KEYS, lambda step: (step.is_action and step.name in own_tools) or None)
+        self.rows, self._sides = list(_aligned(left, right, keys)), sides
         self._named = self._named_rows(reasons)
         self.focus, self.how = self._find_focus()  # A row's index or None, and a clause.
         for at in self._named:

@@ -65,7 +65,11 @@ def _by_words(a: list[str], b: list[str], shared: int) -> Iterator[Piece]:
         yield Piece("".join(a), "unlike")
         return
     for change, start, stop, _, _ in matcher.get_opcodes():
-        yield Piece("".join(a[start:stop]), "same" if change == "equal" else "differs")
+        text = "".join(a[start:stop])
+        if change != "equal" and text.startswith(" ") and text.strip():
+            yield from (Piece(" ", "same"), Piece(text[1:], "differs"))
+        else:
+            yield Piece(text, "same" if change == "equal" else "differs")
 
 
 def _by_sentences(ours: str, theirs: str) -> Iterator[Piece]:
