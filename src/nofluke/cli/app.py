@@ -4,12 +4,62 @@ Each command imports what it needs when it runs, so that `--help` is quick.
 """
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
+from typer.core import TyperGroup
+
+# The commands as `--help` lists them, by job, each with the module that adds it to `app`.
+COMMANDS = {
+    "Test an agent": {
+        "init": "nofluke.features.init.cli",
+        "run": "nofluke.cli.run",
+        "regrade": "nofluke.cli.run",
+        "test": "nofluke.features.prompt_spec.cli",
+        "schema": "nofluke.cli.schema",
+    },
+    "Catch regressions": {
+        "accept": "nofluke.cli.baselines",
+        "baseline": "nofluke.cli.baselines",
+        "compare": "nofluke.cli.results",
+        "keep": "nofluke.features.keep.cli",
+    },
+    "Read results": {
+        "show": "nofluke.cli.results",
+        "view": "nofluke.viewer.cli",
+        "history": "nofluke.cli.results",
+        "prune": "nofluke.features.monitor.cli",
+    },
+    "Check your checks": {
+        "audit": "nofluke.features.audit.cli",
+        "label": "nofluke.features.calibrate.cli",
+        "calibrate": "nofluke.features.calibrate.cli",
+    },
+    "Improve a prompt or a skill": {
+        "optimize": "nofluke.features.improve.cli",
+        "skill": "nofluke.features.improve.cli",
+    },
+    "Watch production": {
+        "monitor": "nofluke.features.monitor.cli",
+        "ab": "nofluke.features.ab.cli",
+    },
+}
+
+
+class _ByJob(TyperGroup):
+    """Lists the commands under a heading for each job."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for job, names in COMMANDS.items():
+            rows = [(name.ljust(width), self.commands[name].get_short_help_str(200)) for name in names]
+            with formatter.section(job):
+                formatter.write_dl(rows)
+
 
 app = typer.Typer(
+    cls=_ByJob,
     help="Test an AI agent many times over, and tell a real change from luck.",
     epilog="Exit codes: 0 passed, 1 failed, 2 bad usage, 3 undecided, 4 a bug in nofluke, 130 interrupted.",
     no_args_is_help=True,

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from typer import Typer
 
-from nofluke.cli.app import app
+from nofluke.cli.app import COMMANDS, app
 from nofluke.cli.output import EXIT_CODES, STOP, Terminated, output
 from nofluke.core.errors import NoflukeError, describe
 from nofluke.core.secrets import redact
@@ -23,23 +23,6 @@ from nofluke.processes.signals import stop_signals
 
 if TYPE_CHECKING:
     from nofluke.processes.link import Link
-
-# The table of commands: each module that adds to `app`, and its commands, in the order of `--help`.
-_COMMANDS = {
-    "nofluke.features.init.cli": ("init",),
-    "nofluke.cli.run": ("run", "regrade"),
-    "nofluke.cli.baselines": ("accept", "baseline"),
-    "nofluke.cli.results": ("show", "compare", "history"),
-    "nofluke.features.audit.cli": ("audit",),
-    "nofluke.viewer.cli": ("view",),
-    "nofluke.features.calibrate.cli": ("label", "calibrate"),
-    "nofluke.features.prompt_spec.cli": ("test",),
-    "nofluke.features.improve.cli": ("skill", "optimize"),
-    "nofluke.features.monitor.cli": ("monitor", "prune"),
-    "nofluke.features.ab.cli": ("ab",),
-    "nofluke.features.keep.cli": ("keep",),
-    "nofluke.cli.schema": ("schema",),
-}
 
 
 def serve(link: "Link") -> None:
@@ -55,16 +38,17 @@ def serve(link: "Link") -> None:
 
 def whole_app() -> Typer:
     """Return the Typer application with every command added."""
-    for module in _COMMANDS:
-        import_module(module)
+    for modules in COMMANDS.values():
+        for module in modules.values():
+            import_module(module)
     return app
 
 
 def _app_for(arguments: list[str]) -> Typer:
     """Import only the command that was asked for, or all of them for `--help` or an unknown name."""
-    for module, names in _COMMANDS.items():
-        if arguments and arguments[0] in names:
-            import_module(module)
+    for modules in COMMANDS.values():
+        if arguments and arguments[0] in modules:
+            import_module(modules[arguments[0]])
             return app
     return whole_app()
 
