@@ -183,3 +183,29 @@ def test_a_command_judge_is_asked_again_once_a_file_of_its_is_edited(project, ed
     assert project.cli("regrade", "--rejudge", "--json").json["judge"]["kept"] == 0
     project.write(edited, """print('{"pass": false}')""" if edited == "rules.py" else '{"pass": false}')
     assert project.cli("regrade").code == 1
+
+
+def test_a_file_that_a_python_judge_reads_counts_but_not_one_that_it_writes(project):
+    project.write("verdict.txt", '{"pass": true}')
+    project.write("calls.txt", "")
+    code = """
+        from pathlib import Path
+
+        def answer(_): return "Hello."
+
+        def judge(prompt):
+            with open("calls.txt", "a") as log:
+                log.write("x")
+            return Path("verdict.txt").read_text()
+    """
+    project.write("bot.py", code)
+    project.run("""
+        agent: bot.py:answer
+        judge: {agent: bot.py:judge}
+        trials: 1
+        cases: [{input: Hi, checks: [{judge: [is polite]}]}]
+    """)
+
+    assert usage(nofluke.regrade()) == (0, 1)
+    project.write("verdict.txt", '{"pass": false}')
+    assert nofluke.regrade().verdict == "failed"

@@ -1,8 +1,10 @@
 """Putting a question to a suite's judge, which is a model or any other kind of agent."""
 
 import hashlib
+import inspect
+import os
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,7 +20,8 @@ from nofluke.core.questions import JudgeReply
 from nofluke.core.references import VALIDATION_TRIAL
 from nofluke.core.timing import answer_in_time
 from nofluke.core.trial import Caller, Trial, current_trial
-from nofluke.files.sources import files_used_by, is_code
+from nofluke.files.python.loader import load_function
+from nofluke.files.sources import files_used_by, hash_of, is_code
 from nofluke.processes.guard import folder_prefix
 from nofluke.traces.answer import RAISE_TOKEN_CAP
 
@@ -34,6 +37,7 @@ class SuiteJudge:
     record: dict[str, Any]
     workspace: Workspace
     files: JudgeFiles | None = None
+    prompt_files: dict[str, str] = field(default_factory=dict)  # The hash of each, by its relative path.
 
     @cached_property
     def sample(self) -> Agent:
@@ -46,12 +50,39 @@ class SuiteJudge:
     @cached_property
     def _fingerprint(self) -> str:
         """Unlike the record's, this covers a model's address, and the code that a command leads to."""
-        agent, code = self.sample, []
-        address = agent.identity()["url"] if agent.key == "model" else None
-        if agent.field_roles.get(agent.main) is FieldRole.COMMAND:
-            used = files_used_by([], self.workspace.folder, str(getattr(agent, agent.main)))
-            code = sorted(hashed for path, hashed in used.items() if is_code(path))
+        address = self.sample.identity()["url"] if self.sample.key == "model" else None
+        code = sorted(hashed for name, hashed in self.sources.items() if is_code(Path(name)))
         return digest([self.record["content"], address, code])
+
+    @cached_property
+    def sources(self) -> dict[str, str]:
+        """The hash of each file that the judge's code leads to, unless the record's fingerprints cover it."""
+        agent, folder = self.sample, self.workspace.folder
+        role, main = agent.field_roles.get(agent.main), getattr(agent, agent.main)
+        used: dict[Path, str] = {}
+        if role is FieldRole.COMMAND:
+            used = files_used_by([], folder, str(main))
+        elif role is FieldRole.FUNCTION:
+            module = inspect.getmodule(load_function(main, self.workspace))
+            if file := getattr(module, "__file__", None):
+                used = files_used_by([Path(file)], folder)
+                used = {path: hashed for path, hashed in used.items() if not is_code(path)}
+        suites = {os.path.normpath(path) for path in self.workspace.data_files}
+        return {
+            os.path.relpath(path, folder): hashed
+            for path, hashed in used.items()
+            if path.drive == folder.drive and str(path) not in suites
+        }
+
+    def note_prompt_files(self) -> None:
+        """Hash the files that the judge may read its instructions from. Call this before any trial."""
+        self.prompt_files = {name: one for name, one in self.sources.items() if not is_code(Path(name))}
+
+    @cached_property
+    def files_relied_on(self) -> dict[str, str]:
+        """Those of `prompt_files` that have not changed by its first reply. The rest are someone's output."""
+        folder = self.workspace.folder
+        return {name: then for name, then in self.prompt_files.items() if hash_of(folder / name) == then}
 
     def fingerprint_of(self, case: Case, *, about: Case, task: str) -> str:
         """Return a hash of who the judge is, and of all that `ask` would send it."""
@@ -98,7 +129,7 @@ class SuiteJudge:
         text = "" if trace.output is None else text_of(trace.output)
         cut_off = f"it was cut off at the token cap; in the suite's `judge`, {RAISE_TOKEN_CAP}"
         flaw = cut_off if trace.is_cut_off else trace.meta.get(FLAW)
-        return JudgeReply(text, flaw, trace.model, trace.cost, trace.tokens)
+        return JudgeReply(text, flaw, trace.model, trace.cost, trace.tokens, self.files_relied_on)
 
     async def _answer(self, context: TrialContext) -> None:
         agent = self.agent

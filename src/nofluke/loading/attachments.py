@@ -11,7 +11,7 @@ from nofluke.core.data import quoted
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.parts import Template, Workspace, fingerprint
 from nofluke.core.plan import PlannedCheck
-from nofluke.core.references import VALIDATION_TRIAL, leaves
+from nofluke.core.references import leaves
 from nofluke.core.suite import Suite
 from nofluke.loading.cases import LoadedCase
 
@@ -37,10 +37,8 @@ def show_judge_files(
         return
     if not isinstance(setting := _setting(suite), bool | None):
         raise NoflukeError(f"the judge's `files` is {quoted(setting, 60)}", "write true or false", place)
-    agent = judge.agent
-    if isinstance(agent, Template):
-        agent = agent.bind(workspace, Case(id="judge", input="judge", meta={"schema": {}}), VALIDATION_TRIAL)
-    judge.files = JudgeFiles(agent, "all" if gives_files_to_models(suite) else "media", workspace)
+    judge.note_prompt_files()
+    judge.files = JudgeFiles(judge.sample, "all" if gives_files_to_models(suite) else "media", workspace)
     if setting is False:
         judge.files.wanted = "none"
     for loaded in cases:

@@ -1,19 +1,12 @@
 """Decides which of an earlier run's verdicts a regrade may keep, so that the judge is not paid twice."""
 
-import inspect
-import os
-from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from nofluke.agents.judge import SuiteJudge
 from nofluke.core.fingerprints import same_content
 from nofluke.core.plan import Plan, PlannedCase, PlannedCheck
-from nofluke.core.protocols import FieldRole
 from nofluke.core.results import CaseRecord, RunRecord
 from nofluke.core.verdicts import EarlierVerdicts
-from nofluke.files.python.loader import load_function
-from nofluke.files.sources import files_used_by, is_code
 from nofluke.store.store import Store
 from nofluke.store.trials import one_trial
 
@@ -44,24 +37,7 @@ def has_same_judge(run: RunRecord, plan: Plan) -> bool:
         return False
     if run.judge.get("content") != judge.record["content"]:
         return False
-    return all(run.sources.get(name, now) == now for name, now in _files_of(judge))
-
-
-def _files_of(judge: SuiteJudge) -> Iterator[tuple[str, str]]:
-    """Yield the name and hash of the prompt files that a judge's code names, and of a command's code."""
-    agent, folder = judge.sample, judge.workspace.folder
-    role, main = agent.field_roles.get(agent.main), getattr(agent, agent.main)
-    found: dict[Path, str] = {}
-    if role is FieldRole.COMMAND:
-        found = files_used_by([], folder, str(main))
-    elif role is FieldRole.FUNCTION:
-        module = inspect.getmodule(load_function(main, judge.workspace))
-        if file := getattr(module, "__file__", None):
-            used = files_used_by([Path(file)], folder)
-            found = {path: now for path, now in used.items() if not is_code(path)}
-    for path, now in found.items():
-        if path.drive == folder.drive:
-            yield os.path.relpath(path, folder), now
+    return all(run.sources.get(name, now) == now for name, now in judge.sources.items())
 
 
 def unchanged_checks(case: CaseRecord, planned: PlannedCase) -> list[int]:

@@ -58,9 +58,9 @@ class Judgement:
             prompt = prompt_for(self.rubric, material, self.custom_prompt)
         except NoflukeError as error:
             raise Ungraded(error.problem) from None
-        question, earlier = self._fingerprint(prompt, material), self.context.earlier_verdicts
+        question = self._fingerprint(prompt, material)
         self.record.setdefault("asked", []).append(question)
-        if earlier and (kept := earlier.find(question, self.record["rubric"])):
+        if kept := self._earlier_verdict(question):
             verdicts = self._keep(kept)
         else:
             verdicts = await self._ask_afresh(prompt, material)
@@ -80,9 +80,19 @@ class Judgement:
         shown = judge.fingerprint_of(self._case(prompt), about=self.context.case, task=task)
         return digest([shown, self.record["rubric"], self.threshold])
 
+    def _earlier_verdict(self, question: str) -> KeptVerdict | None:
+        earlier, judge = self.context.earlier_verdicts, self.context.workspace.judge
+        assert judge is not None
+        kept = earlier.find(question, self.record["rubric"]) if earlier else None
+        if kept and kept.judgement.get("files", {}).items() <= judge.prompt_files.items():
+            return kept
+        return None
+
     def _keep(self, kept: KeptVerdict) -> Verdicts:
         earlier, field = kept.judgement, _VERDICT_FIELDS[self.rubric.form]
         self.record |= {"kept": True, "replies": list(earlier["replies"]), "model": earlier["model"]}
+        if "files" in earlier:
+            self.record["files"] = earlier["files"]
         self._warn_of_own_judge(earlier["model"])
         items = [ItemVerdict(item[field], item["reason"]) for item in kept.items]
         return Verdicts(items, earlier.get("feedback", ""))
@@ -139,6 +149,8 @@ class Judgement:
         record = self.record
         record["replies"].append(clip(reply.text, 100_000))
         record["model"] = reply.model or record["model"]
+        if reply.files:
+            record["files"] = reply.files
         for name, more in (("cost", reply.cost), ("tokens", reply.tokens)):
             record[name] = None if record[name] is None or more is None else record[name] + more
         self._warn_of_own_judge(reply.model)
