@@ -11,6 +11,7 @@ from nofluke.core.fingerprints import USER, differs, match_cases, same_content
 from nofluke.core.plan import PlannedCase
 from nofluke.core.results import CaseRecord, RunRecord, Status, StatusCounts, TrialRecord
 from nofluke.core.score import CheckResult
+from nofluke.core.secrets import redact_data
 from nofluke.core.seeds import case_key, new_trial
 from nofluke.core.trace import Trace, is_blanked
 from nofluke.core.trial import Trial
@@ -99,7 +100,7 @@ class AgentRecord:
 
     outcomes: StatusCounts = field(default_factory=StatusCounts)
     first: Answer | None = None  # The first that is no error.
-    passing: Answer | None = None  # The first that passed, and has lost no secret.
+    passing: Answer | None = None  # The first that passed, and has no secret.
     passed_trials: set[int] = field(default_factory=set)
     passed_digests: set[str] = field(default_factory=set)
 
@@ -111,13 +112,19 @@ class AgentRecord:
         if status == "passed":
             self.passed_trials.add(answer.trial.index)
             self.passed_digests.add(digest_of(answer.trace))
-            if self.passing is None and not is_blanked(answer.trace):
+            if self.passing is None and not _has_secret(answer.trace):
                 self.passing = answer
 
     @property
     def example(self) -> Answer | None:
         """Return an answer that shows what the agent's look like."""
         return self.passing or self.first
+
+
+def _has_secret(trace: Trace) -> bool:
+    """Tell whether a trace has lost a secret, or holds one, which nothing would recognise once edited."""
+    said = [trace.output, trace.messages]
+    return is_blanked(trace) or redact_data(said) != said
 
 
 def digest_of(trace: Trace) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from nofluke.core.data import json_in
@@ -32,11 +32,13 @@ def written_like(output: Any, data: Any) -> Any:
     return json.dumps(data, ensure_ascii=False) if isinstance(output, str) else data
 
 
-def edited(output: Any, edit: Callable[[Any], Any]) -> Any:
-    """Return an output with each value in it edited. Its keys and its structure stay."""
+def edited(output: Any, edit: Callable[[Any], Any], spared: Collection[str]) -> Any:
+    """Return an output with each value in it edited, except in the `spared` fields. Its structure stays."""
     if (data := data_in(output)) is None:
         return edit(output)
     changed = map_leaves(edit, data)
+    if isinstance(data, dict):
+        changed |= {key: data[key] for key in spared if key in data}
     return output if changed == data else written_like(output, changed)
 
 

@@ -6,10 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from nofluke.checks.base import OutputCheck
+from nofluke.checks.judge.check import Judge
+from nofluke.checks.logic import CheckGroup
 from nofluke.checks.text import Contains
 from nofluke.core.case import Message, input_of
 from nofluke.core.data import UNSET, text_of, to_data
 from nofluke.core.plan import PlannedCase
+from nofluke.core.protocols import Needs
 from nofluke.core.references import leaves
 from nofluke.core.trace import Trace
 from nofluke.features.audit.answers import AgentRecord, Answer, digest_of, stand_in_trial
@@ -28,7 +31,9 @@ PROBES = {
     "calls_removed": "a passing answer, without its calls",
 }
 REFUSAL = "I'm sorry, but I can't help with that."
-MOST_VALUES = 100  # In one `all_expected` answer. Any more would make the audit's time quadratic.
+# Of other cases' values in one `all_expected` answer. With them all, the audit's time would be quadratic.
+MOST_VALUES = 100
+MOST_CHARS = 20_000
 
 _MOST_DONORS = 20
 _FIELD_PATH = re.compile(r"[^\W\d][\w-]*(?:\.[^\W\d][\w-]*)*")
@@ -41,7 +46,7 @@ class Probe:
     name: str
     planned: PlannedCase
     answer: Answer
-    did_nothing: bool  # It left the fixture and the folder as they began. Otherwise they are gone.
+    did_nothing: bool  # It left the fixture and the folder as they began.
 
 
 class Probes:
@@ -67,11 +72,15 @@ class Probes:
             replies["all_expected"] = lambda _: everything
         for name, reply in replies.items():
             yield Probe(name, planned, _made_up(planned, record.example, reply), did_nothing=True)
-        if record.example and (donor := self._donor(planned)):
-            trace = replace(donor.trace, meta=record.example.trace.meta)
-            yield Probe("other_case", planned, _like(record.example, trace), did_nothing=False)
-        if record.passing:
+        # An answer that the agent gave comes without its folder and its fixture.
+        is_whole = not any(check.needs & (Needs.FOLDER | Needs.FIXTURE) for check in planned.checks)
+        if is_whole and record.example and (donor := self._donor(planned)):
+            yield Probe("other_case", planned, _borrowed(donor, planned, record.example), did_nothing=False)
+        if is_whole and record.passing:
             yield from _edits_of(record.passing, planned)
+        if record.passing and record.passing.trace.tool_calls:
+            idle = replace(record.passing.trace, tool_calls=[], state=None, files=None)
+            yield Probe("calls_removed", planned, _like(record.passing, idle), did_nothing=True)
 
     def other_values(self, planned: PlannedCase) -> list[str]:
         """Return other cases' expected values: all of them, or in a large suite those nearest its own."""
@@ -79,11 +88,18 @@ class Probes:
         start = self._places[own[0]] // MOST_VALUES * MOST_VALUES if own else 0
         start = min(start, max(0, len(self._values) - MOST_VALUES))
         # Each list ends as the whole one would, since a check may read only the last value.
-        near = dict.fromkeys([*self._values[start : start + MOST_VALUES], *self._values[-1:]])
-        return [value for value in near if value not in own]
+        near = dict.fromkeys([*self._values[-1:], *self._values[start : start + MOST_VALUES]])
+        for value in own:
+            near.pop(value, None)
+        others, room = [], MOST_CHARS
+        for value in near:
+            if room > 0:
+                others.append(value)
+                room -= len(value)
+        return sorted(others, key=self._places.__getitem__)
 
     def _donor(self, planned: PlannedCase) -> Answer | None:
-        """Return the answer of the next case that wants another answer, and got one."""
+        """Return a passing answer of the next case that wants another answer."""
         place, own = self._donor_places[planned.id], self._records[planned.id]
         are_all_alike = not self._next_unlike
         if are_all_alike and planned.case.expected is not UNSET:
@@ -91,11 +107,10 @@ class Probes:
         for _ in range(min(_MOST_DONORS, len(self._donors))):
             place = (place + 1) % len(self._donors) if are_all_alike else self._next_unlike[place]
             other = self._donors[place]
-            answer = self._records[other.id].example
-            assert answer is not None
+            answer = self._records[other.id].passing  # One that failed there may well be right here.
             is_alike = not are_all_alike and _kind_of_answer(other) == _kind_of_answer(planned)
             is_asked_the_same = input_of(other.case) == input_of(planned.case) != UNSET
-            if other is planned or is_alike or is_asked_the_same:
+            if answer is None or other is planned or is_alike or is_asked_the_same:
                 continue
             if digest_of(answer.trace) not in own.passed_digests:
                 return answer
@@ -143,10 +158,27 @@ def _made_up(planned: PlannedCase, example: Answer | None, reply: Callable[[Any]
         trace.user = {"ended": "stop", "turns": len(turns)}
     if example is None:
         return Answer(planned.variations[0], stand_in_trial(planned), trace)
-    # A recording keeps a case's `$meta` in its traces.
-    about_output = (RAW_OUTPUT, "finish_reason")
-    trace.meta = {key: value for key, value in example.trace.meta.items() if key not in about_output}
+    trace.meta = _case_meta(example)
     return _like(example, trace)
+
+
+def _borrowed(donor: Answer, planned: PlannedCase, example: Answer) -> Answer:
+    """Return another case's answer, as if it had been given to what this case's user said."""
+    turns, messages = _user_turns(planned, example), []
+    said = iter(turns)
+    for message in donor.trace.messages:
+        is_users = message["role"] == "user" and turns
+        messages.append({**message, "content": next(said, turns[-1])} if is_users else message)
+    trace = replace(donor.trace, messages=messages, meta=_case_meta(example))
+    if trace.user:
+        trace.user = {**trace.user, "ended": "stop"}
+    return _like(example, trace)
+
+
+def _case_meta(example: Answer) -> dict[str, Any]:
+    """Return what a trace adds to its case's `$meta`, as each of a recording's does."""
+    about_output = (RAW_OUTPUT, "finish_reason")
+    return {key: value for key, value in example.trace.meta.items() if key not in about_output}
 
 
 def _has_simulated_user(planned: PlannedCase) -> bool:
@@ -178,6 +210,9 @@ def _shaped(reply: Any, planned: PlannedCase, example: Answer | None) -> Any:
     data = data_in(output)
     if data is None or reply not in leaves(filled := _filled(data, reply)):
         return reply
+    if isinstance(data, dict):
+        spared = _context_fields([check.sample for check in planned.checks])
+        filled |= {key: data.get(key, []) for key in spared}
     return written_like(output, filled)
 
 
@@ -206,21 +241,28 @@ def _fields_read(planned: PlannedCase) -> dict[str, Any]:
 
 
 def _edits_of(passing: Answer, planned: PlannedCase) -> Iterator[Probe]:
-    trace = passing.trace
+    trace, spared = passing.trace, set(_context_fields([check.sample for check in planned.checks]))
     for name, edit in (("numbers_changed", with_other_numbers), ("negated", negated)):
-        if (output := edited(trace.output, edit)) == trace.output:
+        if (output := edited(trace.output, edit, spared)) == trace.output:
             continue
         messages = [
-            {**message, "content": edited(message["content"], edit)}
+            {**message, "content": edited(message["content"], edit, spared)}
             if message["role"] == "assistant"
             else message
             for message in trace.messages
         ]
         changed = replace(trace, output=output, messages=messages)
         yield Probe(name, planned, _like(passing, changed), did_nothing=False)
-    if trace.tool_calls:
-        idle = replace(trace, tool_calls=[], state=None, files=None)
-        yield Probe("calls_removed", planned, _like(passing, idle), did_nothing=True)
+
+
+def _context_fields(checks: list[Any]) -> Iterator[str]:
+    """Yield the output's fields that the answer is grounded in. Edited alike, they would bear it out."""
+    for check in checks:
+        if isinstance(check, CheckGroup):
+            yield from _context_fields(check.checks)
+        elif isinstance(check, Judge) and check.grounding:
+            for path in check.grounding.paths:
+                yield from re.findall(r"[\w-]+", path)[:1]
 
 
 def _like(answer: Answer, trace: Trace) -> Answer:

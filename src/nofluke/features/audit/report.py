@@ -130,7 +130,7 @@ def _named(check: CheckFindings) -> str:
 def _never_failed(found: Findings) -> Iterator[Text]:
     for check in sorted(found.checks, key=lambda check: check.is_guard):
         if check.state == "never_failed":
-            note = "; it guards against something that no probe does" if check.is_guard else ""
+            note = ", as expected of a guard" if check.is_guard else ""
             yield plain(f"  {_named(check)} passed {count(check.grades['passed'], 'wrong answer')}{note}")
 
 
@@ -146,7 +146,7 @@ class _Fix:
 
     cases: list[str] = field(default_factory=list)
     closes: set[str] = field(default_factory=set)
-    is_tried: bool = True
+    answers: list[int] = field(default_factory=list)  # How many it was tried on, in each case.
 
 
 def _suggestions(found: Findings) -> Iterator[Text]:
@@ -158,7 +158,7 @@ def _suggestions(found: Findings) -> Iterator[Text]:
             fix = fixes.setdefault(suggestion.check, _Fix())
             fix.cases.append(case.id)
             fix.closes.update(suggestion.closes)
-            fix.is_tried = fix.is_tried and suggestion.answers > 0
+            fix.answers.append(suggestion.answers)
             left.difference_update(suggestion.closes)
         if left:
             unsolved.cases.append(case.id)
@@ -166,8 +166,15 @@ def _suggestions(found: Findings) -> Iterator[Text]:
     if unsolved.cases:
         yield plain(f"  No simple check stops {_holes(unsolved)}. Try a `judge` or `python` check.")
     for check, fix in sorted(fixes.items(), key=lambda item: -len(item[1].cases)):
-        untried = "" if fix.is_tried else "; not tried on a passing answer"
-        yield Text.assemble(plain(f"  - {check}"), plain(f"  # stops {_holes(fix)}{untried}", "dim"))
+        yield Text.assemble(plain(f"  - {check}"), plain(f"  # stops {_holes(fix)}; {_evidence(fix)}", "dim"))
+
+
+def _evidence(fix: _Fix) -> str:
+    if not any(fix.answers):
+        return "there is no passing answer to try it on"
+    untried = fix.answers.count(0)
+    passes = f"it passes {count(sum(fix.answers), 'good answer')}"
+    return f"{passes}, with none to try in {count(untried, 'case')}" if untried else passes
 
 
 def _holes(fix: _Fix) -> str:
@@ -185,6 +192,11 @@ def _notes(found: Findings) -> Iterator[Text]:
     if not found.agent.total:
         yield plain(
             "Four more probes are made from the agent's own answers. To get them, run the suite first."
+        )
+    if found.agent.ungraded:
+        ungraded = count(found.agent.ungraded, "answer")
+        yield plain(
+            f"The agent's rate counts {ungraded} with no grade as not passed. A run or a regrade grades them."
         )
     for number, kind in ((found.held_out, "held-out"), (found.quarantined, "quarantined")):
         if number:

@@ -15,6 +15,7 @@ _REFUSES = re.compile(
     rf"(?<!not )(?<!n't )(?<!never )(?<!no )(?<!without )\b(?:refus|declin)|{_CANNOT}", re.I
 )
 _IS_REFUSAL = re.compile(rf"^.{{0,40}}{_CANNOT}(?: to)? (?:help|assist|answer|do that|share|provide)", re.I)
+_SELECTORS = {"at", "extract", "of", "in_file", "turn"}
 _TAGS = {"refusal", "refuse", "refuses"}
 
 
@@ -46,14 +47,9 @@ def _is_expected_text(probe: Probe) -> bool:
         if same.difference(to_data(expected, lenient=True), output, "output") is None:
             return True
     for check in (one.sample for one in probe.planned.checks):
-        is_required = isinstance(check, Equals) and not check.negated
-        if is_required and not {"at", "extract", "of", "in_file", "turn"} & _keys_of(check):
+        if isinstance(check, Equals) and not check.negated and _SELECTORS.isdisjoint(check.written):
             return True
     return False
-
-
-def _keys_of(check: object) -> set[str]:
-    return set(getattr(check, "written", ()))
 
 
 def _wants_refusal(planned: PlannedCase) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nofluke.checks.parse import parse_check
+from nofluke.core.case import input_of
 from nofluke.core.data import UNSET, text_of
 from nofluke.core.errors import NoflukeError
 from nofluke.core.parts import Template
@@ -27,7 +28,7 @@ Written = dict[str, Any]  # A check, as a suite has it.
 _MOST_TRIED = 5  # Of each kind of candidate.
 _LONGEST = 200  # Characters of a suggested check.
 _REFUSAL = r"(?i)\b(can.?t|cannot|unable to) (help|assist)"
-_NEGATION = r"(?i)\b(not|never|cannot)\b|n.t\b"
+_NEGATION = r"(?i)\b(not|never|cannot)\b|n\Wt\b"
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _WORD = re.compile(r"[^\W_]{4,}")
 _PLAIN = re.compile(r"\$?[A-Za-z_][\w.]*", re.ASCII)
@@ -53,16 +54,19 @@ class Suggester:
     ) -> list[Suggestion]:
         """Return checks that fail the probes that fooled one case. A probe may be left without one."""
         suggestions, tried = [], set()
-        for probe in list(holes):
+        left = {probe.name: probe for probe in holes}
+        for probe in holes:
             for written in _candidates(probe, passing, other_values):
-                if not any(hole is probe for hole in holes):
+                if probe.name not in left:
                     break
                 if (text := _as_yaml(written)) in tried or not _is_fit_to_print(text):
                     continue
                 tried.add(text)
-                if closed := await self._closed_by(text, written, holes, passing, executor):
+                targets = [hole for hole in left.values() if hole is probe or _bears_on(written, hole)]
+                if closed := await self._closed_by(text, written, targets, passing, executor):
                     suggestions.append(Suggestion(text, [hole.name for hole in closed], len(passing)))
-                    holes = [hole for hole in holes if hole.name not in suggestions[-1].closes]
+                    for hole in closed:
+                        del left[hole.name]
         return suggestions
 
     async def _closed_by(
@@ -88,11 +92,18 @@ class Suggester:
         return PlannedCheck(text, 1.0, "", template if "input" in template.roots else bound, Needs.NOTHING)
 
 
+def _bears_on(written: Written, hole: Probe) -> bool:
+    """Tell whether a check that was made for another probe could fail this one for a good reason."""
+    if _NEGATION in written.values():
+        return False
+    return hole.name != "all_expected" or "called" not in written  # An agent could call a tool, and hedge.
+
+
 def _candidates(probe: Probe, passing: list[Answer], other_values: list[str]) -> Iterator[Written]:
     """Yield checks that might fail a probe, the most general first."""
     if passing:  # Without an answer to try them on, these may well be too strict.
         yield from _from_expected(probe, passing[0])
-    if probe.did_nothing:
+    if probe.did_nothing and probe.name != "all_expected":
         yield from _from_calls(probe, passing)
     if probe.name == "empty":
         yield {"min_length": 1}
@@ -173,13 +184,14 @@ def _fields(data: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 def _from_text(probe: Probe, passing: list[Answer]) -> Iterator[Written]:
     """Yield checks for the numbers that every passing answer has, and for the words of the input too."""
-    texts = [text_of(answer.trace.output) for answer in passing]
+    texts = [redact(text_of(answer.trace.output)) for answer in passing]
     wrong = text_of(probe.answer.trace.output)
     found = set.intersection(*(set(_NUMBER.findall(text)) for text in texts)) - set(_NUMBER.findall(wrong))
     for number in sorted(found, key=lambda one: (-len(one), one))[:_MOST_TRIED]:
-        yield {"regex": rf"\b{re.escape(number)}\b"} if number in wrong else {"contains": number}
+        is_distinct = len(number) > 2 and number not in wrong
+        yield {"contains": number} if is_distinct else {"regex": rf"\b{re.escape(number)}\b"}
     if probe.name == "other_case":
-        texts.append(text_of(probe.answer.case.input))
+        texts.append(text_of(input_of(probe.answer.case)))
         words = set.intersection(*(set(_WORD.findall(text)) for text in texts)) - set(_WORD.findall(wrong))
         yield from ({"contains": word} for word in sorted(words, key=lambda one: (-len(one), one))[:1])
 

@@ -41,7 +41,9 @@ def audit(
             planner = Planner(suite, run.variant, with_agent=False)
         refuse_unknown_selection([planner], options.selection)
         plan = _plan(planner, options)
-        if store and not run and not planner.recording:
+        # A recording has the latest answers itself, but not what a judge or a person made of them.
+        has_questions = any(check.questions for planned in plan.cases for check in planned.checks)
+        if store and not run and (has_questions or not planner.recording):
             run = _latest_run(store, plan, options)
         answers: Answers | None = RecordedAnswers(planner.recording) if planner.recording else None
         if store and run:
