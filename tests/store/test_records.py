@@ -53,6 +53,7 @@ def test_every_key_of_a_gate_is_stored():
         "baseline": "base.json",
         "drift": {"cost": 0.1, "tokens": 0.2, "seconds": 0.3},
         "calibrated": True,
+        "replay": True,
         "quarantine": {"late": "a known bug"},
     }
 

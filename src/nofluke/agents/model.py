@@ -60,6 +60,10 @@ class ModelAgent(Model, Agent):
             needed.append("providers")
         return needed
 
+    @classmethod
+    def records_calls(cls, fields: dict[str, Any]) -> bool:
+        return True
+
     def prepare(self, workspace: Workspace) -> None:
         self.connect(workspace)
         self._workspace = workspace
@@ -127,7 +131,7 @@ class ModelAgent(Model, Agent):
         schema = self._shape.schema if self._shape else None
         for step in range(1, self.max_steps + 1):
             request = Request([*system, *history], tool_schemas, schema)
-            reply = await self.ask(request, context.workspace, context, context.case.id)
+            reply = await self.ask_in_trial(request, context)
             history.append(reply)
             _add_step(context.trace, reply)
             if reply.ending not in (Ending.NORMAL, Ending.CUT_OFF):

@@ -11,7 +11,7 @@ from nofluke.core.case import Case, Message
 from nofluke.core.data import UNSET, quoted
 from nofluke.core.errors import AgentError, NoflukeError, Ungraded
 from nofluke.core.parts import Template
-from nofluke.core.protocols import Agent, TrialContext
+from nofluke.core.protocols import Agent, TrialContext, records_calls
 from nofluke.core.timing import answer_in_time
 from nofluke.core.tool_log import current_log
 from nofluke.core.trace import Trace
@@ -27,6 +27,10 @@ class SimulatedUser:
     agent: Agent | Template[Agent]
     goal: Any  # None if the suite gives it none.
     max_turns: int
+
+    @property
+    def records_calls(self) -> bool:
+        return records_calls(self.agent)
 
     def without_goal(self, case: Case) -> Case:
         if self.goal is None:
@@ -44,6 +48,7 @@ class SimulatedUser:
         trial = replace(context.trial, made_folder=None, make_folder=None)  # The agent could read its files.
         case = self.case_for(context.case, list(said))
         own = TrialContext(case, trial, context.workspace, context.call, context.timeout)
+        own.model_calls = context.model_calls
         has_answered = False
         try:
             await self._ask(own)

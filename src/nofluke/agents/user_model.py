@@ -32,6 +32,10 @@ class UserModel(Model, Agent):
     key = main = "model"
     system: Any = None
 
+    @classmethod
+    def records_calls(cls, fields: dict[str, Any]) -> bool:
+        return True
+
     def prepare(self, workspace: Workspace) -> None:
         self.connect(workspace)
         self._system = prompt_text(self.system, "system", workspace) or _ROLE
@@ -46,7 +50,7 @@ class UserModel(Model, Agent):
             {"role": "user", "content": _OPENING},
             *map(_swapped, conversation_of(context.case)),
         ]
-        reply = await self.ask(Request(messages), context.workspace, context, context.case.id)
+        reply = await self.ask_in_trial(Request(messages), context)
         trace.output, trace.model, trace.cost = reply.text, reply.model, reply.cost
         if reply.usage is not None:
             trace.input_tokens, trace.output_tokens = reply.usage.input_tokens, reply.usage.output_tokens

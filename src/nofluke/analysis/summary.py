@@ -16,7 +16,7 @@ from nofluke.analysis.run_rules import RunRules
 from nofluke.core.config import validated
 from nofluke.core.data import count
 from nofluke.core.gate import Gate
-from nofluke.core.results import RunRecord, Status, StatusCounts, Tallies, Tally, Verdict
+from nofluke.core.results import ReplayTotals, RunRecord, Status, StatusCounts, Tallies, Tally, Verdict
 from nofluke.stats import repeats
 
 if TYPE_CHECKING:  # A run with no baseline, variant, judge or classes never loads these.
@@ -132,6 +132,13 @@ class Summary:
         return round(self._total("tokens")) if self._is_known("tokens") else None
 
     @cached_property
+    def replay(self) -> ReplayTotals | None:
+        """Return the totals of the run's model calls, if it was run with replay."""
+        if self.run.replay is None:
+            return None
+        return sum((tally.replay for tally in self.tallies if tally.replay), ReplayTotals())
+
+    @cached_property
     def by_tag(self) -> dict[str, list[Tally]]:
         tagged: dict[str, list[Tally]] = {}
         for tally in self.rated:
@@ -236,6 +243,9 @@ class Summary:
         if others := len(deciding) - 1:
             ending = {"passed": "met", "failed": "missed", "undecided": "undecided"}[verdict]
             reason += f"; {count(others, 'other gate')} {'is' if others == 1 else 'are'} {ending} too"
+        if self.replay and self.replay.replayed:
+            calls = count(self.replay.replayed + self.replay.live, "model call")
+            reason += f"; this rests on replay ({self.replay.replayed:,} of {calls})"
         return sentence(reason)
 
     @property

@@ -44,6 +44,15 @@ def run(
         bool, Option("--race", help="Find the best variant, dropping those that fall clearly behind.")
     ] = False,
     baseline: BaselineRun = None,
+    replay: Annotated[
+        str | None,
+        Option(
+            metavar="RUN", help="Reuse this run's model replies for as long as the requests are the same."
+        ),
+    ] = None,
+    no_replay: Annotated[
+        bool, Option("--no-replay", help="Make every model call live, whatever `gate.replay` says.")
+    ] = False,
     columns: ColumnNames = None,
     max_cost: MaxCost = None,
     holdout: Annotated[

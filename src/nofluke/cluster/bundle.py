@@ -42,6 +42,7 @@ class _Recipe:
     selection: Selection
     baseline: _SavedOutputs | None
     fixed: list[int | None]
+    origins: list[list[str] | None]
     fingerprints: PartFingerprints
 
 
@@ -78,8 +79,8 @@ class RunBundle:
             planner.reference_variant = self.recipes[0].run.variant if plans else None
             plan = planner.plan(recipe.selection, recipe.baseline)
             refuse_differences(part_fingerprints(plan, root), recipe.fingerprints)
-            for planned, fixed in zip(plan.cases, recipe.fixed, strict=True):
-                planned.fixed = fixed
+            for planned, fixed, origin in zip(plan.cases, recipe.fixed, recipe.origins, strict=True):
+                planned.fixed, planned.origin = fixed, origin
             plan.workspace.warnings.clear()  # The client has given those of loading.
             plans[recipe.run.id] = plan, recipe.run
         return plans
@@ -102,8 +103,8 @@ def bundle_for(jobs: Sequence["Job"], store: Path, *, in_place: bool) -> tuple[R
 
 def _recipe_of(run: RunRecord, plan: Plan) -> _Recipe:
     run = RunRecord(id=run.id, suite=run.suite, seed=run.seed, variant=run.variant, kind=plan.kind)
-    fixed = [planned.fixed for planned in plan.cases]
-    return _Recipe(run, plan.selection, _saved_outputs(plan), fixed, part_fingerprints(plan))
+    fixed, origins = [planned.fixed for planned in plan.cases], [planned.origin for planned in plan.cases]
+    return _Recipe(run, plan.selection, _saved_outputs(plan), fixed, origins, part_fingerprints(plan))
 
 
 def _files_of(plans: list[Plan], store: Path) -> tuple[Files, list[Path]]:

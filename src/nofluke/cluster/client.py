@@ -120,7 +120,9 @@ class _RemoteTrials:
 
     async def run(self, position: int, index: int, executor: SyncExecutor, charges: Charges) -> TrialRecord:
         key = (run_number(self.record), position, index)
-        request = TrialRequest(key, await self._reference_trace(position, index), charges)
+        original_at = self.plan.cases[position].original_at
+        original = original_at(index) if original_at else None
+        request = TrialRequest(key, await self._reference_trace(position, index), charges, original)
         try:
             reply = await self.cluster.ask(request)
         except KilledWorker as killed:

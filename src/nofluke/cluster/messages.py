@@ -3,8 +3,9 @@
 import json
 from typing import NamedTuple
 
+from nofluke.core.call_log import Original
 from nofluke.core.errors import NoflukeError
-from nofluke.core.results import Status, TrialRecord
+from nofluke.core.results import Status, StoredCalls, TrialRecord
 from nofluke.core.score import CheckResult
 from nofluke.core.secrets import redact, redacted_json
 from nofluke.core.trace import Trace, trace_from_data, trace_to_data
@@ -19,6 +20,7 @@ class TrialRequest(NamedTuple):
     key: TrialKey
     reference_trace: Trace | str | None  # The first variant's trace, or the reason why it has none.
     charges: Charges
+    original: Original | None = None  # With replay.
 
     def charged_with(self, death: Death) -> "TrialRequest":
         return self._replace(charges={**self.charges, death.suspects[0].step: death.reason()})
@@ -28,16 +30,18 @@ class Finished(NamedTuple):
     status: Status
     rest: str  # JSON, so that the client needs none of the agent's classes.
     warnings: list[str]
+    calls: StoredCalls | None
 
     @classmethod
     def of(cls, trial: TrialRecord, warnings: list[str]) -> "Finished":
         rest = [trial.variation, trial.score, trial.reason, trial.grades, trace_to_data(trial.trace)]
-        return cls(trial.status, redacted_json(rest), [redact(warning) for warning in warnings])
+        return cls(trial.status, redacted_json(rest), [redact(warning) for warning in warnings], trial.calls)
 
     def record(self, request: TrialRequest) -> TrialRecord:
         variation, score, reason, grades, trace = json.loads(self.rest)
         outcome = self.status, score, reason, [CheckResult(*grade) for grade in grades]
-        return TrialRecord(request.key[1], request.key[2], variation, *outcome, trace_from_data(trace))
+        _, position, index = request.key
+        return TrialRecord(position, index, variation, *outcome, trace_from_data(trace), self.calls)
 
 
 def refusal(error: NoflukeError) -> NoflukeError:

@@ -49,6 +49,8 @@ class _Server:
         self._link = link
         self._workspaces = {run_number(run): plan.workspace for plan, run in plans.values()}
         self._trials = {run_number(run): Trials(plan, run) for plan, run in plans.values()}
+        for planned in (planned for plan, _ in plans.values() for planned in plan.cases):
+            planned.original_at = lambda index: _request.get().original
         self._executors: list[SyncExecutor] = []
         self._running: set[asyncio.Task[None]] = set()
         self._turns: dict[int, asyncio.Event] = {}

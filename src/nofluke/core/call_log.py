@@ -3,7 +3,10 @@
 import hashlib
 import json
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from nofluke.core.verdicts import EarlierVerdicts
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -17,13 +20,20 @@ class RawReply(NamedTuple):
     content_type: str
 
 
+class Original(NamedTuple):
+    """What a trial may reuse of the earlier one that it follows."""
+
+    log: bytes | None  # Its model calls, as they are stored.
+    verdicts: "EarlierVerdicts"
+
+
 @dataclass(slots=True)
 class LoggedCall:
     key: str  # Equal for two requests that would get the same replies.
     target: str  # Where it was sent.
     layout: Layout
     started: float  # On the trial's clock.
-    seconds: float = 0.0
+    seconds: float = 0.0  # Until it ended, or else until the trial did.
     reply: RawReply | None = None  # None if the call failed or did not finish.
 
 
@@ -32,6 +42,7 @@ class CallLog:
     calls: list[LoggedCall] = field(default_factory=list)  # In the order in which they began.
     parts: list[str] = field(default_factory=list)  # JSON.
     withheld: bool = False  # A reply was not kept, since it held a secret or was too large.
+    timed_out: bool = False  # The trial did, so a call without a reply may have been cut off.
     _numbers: dict[str, int] = field(default_factory=dict)
 
     def add(self, target: str, request: dict[str, Any], started: float) -> LoggedCall:

@@ -72,6 +72,7 @@ class Gate(Thresholds):
     classes: Accepts[_ByClass, Mapping[Any, Any]] = default(factory=dict)
     confidence: Annotated[float, Field(ge=0.5, lt=1), NUMERIC] | None = None
     baseline: Accepts[Annotated[Name | None, PATH], str | os.PathLike[str] | None] = default(None)
+    replay: bool = False
     drift: OrMapping[Drift] = default(factory=Drift)
     calibrated: bool = False
     quarantine: dict[Name, Name] = field(default_factory=dict)  # The reason, by case id.

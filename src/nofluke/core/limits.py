@@ -20,5 +20,7 @@ TURNS = 1_000  # Of a conversation with a simulated user.
 CONCURRENCY = 5_000
 TRACE_CHARS = 32 * MB
 CAPTURED_BYTES = 64 * MB  # The request or the reply of one captured model call.
+RECORDED_REPLY_CHARS = 32 * MB  # Of the model calls of one trial.
+RECORDED_REQUEST_CHARS = 2 * MB  # Likewise, counting each message once.
 REGEX_SECONDS = 2.0
 FIXTURE_SECONDS = 600.0

@@ -14,6 +14,7 @@ from nofluke.core.waiting import Clock
 
 _PARALLEL_SECONDS = 0.5  # How long a stored reply waits for the calls that once ran beside it.
 _POLL_SECONDS = 0.002
+_CUT_OFF_SECONDS = 0.5  # Long enough for a trial that has run out of time to be stopped.
 
 
 @dataclass(eq=False)
@@ -31,12 +32,16 @@ class ModelCalls:
     def __init__(self, original: CallLog | None = None) -> None:
         """`original` has the calls of the trial that this one follows."""
         self.log, self.totals, self.original = CallLog(), ReplayTotals(), original
-        # The first request that had no stored reply, and the stored call that was due in its place.
+        # The first request that differed, and the stored call that was due in its place.
         self.first_miss: tuple[LoggedCall, LoggedCall | None] | None = None
         self._unused: dict[str, deque[LoggedCall]] = defaultdict(deque)
+        self._unanswered: dict[str, LoggedCall] = {}
         for call in original.calls if original else ():
             if call.reply is not None:
                 self._unused[call.key].append(call)
+            else:
+                self._unanswered[call.key] = call
+        self._open: set[ModelCall] = set()
         self._is_live = original is None
         self._held: list[ModelCall] = []
         self._zero = perf_counter()
@@ -47,9 +52,11 @@ class ModelCalls:
         `target` has all that can change the reply apart from the request's body, and no credentials.
         """
         call = ModelCall(self.log.add(target, _fields_of(request), self._now()), perf_counter())
+        await self._time_out_again(call.logged, clock)
         earlier = self._take(call.logged)
         if earlier is None:
             self.totals.live += 1
+            self._open.add(call)
             return call
         self.totals.replayed += 1
         call.stored = call.logged.reply = earlier.reply
@@ -59,10 +66,7 @@ class ModelCalls:
             await self._hold(call, earlier)
         finally:
             self._held.remove(call)
-        skipped = max(0.0, _end_of(call.logged) - self._now())
-        self._zero -= skipped
-        clock.waited -= skipped
-        self.totals.seconds += skipped
+        self._skip(max(0.0, _end_of(call.logged) - self._now()), clock)
         return call
 
     def end(
@@ -79,12 +83,41 @@ class ModelCalls:
         `cost` and `tokens` are what the trace counts for it. `waited` is time that was not the model's.
         """
         if call.stored is None:
+            self._open.discard(call)
             call.logged.reply = reply
             call.logged.seconds = max(0.0, perf_counter() - call.began - waited)
             return
         self.totals.cost += cost or 0.0
         self.totals.unpriced += cost is None
         self.totals.tokens += tokens or 0
+
+    def close(self, *, timed_out: bool) -> None:
+        """End the trial, and any call that is still waiting for its reply."""
+        self.log.timed_out = timed_out
+        for call in list(self._open):
+            self.end(call, None)
+
+    def _skip(self, seconds: float, clock: Clock) -> None:
+        """Put time on the trial's clock without waiting for it."""
+        self._zero -= seconds
+        clock.waited -= seconds
+        self.totals.seconds += seconds
+
+    async def _time_out_again(self, call: LoggedCall, clock: Clock) -> None:
+        """If a timeout cut this call off before, let it do so again. Return if there is more time now.
+
+        Asking afresh would give only the slow trials a second chance, and so hide most timeouts.
+        """
+        if self._is_live or self._unused[call.key] or not (self.original and self.original.timed_out):
+            return
+        if earlier := self._unanswered.pop(call.key, None):
+            call.seconds = earlier.seconds
+            skipped = max(0.0, _end_of(call) - self._now())
+            self._skip(skipped, clock)
+            self.totals.replayed += 1
+            await asyncio.sleep(_CUT_OFF_SECONDS)
+            self.totals.replayed -= 1
+            self._skip(-skipped, clock)
 
     def _now(self) -> float:
         """Return the time since the trial began, with each replayed call at its recorded length."""
@@ -97,7 +130,8 @@ class ModelCalls:
         if self._unused[call.key]:
             return self._unused[call.key].popleft()
         self._is_live = True
-        self.first_miss = call, min(self._due(), key=lambda one: one.started, default=None)
+        if call.key not in self._unanswered:
+            self.first_miss = call, min(self._due(), key=lambda one: one.started, default=None)
         return None
 
     def _due(self) -> list[LoggedCall]:

@@ -4,17 +4,20 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from nofluke.core.case import Case
 from nofluke.core.conditions import Condition
 from nofluke.core.errors import NoflukeError
 from nofluke.core.parts import Template, Workspace
-from nofluke.core.protocols import Agent, Grader, Needs
+from nofluke.core.protocols import Agent, Grader, Needs, records_calls
 from nofluke.core.questions import Question
 from nofluke.core.results import RunKind
 from nofluke.core.suite import Suite
 from nofluke.core.users import EndsInTime, User, script_of
+
+if TYPE_CHECKING:
+    from nofluke.core.call_log import Original
 
 
 @dataclass(kw_only=True)
@@ -89,8 +92,20 @@ class PlannedCase:
     files: dict[str, Path] | None = None  # What each trial's folder starts with. None if it needs no folder.
     fixed: int | None = None  # Under `trials: auto`, the trials that it gets whatever the results.
     baseline: dict[str, Any] | None = None  # Its entry in the baseline.
-    # For replayed answers: the run that got them, and the key that gave their seeds and variations.
+    # For stored answers: the run that got them, and the key that gave their seeds and variations. With
+    # replay, the run is "", which means this one, and a third item is the `first_variation`.
     origin: list[str] | None = None
+    followed: dict[str, Any] | None = None  # As in CaseRecord.
+    original_at: "Callable[[int], Original | None] | None" = None  # With replay, by a trial's index.
+
+    @property
+    def agent_records_calls(self) -> bool:
+        return self.agent is not None and records_calls(self.agent)
+
+    @property
+    def records_calls(self) -> bool:
+        """Tell whether the model calls of its agent or its simulated user are recorded."""
+        return self.agent_records_calls or bool(self.agent and self.user and self.user.records_calls)
 
     @property
     def written_checks(self) -> list[PlannedCheck]:
@@ -134,4 +149,5 @@ class Plan:
     kind: RunKind | None = None
     baseline: dict[str, Any] | None = None
     rounds: list[int] | None = None
+    replay: dict[str, Any] | None = None
     classification: dict[str, Any] | None = None

@@ -11,7 +11,7 @@ from nofluke.core.config import Amount, Name
 from nofluke.core.data import UNSET
 from nofluke.core.errors import NoflukeError
 from nofluke.core.hints import OrReference, default
-from nofluke.core.parts import Part, Workspace
+from nofluke.core.parts import Part, Template, Workspace
 from nofluke.core.questions import Question
 from nofluke.core.score import CheckResult, Score
 from nofluke.core.trace import Trace
@@ -19,6 +19,7 @@ from nofluke.core.trial import Caller, Trial
 
 if TYPE_CHECKING:
     from nofluke.core.model_calls import ModelCalls
+    from nofluke.core.results import StoredCalls
     from nofluke.core.verdicts import EarlierVerdicts
 
 
@@ -45,6 +46,7 @@ class TrialContext:
     judgements: tuple[dict[str, Any], ...] = ()  # The questions asked by the check that is running.
     printed: str = ""  # The output of the commands that this check has run.
     model_calls: "ModelCalls | None" = None  # Set if the agent or the simulated user `records_calls`.
+    stored_calls: "StoredCalls | None" = None  # Those calls, once the agent has answered.
 
 
 class FieldRole(Enum):
@@ -104,6 +106,12 @@ class Agent(Part, ABC):
         if input_of(case) is UNSET and not self.replays:
             fix = "add `input:` or `messages:`"
             raise NoflukeError(f"case {case.id!r} has nothing to give the agent", fix)
+
+
+def records_calls(agent: Agent | Template[Agent]) -> bool:
+    if isinstance(agent, Template):
+        return agent.cls.records_calls(agent.fields)
+    return agent.records_calls(vars(agent))
 
 
 class Needs(Flag):

@@ -29,6 +29,28 @@ class ReplayTotals:
     unpriced: int = 0  # The replayed calls that `cost` leaves out.
     tokens: int = 0
     seconds: float = 0.0
+    diverged: int = 0  # Trials that went live at a request that differs from the recorded one.
+    difference: dict[str, Any] | None = None  # The earliest of those; see runner/differences.py.
+
+    def __add__(self, other: "ReplayTotals") -> "ReplayTotals":
+        differences = [one for one in (self.difference, other.difference) if one]
+        return ReplayTotals(
+            self.replayed + other.replayed,
+            self.live + other.live,
+            self.cost + other.cost,
+            self.unpriced + other.unpriced,
+            self.tokens + other.tokens,
+            self.seconds + other.seconds,
+            self.diverged + other.diverged,
+            min(differences, key=lambda one: one["call"], default=None),
+        )
+
+
+class StoredCalls(NamedTuple):
+    """A trial's model calls, as the store keeps them."""
+
+    totals: ReplayTotals
+    log: bytes  # See store/call_logs.py.
 
 
 @dataclass(slots=True)
@@ -41,6 +63,7 @@ class TrialRecord:
     reason: str  # Why it did not pass: the check or the kind of error, a colon, and the detail.
     grades: list[CheckResult]  # One for each check of the case, or none if no check ran.
     trace: Trace
+    calls: StoredCalls | None = None  # Read from the store only by those who need it.
 
 
 class Graded(NamedTuple):
@@ -84,7 +107,7 @@ class CaseRecord:
     baseline: dict[str, Any] | None = None  # Its entry in the baseline file.
     fingerprints: dict[str, str] = field(default_factory=dict)  # Of its input, expected value and so on.
     quarantine: str | None = None  # The reason, if the run's gate ignores this case.
-    origin: list[str] | None = None  # If its answers are replayed: their run, and the key of their seeds.
+    origin: list[str] | None = None  # As in PlannedCase.
     gate: dict[str, Any] | None = None  # A pytest test's own gate, which replaces the run's.
     label: tuple[int, str] | None = None  # With `classification`: the position of its check, and the class.
     # The position of each `matches` check, and its fields.
@@ -94,7 +117,7 @@ class CaseRecord:
     # Those of its `files` that the store holds. Each has `name`, `type`, `bytes` and `hash`.
     files: list[dict[str, Any]] = field(default_factory=list)
     # With replay, the trials that its own follow: their `run`, the fingerprints of the `checks` that graded
-    # them, the pattern of each by index under `patterns`, and the `key` and `fixed` behind their seeds.
+    # them, and the pattern of each, by index, under `patterns`.
     followed: dict[str, Any] | None = None
 
     @property

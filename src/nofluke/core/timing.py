@@ -17,6 +17,7 @@ async def answer_in_time(answer: Callable[[TrialContext], Awaitable[None]], cont
     Raise AgentError if it times out, or Ungraded if it times out during a provider's outage.
     """
     started = ended = 0.0
+    is_replaying = context.model_calls is not None and context.model_calls.original is not None
 
     async def timed() -> None:
         nonlocal started, ended
@@ -37,7 +38,8 @@ async def answer_in_time(answer: Callable[[TrialContext], Awaitable[None]], cont
     try:
         await asyncio.sleep(0)
         while not task.done() and spent(context.waiting_since) < allowed():
-            await asyncio.wait([task], timeout=max(allowed() - spent(), _RECHECK_SECONDS))
+            left = 0.0 if is_replaying else allowed() - spent()  # A replayed call makes the clock jump.
+            await asyncio.wait([task], timeout=max(left, _RECHECK_SECONDS))
     finally:
         seconds, in_time, outage = spent(), task.done(), context.outage
         if in_time and not task.cancelled():

@@ -15,6 +15,10 @@ class User(Protocol):
 
     max_turns: int
 
+    @property
+    def records_calls(self) -> bool:
+        """Whether its model calls are recorded for replay."""
+
     async def reply(self, said: list[Message], context: TrialContext, record: dict[str, Any]) -> str | None:
         """Return the user's next message, or None if it ends the conversation. Raise Ungraded if it failed.
 

@@ -110,6 +110,7 @@ class Chat(Protocol):
 
     host: str
     url: str  # Without its secrets. It is part of fingerprints.
+    target: str  # The address and the API that requests go to, without secrets.
     tool_name: re.Pattern[str]  # The names that the provider allows.
 
     def refusal_of(self, media_type: str) -> str | None:
@@ -117,6 +118,12 @@ class Chat(Protocol):
 
     def admit(self, messages: Sequence[Message]) -> None:
         """Raise NoflukeError if these could not be sent."""
+
+    def native_to_data(self, native: Any) -> Any:
+        """Return a reply's `native` as JSON data."""
+
+    def native_from_data(self, data: Any) -> Any:
+        """Undo `native_to_data`."""
 
     async def send(
         self, request: Request, settings: dict[str, Any], workspace: Workspace, clock: Clock

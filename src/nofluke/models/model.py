@@ -8,11 +8,14 @@ from nofluke.core.config import Name
 from nofluke.core.data import to_data
 from nofluke.core.errors import NoflukeError, missing_extra
 from nofluke.core.parts import Workspace
+from nofluke.core.protocols import TrialContext
+from nofluke.core.secrets import is_secret_name
 from nofluke.core.waiting import Clock
 from nofluke.models.chat import Chat, Reply, Request
 from nofluke.models.http.credentials import read_headers
 from nofluke.models.http.retry import Retrying
 from nofluke.models.http.stalls import StallPolicy
+from nofluke.models.stored import reply_from_stored, reply_to_stored, request_to_data
 from nofluke.models.tool_names import ToolNames
 from nofluke.traces.prices import Price, TokenCounts, listed_cost
 
@@ -46,6 +49,7 @@ class Model(Retrying):
             raise NoflukeError(f"the model {self.model!r} does not start with a provider", fix)
         self._settings = to_data(self.settings, lenient=True)
         headers = read_headers(self._settings.pop("extra_headers", {}))
+        self._public_headers = {name: value for name, value in headers.items() if not is_secret_name(name)}
         extra = self._settings.get("extra_body", {})
         if not isinstance(extra, dict):
             raise NoflukeError("`extra_body` should be a mapping of keys to values", "change the value")
@@ -88,14 +92,39 @@ class Model(Retrying):
 
         Raise Ungraded in an outage, AgentError if the request is refused, and NoflukeError for a bad key.
         """
+        reply = await self._send(request, workspace, clock, case_id)
+        self._set_cost(reply)
+        return reply
+
+    async def ask_in_trial(self, request: Request, context: TrialContext) -> Reply:
+        """Ask for an agent or a simulated user: the call is recorded, and may be replayed."""
+        calls, chat = context.model_calls, self._chat
+        if calls is None:
+            return await self.ask(request, context.workspace, context, context.case.id)
+        fields = request_to_data(request) | {"model": self.model, "settings": self._settings}
+        call = await calls.begin(chat.target, fields | {"headers": self._public_headers}, context)
+        waited = context.waited
+        if call.stored:
+            reply = reply_from_stored(call.stored, chat)
+        else:
+            reply = await self._send(request, context.workspace, context, context.case.id)
+        self._set_cost(reply)
+        tokens = reply.usage.input_tokens + reply.usage.output_tokens if reply.usage else None
+        stored = call.stored or reply_to_stored(reply, chat)
+        calls.end(call, stored, cost=reply.cost, tokens=tokens, waited=context.waited - waited)
+        return reply
+
+    async def _send(self, request: Request, workspace: Workspace, clock: Clock, case_id: str | None) -> Reply:
         chat = self._chat
         names = ToolNames(request, chat.tool_name)
         settings = names.in_settings(self._settings)
         send = partial(chat.send, names.in_request(request), settings, workspace, clock)
         reply = await self.with_retries(send, chat.host, workspace, clock, StallPolicy(self.model, case_id))
         names.restore(reply)
+        return reply
+
+    def _set_cost(self, reply: Reply) -> None:
         if reply.usage is not None and self.price is not None:
             reply.cost = self.price.cost_of(reply.usage)
         elif reply.usage is not None:
-            reply.cost = listed_cost(reply.usage, reply.model, self._provider, chat.url)
-        return reply
+            reply.cost = listed_cost(reply.usage, reply.model, self._provider, self._chat.url)

@@ -1,5 +1,6 @@
 """Calling Anthropic, Google, Bedrock and other providers through pydantic-ai's direct API."""
 
+import json
 import re
 import warnings
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
@@ -58,6 +59,7 @@ class ProviderChat:
         variable = next(iter(getattr(cls, "credential_env_vars", ())), "the provider's credentials")
         key = read_key(api_key)
         self.url = hide_in_url(check_url(base_url, "base_url")) if base_url else ""
+        self.target = self.url
         self._own_settings: dict[str, Any] = {"extra_headers": headers} if headers else {}
         self._model: Model | NoflukeError
         self._is_open = False
@@ -74,7 +76,8 @@ class ProviderChat:
             self._model = infer_model(model, lambda _: provider)
         except raised.UserError as error:
             raise NoflukeError(f"cannot use the model {model!r}: {error}", "check its name") from None
-        self.host = urlsplit(hide_in_url(str(provider.base_url))).netloc
+        self.target = hide_in_url(str(provider.base_url))
+        self.host = urlsplit(self.target).netloc
         self._provider = Provider(self.host, key, variable, f"check the model's name ({model}) and base_url")
         if self._name == "bedrock":  # Turn off the SDK's own retries. boto3 has no setting for it.
             events = provider.client.meta.events
@@ -102,6 +105,12 @@ class ProviderChat:
             list(_history(messages))
         except BadTranscript as error:
             raise NoflukeError(f"cannot read the messages: {error}", "use OpenAI's format") from None
+
+    def native_to_data(self, native: Any) -> Any:
+        return parts.ModelMessagesTypeAdapter.dump_python([native], mode="json")[0]
+
+    def native_from_data(self, data: Any) -> Any:
+        return parts.ModelMessagesTypeAdapter.validate_json(json.dumps([data]))[0]
 
     async def send(
         self, request: Request, settings: dict[str, Any], workspace: Workspace, clock: Clock

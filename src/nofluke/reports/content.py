@@ -148,6 +148,13 @@ class RunContent:
         if parts:
             yield Fact("Agent", ", ".join(parts))
         yield from user_facts(summary)
+        yield from self.replay_facts()
+
+    def replay_facts(self) -> Iterator[Fact]:
+        if self.summary.replay:
+            from nofluke.reports.replay import replay_facts
+
+            yield from replay_facts(self.summary)
 
     def judge_facts(self) -> Iterator[Fact]:
         if self.summary.judges:

@@ -56,6 +56,7 @@ def run_document(summary: Summary) -> dict[str, Any]:
         "holdout": _held_out(summary),
         "classification": None,
         "user": user_document(summary),
+        "replay": None,
         "judge": None,
         "corrected_pass_rate": None,
         "pairwise": None,
@@ -68,6 +69,10 @@ def run_document(summary: Summary) -> dict[str, Any]:
         from nofluke.reports.classes import add_classes_and_fields
 
         add_classes_and_fields(document, summary)
+    if summary.replay:
+        from nofluke.reports.replay import replay_document
+
+        document["replay"] = replay_document(summary)
     if summary.judges:
         from nofluke.reports.judges import judge_keys
 

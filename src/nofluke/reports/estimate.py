@@ -24,6 +24,7 @@ class Estimate:
     top_ups: int  # The most that `trials: auto` could add.
     cost: float | None
     priced_by: str | None  # The run that the cost is estimated from.
+    replayable: int  # Trials that follow a recording.
     warnings: list[str]
 
     @property
@@ -40,6 +41,8 @@ class Estimate:
             parts.append("cost unknown")
         else:
             parts.append(f"about {dollars(self.cost)}, based on run {self.priced_by}")
+        if self.replayable:
+            parts.append(f"less with replay, as {count(self.replayable, 'trial')} may reuse recorded replies")
         for noun, most, cost in (
             ("simulated user call", self.user_calls, self.user_cost),
             ("judge call", self.judge_calls, self.judge_cost),
@@ -65,6 +68,7 @@ class Estimate:
             "estimated_judge_cost": self.judge_cost,
             "user_calls": self.user_calls,
             "estimated_user_cost": self.user_cost,
+            "replayable_trials": self.replayable,
             "planned": planned,
             "warnings": redact_data(self.warnings),
         }

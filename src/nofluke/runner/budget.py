@@ -22,6 +22,7 @@ class CostLimit:
 
     limit: float
     spent: float = 0.0
+    saved: float = 0.0  # What the replayed calls would have cost.
     priced: int = 0
     pays_agent: bool = True  # False if the answers are recorded, and only the judge costs anything.
     _in_flight: int = 0
@@ -38,7 +39,8 @@ class CostLimit:
 
     @property
     def _mean(self) -> float:
-        return self.spent / self.priced if self.priced else 0.0
+        """The cost of a trial if all of its calls are live, as those of the next one may be."""
+        return (self.spent + self.saved) / self.priced if self.priced else 0.0
 
     def leave(self) -> None:
         """Give back a place that `admit` granted."""
@@ -51,6 +53,11 @@ class CostLimit:
         self.leave()
         self._room.release()
 
+    def credit(self, replayed: float) -> None:
+        """Take the cost of replayed calls back out of what has been spent."""
+        self.spent -= replayed
+        self.saved += replayed
+
     def _pay(self, trial: TrialRecord) -> None:
         judged, own = judge_costs(trial.grades), trial.trace.cost if self.pays_agent else 0.0
         if None in judged:
@@ -61,6 +68,8 @@ class CostLimit:
             fix = "set the user's `price`, have it return a Trace with `cost`, or drop the flag"
             raise NoflukeError("--max-cost cannot be kept, because the simulated user's cost is unknown", fix)
         self.spent += simulated or 0.0
+        if self.pays_agent and trial.calls:
+            self.credit(min(trial.calls.totals.cost, (own or 0.0) + (simulated or 0.0)))
         if own is None and not self.priced:
             if trial.grades:
                 fix = "set the agent's `price` or `cost_at`, return a Trace with `cost`, or drop the flag"

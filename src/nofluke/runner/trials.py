@@ -47,15 +47,15 @@ class Trials:
         self._number = run_number(run)
         self._on_loop_thread = False
         self._origins = [origin_of(run, planned) for planned in plan.cases]
+        self._records_calls = [planned.records_calls for planned in plan.cases]
         # The answers that an earlier sitting left ungraded, and those that are being graded now.
         self.answers: dict[Key, PendingTrial] | None = None
 
     async def run(self, position: int, index: int, executor: SyncExecutor, charges: Charges) -> TrialRecord:
         """Carry out a trial. A step in `charges` has ended a process, and is recorded without being run."""
-        plan, planned, (origin, key) = self._plan, self._plan.cases[position], self._origins[position]
+        plan, planned, (origin, key, *_) = self._plan, self._plan.cases[position], self._origins[position]
         trial = new_trial(origin, key, index)
-        # A few trials that always began with the first variation would not be a fair sample of them all.
-        turn = index + (int(key, 16) if planned.fixed else 0)
+        turn = index + int(first_variation(self._origins[position], planned.fixed), 16)
         if planned.case.vary == "random":
             turn = random_bits(key, index) % 2**32
         variation = turn % len(planned.variations)
@@ -74,7 +74,7 @@ class Trials:
             activity.end()
         fault = activity.thread_error or (outcome.status != "passed" and thread_error_in_tools(context.trace))
         if not fault:
-            return TrialRecord(position, index, variation, *outcome, context.trace)
+            return TrialRecord(position, index, variation, *outcome, context.trace, context.stored_calls)
         if self.answers:
             self.answers.pop((position, index), None)
         if not executor.alone or executor.on_loop_thread:
@@ -103,7 +103,7 @@ class Trials:
         if answer:
             answer.grades.update(grades)
         if answer and _can_be_finished(answer, planned):
-            context.trace = answer.trace
+            context.trace, context.stored_calls = answer.trace, answer.calls
             return await grade(planned.checks, context, answer.grades)
         if plan.fixture is None and planned.files is None:
             if getattr(planned.agent, "replays", False):  # A new folder would lack the agent's files.
@@ -131,7 +131,13 @@ class Trials:
         trial = context.trial
         before = await off_loop(snapshot, trial.made_folder) if trial.made_folder else {}
         originals = await off_loop(originals_of, before, trial.folder, planned.files) if before else {}
-        await get_answer(planned.agent, context, planned.user)
+        if self._records_calls[position]:
+            from nofluke.runner.recording import recording
+
+            with recording(context, planned.original_at(trial.index) if planned.original_at else None):
+                await get_answer(planned.agent, context, planned.user)
+        else:
+            await get_answer(planned.agent, context, planned.user)
         if trial.made_folder:
             context.trace.files = await off_loop(changes, before, trial.made_folder)
             if originals:
@@ -140,13 +146,24 @@ class Trials:
             activity.begin(FIXTURE, limits.FIXTURE_SECONDS)
             await save_state(self._plan.state, context)
         if self.answers is not None and not getattr(planned.agent, "replays", False):
-            self.answers[position, context.trial.index] = PendingTrial(context.trace, grades)
+            self.answers[position, context.trial.index] = PendingTrial(
+                context.trace, grades, context.stored_calls
+            )
         return await grade(planned.checks, context, grades)
 
 
 def origin_of(run: RunRecord, case: PlannedCase | CaseRecord) -> list[str]:
     """Return the run that called the agent for a case, and the key of its trials' seeds and wordings."""
-    return case.origin or [run.regraded_from or run.id, case_key(run.seed, case.id)]
+    called, *keys = case.origin or ["", case_key(run.seed, case.id)]
+    return [called or run.regraded_from or run.id, *keys]
+
+
+def first_variation(origin: list[str], fixed: int | None) -> str:
+    """Return the hexadecimal number from which a case's trials count through its variations."""
+    if len(origin) > 2:
+        return origin[2]
+    # A few trials that always began with the first variation would not be a fair sample of them all.
+    return origin[1] if fixed else "0"
 
 
 def run_number(run: RunRecord) -> int:

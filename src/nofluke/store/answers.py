@@ -3,10 +3,11 @@
 import json
 from typing import NamedTuple
 
-from nofluke.core.results import RunRecord
+from nofluke.core.results import RunRecord, StoredCalls
 from nofluke.core.score import CheckResult
 from nofluke.core.secrets import redacted_json
 from nofluke.core.trace import Trace, trace_from_data, trace_to_data
+from nofluke.store.calls import calls_of
 from nofluke.store.files import files_put_back
 from nofluke.store.store import Store
 
@@ -21,6 +22,7 @@ class PendingTrial(NamedTuple):
 
     trace: Trace
     grades: dict[int, CheckResult]  # By the check's position in the case.
+    calls: StoredCalls | None = None
 
     def columns(self) -> tuple[str, str]:
         return redacted_json(list(self.grades.items())), redacted_json(trace_to_data(self.trace))
@@ -35,6 +37,7 @@ def answers_of(store: Store, run: RunRecord) -> dict[Key, PendingTrial]:
         (position, index): PendingTrial(
             trace_from_data(json.loads(files_put_back(store.query, trace))),
             {check: CheckResult(*grade) for check, grade in json.loads(grades)},
+            calls_of(store, run, position, index),
         )
         for position, index, grades, trace in rows
     }

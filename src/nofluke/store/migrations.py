@@ -63,6 +63,17 @@ MIGRATIONS = (  # One statement each: executescript() would commit midway.
     # Images and documents, by the SHA-256 of their content, and the runs that use each.
     "CREATE TABLE file (hash TEXT PRIMARY KEY, content BLOB NOT NULL)",
     "CREATE TABLE run_file (run INTEGER NOT NULL, hash TEXT NOT NULL, PRIMARY KEY (run, hash)) WITHOUT ROWID",
+    # A trial's model calls, for replay. `log` is compressed, and comes last so that totals never read it.
+    """CREATE TABLE call_log (
+        run INTEGER NOT NULL,
+        position INTEGER NOT NULL,
+        trial INTEGER NOT NULL,
+        replayed INTEGER NOT NULL,
+        live INTEGER NOT NULL,
+        totals TEXT NOT NULL,
+        log BLOB NOT NULL,
+        PRIMARY KEY (run, position, trial)
+    )""",
 )
 _READABLE = 7  # A store of this version lacks only tables that none of its rows refer to.
 

@@ -8,7 +8,18 @@ from typing import NamedTuple
 
 from nofluke.core.fingerprints import USER
 from nofluke.core.patterns import FAILED, SKIPPED, UNGRADED, count_grades, pattern_of
-from nofluke.core.results import METRICS, Cause, RunRecord, Status, StatusCounts, Tallies, Tally, UserUsage
+from nofluke.core.results import (
+    METRICS,
+    Cause,
+    FollowingTrial,
+    RunRecord,
+    Status,
+    StatusCounts,
+    Tallies,
+    Tally,
+    UserUsage,
+)
+from nofluke.store.calls import totals_of
 from nofluke.store.store import Store
 from nofluke.store.trials import grades_from_json
 
@@ -71,6 +82,8 @@ def tallies_of(store: Store, run: RunRecord) -> Tallies:
             whole[position].user = UserUsage(*sums)
     if with_details:
         _count_details(store, run, with_details, counting)
+    if run.replay:
+        _count_replay(store, run, counting)
     return Tallies(whole, fixed, common)
 
 
@@ -146,6 +159,18 @@ def _count_details(
             for tally in counting(position, index) if grade.detail else ():
                 tally.details = tally.details or {}
                 tally.details.setdefault(at, Counter())[tuple(grade.detail)] += 1
+
+
+def _count_replay(store: Store, run: RunRecord, counting: Callable[[int, int], list[Tally]]) -> None:
+    """Add up each case's model calls, and list those of its trials that follow an original."""
+    for position, index, status, marks, calls in totals_of(store, run):
+        for tally in counting(position, index):
+            case = tally.case
+            tally.replay = tally.replay + calls if tally.replay else calls
+            if case.followed and index < len(case.followed["patterns"]):
+                pattern = pattern_of(marks, status, len(case.checks))
+                tally.following = tally.following or []
+                tally.following.append(FollowingTrial(index, pattern, calls.replayed > 0 and not calls.live))
 
 
 @lru_cache(maxsize=4096)

@@ -9,10 +9,11 @@ from time import monotonic
 from typing import Any, Self
 
 from nofluke.core.patterns import stored_pattern
-from nofluke.core.results import RunRecord, TrialRecord
+from nofluke.core.results import RunRecord, StoredCalls, TrialRecord
 from nofluke.core.secrets import redact, redacted_json
 from nofluke.core.trace import trace_to_data
 from nofluke.store.answers import DROP, KEEP, Key, PendingTrial
+from nofluke.store.calls import put_calls
 from nofluke.store.files import files_taken_out, may_hold_file
 from nofluke.store.store import Store
 
@@ -44,6 +45,7 @@ class TrialWriter:
         self._store = store
         self._run = store.number_of(run)
         self._rows: list[tuple[Any, ...]] = []
+        self._calls: dict[Key, StoredCalls] = {}  # Of the trials in `_rows`.
         self._chars = 0
         self._flushed = 0.0  # When finished trials were last committed.
         self._flushing = threading.Lock()
@@ -72,6 +74,9 @@ class TrialWriter:
         key = self._run, trial.index, trial.case, trial.variation
         row = *key, trace.seconds, trace.cost, trace.tokens, trace_json, *outcome_columns(trial)
         self._being_graded.pop((trial.case, trial.index), None)
+        if trial.calls:
+            self._calls[trial.case, trial.index] = trial.calls
+            self._chars += len(trial.calls.log)
         self._rows.append(row)
         self._chars += len(trace_json)
         if self._failure:
@@ -86,14 +91,17 @@ class TrialWriter:
         with self._flushing:
             rows, self._chars = self._rows[:], 0
             answers = {
-                key: PendingTrial(trace, grades.copy())
-                for key, (trace, grades) in self._being_graded.copy().items()
+                key: PendingTrial(trace, grades.copy(), calls)
+                for key, (trace, grades, calls) in self._being_graded.copy().items()
                 if self._kept.get(key) != len(grades)
             }
             if not rows and not answers:
                 return
             graded = self._kept.keys() & {(row[2], row[1]) for row in rows} if self._kept else ()
+            finished = self._calls.copy().keys() & {(row[2], row[1]) for row in rows} if self._calls else ()
             with self._store.writing() as db:
+                for key in finished:
+                    put_calls(db, self._run, *key, self._calls[key])
                 for start in range(0, len(rows), _STATEMENT_ROWS):
                     some = [self._without_files(db, row) for row in rows[start : start + _STATEMENT_ROWS]]
                     db.execute(_INSERT + ", ".join([_ROW] * len(some)), list(chain.from_iterable(some)))
@@ -102,7 +110,11 @@ class TrialWriter:
                 for key, answer in answers.items():
                     grades, trace = answer.columns()
                     db.execute(KEEP, (self._run, *key, grades, files_taken_out(db, self._run, trace)))
+                    if answer.calls:
+                        put_calls(db, self._run, *key, answer.calls)
             del self._rows[: len(rows)]
+            for key in finished:
+                del self._calls[key]
             self._flushed = monotonic() if rows else self._flushed
             self._kept.update({key: len(answer.grades) for key, answer in answers.items()})
             for key in graded:

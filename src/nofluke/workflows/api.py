@@ -40,6 +40,8 @@ class Keywords(TypedDict, total=False):
     failed: bool
     resume: str | None
     baseline: "Run | FilePath | None"
+    replay: Run | str | None
+    no_replay: bool
     columns: Mapping[str, str | None]
     max_cost: float | None
     dask: str | None
@@ -164,6 +166,9 @@ def accept(
 
 
 def _options(keywords: Keywords) -> Options:
+    if isinstance(replayed := keywords.get("replay"), Run):
+        name, path, _ = located(replayed, None)
+        keywords = {**keywords, "replay": name, "store": keywords.get("store") or path}
     baseline = keywords.get("baseline")
     if not isinstance(baseline, Run):
         return validated(Options, keywords)

@@ -54,6 +54,7 @@ def estimate(job: Job, path: Path) -> Estimate:
         judge_cost=judge_cost and judge_cost * sum(left),
         cost=cost,
         priced_by=priced_by,
+        replayable=sum(min(trials, len(one.followed["patterns"])) for one, trials in cases if one.followed),
         warnings=plan.workspace.warnings,
     )
 

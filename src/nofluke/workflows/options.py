@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from nofluke.core import limits
 from nofluke.core.config import LISTED, NUMERIC, PATH, Config, Name, field_names, validated
+from nofluke.core.errors import NoflukeError
 from nofluke.core.plan import Selection
 from nofluke.core.suite import TrialCount
 from nofluke.files.columns import parse_columns
@@ -31,6 +32,8 @@ class Options(Config):
     resume: Name | None = None
     baseline: Annotated[Name | None, PATH] = None
     against: str | None = None
+    replay: Annotated[Name | None, PATH] = None
+    no_replay: bool = False
     columns: Annotated[dict[str, str | None], BeforeValidator(parse_columns)] = field(default_factory=dict)
     max_cost: Annotated[float, Field(gt=0, allow_inf_nan=False), NUMERIC] | None = None
     dask: Name | None = None
@@ -39,6 +42,8 @@ class Options(Config):
     out: Any = ()
 
     def __post_init__(self) -> None:
+        if self.replay and self.no_replay:
+            raise NoflukeError("--replay and --no-replay contradict each other", "leave one out")
         # Made absolute now, since an agent may change the working folder.
         self.store = store_path(self.store)
         targets = [self.out] if isinstance(self.out, str | os.PathLike) else self.out or ()

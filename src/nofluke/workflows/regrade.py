@@ -19,9 +19,9 @@ from nofluke.runner.loop import run_to_end
 from nofluke.runner.progress import Job, ReferenceVariant
 from nofluke.runner.schedule import Watcher
 from nofluke.runner.trials import origin_of
+from nofluke.store.calls import trial_with_calls
 from nofluke.store.records import selection_of
 from nofluke.store.store import Store
-from nofluke.store.trials import one_trial
 from nofluke.workflows.baselines.find import find_baseline_again
 from nofluke.workflows.kept_verdicts import JudgedCase, has_same_judge, unchanged_checks, verdicts_in
 from nofluke.workflows.options import Options
@@ -87,7 +87,7 @@ def _regrade_job(
     baseline = find_baseline_again(planner, earlier, options)
     records = store.cases(earlier)
     plan = planner.plan(_selection_today(planner, earlier, records, baseline), baseline)
-    plan.rounds = earlier.rounds
+    plan.rounds, plan.replay = earlier.rounds, earlier.replay
     check_targets(options.out, plan.workspace.data_files)
     unanswered = _replay_answers(plan, store, earlier, records)
     if len(unanswered) == len(plan.cases):
@@ -116,10 +116,11 @@ def _replay_answers(plan: Plan, store: Store, earlier: RunRecord, records: list[
         if position is not None:
             case = records[position]
             planned.trials, planned.fixed, planned.origin = case.trials, case.fixed, origin_of(earlier, case)
+            planned.followed = case.followed
         if position is None or not _same_input(case, planned):
             unanswered.append(planned.id)
             continue
-        replay.trial_at = partial(one_trial, store, earlier, position)
+        replay.trial_at = partial(trial_with_calls, store, earlier, position)
         replay.graded_by = case.check_fingerprints
         replay.edited = not same_content(case.fingerprints, planned.fingerprints)
     return unanswered

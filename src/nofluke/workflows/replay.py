@@ -32,7 +32,7 @@ class Replay(Agent):
         trial = self.trial_at(context.trial.index)
         if trial is None:
             raise Ungraded(f"run {self.run} holds no answer for this trial")
-        context.trace = trial.trace
+        context.trace, context.stored_calls = trial.trace, trial.calls
         if trial.status == "ungraded" and not trial.grades:
             raise Ungraded(trial.reason)
         context.carried, impossible = self._carried(trial)

@@ -41,6 +41,10 @@ def resumed_jobs(sources: Sequence[Source], options: Options) -> list[Job]:
             baseline = find_baseline_again(planner, run, options)
             plan = planner.plan(selection_of(run), baseline, alone=not run.group)
             refuse_changes(run, plan, store)
+            if run.replay:
+                from nofluke.workflows.baselines.originals import follow_again
+
+                follow_again(plan, run, store)
             jobs.append(Job(plan, run, stored=True))
         return jobs
 
@@ -57,6 +61,8 @@ def reopen_run(run: RunRecord, store: Store, budget: CostLimit | None) -> None:
         budget.spent += tally.sums["cost"].total
         budget.priced += tally.sums["cost"].known
         budget.spent += tally.user.known_cost if tally.user else 0
+        if tally.replay:
+            budget.credit(min(tally.replay.cost, budget.spent))
     if run.judge:
         budget.spent += sum(cost or 0 for one in grades_of(store, run) for cost in judge_costs(one.grades))
 
@@ -77,6 +83,12 @@ def _refuse_other_flags(run: RunRecord, variants: list[str | None], options: Opt
     selection, defaults = selection_of(run), Options()
     stored: dict[str, object] = {"variant": variants, "case": selection.cases, "tag": selection.tags}
     stored |= {"trials": selection.trials, "holdout": selection.holdout, "seed": run.seed, "name": run.name}
+    if run.replay and options.no_replay:
+        raise NoflukeError(f"run {run.id} started with replay", "leave out --no-replay: a run keeps its own")
+    if options.replay not in (None, *(run.replay or {}).values()):
+        raise NoflukeError(
+            f"--replay has changed since run {run.id} started", "leave it out: a run keeps its own"
+        )
     stored["against"] = run.kind and run.kind.details.get("ref")
     stored["race"] = run.race is not None
     for flag, value in stored.items():

@@ -49,6 +49,9 @@ def _new_groups(sources: Sequence[Source], options: Options) -> list[Group]:
     if options.baseline is not None and len(sources) > 1:
         problem = "--baseline names one run, but there are several suites"
         raise NoflukeError(problem, "give each its own `gate.baseline`")
+    if options.replay and (len(sources) > 1 or len(options.variant) > 1):
+        problem = "--replay names one run, whose replies several suites or variants cannot share"
+        raise NoflukeError(problem, "run one at a time")
     variants: Sequence[str | None] = options.variant or [None]
     if options.race:
         from nofluke.workflows.race import variants_to_race
@@ -57,13 +60,16 @@ def _new_groups(sources: Sequence[Source], options: Options) -> list[Group]:
     suites = [[Planner(source, variant) for variant in variants] for source in sources]
     refuse_unknown_selection([planners[0] for planners in suites], options.selection)
     if not options.failed:
-        return [new_group(planners, options.selection, options) for planners in suites]
+        return [new_group(planners, options.selection, options, may_replay=True) for planners in suites]
     from nofluke.workflows.failed_cases import select_failed
 
-    return [new_group(planners, selection, options) for planners, selection in select_failed(suites, options)]
+    failed = select_failed(suites, options)
+    return [new_group(planners, selection, options, may_replay=True) for planners, selection in failed]
 
 
-def new_group(planners: Sequence[Planner], selection: Selection, options: Options) -> Group:
+def new_group(
+    planners: Sequence[Planner], selection: Selection, options: Options, *, may_replay: bool = False
+) -> Group:
     """Plan a new run for each variant of a suite. All share a seed, and are compared with the first."""
     first, *others = planners
     env_file.use(first.workspace.folder)
@@ -72,7 +78,15 @@ def new_group(planners: Sequence[Planner], selection: Selection, options: Option
         from nofluke.workflows.baselines.find import find_baseline
 
         baseline = find_baseline(first, options)
-    plan = first.plan(selection, baseline, alone=not others)
+    replays = may_replay and not options.no_replay and (options.replay or first.loaded.suite.gate.replay)
+    if replays and not others:
+        from nofluke.workflows.baselines.originals import plan_with_replay
+
+        plan = plan_with_replay(first, selection, baseline, options)
+    else:
+        if replays:
+            first.workspace.warn("variants cannot share recorded replies, so `gate.replay` was not applied")
+        plan = first.plan(selection, baseline, alone=not others)
     reference = new_run(plan, options.store, options.seed, options.name)
     jobs = [Job(plan, reference)]
     for planner in others:

@@ -24,7 +24,8 @@ def run_suite(suite: str, flags: Sequence[str], lock: int, seconds: float) -> st
     The process inherits the descriptor `lock`, because it would outlive a monitor that is killed.
     """
     seed = str(secrets.randbits(31))  # The suite's own seed would make every round the same.
-    argv = [sys.executable, "-P", "-m", "nofluke", "run", "--json", "--seed", seed, *flags, "--", suite]
+    argv = [sys.executable, "-P", "-m", "nofluke", "run", "--json", "--no-replay", "--seed", seed]
+    argv += [*flags, "--", suite]
     try:
         exited = run_process(argv, seconds, keep=[lock])
     except subprocess.TimeoutExpired:

@@ -56,7 +56,7 @@ def drop_runs(store: Store, keep: Retention, is_selected: RunFilter) -> list[Run
     with store.writing() as db:
         runs = _deletable(store, keep, is_selected)  # In the transaction, so none gets a label meanwhile.
         numbers = [(store.number_of(run),) for run in runs]
-        for table in ("trial", "answer", "run_case", "run_file"):
+        for table in ("trial", "answer", "call_log", "run_case", "run_file"):
             db.executemany(f"DELETE FROM {table} WHERE run = ?", numbers)
         db.executemany("DELETE FROM run WHERE number = ?", numbers)
         drop_unused_files(db)
@@ -78,6 +78,7 @@ def _deletable(store: Store, keep: Retention, is_selected: RunFilter) -> list[Ru
     kept = _with_related(staying, by_id)
     # Their baselines stay, but not the baselines' own: in a chain of runs, nothing could ever be deleted.
     baselines = [(by_id[run_id].baseline or {}).get(key) for run_id in kept for key in ("source", "run")]
+    baselines += [(by_id[run_id].replay or {}).get("run") for run_id in kept if not by_id[run_id].finished]
     kept |= _with_related(baselines, by_id)
     return [run for run in expired if run.id not in kept]
 

@@ -59,6 +59,7 @@ class OpenAIChat:
         self._refused: dict[str, str] = {}  # The APIs and fields that the server refused, and why.
         # The address of Chat Completions stands for both, so that the choice changes no fingerprint.
         self._name, self.host, self.url = name, self._endpoints[_CHAT].host, self._endpoints[_CHAT].public
+        self.target = self._endpoints[_RESPONSES if self._prefers_responses else _CHAT].public
         fix = f"check the model's name ({name}), and base_url, which usually ends in /v1"
         self._provider = Provider(self.host, key, "OPENAI_API_KEY", fix)
 
@@ -67,6 +68,12 @@ class OpenAIChat:
 
     def admit(self, messages: Sequence[Message]) -> None:
         """Accept any messages. They are already in OpenAI's format, so the server validates them."""
+
+    def native_to_data(self, native: Any) -> Any:
+        return native
+
+    def native_from_data(self, data: Any) -> Any:
+        return data
 
     async def send(
         self, request: Request, settings: dict[str, Any], workspace: Workspace, clock: Clock
@@ -96,13 +103,14 @@ class OpenAIChat:
 
     def _api_for(self, request: Request, settings: dict[str, Any]) -> str:
         """Return the path of the API to use, given what the server has refused so far."""
-        chat_works = _CHAT not in self._refused
+        # A replayed reply may have come from the Responses API, though this run has seen no refusal yet.
+        chat_works = _CHAT not in self._refused and not any(map(_came_from_responses, request.messages))
         if chat_works and not self._prefers_responses:
             return _CHAT
         unsupported = unsupported_by_responses(request, settings)
         if unsupported is None and _RESPONSES not in self._refused:
             return _RESPONSES
-        if chat_works and not any(_came_from_responses(item) for item in request.messages):
+        if chat_works:
             return _CHAT
         raise self._no_api_error(unsupported)
 

@@ -2,16 +2,20 @@
 
 import os
 import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from nofluke.analysis.snapshots import RunSnapshot
+from nofluke.core.config import given
 from nofluke.core.errors import NoflukeError, placed
+from nofluke.core.plan import Plan, PlannedCase
 from nofluke.core.results import RunRecord
 from nofluke.files.text import shown
 from nofluke.loading.baseline_file import read_baseline
 from nofluke.loading.baseline_plan import Baseline
 from nofluke.loading.planning import Planner
+from nofluke.workflows.comparisons import snapshot_with_examples
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import from_store, relative_path
 from nofluke.workflows.results import is_baseline_file, is_outcome_file, open_result, refuse_unused_columns
@@ -36,12 +40,44 @@ def find_baseline(planner: Planner, options: Options) -> Baseline | None:
 def find_baseline_again(planner: Planner, run: RunRecord, options: Options) -> Baseline | None:
     """Return the baseline for a resume or a regrade: the one that `--baseline` names, or else the run's."""
     if run.baseline and not options.baseline:
+        if run.baseline.get("implied"):
+            return implied_baseline(finished_snapshot(run.baseline["source"], options.store), options)
         source = run.baseline["source"] or None
         if source and (is_baseline_file(source) or is_outcome_file(source)):
             source = str(from_store(source, options.store))
         columns = options.columns or run.baseline.get("columns", {})
         options = replace(options, baseline=source, columns=columns)
     return find_baseline(planner, options)
+
+
+def finished_snapshot(wanted: str, store: Path) -> RunSnapshot:
+    """Return the cases that ran in a stored run. Unlike a baseline, it may be one whose agent crashed."""
+    with open_result(wanted, store) as result:
+        run = result.summary.run
+        if not result.summary.finished:
+            fix = f"finish it with `nofluke run --resume {run.id}`, or name another"
+            raise NoflukeError(f"run {run.id} has not finished", fix)
+        snapshot = snapshot_with_examples(result.store, run, result.summary.all_tallies)
+    cases = {key: case for key, case in snapshot.cases.items() if case.outcomes.total}
+    return replace(snapshot, cases=cases, rounds=None)
+
+
+def implied_baseline(replayed: RunSnapshot, options: Options) -> Baseline:
+    return _ImpliedBaseline(replayed, source=replayed.run, store_flag=options.store_flag)
+
+
+class _ImpliedBaseline(Baseline):
+    """The run that `--replay` names, where no baseline is. It must not make the gate easier to pass."""
+
+    def apply_to(
+        self, plan: Plan, every_case: Sequence[PlannedCase], *, adaptive: bool, from_rows: bool
+    ) -> None:
+        # `trials: auto` would leave the suite's own thresholds with fewer trials than they have live.
+        super().apply_to(plan, every_case, adaptive=False, from_rows=from_rows)
+        assert plan.baseline is not None
+        plan.baseline["implied"] = True
+        if given(plan.suite.gate.drift):
+            raise NoflukeError("`drift` needs a baseline", f"add --baseline {self.source}")
 
 
 def _from_gate(planner: Planner, options: Options) -> Baseline | None:

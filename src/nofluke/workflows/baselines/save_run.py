@@ -24,6 +24,7 @@ from nofluke.loading.baseline_file import (
 )
 from nofluke.loading.run_kinds import handler_for
 from nofluke.reports.result import Result
+from nofluke.store.calls import replayed_calls
 from nofluke.workflows.baselines.entries import ENOUGH_TRIALS, entries_from, plan_for_grading
 from nofluke.workflows.baselines.output_checks import count_by_check
 from nofluke.workflows.baselines.saved_traces import folder_of, keep_traces
@@ -43,6 +44,11 @@ def save_baseline(wanted: str, store: Path, target: Path, columns: Columns | Non
     replaces_one = holds_baseline(target)
     with open_result(wanted, store, columns) as result:
         run = result.summary.run
+        if replayed := replayed_calls(result.store, run):
+            problem = f"run {run.id} replayed {count(replayed, 'model call')}, so it is no fresh measurement"
+            raise NoflukeError(
+                problem, "use `nofluke accept`, or run the suite with --no-replay and save that"
+            )
         if replaces_one and run.rounds and run.rounds[0] < ENOUGH_TRIALS:
             problem = f"`trials: auto` gave run {run.id} only {run.rounds[0]} trials a case"
             fix = "use `nofluke accept --all`, or run the suite with --trials 20 and save that"

@@ -1,4 +1,4 @@
-"""Saves and finds the trials behind a baseline's entries, so that `accept` can grade them again.
+"""Saves and finds the trials behind a baseline's entries, for `accept` to grade again and for replay.
 
 They are in a folder beside the baseline, or else in the local store. The folder has a gzipped JSON Lines file
 for each case. Its first line names the run, so a file that does not belong to the case's present entry is
@@ -22,13 +22,15 @@ from nofluke.analysis.snapshots import masked
 from nofluke.core.data import digest
 from nofluke.core.errors import NoflukeError
 from nofluke.core.fingerprints import CASE_CONTENT, only, same_content
-from nofluke.core.results import STATUSES, CaseRecord, RunRecord, TrialRecord
+from nofluke.core.results import STATUSES, CaseRecord, ReplayTotals, RunRecord, StoredCalls, TrialRecord
 from nofluke.core.score import CheckResult
 from nofluke.core.secrets import redact, redacted_json
 from nofluke.core.trace import trace_from_data, trace_to_data
 from nofluke.files.text import read_lines, shown
 from nofluke.loading.baseline_file import BaselineEntry
 from nofluke.runner.trials import origin_of
+from nofluke.store.call_logs import compressed, log_to_data, unpacked
+from nofluke.store.calls import calls_of
 from nofluke.store.store import Store
 from nofluke.store.trials import trials_of_case
 
@@ -66,7 +68,7 @@ def file_of(baseline: Path, case_id: str) -> Path:
 class TraceFinder:
     """Finds an entry's trials beside the baseline, or else in the store."""
 
-    def __init__(self, baseline: Path, store: Store | None) -> None:
+    def __init__(self, baseline: Path | None, store: Store | None) -> None:
         self._baseline, self._store = baseline, store
         self._cases = cache(self._index_cases)
 
@@ -75,7 +77,9 @@ class TraceFinder:
         return self.in_file(entry, filed_as or entry.stats.id) or self._in_store(entry)
 
     def in_file(self, entry: BaselineEntry, case_id: str) -> SavedTrials | None:
-        saved = None if entry.stats.holdout else _read(file_of(self._baseline, case_id))
+        if entry.stats.holdout or self._baseline is None:
+            return None
+        saved = _read(file_of(self._baseline, case_id))
         return saved if saved and saved.belong_to(entry) else None
 
     def _in_store(self, entry: BaselineEntry) -> SavedTrials | None:
@@ -90,6 +94,8 @@ class TraceFinder:
             return None
         position, case = alike[0]
         trials = list(islice(trials_of_case(self._store, run, position), case.fixed))
+        for trial in trials:
+            trial.calls = calls_of(self._store, run, position, trial.index)
         content, origin = only(case.fingerprints, CASE_CONTENT), origin_of(run, case)
         saved = SavedTrials(run.id, content, case.check_fingerprints, origin, case.fixed, trials)
         return saved if saved.belong_to(entry) else None
@@ -160,7 +166,10 @@ def _packed(saved: SavedTrials) -> bytes:
                 "trace": trace_to_data(trial.trace),
             }
             # Redacted again, since more secrets may be known by now.
-            file.write(redacted_json(row).encode() + b"\n")
+            line = redacted_json(row)
+            if log := trial.calls and unpacked(trial.calls.log):  # It has its own rules for secrets.
+                line = json.dumps(json.loads(line) | {"calls": log_to_data(log)}, separators=(",", ":"))
+            file.write(line.encode() + b"\n")
     return packed.getvalue()
 
 
@@ -180,6 +189,7 @@ def _read(path: Path) -> SavedTrials | None:
 
 def _trial_from(row: dict[str, Any]) -> TrialRecord:
     grades, trace = [CheckResult(*grade) for grade in row["grades"]], trace_from_data(row["trace"])
+    calls = StoredCalls(ReplayTotals(), compressed(row["calls"])) if "calls" in row else None
     return TrialRecord(
-        0, row["index"], row["wording"], row["status"], row["score"], row["reason"], grades, trace
+        0, row["index"], row["wording"], row["status"], row["score"], row["reason"], grades, trace, calls
     )

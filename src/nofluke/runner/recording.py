@@ -1,0 +1,39 @@
+"""Starts and finishes the record of a trial's model calls. Other agents' runs never load this module."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nofluke.core.call_log import Original
+from nofluke.core.model_calls import ModelCalls
+from nofluke.core.protocols import TrialContext
+from nofluke.core.results import StoredCalls
+from nofluke.core.secrets import redacted_json
+from nofluke.core.trace import trace_to_data
+from nofluke.runner.differences import difference_of
+from nofluke.store.call_logs import packed, unpacked
+
+
+@contextmanager
+def recording(context: TrialContext, original: Original | None) -> Iterator[None]:
+    """Record the trial's model calls, and offer it the replies and verdicts of the trial that it follows."""
+    context.model_calls = calls = ModelCalls(unpacked(original.log) if original and original.log else None)
+    context.earlier_verdicts = original.verdicts if original else None
+    try:
+        yield
+    finally:
+        context.model_calls, context.stored_calls = None, _stored(calls, context)
+
+
+def _stored(calls: ModelCalls, context: TrialContext) -> StoredCalls:
+    trace = context.trace
+    calls.close(timed_out=trace.error is not None and (trace.seconds or 0) >= context.timeout)
+    redacted_json(trace_to_data(trace))  # It learns the secrets that the trace gives away.
+    stored = packed(calls.log)
+    if calls.first_miss and calls.original:
+        new, old = calls.first_miss
+        calls.totals.diverged = 1
+        if not context.case.holdout and (blanked := unpacked(stored)) and not blanked.withheld:
+            number = next(at for at, call in enumerate(calls.log.calls) if call is new)
+            calls.totals.difference = difference_of(calls.original, old, blanked, number)
+            calls.totals.difference["case"] = context.case.id
+    return StoredCalls(calls.totals, stored)

@@ -1,0 +1,60 @@
+"""Finds secrets in a model's reply, which must then not be stored for replay."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from nofluke.core.call_log import RawReply
+from nofluke.core.secrets import may_hold_secret, redact_data
+
+# Signed or encrypted reasoning and token probabilities, which look like secrets and are not.
+_OPAQUE = re.compile(r"(?i)signature$|^encrypted_content$|^obfuscation$|logprobs$")
+
+
+def holds_secret(reply: RawReply) -> bool:
+    """Tell whether blanking would change a reply, even if a stream has the secret in several pieces."""
+    documents = list(_documents_in(reply.body))
+    if len(documents) > 1:
+        documents.append(_joined_texts(documents))
+    if not may_hold_secret(json.dumps(documents)):
+        return False
+    readable = _without_opaque(documents)
+    return bool(redact_data(readable, learn=False) != readable)
+
+
+def _documents_in(body: str) -> Iterator[Any]:
+    """Yield a reply's JSON, or that of each event of a stream. Any other line is yielded as text."""
+    for text in [body] if body.lstrip().startswith("{") else body.split("\n"):
+        try:
+            yield json.loads(text.removeprefix("data:"))
+        except (ValueError, RecursionError):
+            yield text
+
+
+def _joined_texts(events: list[Any]) -> list[str]:
+    """Join the pieces of text that a stream's events have in the same place."""
+    pieces = defaultdict(list)
+
+    def collect(value: Any, place: tuple[Any, ...]) -> None:
+        if isinstance(value, dict):
+            which = str([value.get(name) for name in ("index", "output_index", "content_index")])
+            for name, item in value.items():
+                if not _OPAQUE.search(name):
+                    collect(item, (*place, which, name))
+        elif isinstance(value, list):
+            for item in value:
+                collect(item, place)
+        elif isinstance(value, str) and "delta" in place:
+            pieces[place].append(value)
+
+    for event in events:
+        collect(event, ())
+    return ["".join(texts) for texts in pieces.values()]
+
+
+def _without_opaque(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {name: _without_opaque(item) for name, item in data.items() if not _OPAQUE.search(name)}
+    return [_without_opaque(item) for item in data] if isinstance(data, list) else data
