@@ -81,6 +81,10 @@ CONSTANTS = {
     "Characters of the agent's files shown to a judge by `nofluke skill`": (
         "features.improve.blinding:_FILE_CHARS"
     ),
+    "Other cases' values in an audit's `all_expected` answer, besides the last": (
+        "features.audit.probes:MOST_VALUES"
+    ),
+    "Characters after which that answer takes no more of them": "features.audit.probes:MOST_CHARS",
     "Failures shown to the model that proposes prompts": "features.improve.proposer:_EXAMPLES",
     "Characters of each value shown to the model that proposes prompts": "features.improve.proposer:_CHARS",
     "Runs on one page of the viewer": "viewer.library:RUNS_A_PAGE",
