@@ -83,7 +83,7 @@ def case_record(
     return CaseRecord(
         id=case_id,
         trials=0,
-        variations=[] if input is None else [data_of(input)],
+        variations=[case_id if input is None else data_of(input)],
         expected=data_of(expected),
         checks=[check.name for check in checks],
         check_fingerprints=fingerprints,
