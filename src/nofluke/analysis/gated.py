@@ -100,6 +100,11 @@ class RunComparison(GatedComparison):
         """
         super().__init__(before, after)
         self._selected, self._every_case = selected, every_case
+        self.file_warnings: list[str] = []  # From reading the runs.
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.file_warnings, *super().warnings]
 
     def _doubt(self) -> str | None:
         label = self.before.label

@@ -137,7 +137,7 @@ def compare(
     from nofluke.workflows.comparisons import snapshot_with_examples
 
     refuse_unused_columns(columns, before, after)
-    snapshots, selected = [], False
+    snapshots, selected, warnings = [], False, []
     for wanted, path, own in zip((before, after), paths, own_columns, strict=True):
         if is_baseline_file(wanted):
             snapshots.append(read_baseline(Path(wanted)))
@@ -146,6 +146,8 @@ def compare(
             run = result.summary.run
             snapshots.append(snapshot_with_examples(result.store, run, result.summary.all_tallies))
         selected |= names_cases(run)
+        if find_results(wanted):
+            warnings += [f"{run.id}: {warning}" for warning in run.warnings]
         if is_outcome_file(wanted):
             snapshots[-1].suite = snapshots[-1].run = None
     old, new = snapshots
@@ -153,4 +155,6 @@ def compare(
         raise NoflukeError(f"{before} and {after} are one run", "name two; `nofluke history` lists them")
     # No suite says which cases another tool should have run, so this comparison is its only gate.
     every_case = any(map(find_results, (before, after)))
-    return RunComparison(old, new, selected=selected, every_case=every_case)
+    comparison = RunComparison(old, new, selected=selected, every_case=every_case)
+    comparison.file_warnings = warnings
+    return comparison

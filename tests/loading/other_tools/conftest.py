@@ -14,7 +14,7 @@ SAMPLES = Path(__file__).parent / "samples"
 
 @pytest.fixture
 def sample(project):
-    """Return a function that copies a sample under a name, after any edit to its JSON, and returns the name."""
+    """Return a function that copies a sample, edits its JSON if asked, and returns its name."""
 
     def copy(source, name=None, edit=None):
         name = name or source

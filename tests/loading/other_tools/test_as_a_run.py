@@ -50,7 +50,9 @@ def test_too_few_trials_do_not_pass(sample):
 
 
 def test_a_lost_case_does_not_pass(sample):
-    comparison = nofluke.compare(sample("promptfoo-before.json"), sample("promptfoo-after.json", edit=without_refund))
+    comparison = nofluke.compare(
+        sample("promptfoo-before.json"), sample("promptfoo-after.json", edit=without_refund)
+    )
 
     assert comparison.verdict == "undecided"
     assert "lacks 1 case of promptfoo-before.json, such as refund" in comparison.reason
@@ -74,14 +76,16 @@ def test_a_new_assertion_that_fails_does_not_pass(sample):
 
     after = sample("promptfoo-before.json", "new.json", add_assertion)
 
-    assert "what is new or edited" in nofluke.compare(sample("promptfoo-before.json"), after).reason
+    assert "What is new or edited" in nofluke.compare(sample("promptfoo-before.json"), after).reason
 
 
 @pytest.mark.parametrize(("answer", "verdict"), [("In 5 days.", "passed"), ("No idea.", "failed")])
 def test_a_suite_is_held_to_another_tools_results_by_case_id(sample, answer, verdict):
     answers = {"refund": answer, "hours": "Open 5 days.", "ship": "It takes 5 days."}
     cases = [nofluke.Case(id=name, input=name) for name in answers]
-    suite = nofluke.Suite(agent=lambda name: answers[name], trials=10, checks=[{"contains": "5 days"}], cases=cases)
+    suite = nofluke.Suite(
+        agent=lambda name: answers[name], trials=10, checks=[{"contains": "5 days"}], cases=cases
+    )
 
     run = nofluke.run(suite, baseline=sample("inspect-before.eval") + "#scorer=includes")
 

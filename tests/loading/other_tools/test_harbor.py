@@ -92,7 +92,9 @@ def test_attempts_at_one_task_are_one_case_but_a_copy_is_refused(job, refusal):
 
 def test_one_model_and_one_reward_must_be_chosen(job, refusal):
     agent = {"name": "simulated", "model_info": {"name": "org/large"}}
-    update(job / "half__1/result.json", agent_info=agent, verifier_result={"rewards": {"tests": 1, "style": 0}})
+    update(
+        job / "half__1/result.json", agent_info=agent, verifier_result={"rewards": {"tests": 1, "style": 0}}
+    )
 
     assert "'jobs/first/result.json#model=org/large'" in refusal(job)
     assert "'jobs/first/result.json#model=org/large,reward=style'" in refusal(f"{job}#model=org/large")

@@ -179,7 +179,9 @@ def test_a_folder_names_its_only_log_or_lists_them(sample, refusal):
     assert refusal("logs").split()[-2:] == ["logs/a.eval", "logs/b.eval"]
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:-300], lambda data: data[:900] + bytes(99) + data[999:]])
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-300], lambda data: data[:900] + bytes(99) + data[999:]]
+)
 def test_a_damaged_archive_is_refused(project, sample, refusal, damage):
     path = project.folder / sample("inspect-before.eval")
     path.write_bytes(damage(path.read_bytes()))
@@ -193,7 +195,9 @@ def test_an_archive_that_unzips_to_too_much_is_refused(sample, refusal):
     assert "unzips to over 300 times its size" in refusal(name)
 
 
-@pytest.mark.parametrize(("size", "words"), [(2**29, "unzips to over 256 MB"), (9, "cannot read this archive")])
+@pytest.mark.parametrize(
+    ("size", "words"), [(2**29, "unzips to over 256 MB"), (9, "cannot read this archive")]
+)
 def test_a_members_declared_size_is_held_to(project, sample, refusal, size, words):
     path = project.folder / sample("inspect-before.eval")
     data = bytearray(path.read_bytes())

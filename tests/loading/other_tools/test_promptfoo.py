@@ -26,7 +26,10 @@ def test_repeats_are_one_case_with_its_outputs_and_usage(sample):
 
     assert {case.id: case.passed for case in run.cases} == {"refund": 10, "hours": 10, "How do you ship?": 10}
     trial = run.trials[0]
-    assert (trial.input, trial.output) == ({"question": "How long does a refund take?"}, "Refunds take 5 days.")
+    assert (trial.input, trial.output) == (
+        {"question": "How long does a refund take?"},
+        "Refunds take 5 days.",
+    )
     assert (trial.trace.tokens, trial.cost) == (17, 0.001)
     assert trial.trace.messages[0]["content"] == "Answer briefly: How long does a refund take?"
     assert set(run.checks) == {"contains", "carrier"}
@@ -40,7 +43,9 @@ def test_tests_are_matched_by_content_whatever_their_order_or_name(sample):
         for row in rows_named(document, "refund"):
             row["testCase"]["description"] = "money back"
 
-    comparison = nofluke.compare(sample("promptfoo-before.json"), sample("promptfoo-after.json", edit=reorder))
+    comparison = nofluke.compare(
+        sample("promptfoo-before.json"), sample("promptfoo-after.json", edit=reorder)
+    )
 
     assert comparison.verdict == "worse"
     assert "1 case regressed (money back)" in comparison.reason
@@ -49,7 +54,10 @@ def test_tests_are_matched_by_content_whatever_their_order_or_name(sample):
 def test_identical_tests_are_one_case_and_others_with_one_name_are_not(traps):
     assert traps["twin"].passed == 4
     assert sorted(case.passed for name, case in traps.items() if name.startswith("same question (")) == [0, 2]
-    assert sorted(case.input["question"] for name, case in traps.items() if "listed" in name) == ["hours", "ship"]
+    assert sorted(case.input["question"] for name, case in traps.items() if "listed" in name) == [
+        "hours",
+        "ship",
+    ]
 
 
 def test_a_providers_error_counts_against_it_and_a_graders_does_not(traps):
@@ -106,7 +114,10 @@ def test_each_listed_choice_can_be_pasted(sample, refusal):
     message = refusal(sample("promptfoo-matrix.json", "my results.json"))
 
     choices = [shlex.split(line, comments=True)[0] for line in message.splitlines()[2:]]
-    assert choices[:2] == ["my results.json#provider=old,prompt=brief", "my results.json#provider=old,prompt=2"]
+    assert choices[:2] == [
+        "my results.json#provider=old,prompt=brief",
+        "my results.json#provider=old,prompt=2",
+    ]
     assert [round(nofluke.load(choice).pass_rate, 2) for choice in choices] == [1, 1, 0.67, 0.67]
 
 

@@ -8,7 +8,14 @@ import nofluke
 def test_each_ending_has_its_status_and_all_count(sample):
     run = nofluke.load(sample("tau2.json"))
 
-    assert [trial.status for trial in run.trials] == ["passed", "passed", "failed", "failed", "error", "ungraded"]
+    assert [trial.status for trial in run.trials] == [
+        "passed",
+        "passed",
+        "failed",
+        "failed",
+        "error",
+        "ungraded",
+    ]
     assert run.trials[2].reason == "reward: the reward is 0, for missing DB"
     assert run.pass_rate == 1 / 3
 
@@ -34,12 +41,16 @@ def test_simulations_are_read_from_the_folder_beside_the_results(project, sample
 
 
 def test_a_simulation_that_is_listed_twice_is_refused(sample, refusal):
-    name = sample("tau2.json", edit=lambda document: document["simulations"].append(document["simulations"][0]))
+    name = sample(
+        "tau2.json", edit=lambda document: document["simulations"].append(document["simulations"][0])
+    )
 
     assert "one trial of case '0' twice" in refusal(name)
 
 
 def test_runs_with_two_simulated_users_are_not_compared(sample):
-    other = sample("tau2.json", "other.json", lambda document: document["info"]["user_info"].update(llm="other"))
+    other = sample(
+        "tau2.json", "other.json", lambda document: document["info"]["user_info"].update(llm="other")
+    )
 
     assert "nothing was compared" in nofluke.compare(sample("tau2.json"), other).reason

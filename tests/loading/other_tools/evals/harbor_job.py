@@ -1,4 +1,4 @@
-"""Writes ../samples/harbor-job with the models of harbor==0.26.0. No container runs: the trials are simulated."""
+"""Writes a job folder with the classes of harbor==0.26.0. No container runs: the trials are simulated."""
 
 import sys
 from datetime import UTC, datetime, timedelta
@@ -62,5 +62,7 @@ for one in trials:
     write(folder / one.trial_name / "result.json", one)
 agent = {"name": "simulated", "version": "1"}
 write(folder / "list-files__1/agent/trajectory.json", Trajectory(agent=agent, steps=STEPS), exclude_none=True)
-job = JobResult(id=UUID(int=9), n_total_trials=len(trials), stats=JobStats.from_trial_results(trials), **TIMES)
+job = JobResult(
+    id=UUID(int=9), n_total_trials=len(trials), stats=JobStats.from_trial_results(trials), **TIMES
+)
 write(folder / "result.json", job, exclude={"trial_results"})
