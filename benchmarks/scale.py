@@ -1,6 +1,7 @@
 """Measure a million trials, and a case file of 100,000 rows. Run with `make bench-scale`."""
 
 import json
+import sys
 import tempfile
 from pathlib import Path
 
@@ -8,7 +9,14 @@ from measuring import NOFLUKE, Cost, load, measure, report_targets, write_suite
 
 MOST_MB = 250
 MOST_GROWTH = 1.25  # Of the CPU a trial, when there are ten times the trials.
-MOST_LOADING_SECONDS = 10
+MOST_CHECKING = 3  # Times the CPU of only reading the cases.
+READ = """
+from pathlib import Path
+from nofluke.core.parts import Workspace
+from nofluke.loading.case_files import CaseFile, read_cases
+
+print(sum(1 for _ in read_cases(CaseFile(file="cases.csv"), Workspace(Path()))))
+"""
 AGENT = """
 import itertools, os, signal
 
@@ -31,8 +39,28 @@ def set_up(folder: Path, cases: int, trials: int, interrupt_at: int | None = Non
 def step(label: str, folder: Path, *args: str, total: int | None = None, code: int = 0) -> Cost:
     cost = measure([*NOFLUKE, *args, "--json"], folder, codes=(code,))
     assert total is None or json.loads(cost.out)["trials"]["passed"] == total
-    print(f"{label:42}{cost.wall:7.1f} s{cost.cpu:7.1f} s of CPU{cost.peak:6.0f} MB", flush=True)
+    print_cost(label, cost)
     return cost
+
+
+def print_cost(label: str, cost: Cost) -> None:
+    print(f"{label:42}{cost.wall:7.1f} s{cost.cpu:7.1f} s of CPU{cost.peak:6.0f} MB", flush=True)
+
+
+def checking(root: Path) -> dict[str, bool]:
+    """Check a suite of 100,000 cases, and compare that with reading them. Return the targets."""
+    folder, dry_run = set_up(root / "rows", 10**5, 2), ("run", "suite.yaml", "--dry-run")
+    read = measure([sys.executable, "-c", READ], folder)
+    print_cost("read 100,000 cases", read)
+    checked = step("check them (--dry-run)", folder, *dry_run)
+    rows = "".join(f"question {n},{n}\n" for n in range(10**5))
+    (folder / "cases.csv").write_text(f"input,expected\n{rows}")
+    step("the same, if no two expect the same", folder, *dry_run)
+    ratio = checked.cpu / read.cpu
+    return {
+        f"checking: {ratio:.1f} times the CPU of reading, at most {MOST_CHECKING}": ratio <= MOST_CHECKING,
+        f"checking: {checked.peak:.0f} MB, under {MOST_MB}": checked.peak < MOST_MB,
+    }
 
 
 def main() -> None:
@@ -47,13 +75,13 @@ def main() -> None:
         folder = set_up(root / "halves", 10_000, 100, interrupt_at=500_001)
         costs.append(step("run half of them, then Ctrl-C", folder, *run, code=130))
         costs.append(step("resume", folder, "run", "--resume", "latest", total=10**6))
-        rows = step("load 100,000 rows (--dry-run)", set_up(root / "rows", 10**5, 2), *run, "--dry-run")
+        checked = checking(root)
     peak, growth = max(cost.peak for cost in costs), whole.cpu / tenth.cpu / 10
     report_targets(
         {
             f"peak memory: {peak:.0f} MB, under {MOST_MB}": peak < MOST_MB,
             f"CPU a trial: {growth:.2f} times that at a tenth, at most {MOST_GROWTH}": growth <= MOST_GROWTH,
-            f"loading: {rows.wall:.1f} s, under {MOST_LOADING_SECONDS}": rows.wall < MOST_LOADING_SECONDS,
+            **checked,
         }
     )
 

@@ -19,7 +19,7 @@ _ROLES = ("system", "developer", "user", "assistant", "tool")
 KIND_TRIALS: dict[Kind, int] = {"capability": 10, "regression": 20}
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, slots=True)
 class Case(Config):
     """An input, and the checks that the agent's answer to it must pass."""
 
@@ -75,10 +75,12 @@ def conversation_of(case: Case) -> list[Message]:
 
 def variations_of(case: Case) -> list[Case]:
     """Return the case as written, and then a copy for each of its variations."""
+    if not case.variations:
+        return [case]
     if case.turns is not None:
         return [case, *(replace(case, turns=[*case.turns[:-1], text_of(last)]) for last in case.variations)]
     if case.messages is None:
-        first = [case] if case.input is not UNSET or not case.variations else []
+        first = [case] if case.input is not UNSET else []
         return first + [replace(case, input=variation) for variation in case.variations]
     cases = [case]
     for variation in case.variations:

@@ -125,11 +125,12 @@ def field_names(cls: Any) -> tuple[str, ...]:
 
 
 def refuse_unknown_keys(cls: type, value: Mapping[str, Any]) -> None:
+    names = field_names(cls)
     for key in value:
-        if key not in field_names(cls):
+        if key not in names:
             # The first field of a check is written under the check's key, unless that holds a mapping.
             hidden = None if getattr(cls, "spreads", True) else getattr(cls, "main", None)
-            known = [name for name in field_names(cls) if name != hidden]
+            known = [name for name in names if name != hidden]
             raise NoflukeError(f"unknown key {key!r}", suggest(str(key), known), place_of(value, [key]))
 
 

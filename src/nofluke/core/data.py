@@ -125,12 +125,23 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-_sorted_json = json.JSONEncoder(sort_keys=True).encode
+# What json.dumps(sort_keys=True) makes anew for each call, which takes longer than encoding a short value.
+_sorted_pieces = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None,
+    json.JSONEncoder().default,
+    json.encoder.encode_basestring_ascii,
+    None,
+    ": ",
+    ", ",
+    True,
+    False,
+    True,
+)
 
 
 def digest(data: Any) -> str:
     """Return a short hash of JSON data. It is the same in every process and release."""
-    return hashlib.sha256(_sorted_json(data).encode()).hexdigest()[:16]
+    return hashlib.sha256("".join(_sorted_pieces(data, 0)).encode()).hexdigest()[:16]
 
 
 def _no_constant(name: str) -> None:

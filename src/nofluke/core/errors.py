@@ -1,7 +1,6 @@
 """The exceptions that say who is to blame: the user's setup, the agent, or neither."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from difflib import get_close_matches
 
 from nofluke.core.secrets import redact
@@ -38,14 +37,18 @@ class TryAgain(Exception):
         self.after = after
 
 
-@contextmanager
-def placed(place: str | None) -> Iterator[None]:
+class placed:  # A class, since it is entered several times for each case, and a generator is slower.
     """Add `place` (a `file:line`) to any NoflukeError from the block that has none yet."""
-    try:
-        yield
-    except NoflukeError as error:
-        error.place = error.place or place
-        raise
+
+    def __init__(self, place: str | None) -> None:
+        self._place = place
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, NoflukeError):
+            error.place = error.place or self._place
 
 
 def suggest(word: str, known: Iterable[str], otherwise: str | None = None) -> str:

@@ -37,9 +37,11 @@ def revised(former: str, now: str) -> Revised:
 
 def with_former(fingerprints: Mapping[str, Fingerprint | None]) -> dict[str, str]:
     """Return fingerprints in the form that a case carries. One that is None is unknown, and is left out."""
-    known = {name: one for name, one in fingerprints.items() if one}
-    former = {_FORMER + name: one.former for name, one in known.items() if one.former != one.now}
-    return {name: one.now for name, one in known.items()} | former
+    carried = {name: one.now for name, one in fingerprints.items() if one}
+    for name, one in fingerprints.items():
+        if one and one.former != one.now:
+            carried[_FORMER + name] = one.former
+    return carried
 
 
 def combined_fingerprint(checks: Iterable[str]) -> str:

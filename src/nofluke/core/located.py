@@ -21,6 +21,8 @@ class LocatedList(Located, list[Any]):
 
 def place_of(container: Any, path: Iterable[Any] = ()) -> str | None:
     """Return `file:line` of the deepest value on `path` whose place is known."""
+    if not path and isinstance(container, Located) and container.file:  # As for each row of a file.
+        return f"{container.file}:{container.line}" if container.line else container.file
     place = None
     key: Any
     for key in (*path, None):

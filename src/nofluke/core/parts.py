@@ -114,18 +114,8 @@ class Template(Generic[P]):
 
     def bind(self, workspace: Workspace, case: Case, trial: Trial | None = None, saved: Any = UNSET) -> P:
         """Resolve the references, and return the validated part. `$baseline` stands for `saved`."""
-
-        def resolve(value: Any) -> Any:
-            if isinstance(value, Reference):
-                return value.value(case, trial, saved)
-            if isinstance(value, Template):
-                return value.bind(workspace, case, trial, saved)
-            if isinstance(value, dict):
-                return like(value, {key: resolve(item) for key, item in value.items()})
-            return like(value, [resolve(item) for item in value]) if isinstance(value, list) else value
-
         with placed(self.place):
-            fields = resolve(self.fields)
+            fields = _resolved(self.fields, workspace, case, trial, saved)
             for name in _SETTINGS.intersection(fields):  # Before validation, whose errors may quote them.
                 hide_in_settings(fields[name], name)
             if not is_builtin(self.cls):
@@ -136,6 +126,19 @@ class Template(Generic[P]):
         return part
 
 
+def _resolved(value: Any, workspace: Workspace, case: Case, trial: Trial | None, saved: Any) -> Any:
+    if isinstance(value, Reference):
+        return value.value(case, trial, saved)
+    if isinstance(value, Template):
+        return value.bind(workspace, case, trial, saved)
+    if isinstance(value, dict):
+        fields = {key: _resolved(item, workspace, case, trial, saved) for key, item in value.items()}
+        return like(value, fields)
+    if isinstance(value, list):
+        return like(value, [_resolved(item, workspace, case, trial, saved) for item in value])
+    return value
+
+
 def fingerprint(value: Any) -> str:
     return digest(_comparable(value))
 
@@ -143,8 +146,17 @@ def fingerprint(value: Any) -> str:
 def content_fingerprint(value: Any) -> Fingerprint:
     """Fingerprint a part of a case, so that line ends and the layout of code make no difference."""
     former = _comparable(value)
-    hashed, now = digest(former), _normalised(former)
-    return Fingerprint(hashed if now == former else digest(now), hashed)
+    hashed = digest(former)
+    return Fingerprint(hashed if _is_normal(former) else digest(_normalised(former)), hashed)
+
+
+def _is_normal(data: Any) -> bool:
+    """Tell, without making a copy, that `_normalised` would change nothing."""
+    if isinstance(data, str):
+        return type(data) is not Revised and "\r" not in data
+    if isinstance(data, list):
+        return all(map(_is_normal, data))
+    return not isinstance(data, dict) or all(map(_is_normal, data.values()))
 
 
 def _normalised(data: Any) -> Any:
@@ -169,15 +181,15 @@ def _comparable(value: Any) -> Any:
     if value is None or type(value) in (str, Revised):
         return value
     if type(value) is list:
-        return [_comparable(item) for item in value]
+        return list(map(_comparable, value))
+    if isinstance(value, dict):
+        return {str(key): _comparable(item) for key, item in value.items()}
     if isinstance(value, Template):
         return [value.cls.key, _comparable(_unnamed(value.fields))]
     if isinstance(value, Part):
         return [value.key, _comparable(_unnamed(value.identity()))]
     if isinstance(value, Config):
         return _comparable(given(value))
-    if isinstance(value, dict):
-        return {str(key): _comparable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_comparable(item) for item in value]
     if isinstance(value, Reference | Anything):

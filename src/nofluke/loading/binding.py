@@ -17,10 +17,11 @@ from nofluke.core.trial import Trial
 from nofluke.loading.reported_context import context_stand_ins
 
 _VARYING = {"input", "messages"}  # The references that differ between the variations of a case.
+_MOST_SHARED = 10_000  # Bound checks to remember. Past this many, few cases are likely to share one.
 
 
 def names_the_folder(template: Template[P]) -> bool:
-    return any(
+    return "trial" in template.roots and any(
         (reference.root, reference.path) == ("trial", ("folder",)) for reference in template.references
     )
 
@@ -32,6 +33,15 @@ def _needs(template: Template[Grader], samples: list[Grader]) -> Needs:
     if any(reference.needs_fixture for reference in template.references):
         needs |= Needs.FIXTURE
     return needs | Needs.FOLDER if names_the_folder(template) else needs
+
+
+def _sharing_key(template: Template[Grader], case: Case) -> tuple[int, str | None] | None:
+    """Return a key that is the same for cases that can share a bound check, as those with one label can."""
+    if not template.roots:
+        return id(template), None
+    if template.roots == {"expected"} and type(case.expected) is str:
+        return id(template), case.expected
+    return None
 
 
 def _is_caused_by_stand_in(error: NoflukeError, bind: Callable[[Trial], object]) -> bool:
@@ -54,16 +64,18 @@ class Binder:
     variant: str | None = None
     expects_outputs: bool = True  # False if checks against `$baseline` are to be measured afterwards.
     case_keys: set[str] | None = None  # Of all the cases' `meta`, if the agent can add to it with a Trace.
-    _constant: dict[int, Any] = field(default_factory=dict)  # What is the same for every case, by template.
+    _constant: dict[int, Any] = field(default_factory=dict)  # An agent that is the same for every case.
+    _shared: dict[object, tuple[Template[Grader], PlannedCheck]] = field(default_factory=dict)
 
     def check(self, template: Template[Grader], variations: list[Case]) -> PlannedCheck:
         """Return the planned check for the variations of one case."""
-        if id(template) in self._constant:
-            planned: PlannedCheck = self._constant[id(template)][1]
+        key = _sharing_key(template, variations[0])
+        if key in self._shared:
+            planned = self._shared[key][1]
         else:
             planned = self._plan_check(template, variations)
-            if not template.roots:  # The template is kept so that its id is not reused.
-                self._constant[id(template)] = template, planned
+            if key and (not template.roots or len(self._shared) < _MOST_SHARED):
+                self._shared[key] = template, planned  # The template is kept so that its id is not reused.
         if planned.questions and isinstance(planned.check, Grader):
             with placed(template.place):
                 for case in variations:

@@ -1,10 +1,14 @@
 """Plans each case of a suite: binds its checks and agent to it, counts its trials and fingerprints it."""
 
+from collections.abc import Iterable
+from functools import lru_cache
+from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from nofluke.checks.parse import turn_of
+from nofluke.core import limits
 from nofluke.core.case import Case, input_of, variations_of
-from nofluke.core.data import UNSET, count
+from nofluke.core.data import UNSET, count, digest
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.fingerprints import USER, Fingerprint, combined_fingerprint, with_former
 from nofluke.core.parts import Template, content_fingerprint
@@ -22,6 +26,10 @@ if TYPE_CHECKING:
     from nofluke.agents.user import SimulatedUser
     from nofluke.loading.baseline_plan import Baseline
     from nofluke.loading.planning import Planner
+
+_BOTH_FINGERPRINTS = attrgetter("fingerprint", "former")
+_NO_META = content_fingerprint({})
+_label_fingerprint = lru_cache(maxsize=1024)(content_fingerprint)  # Many cases expect the same label.
 
 
 class _Content(NamedTuple):
@@ -44,12 +52,13 @@ def plan_cases(planner: "Planner", selection: Selection, baseline: "Baseline | N
     binder.expects_outputs = not (baseline and baseline.renewing)
     if planner.agent is None or planner.agent.cls.key == "python":  # With none, the traces exist already.
         binder.case_keys = {str(key).casefold() for loaded in planner.cases for key in loaded.case.meta}
-    contents = {loaded.id: _content_of(loaded, planner, binder) for loaded in planner.cases}
+    contents: Iterable[_Content] = (_content_of(loaded, planner, binder) for loaded in planner.cases)
     saved_outputs, cases = {}, []
     if baseline and any("baseline" in check.roots for loaded in planner.cases for check in loaded.checks):
-        saved_outputs = baseline.outputs({key: content.fingerprints for key, content in contents.items()})
-    for loaded in planner.cases:
-        variations, files, fingerprints, user = contents[loaded.id]
+        contents = list(contents)
+        by_id = {loaded.id: one.fingerprints for loaded, one in zip(planner.cases, contents, strict=True)}
+        saved_outputs = baseline.outputs(by_id)
+    for loaded, (variations, files, fingerprints, user) in zip(planner.cases, contents, strict=True):
         with placed(loaded.place):
             checks = _bind_checks(loaded, variations, binder, saved_outputs.get(loaded.id, []))
             checks = with_judge_files(checks, variations, planner.workspace)
@@ -63,7 +72,7 @@ def plan_cases(planner: "Planner", selection: Selection, baseline: "Baseline | N
                 variations=variations,
                 trials=trials_for(loaded.case, planner.loaded.suite, selection, planner.recording),
                 checks=checks,
-                fingerprints=fingerprints | with_former({"checks": _checks_fingerprint(checks)}),
+                fingerprints=fingerprints | _checks_fingerprints(tuple(map(_BOTH_FINGERPRINTS, checks))),
                 condition=conditions.get(loaded.id),
                 stage=stages.get(loaded.id, 0),
             )
@@ -81,16 +90,22 @@ def plan_cases(planner: "Planner", selection: Selection, baseline: "Baseline | N
 
 def _content_of(loaded: LoadedCase, planner: "Planner", binder: Binder) -> _Content:
     with placed(loaded.place):
-        variations, files = variations_of(loaded.case), copies_of(loaded.case.files, planner.workspace)
+        variations, meta = variations_of(loaded.case), loaded.case.meta
+        files = copies_of(loaded.case.files, planner.workspace) if loaded.case.files is not None else {}
         fingerprints = {
             "input": _input_fingerprint(variations, files, planner),
-            "expected value": content_fingerprint(loaded.case.expected),
-            planner.loaded.meta_fingerprint: content_fingerprint(loaded.case.meta),
+            "expected value": _value_fingerprint(loaded.case.expected),
+            planner.loaded.meta_fingerprint: content_fingerprint(meta) if meta else _NO_META,
         }
         user, carried = None, with_former(fingerprints)
         if planner.user:
             user, carried[USER] = planner.user.bind(variations, binder)
     return _Content(variations, files, carried, user)
+
+
+def _value_fingerprint(value: object) -> Fingerprint:
+    is_common = value is UNSET or (type(value) is str and len(value) <= limits.LABEL_CHARS)
+    return _label_fingerprint(value) if is_common else content_fingerprint(value)
 
 
 def _input_fingerprint(variations: list[Case], files: Copies, planner: "Planner") -> Fingerprint | None:
@@ -104,6 +119,9 @@ def _input_fingerprint(variations: list[Case], files: Copies, planner: "Planner"
     if input_of(case) is UNSET:
         return None
     inputs = [variation.messages or variation.turns or variation.input for variation in variations]
+    if len(inputs) == 1 and not files and type(text := inputs[0]) is str and "\r" not in text:
+        hashed = digest([inputs, None, {}])  # The commonest case has nothing to convert or normalise.
+        return Fingerprint(hashed, hashed)
     vary = case.vary if len(inputs) > 1 else None
     return content_fingerprint([inputs, vary, contents_hash(files, planner.workspace)])
 
@@ -131,10 +149,13 @@ def _refuse_later_turns(checks: list[Template[Grader]], most: int, case_id: str)
         _refuse_later_turns([one for one in leaves(check.fields) if isinstance(one, Template)], most, case_id)
 
 
-def _checks_fingerprint(checks: list[PlannedCheck]) -> Fingerprint:
-    now, former = [check.fingerprint for check in checks], [check.former for check in checks]
+@lru_cache(maxsize=1024)
+def _checks_fingerprints(checks: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    """Return the fingerprint of a case's checks as a whole, given each one's present and former one."""
+    now, former = zip(*checks, strict=True)
     combined = combined_fingerprint(now)
-    return Fingerprint(combined, combined if now == former else combined_fingerprint(former))
+    as_before = combined if now == former else combined_fingerprint(former)
+    return with_former({"checks": Fingerprint(combined, as_before)})
 
 
 def _needs_folder(agent: Template[Agent], files: Copies, checks: list[PlannedCheck]) -> bool:

@@ -1,6 +1,5 @@
 """Loading a suite's cases: validating each, giving it an id, and attaching its checks."""
 
-import base64
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,6 +19,10 @@ from nofluke.core.protocols import Grader
 from nofluke.core.secrets import redact_configured
 from nofluke.loading.case_files import CaseFile, read_cases
 from nofluke.loading.suites import LoadedSuite
+
+_WORD = re.compile(r"[^\W_]+")
+_NO_INPUT = {"input": UNSET, "messages": None, "turns": None}
+_BASE32 = "abcdefghijklmnopqrstuvwxyz234567"
 
 
 @dataclass(slots=True)
@@ -88,15 +91,14 @@ def _entries(
 
 
 def _fill_defaults(case: Case, loaded: LoadedSuite) -> None:
-    unset = {"input": UNSET, "messages": None, "turns": None}
-    given = [key for key, default in unset.items() if getattr(case, key) is not default]
+    given = [key for key, default in _NO_INPUT.items() if getattr(case, key) is not default]
     if len(given) > 1:
         raise NoflukeError(f"a case has both `{given[0]}` and `{given[1]}`", "keep one")
     if case.messages is not None:
         _check_messages(case)
     suite = loaded.suite
     case.id = case.id.strip() if case.id is not None else _id_from_input(case)
-    case.tags = list(dict.fromkeys(tag.strip() for tag in case.tags))
+    case.tags = list(dict.fromkeys(map(str.strip, case.tags)))
     case.kind, case.vary = case.kind or suite.kind, case.vary or suite.vary
     if case.holdout is None:
         case.holdout = bool(suite.holdout) and int(digest(["holdout", case.id]), 16) / 16**16 < suite.holdout
@@ -122,8 +124,10 @@ def _id_from_input(case: Case) -> str:
         if not asked:
             fix = "add `input:`, or in a file name its column with `columns: {input: NAME}`"
             raise NoflukeError("this case has no input", fix)
-    words = input_of(case) if case.messages or case.turns else asked
-    text = normalize("NFC", redact_configured(text_of(to_data(words, lenient=True)))[:200]).lower()
-    slug = "-".join(re.findall(r"[^\W_]+", text))[:24].strip("-")
-    code = base64.b32encode(bytes.fromhex(digest(to_data(asked, lenient=True)))).decode().lower()[:9]
+    data = to_data(asked, lenient=True)
+    words = to_data(input_of(case), lenient=True) if case.messages or case.turns else data
+    text = normalize("NFC", redact_configured(text_of(words))[:200]).lower()
+    slug = "-".join(_WORD.findall(text))[:24].strip("-")
+    bits = int(digest(data), 16)
+    code = "".join([_BASE32[bits >> shift & 31] for shift in range(59, 14, -5)])  # The first 9 digits.
     return f"{slug}-{code}" if slug else code

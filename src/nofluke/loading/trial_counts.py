@@ -44,8 +44,10 @@ def validate_trials(
     cases: Sequence[PlannedCase], loaded: LoadedSuite, selection: Selection, workspace: Workspace
 ) -> None:
     """Refuse too few trials for the gate, or too many for one run. Warn where they will prove little."""
+    gate = loaded.suite.gate
     for planned in cases:
-        _refuse_too_few(planned, loaded, selection.forced_trials)
+        if planned.case.kind or planned.case.tags or gate.pass_at_k or gate.pass_all_k:
+            _refuse_too_few(planned, loaded, selection.forced_trials)
     if (total := sum(planned.trials for planned in cases)) > limits.RUN_TRIALS:
         problem = f"{count(len(cases), 'case')} come to {total:,} trials"
         fix, place = "run fewer trials or fewer cases", loaded.place("trials")
