@@ -163,6 +163,18 @@ def test_resuming_a_finished_race_calls_nothing(project):
     assert len(field.calls) == 48
 
 
+def test_a_winner_is_regraded_alone_and_a_dropped_run_is_not(project):
+    field = Field(bad=never, good=always)
+    nofluke.run(field.suite(), race=True)
+
+    regraded = nofluke.regrade("good", field.suite())
+
+    assert (regraded.verdict, regraded.to_dict()["comparison"]) == ("passed", None)
+    assert "flatters" in regraded.to_dict()["warnings"][0]
+    with pytest.raises(NoflukeError, match="dropped from a race"):
+        nofluke.regrade("bad", field.suite())
+
+
 def test_held_out_and_quarantined_cases_pick_no_winner(project):
     field = Field(good=lambda text, index: text in "ab", bad=lambda text, index: text not in "ab")
     cases = [Case(id=text, input=text, holdout=text in "cde") for text in "abcdefg"]

@@ -50,12 +50,15 @@ def prepare_regrade(
     if earlier.regraded_from and not earlier.finished:
         problem = f"run {earlier.id} is an unfinished regrade"
         raise NoflukeError(problem, f"use its source: {earlier.regraded_from}")
+    if earlier.was_dropped and not earlier.finished:
+        problem = f"run {earlier.id} was dropped from a race before it had all its trials"
+        raise NoflukeError(problem, f"run it alone, with --variant {earlier.variant}")
     if earlier.rounds and not earlier.finished:  # The rounds still to come could find it worse.
         fix = f"finish it: nofluke run --resume {earlier.id}"
         raise NoflukeError(f"run {earlier.id} has not finished", fix)
     source = suite or suite_file_of(earlier, options.store, "name one with --suite, or `suite=` in Python")
     original = store.find_run(earlier.regraded_from) if earlier.regraded_from else earlier
-    if not original.group or original.is_first_variant:
+    if not original.group or original.is_first_variant or original.race:
         return _regrade_job(store, earlier, original, source, options, rejudge)
     first = store.find_run(earlier.reference_run or original.group[0])
     job = _regrade_job(store, earlier, original, source, options, rejudge, reference_variant=first.variant)
@@ -101,6 +104,7 @@ def _regrade_job(
         plan.workspace.warn(f"{cases}, such as {unanswered[0]}, had no stored answer and stayed ungraded")
     run = new_run(plan, options.store, earlier.seed, options.name)
     run.regraded_from, run.regraded_group, run.git_commit = original.id, original.group, earlier.git_commit
+    run.race = original.race
     if handler.own_variants and original.group:
         run.kind = original.kind
     return Job(plan, run)
