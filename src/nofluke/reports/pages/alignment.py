@@ -96,10 +96,11 @@ class Alignment:
         self._named = self._named_rows(reasons)
         self.focus, self.how = self._find_focus()  # A row's index or None, and a clause.
         for at in self._named:
-            if at == self.focus or not self.rows[at].is_same_request:
-                self.rows[at].note = "The reason names this call"
-        if self.focus is not None and not self.rows[self.focus].note:
-            self.rows[self.focus].note = "They diverge here"
+            if not self.rows[at].is_same_request:
+                self.rows[at].note = "The reason names this tool"
+        if self.focus is not None:
+            is_named = self.focus in self._named
+            self.rows[self.focus].note = "The reason names this call" if is_named else "They diverge here"
 
     @property
     def sections(self) -> list[Section]:
@@ -119,10 +120,9 @@ class Alignment:
         ranks = {}
         for at, row in enumerate(self.rows):
             if calls := [step for step in row.steps if step.kind == "call" and step.name in named]:
-                left = row.left
-                is_quoted = left and any(f"{left.name} {quoted(left.content)}" in one for one in reasons)
+                is_quoted = any(quoted(call.content) in reason for call in calls for reason in reasons)
                 first = min(named.index(call.name) for call in calls)
-                ranks[at] = first, row.is_same, row.is_same_request, not is_quoted, left is None
+                ranks[at] = first, row.is_same, row.is_same_request, not is_quoted, row.left is None
         return sorted(ranks, key=ranks.__getitem__)[:_MOST_NAMED]
 
     def _find_focus(self) -> tuple[int | None, str]:
