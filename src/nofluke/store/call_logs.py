@@ -13,14 +13,17 @@ from nofluke.core.data import digest
 from nofluke.core.secrets import may_hold_secret, redact, redact_data
 from nofluke.store.reply_secrets import holds_secret
 
-_BASE64 = re.compile(r'(?<=[,"])[A-Za-z0-9+/]{1000,}+=*')
+_BASE64 = re.compile(r'(?<=[,"])[A-Za-z/][A-Za-z0-9+/]{1000,}+=*')
 _NOT_KEPT = "[not kept]"
 _UNPACKED_BYTES = 8 * limits.RECORDED_REPLY_CHARS  # JSON's escapes take up to six bytes a character.
 
 
 def packed(log: CallLog) -> bytes:
     """Return a log in its stored form."""
-    return compressed(log_to_data(log))
+    try:
+        return compressed(log_to_data(log))
+    except RecursionError:  # It is nested too deeply to search for secrets.
+        return compressed({"withheld": True})
 
 
 def compressed(data: Any) -> bytes:

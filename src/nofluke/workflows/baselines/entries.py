@@ -89,6 +89,8 @@ def entries_from(
         raise NoflukeError(f"run {summary.run.id} was dropped from a race", fix)
     if not summary.finished:
         fix = f"finish it with `nofluke run --resume {summary.run.id}`, or name another"
+        if not summary.run.started:  # It is another tool's.
+            fix = "run it again to its end, or name another"
         raise NoflukeError(f"run {summary.run.id} has not finished", fix)
     snapshot = snapshot_with_examples(result.store, summary.run, summary.all_tallies)
     outputs, to_grade = _passing_outputs(result), []
