@@ -10,6 +10,7 @@ from nofluke.core.data import clip, count, text_of
 from nofluke.core.media import readable
 from nofluke.core.results import TrialRecord
 from nofluke.core.trace import ToolCall, Trace, in_order
+from nofluke.reports.replies import reply_that_is_output
 from nofluke.reports.result import Result
 from nofluke.reports.text import coloured, dollars, duration, passes_text, plain, visible
 from nofluke.traces.calls import NOT_RECORDED
@@ -48,11 +49,14 @@ def case_lines(result: Result, position: int, *, verbose: bool = False) -> Itera
         if trial.trace.state is not None:
             yield entry("state", trial.trace.state, width)
         for name, change in (trial.trace.files or {}).items():
-            text = f"\n{change['text'].rstrip()}" if verbose and change.get("text") else ""
+            content = change.get("diff") or change.get("text")
+            text = f"\n{content.rstrip()}" if verbose and content else ""
             yield entry("file", f"{name} ({change['change']}){text}", width)
         for grade in trial.grades:
             if verbose or trial.status != "passed" or grade.judgements:
                 yield entry(coloured(grade.status), f"{grade.check}: {grade.reason}", width)
+            if verbose and grade.printed:
+                yield entry("  printed", grade.printed.rstrip(), width)
             if verbose:
                 for judgement in grade.judgements:
                     yield from (entry("  reply", reply, width) for reply in judgement["replies"])
@@ -80,12 +84,12 @@ def arguments_of(call: ToolCall) -> Any:
     return NOT_RECORDED if call.invalid_args == NOT_RECORDED else f"(not valid JSON) {call.invalid_args}"
 
 
-def events(trace: Trace, width: int) -> Iterator[Text]:
-    """Yield a trace's messages and tool calls, without a last message that only repeats the output."""
-    ordered = in_order(trace)
-    if ordered and isinstance(last := ordered[-1], dict) and last["content"] == trace.output:
-        ordered.pop()
-    for event in ordered:
+def events(trace: Trace, width: int, result_width: int | None = None) -> Iterator[Text]:
+    """Yield a trace's messages and tool calls, without the reply that only repeats the output."""
+    repeated = reply_that_is_output(trace)
+    for event in in_order(trace):
+        if event is repeated:
+            continue
         if isinstance(event, dict):
             yield entry(visible(event["role"]), event["content"], width)
             continue
@@ -93,7 +97,7 @@ def events(trace: Trace, width: int) -> Iterator[Text]:
         if event.error is not None:
             yield entry(Text("  error", "red"), event.error, width)
         elif event.result is not None:
-            yield entry(Text("  result", "cyan"), event.result, width)
+            yield entry(Text("  result", "cyan"), event.result, result_width or width)
 
 
 def entry(label: str | Text, value: Any, width: int) -> Text:

@@ -15,6 +15,7 @@ from nofluke.cli.output import EXIT_CODES, output
 CheckName = Annotated[str | None, Option("--check", metavar="NAME", help="Only this check.")]
 
 _COUNT = "How many verdicts of each judge check to label."
+_CASE = "Ask about every trial of this case, also to change its labels."
 _EXPORT = "Ask nothing: write the questions and labels to a .csv file."
 _IMPORT = "Ask nothing: read that file's labels back in."
 _LABELS = "A file with a `human` column, or a run that has labels."
@@ -29,6 +30,8 @@ def label(
     run: Annotated[str | None, Argument(help="A run's id or name. Default: latest.")] = None,
     check: CheckName = None,
     count: Annotated[int, Option(metavar="N", min=0, help=_COUNT)] = 40,
+    case: Annotated[str | None, Option(metavar="ID", help=_CASE)] = None,
+    trial: Annotated[int | None, Option(metavar="N", min=0, help="With --case, only this trial.")] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help=_EXPORT)] = None,
     source: Annotated[Path | None, Option("--from", metavar="FILE", help=_IMPORT)] = None,
     columns: ColumnNames = None,
@@ -40,7 +43,9 @@ def label(
     from nofluke.features.calibrate import label_command as labelling
     from nofluke.files.columns import parse_columns
 
-    labelling.label(run, check, count, out, source, store, parse_columns(columns))
+    labelling.label(
+        run, labelling.Choice(check, count, case, trial), out, source, store, parse_columns(columns)
+    )
 
 
 class _WithBareConfidence(TyperCommand):

@@ -1,7 +1,10 @@
 """`nofluke label`: asks for labels at the keyboard, or exports and imports them as a spreadsheet."""
 
 import sys
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import typer
 from rich.console import Console
@@ -9,25 +12,34 @@ from rich.text import Text
 
 from nofluke.cli.output import output
 from nofluke.core.data import count
-from nofluke.core.errors import NoflukeError
+from nofluke.core.errors import NoflukeError, suggest
 from nofluke.core.results import RunRecord
 from nofluke.features.calibrate.label_export import export_questions, import_labels
-from nofluke.features.calibrate.labelling import LabelKey, Labelling, LabelRequest, questions
+from nofluke.features.calibrate.labelling import Item, Labelling, LabelRequest, round_of, runs_to_label
 from nofluke.files.columns import Columns
 from nofluke.reports.documents import FORMAT
-from nofluke.reports.text import coloured, plain, warning_line
+from nofluke.reports.text import coloured, plain, visible, warning_line
 from nofluke.reports.timeline import entry, events
 from nofluke.store.store import Store, store_path
-from nofluke.workflows.results import one_run, result_of
+from nofluke.workflows.results import result_of
 
 _ANSWERS = {"y": True, "p": True, "n": False, "f": False}
-_WIDTH = 20_000  # Characters of one value. A person must see what the judge saw.
+_WIDTH = 10**9  # No value is cut, since a person must see what the judge saw.
+_RESULT_WIDTH = 4000  # Of a tool's result. A judge is shown no more either.
+
+
+class Choice(NamedTuple):
+    """The flags that say which questions to ask."""
+
+    check: str | None
+    sample: int
+    case: str | None
+    trial: int | None
 
 
 def label(
     wanted: str | None,
-    check: str | None,
-    sample: int,
+    choice: Choice,
     out: Path | None,
     source: Path | None,
     path: Path | None,
@@ -37,28 +49,58 @@ def label(
         raise NoflukeError("--out and --from are two steps", "give one at a time")
     if columns and source is None:
         raise NoflukeError("--columns goes with --from", "leave it out")
+    if choice.trial is not None and choice.case is None:
+        raise NoflukeError("--trial goes with --case", "name the trial's case")
+    if choice.case is not None and source is not None:
+        raise NoflukeError("--from reads every labelled row", "leave out --case")
     warnings: list[str] = []
     with Store(store_path(path)) as store:
         if source is not None:
             return _report(store, import_labels(store, source, wanted, warnings, columns), warnings)
-        labelling = Labelling(store, one_run(store, wanted or "latest"))
-        keys = questions(store, labelling.run, check, sample, answered=out is not None)
+        labellings = [Labelling(store, run) for run in runs_to_label(store, wanted or "latest")]
+        if choice.case is None:
+            items = round_of(labellings, choice.check, choice.sample, answered=out is not None)
+        else:
+            items = _questions_of_case(labellings, choice.case, choice)
         if out is None:
-            return _report(store, [(labelling.run, _ask(labelling, keys))], warnings)
-        export_questions(labelling, keys, out)
+            given = _ask(items)
+            return _report(store, [(one.run, given[one.run.id]) for one in labellings], warnings)
+        export_questions(labellings, items, out)
     if output.as_json:
-        document = {"format": FORMAT, "run": labelling.run.id, "file": str(out), "rows": len(keys)}
+        ids = [one.run.id for one in labellings]
+        document = {"format": FORMAT, "run": ids[-1], "runs": ids, "file": str(out), "rows": len(items)}
         return output.document(document)
     advice = f"Write yes or no under `human`, then: nofluke label --from {out}"
-    return output.lines([plain(f"Wrote {count(len(keys), 'question')} to {out}. {advice}")])
+    return output.lines([plain(f"Wrote {count(len(items), 'question')} to {out}. {advice}")])
 
 
-def _ask(labelling: Labelling, keys: list[LabelKey]) -> int:
-    """Ask each question, store each answer at once, and return how many were answered."""
+def _questions_of_case(labellings: list[Labelling], case_id: str, choice: Choice) -> list[Item]:
+    """Return every question about one case, or one of its trials, whether or not it has a label."""
+    items = []
+    for labelling in labellings:
+        labelling.catch_up()
+        _, case = labelling.case(case_id)
+        names = [question.name for question in case.questions]
+        if choice.check is not None and choice.check not in names:
+            problem = f"case {case_id!r} has no check {choice.check!r} to label"
+            raise NoflukeError(problem, suggest(choice.check, names))
+        for index in range(case.trials) if choice.trial is None else [choice.trial]:
+            asked = labelling.asked_in(case_id, index)
+            items += [(labelling, one.key) for one in asked if choice.check in (None, one.question.name)]
+    if not items:
+        where = "any trial" if choice.trial is None else f"trial {choice.trial}"
+        problem = f"no `human` or `judge` check was asked in {where} of case {case_id!r}"
+        raise NoflukeError(problem, "`nofluke show --case` lists its trials")
+    return items
+
+
+def _ask(items: list[Item]) -> Counter[str]:
+    """Ask each question, store each answer at once, and return how many were answered in each run."""
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     position, given = 0, set()
-    while position < len(keys):
-        console.print(*_lines(labelling.question(keys[position]), f"{position + 1}/{len(keys)}"), sep="\n")
+    while position < len(items):
+        labelling, asked = items[position]
+        console.print(*_lines(labelling.question(asked), f"{position + 1}/{len(items)}"), sep="\n")
         console.print(Text("y yes   n no   s skip   b back   q quit > ", "dim"), end="")
         while (key := _key()) not in (*_ANSWERS, "s", "b", "q"):
             pass
@@ -66,10 +108,10 @@ def _ask(labelling: Labelling, keys: list[LabelKey]) -> int:
         if key == "q":
             break
         if key in _ANSWERS:
-            labelling.save({keys[position]: _ANSWERS[key]})
+            labelling.save({asked: _ANSWERS[key]})
             given.add(position)
         position = max(0, position + (-1 if key == "b" else 1))
-    return len(given)
+    return Counter(items[position][0].run.id for position in given)
 
 
 def _key() -> str:
@@ -89,20 +131,28 @@ def _key() -> str:
 def _lines(question: LabelRequest, place: str) -> list[Text]:
     name = "a held-out case" if question.holdout else f"{question.case}, trial {question.trial}"
     lines = [Text(), Text.assemble((f"{place}  ", "bold"), plain(f"{name}  check {question.check}", "dim"))]
-    facts = {
-        "input": question.input,
-        "files": ", ".join(question.files) or None,
-        "expected": question.expected,
-    }
-    lines += [entry(label, value, _WIDTH) for label, value in facts.items() if value is not None]
-    lines += events(question.trace, 600)
-    if question.context is not None:  # Whole, since any part of it may be what supports a claim.
-        lines.append(entry("context", question.context, 2 * len(question.context) + _WIDTH))
+    lines += _task_lines(question)
+    lines += events(question.trace, _WIDTH, _RESULT_WIDTH)
+    if question.context is not None:
+        lines.append(entry("context", question.context, _WIDTH))
     lines.append(entry("output", question.output, _WIDTH))
     lines += [] if question.other is None else [entry("other", question.other, _WIDTH)]
     lines += [Text(), *(plain(line, "bold") for line in question.question.split("\n"))]
     earlier = f"You said {'yes' if question.answer else 'no'}."
     return lines if question.answer is None else [*lines, Text(earlier, "dim")]
+
+
+def _task_lines(question: LabelRequest) -> Iterator[Text]:
+    """Yield what the agent was asked. A conversation that is in the trace is printed with that."""
+    messages, is_in_trace = question.conversation
+    if not messages and question.input is not None:
+        yield entry("input", question.input, _WIDTH)
+    if not is_in_trace:
+        yield from (entry(visible(message["role"]), message["content"], _WIDTH) for message in messages)
+    if question.files:
+        yield entry("files", ", ".join(question.files), _WIDTH)
+    if question.expected is not None:
+        yield entry("expected", question.expected, _WIDTH)
 
 
 def _report(store: Store, labelled: list[tuple[RunRecord, int]], warnings: list[str]) -> None:
@@ -117,7 +167,8 @@ def _report(store: Store, labelled: list[tuple[RunRecord, int]], warnings: list[
     lines = [warning_line(warning) for warning in warnings]
     for summary, number in summaries:
         run, judges = summary.run, summary.judges
-        lines.append(plain(f"Saved {count(number, 'label')} for run {run.id}."))
+        variant = f" ({run.variant})" if len(summaries) > 1 and run.variant else ""
+        lines.append(plain(f"Saved {count(number, 'label')} for run {run.id}{variant}."))
         if judges and judges.ratings.given_by("person"):
             lines.append(Text.assemble(coloured(summary.verdict, loud=True), "  ", plain(summary.reason)))
         if judges and any(label.check in judges.rubrics for label in judges.labels):

@@ -3,48 +3,63 @@
 import csv
 import re
 from pathlib import Path
+from typing import Any
 
 from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.located import LocatedMap, place_of
 from nofluke.core.results import RunRecord
 from nofluke.core.trace import trace_to_data
 from nofluke.features.calibrate.label_files import COLUMNS, category, cell, label_rows, yes_or_no
-from nofluke.features.calibrate.labelling import LabelKey, Labelling, label_weights
+from nofluke.features.calibrate.labelling import (
+    Item,
+    LabelKey,
+    Labelling,
+    LabelRequest,
+    label_weights,
+    runs_to_label,
+)
 from nofluke.files.atomic import atomic_write
 from nofluke.files.columns import Columns
 from nofluke.files.rows import read_rows
 from nofluke.files.text import shown
 from nofluke.reports.text import spreadsheet_cell
 from nofluke.store.store import Store
+from nofluke.workflows.results import one_run
 
 
-def export_questions(labelling: Labelling, keys: list[LabelKey], target: Path) -> None:
+def export_questions(labellings: list[Labelling], items: list[Item], target: Path) -> None:
     if target.suffix.lower() != ".csv":
         raise NoflukeError(f"cannot write labels to {shown(target)}", "end its name in .csv")
-    _refuse_to_lose_labels(labelling, target)
-    # The weights follow from the judge's verdicts, so only rows that are already labelled show one.
-    weights = label_weights(labelling.store, labelling.run)
-    questions = [labelling.question(key) for key in keys]
-    has_context = any(question.context is not None for question in questions)
-    columns = [*COLUMNS, "context"] if has_context else COLUMNS
+    _refuse_to_lose_labels(labellings, target)
+    weights = {one.run.id: label_weights(one.store, one.run) for one in labellings}
+    rows = [_row(one.run, one.question(key), weights[one.run.id].get(key, 1)) for one, key in items]
+    optional = [name for name in ("conversation", "context") if any(row[name] is not None for row in rows)]
+    columns = [*COLUMNS, *optional, "human", "weight"]
     with atomic_write(target) as file:
         file.write("\ufeff")  # Or Excel would not read it as UTF-8.
         table = csv.writer(file)
-        table.writerow([*columns, "human", "weight"])
-        for key, question in zip(keys, questions, strict=True):
-            calls = trace_to_data(question.trace).get("tool_calls")
-            row = {**vars(question), "run": labelling.run.id, "tool_calls": calls}
-            answer = {True: "yes", False: "no", None: ""}[question.answer]
-            weight = f"{weights.get(key, 1):.6g}" if answer else ""
-            cells = ["" if row[column] is None else spreadsheet_cell(row[column]) for column in columns]
-            table.writerow([*cells, answer, weight])
+        table.writerow(columns)
+        for row in rows:
+            table.writerow(["" if row[name] is None else spreadsheet_cell(row[name]) for name in columns])
 
 
-def _refuse_to_lose_labels(labelling: Labelling, target: Path) -> None:
+def _row(run: RunRecord, question: LabelRequest, weight: float) -> dict[str, Any]:
+    return vars(question) | {
+        "run": run.id,
+        "conversation": question.conversation.text or None,
+        "tool_calls": trace_to_data(question.trace).get("tool_calls"),
+        "human": {True: "yes", False: "no", None: None}[question.answer],
+        # The weights follow from the judge's verdicts, so only rows that are already labelled show one.
+        "weight": None if question.answer is None else f"{weight:.6g}",
+    }
+
+
+def _refuse_to_lose_labels(labellings: list[Labelling], target: Path) -> None:
+    by_run = {one.run.id: one for one in labellings}
     try:
         rows = list(read_rows(target, ["human"], COLUMNS)) if target.is_file() else []
         kept = all(
-            _run_id(row) == labelling.run.id and labelling.question(_key(row)).answer == yes_or_no(row)
+            _run_id(row) in by_run and by_run[_run_id(row)].question(_key(row)).answer == yes_or_no(row)
             for row in rows
             if category(row["human"])
         )
@@ -75,12 +90,13 @@ def import_labels(
 
 
 def _labelling(store: Store, run_id: str, wanted: str | None) -> Labelling:
-    run = store.find_run(run_id)
-    target = store.find_run(wanted) if wanted else run
-    if (run.regraded_from or run.id) != (target.regraded_from or target.id):
-        problem = f"this label is for run {run.id}, whose answers are not those of {wanted}"
-        raise NoflukeError(problem, "leave out the run")
-    return Labelling(store, target)
+    """Return the labelling of the run that a row names, or of the wanted run that has the same answers."""
+    run = one_run(store, run_id)
+    for target in runs_to_label(store, wanted) if wanted else [run]:
+        if (run.regraded_from or run.id) == (target.regraded_from or target.id):
+            return Labelling(store, target)
+    problem = f"this label is for run {run.id}, whose answers are not those of {wanted}"
+    raise NoflukeError(problem, "leave out the run")
 
 
 def _run_id(row: LocatedMap) -> str:

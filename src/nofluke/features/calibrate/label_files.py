@@ -18,7 +18,7 @@ from nofluke.files.totals import without_totals
 
 COLUMNS = ("run", "case", "trial", "check", "question", "input", "expected", "tool_calls", "output", "other")
 
-_KNOWN = (*COLUMNS, "context", "id", "judge", "judge_swapped", "reason", "weight")
+_KNOWN = (*COLUMNS, "conversation", "context", "id", "judge", "judge_swapped", "reason", "weight")
 _PASSES = "pass passed passes p true t yes y 1 ok good correct accept accepted \u2713 \u2714 \u2705"
 _FAILS = "fail failed fails f false no n 0 bad incorrect wrong reject rejected \u2717 \u2718 \u274c"
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[,.]\d{3}")

@@ -9,11 +9,12 @@ from typing import Any
 from nofluke.analysis.pairwise import position_bias
 from nofluke.analysis.ratings import ratings_in
 from nofluke.checks.judge.check import Judge, rubric_of
-from nofluke.core.case import Case, variations_of
+from nofluke.core.case import Case, Message, chat_in, input_of, variations_of
 from nofluke.core.cells import cell_data
-from nofluke.core.data import UNSET, structured, to_data
+from nofluke.core.data import UNSET, structured, text_of, to_data
 from nofluke.core.errors import NoflukeError, Ungraded, placed, suggest
 from nofluke.core.located import LocatedMap, place_of
+from nofluke.core.media import readable
 from nofluke.core.parts import Template, fingerprint
 from nofluke.core.protocols import Grader, TrialContext
 from nofluke.core.references import VALIDATION_TRIAL, leaves
@@ -23,6 +24,7 @@ from nofluke.core.seeds import new_trial
 from nofluke.core.trace import Trace
 from nofluke.core.trial import current_trial
 from nofluke.features.calibrate.analysis import FAIL, PASS, Calibration, Example, Standard
+from nofluke.features.calibrate.conversations import messages_in
 from nofluke.features.calibrate.label_files import cell, name_of, weight_of, yes_or_no
 from nofluke.loading.planning import Planner
 from nofluke.loading.suites import Source
@@ -149,6 +151,8 @@ class _JudgeChecks:
         case_id = cell(row, "case").strip()
         template = self._by_case.get(case_id, {}).get(name) or self._shared(name)
         trace, case = _trace_of(row), _case_of(row, self._cases.get(case_id))
+        if messages := messages_in(cell(row, "conversation")):
+            case = _with_conversation(case, trace, messages)
         if "grounded_in" in template.fields and "context" in row:
             template = replace(
                 template, fields={**template.fields, "grounded_in": {"text": _context_of(row)}}
@@ -226,6 +230,18 @@ def _case_of(row: LocatedMap, case: Case | None) -> Case:
     if case is not None and (case.messages or case.turns):
         given.pop("input", None)  # It is only the last message of the case's conversation.
     return replace(case or Case(id=name_of(row), meta=to_data(row)), **given)
+
+
+def _with_conversation(case: Case, trace: Trace, messages: list[Message]) -> Case:
+    """Put a row's conversation where the judge looks for it, and return the case."""
+    if case.messages is not None:  # The suite's copy also has the images.
+        asked = [text_of(readable(input_of(variation))) for variation in variations_of(case)]
+        said = [message["content"] for message in messages if message["role"] == "user"]
+        return variations_of(case)[asked.index(said[-1])] if said and said[-1] in asked else case
+    trace.messages = messages
+    if case.turns or chat_in(case.input) or sum(message["role"] == "user" for message in messages) > 1:
+        return case
+    return replace(case, input=UNSET, messages=messages)
 
 
 def _context_of(row: LocatedMap) -> Any:
