@@ -44,7 +44,7 @@ class Overview:
 
 
 def overview_of(summary: Summary) -> Overview:
-    replayed = summary.run.replay is not None
+    replayed = bool(summary.replay and summary.replay.replayed)
     return Overview(headline(summary), summary.planned, len(summary.tallies), _graded_rate(summary), replayed)
 
 
