@@ -95,9 +95,10 @@ def test_the_address_on_a_browsers_command_line_works_only_once(project, monkeyp
         project.finish(process)
 
 
-def test_a_missing_store_or_run_is_refused_at_the_start(project, viewer):
-    with pytest.raises(nofluke.NoflukeError, match="there are no runs"):
-        viewer()
+def test_a_missing_run_is_refused_at_the_start_but_a_missing_store_is_not(project, viewer):
+    assert "There are no runs yet" in ask(viewer()).text
+    with pytest.raises(nofluke.NoflukeError, match="there is no run 'mine'"):
+        viewer("mine")
     scripted(project, {"a": ["ok"]}, name="mine")
     with pytest.raises(nofluke.NoflukeError, match="did you mean mine"):
         viewer("mien")
@@ -158,3 +159,16 @@ def test_variants_that_ran_together_are_shown_together(project, viewer):
     nofluke.run(simulated([1, 1], variants=variants), variant=list(variants))
 
     assert "1 of 2 variants failed. new: Worse than old" in ask(viewer("latest")).text
+
+
+def test_the_grid_has_both_runs_of_a_comparison_and_a_search_puts_an_exact_id_first(project, viewer):
+    old = scripted(project, {"c1": ["ok"], "c10": ["earlier words"]})
+    new = scripted(project, {"c1": ["ok"], "c10": ["later words"]})
+    address = viewer()
+
+    compared = ask(address, f"/compare?before={old.id}&after={new.id}").text
+    grid = ask(address, re.search('href="([^"]+)">Outputs', compared)[1]).text
+    found = ask(address, f"/runs/{new.id}?q=c1").text
+
+    assert grid.index("earlier words") < grid.index("later words")
+    assert re.findall(r'"what"><a href="[^"]+">(\w+)', found) == ["c1", "c10"]

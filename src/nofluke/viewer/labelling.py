@@ -1,75 +1,149 @@
-"""The pages on which a person labels trials, one question at a time. None shows a judge's verdict."""
+"""The pages on which a person labels trials, one question at a time. None shows a judge's verdict.
+
+A question's address names it by a mark, from which the store alone can find it. So an answer is saved
+whichever tab it comes from, and however long ago its page was opened.
+"""
+
+from typing import NamedTuple
 
 from aiohttp import web
 
 from nofluke.core.data import digest
 from nofluke.core.results import RunRecord
-from nofluke.features.calibrate.labelling import LabelKey, Labelling, questions
+from nofluke.features.calibrate.labelling import LabelKey, Labelling, has_old_side, round_of
 from nofluke.reports.pages.media import Gallery
-from nofluke.reports.pages.steps import steps_of
+from nofluke.reports.pages.steps import TraceStep, steps_of
 from nofluke.store.store import Store
-from nofluke.viewer.library import LIBRARY, run_in
+from nofluke.viewer.library import LIBRARY, group_in, run_in
+from nofluke.viewer.paging import paged
 from nofluke.viewer.rendering import page
 
-# A round is one pass through a run's questions. Each run's latest is kept in order, so that Back works.
-# A question is found by its mark, a hash of its key, since a held-out case's id must not show in an address.
-ROUNDS = web.AppKey("rounds", dict[str, dict[str, LabelKey]])
+# A round is one pass through the questions of a run, or of its variants. The addresses of the latest round's
+# questions are kept in order, under the address that began it, so that Back works.
+ROUNDS = web.AppKey("rounds", dict[str, list[str]])
 _ANSWERS = {"yes": True, "no": False}
+_LABELS_A_PAGE = 50
 
 routes = web.RouteTableDef()
 
 
+class _Place(NamedTuple):
+    """Where a question's page leads."""
+
+    next: str
+    stop: str
+    previous: str | None = None
+    number: int | None = None  # In its round, if it is in one.
+    total: int | None = None
+
+
+def address_of(run: RunRecord, key: LabelKey, origin: str = "") -> str:
+    """Return a question's address. `origin` is the page that it came from: variants, labels or trial."""
+    return f"/runs/{run.id}/label/{_mark(key[0], key[2])}-{key[1]}" + (f"?from={origin}" if origin else "")
+
+
+def _mark(case_id: str, check: str) -> str:
+    return digest([case_id, check])  # A held-out case's id must not show in an address.
+
+
 @routes.get("/runs/{run}/label")
 async def _begin(request: web.Request) -> web.Response:
-    run = run_in(request)
-    request.app[ROUNDS].pop(run.id, None)
-    return _go_to(run, next(iter(_round(request, run)), "done"))
+    runs, origin = _runs_in_round(request), "variants" if _has_variants(request) else ""
+    with Store(request.app[LIBRARY].path) as store:  # The library notices only another connection's writes.
+        items = round_of([Labelling(store, run) for run in runs])
+    addresses = [address_of(labelling.run, key, origin) for labelling, key in items]
+    request.app[ROUNDS][_round_address(request)] = addresses
+    return _go_to(next(iter(addresses), _round_address(request, "/done")))
 
 
 @routes.get("/runs/{run}/label/done")
 async def _done(request: web.Request) -> web.Response:
-    return page("labelled.html", title="Labels", view=request.app[LIBRARY].view(run_in(request)))
+    library, runs = request.app[LIBRARY], _runs_in_round(request)
+    labellings = [Labelling(library.store, run) for run in runs]
+    listed = paged(request, [(one, key) for one in labellings for key in one.labelled()], _LABELS_A_PAGE)
+    asked = [(one, found) for one, key in listed.items if (found := one.asked(key))]
+    return page(
+        "labelled.html",
+        title="Labels",
+        views=[library.view(run) for run in runs],
+        begin=_round_address(request),
+        listed=listed,
+        rows=[(one.run, it, one.answer_to(it), address_of(one.run, it.key, "labels")) for one, it in asked],
+    )
 
 
-@routes.get("/runs/{run}/label/{question}")
+@routes.get(r"/runs/{run}/label/{mark:[0-9a-f]+}-{trial:\d{1,9}}")
 async def _ask(request: web.Request) -> web.Response:
-    run = run_in(request)
-    key, marks, at = _place(request, run)
-    labelling, gallery = Labelling(request.app[LIBRARY].store, run), Gallery()
-    question, case = labelling.question(key), labelling.find(key)[0]
+    labelling, gallery = Labelling(request.app[LIBRARY].store, run_in(request)), Gallery()
+    key = _key_in(request, labelling)
+    question, case = labelling.question(key), labelling.find(key).case
     gallery.add_files_of(case, labelling.store)
-    steps = [step for step in steps_of(question.trace) if step.kind != "output"]
-    shown = {"question": question, "case": case, "store": labelling.store, "steps": steps}
-    return page("question.html", 200, gallery=gallery, title="Labels", run=run, marks=marks, at=at, **shown)
+    return page(
+        "question.html",
+        gallery=gallery,
+        title="Labels",
+        run=labelling.run,
+        hides_variant=_has_variants(request),
+        place=_place(request, labelling, key),
+        question=question,
+        case=case,
+        store=labelling.store,
+        conversation=[
+            TraceStep("message", one["role"], one["content"]) for one in question.conversation.messages
+        ],
+        steps=[step for step in steps_of(question.trace) if step.kind != "output"],
+    )
 
 
-@routes.post("/runs/{run}/label/{question}")
+@routes.post(r"/runs/{run}/label/{mark:[0-9a-f]+}-{trial:\d{1,9}}")
 async def _answer(request: web.Request) -> web.Response:
-    run = run_in(request)
-    key, marks, at = _place(request, run)
     answer = _ANSWERS.get(str((await request.post()).get("answer")))
     if answer is None:
         raise web.HTTPBadRequest(text="The answer must be yes or no.")
-    with Store(request.app[LIBRARY].path) as store:  # The library notices only another connection's writes.
-        Labelling(store, run).save({key: answer})
-    return _go_to(run, [*marks, "done"][at + 1])
+    run = run_in(request)
+    with Store(request.app[LIBRARY].path) as store:
+        labelling = Labelling(store, run)
+        key = _key_in(request, labelling)
+        labelling.save({key: answer})
+    return _go_to(_place(request, labelling, key).next)
 
 
-def _round(request: web.Request, run: RunRecord) -> dict[str, LabelKey]:
-    rounds = request.app[ROUNDS]
-    if run.id not in rounds:
-        rounds[run.id] = {digest(key): key for key in questions(request.app[LIBRARY].store, run)}
-    return rounds[run.id]
+def _key_in(request: web.Request, labelling: Labelling) -> LabelKey:
+    for _, case in labelling.cases.values():
+        for question in case.questions:
+            if _mark(case.id, question.name) == request.match_info["mark"]:
+                return case.id, int(request.match_info["trial"]), question.name
+    raise web.HTTPNotFound
 
 
-def _place(request: web.Request, run: RunRecord) -> tuple[LabelKey, list[str], int]:
-    """Return the key of the question in the address, the round's marks, and its position among them."""
-    keys, mark = _round(request, run), request.match_info["question"]
-    if mark not in keys:
-        raise web.HTTPNotFound
-    marks = list(keys)
-    return keys[mark], marks, marks.index(mark)
+def _place(request: web.Request, labelling: Labelling, key: LabelKey) -> _Place:
+    run, origin, done = labelling.run, request.query.get("from"), _round_address(request, "/done")
+    position, case = labelling.case(key[0])
+    if origin == "trial" and not case.holdout:
+        trial = f"/runs/{run.id}/cases/{position}?trial={key[1]}#r-c{position}-t{key[1]}"
+        return _Place(trial, trial)
+    if origin == "labels":
+        return _Place(done, done)
+    addresses = request.app[ROUNDS].get(_round_address(request), [])
+    address = address_of(run, key, "variants" if _has_variants(request) else "")
+    if address not in addresses:  # The viewer was restarted, or another tab began a new round.
+        return _Place(_round_address(request), done)
+    at = addresses.index(address)
+    return _Place([*addresses, done][at + 1], done, addresses[at - 1] if at else None, at + 1, len(addresses))
 
 
-def _go_to(run: RunRecord, mark: str) -> web.Response:
-    return web.Response(status=303, headers={"Location": f"/runs/{run.id}/label/{mark}"})
+def _has_variants(request: web.Request) -> bool:
+    return request.query.get("from") == "variants" or has_old_side(run_in(request))
+
+
+def _runs_in_round(request: web.Request) -> list[RunRecord]:
+    return group_in(request) if _has_variants(request) else [run_in(request)]
+
+
+def _round_address(request: web.Request, ending: str = "") -> str:
+    query = "?from=variants" if _has_variants(request) else ""
+    return f"/runs/{_runs_in_round(request)[0].id}/label{ending}{query}"
+
+
+def _go_to(address: str) -> web.Response:
+    return web.Response(status=303, headers={"Location": address})

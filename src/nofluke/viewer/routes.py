@@ -1,36 +1,32 @@
-"""The viewer's read-only pages: a suite's history, a run, its variants, a case and a comparison."""
+"""The viewer's read-only pages: a history, a run, its variants and outputs, a case and a comparison."""
 
 from collections.abc import Sequence
-from typing import Generic, NamedTuple, TypeVar
 
 from aiohttp import web
 
 from nofluke.core.results import RunRecord
+from nofluke.features.calibrate.labelling import Asked, Labelling, has_old_side
+from nofluke.files.text import shown
+from nofluke.reports.history import suite_of, suite_titles
 from nofluke.reports.pages.cases import CaseView
 from nofluke.reports.pages.changes import ComparisonView
+from nofluke.reports.pages.grid import GridView
 from nofluke.reports.pages.media import Gallery
+from nofluke.reports.pages.runs import RunView
 from nofluke.store.locks import is_live
-from nofluke.viewer.library import LIBRARY, RUNS_A_PAGE, run_in
+from nofluke.viewer.labelling import address_of
+from nofluke.viewer.library import LIBRARY, RUNS_A_PAGE, group_in, run_in
+from nofluke.viewer.paging import number_in, paged
 from nofluke.viewer.rendering import page
 from nofluke.viewer.trends import trend_plots
 from nofluke.workflows import results
+from nofluke.workflows.history import resume_command
 
 _CASES_A_PAGE = 50
 _TRIALS_A_PAGE = 50
 _CHOICES = 1000  # Runs in the menus of the comparison form.
 
-T = TypeVar("T")
 routes = web.RouteTableDef()
-
-
-class _Paged(NamedTuple, Generic[T]):
-    """One page of a long list, with the addresses of the pages before and after it."""
-
-    items: Sequence[T]
-    start: int
-    total: int
-    previous: str | None
-    next: str | None
 
 
 @routes.get("/")
@@ -38,43 +34,88 @@ async def _history(request: web.Request) -> web.Response:
     library = request.app[LIBRARY]
     runs = library.store.runs()
     if not runs:
-        return page("problem.html", title="There are no runs yet", fix="Start one with `nofluke run`.")
-    suite = run_in(request, request.query.get("suite_of", runs[0].id)).suite
-    listed = _paged(request, [run for run in runs if run.suite == suite], RUNS_A_PAGE)
-    history = library.history(suite)
-    known = {summary.run.id: (summary, move) for summary, move in history}
+        fix = f"Start one with `nofluke run`. It will show here, once it is in {shown(library.path)}."
+        return page("problem.html", title="There are no runs yet", fix=fix, is_live=True)
+    named = run_in(request, request.query.get("suite_of", runs[0].id))
+    own, titles = [run for run in runs if suite_of(run) == suite_of(named)], suite_titles(runs)
+    listed, newest = paged(request, own, RUNS_A_PAGE), own[:RUNS_A_PAGE][::-1]
+    # Finding changepoints reads every case, so large runs are first listed without them.
+    is_partial = "page" not in request.query and any(run.overview for run in newest)
+    history = [library.entry(run) for run in newest] if is_partial else library.history(newest)
+    known = {entry.run.id: entry for entry in history}
     return page(
         "history.html",
-        title=suite,
-        suites={run.suite: run.id for run in runs},
+        title=titles[suite_of(named)],
+        suites={titles[suite_of(run)]: run.id for run in runs},
         runs=_choices(runs, listed.items),
         listed=listed,
-        rows=[known.get(run.id) or (library.view(run).summary, None) for run in listed.items],
-        live={run.id for run in listed.items if is_live(library.store, run)},
+        entries=[known.get(run.id) or library.entry(run) for run in listed.items],
         plots=trend_plots(history),
+        whole=str(request.rel_url.without_query_params("token").update_query(page=1)) if is_partial else None,
     )
 
 
 @routes.get("/runs/{run}")
 async def _one_run(request: web.Request) -> web.Response:
-    view = request.app[LIBRARY].view(run_in(request))
-    search, only = request.query.get("q", ""), set(request.query.getall("only", [])) - {""}
-    words = search.lower().split()
-    rows = view.rows
-    if words or only:
-        rows = [row for row in rows if only.issubset(row.facets) and all(word in row.text for word in words)]
-    listed = _paged(request, rows, _CASES_A_PAGE)
-    live = is_live(view.result.store, view.run)
+    library, run = request.app[LIBRARY], run_in(request)
+    if library.is_slow_to_read(run) and request.query.keys() <= {"token"}:
+        return page("overview.html", title=run.suite, entry=library.entry(run))
+    view = library.view(run)
+    search, only = _filters_in(request)
     return page(
-        "one_run.html", title=view.run.suite, view=view, live=live, listed=listed, words=search, only=only
+        "one_run.html",
+        title=run.suite,
+        view=view,
+        live=is_live(library.store, run),
+        resume=resume_command(library.store, run),
+        listed=paged(request, _positions_matching(view, search, only), _CASES_A_PAGE),
+        words=search,
+        only=only,
     )
+
+
+def _filters_in(request: web.Request) -> tuple[str, set[str]]:
+    return request.query.get("q", ""), set(request.query.getall("only", [])) - {""}
+
+
+def _positions_matching(view: RunView, search: str, only: set[str]) -> list[int]:
+    """Return the cases that have every word and facet, worst first, but an exact id before all."""
+    words = search.lower().split()
+    if not words and not only:
+        return list(view.content.cases)
+    rows = [row for row in view.rows if only.issubset(row.facets) and all(word in row.text for word in words)]
+    rows.sort(key=lambda row: row.tally.case.id.lower().split() != words)
+    return [row.position for row in rows]
+
+
+@routes.get("/runs/{run}/outputs")
+async def _outputs(request: web.Request) -> web.Response:
+    library, run, against = request.app[LIBRARY], run_in(request), request.query.get("against")
+    if against:
+        before = run_in(request, against)
+        views = [library.view(before, run), library.view(run, before)]
+        back = f"/compare?before={before.id}&after={run.id}"
+    else:
+        views = [library.view(one) for one in group_in(request)]
+        back = f"/runs/{run.id}" + ("/variants" if run.group and not has_old_side(run) else "")
+    grid, (search, only) = GridView(views), _filters_in(request)
+    listed = paged(request, grid.search(search, only), _CASES_A_PAGE)
+    filters = {"words": search, "only": only, "against": against}
+    return page("outputs.html", title=run.suite, grid=grid, listed=listed, filters=filters, back=back)
 
 
 @routes.get("/runs/{run}/variants")
 async def _variants(request: web.Request) -> web.Response:
-    run = run_in(request)
-    views = [request.app[LIBRARY].view(run_in(request, run_id)) for run_id in run.group or [run.id]]
-    return page("variants.html", title=run.suite, views=views)
+    library, runs = request.app[LIBRARY], group_in(request)
+    unfinished = [run for run in runs if not run.is_over]
+    return page(
+        "variants.html",
+        title=runs[0].suite,
+        views=[library.view(run) for run in runs],
+        unfinished=unfinished,
+        live=any(is_live(library.store, run) for run in unfinished),
+        resume=resume_command(library.store, unfinished[0]) if unfinished else None,
+    )
 
 
 @routes.get(r"/runs/{run}/cases/{position:\d{1,9}}")
@@ -84,12 +125,25 @@ async def _case(request: web.Request) -> web.Response:
     position = int(request.match_info["position"])
     if position >= len(view.summary.tallies) or view.summary.tallies[position].case.holdout:
         raise web.HTTPNotFound
-    case, index = CaseView(view, position), _number_in(request, "trial")
+    case, index = CaseView(view, position), number_in(request, "trial")
     holding = case.order.index(index) if index is not None and index in case.statuses else None
-    listed = _paged(request, case.order, _TRIALS_A_PAGE, holding)
+    listed = paged(request, case.order, _TRIALS_A_PAGE, holding)
     gallery = Gallery()
     gallery.add_files_of(case.case, view.result.store)
-    return page("one_case.html", gallery=gallery, title=case.case.id, case=case, listed=listed)
+    labels = _labels_of(case, listed.items) if case.case.questions else {}
+    return page("one_case.html", gallery=gallery, title=case.case.id, case=case, listed=listed, labels=labels)
+
+
+def _labels_of(case: CaseView, indexes: Sequence[int]) -> dict[int, list[tuple[Asked, bool | None, str]]]:
+    """Return the questions of each of these trials, each with its label and its address."""
+    labelling = Labelling(case.view.result.store, case.view.run)
+    return {
+        index: [
+            (asked, labelling.answer_to(asked), address_of(labelling.run, asked.key, "trial"))
+            for asked in labelling.asked_in(case.case.id, index)
+        ]
+        for index in indexes
+    }
 
 
 @routes.get("/compare")
@@ -107,22 +161,3 @@ async def _compare(request: web.Request) -> web.Response:
 def _choices(runs: list[RunRecord], shown: Sequence[RunRecord]) -> list[RunRecord]:
     """Return the runs to offer for comparison: the newest, and those on the page."""
     return list({run.id: run for run in (*runs[:_CHOICES], *shown)}.values())
-
-
-def _paged(request: web.Request, items: Sequence[T], size: int, holding: int | None = None) -> _Paged[T]:
-    """Return the page that the query names, or else the one that has the item at index `holding`."""
-    last = max(1, -(-len(items) // size))
-    asked = _number_in(request, "page") or (holding or 0) // size + 1
-    number = min(asked, last)
-
-    def link(to: int) -> str | None:
-        url = request.rel_url.without_query_params("trial", "token").update_query(page=to)
-        return str(url) if 1 <= to <= last else None
-
-    start = (number - 1) * size
-    return _Paged(items[start : start + size], start, len(items), link(number - 1), link(number + 1))
-
-
-def _number_in(request: web.Request, name: str) -> int | None:
-    text = request.query.get(name, "")
-    return int(text) if text.isdecimal() and len(text) < 10 else None

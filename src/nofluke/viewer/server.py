@@ -1,20 +1,20 @@
 """Serve the viewer on loopback, and answer only requests that carry its token."""
 
 import asyncio
+import gc
 import os
 import re
 import secrets
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from nofluke.core.errors import NoflukeError
-from nofluke.store.store import Store
 from nofluke.viewer import labelling, routes
 from nofluke.viewer.library import LIBRARY, Library
 from nofluke.viewer.rendering import page
@@ -29,6 +29,8 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+_WATCH_SECONDS = 0.1
+_WHY_MISSING = "Its run may have been removed from the store."
 _HOW_TO_GET_IN = (
     "Open the whole address that `nofluke view` printed in your terminal. It ends in ?token= and a code, "
     "which is new each time the viewer starts."
@@ -74,11 +76,12 @@ _ACCESS = web.AppKey("access", _Access)
 @contextmanager
 def serving(path: Path, port: int, wanted: str | None, ticket: str | None = None) -> Iterator[str]:
     """Serve from a thread. Yield the address, with its token, of the wanted run or of the list of runs."""
-    with Store(path) as store, _listening(port) as listener:
+    with closing(Library(path)) as library, _listening(port) as listener:
+        library.update()
         app = web.Application(middlewares=[_guarded])
-        app[LIBRARY], app[labelling.ROUNDS], app[_ACCESS] = Library(store), {}, _Access(ticket)
+        app[LIBRARY], app[labelling.ROUNDS], app[_ACCESS] = library, {}, _Access(ticket)
         app.add_routes([*routes.routes, *labelling.routes])
-        start = app[LIBRARY].link_to(wanted) if wanted else "/"
+        start = library.link_to(wanted)
         loop, stop = asyncio.new_event_loop(), asyncio.Event()
         serve = _serve(app, listener, stop)
         thread = threading.Thread(target=loop.run_until_complete, args=[serve], name="viewer", daemon=True)
@@ -95,7 +98,11 @@ async def _serve(app: web.Application, listener: socket.socket, stop: asyncio.Ev
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     await web.SockSite(runner, listener).start()
-    await stop.wait()
+    while not stop.is_set():
+        # A new store at the same path would share SQLite's side files with a deleted one that is still open.
+        app[LIBRARY].let_go_if_removed()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stop.wait(), _WATCH_SECONDS)
     await runner.cleanup()
 
 
@@ -124,8 +131,22 @@ async def _guarded(request: web.Request, handler: Handler) -> web.StreamResponse
 async def _answered(request: web.Request, handler: Handler) -> web.StreamResponse:
     """Return the handler's response, or a page that explains its error."""
     try:
-        return await handler(request)
+        request.app[LIBRARY].update()
+        with _without_collections():
+            return await handler(request)
     except web.HTTPNotFound:
-        return page("problem.html", 404, title="There is no such page", fix="")
+        return page("problem.html", 404, title="There is no such page", fix=_WHY_MISSING)
     except NoflukeError as error:
         return page("problem.html", 400, title="That did not work", fix=str(error))
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Pause the garbage collector, which would take half the time of reading a large run."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

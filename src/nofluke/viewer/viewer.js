@@ -1,4 +1,7 @@
 
+const PATIENCE = 120_000; // Milliseconds before a request counts as failed.
+const unsaved = new Map(); // Labels that the server has yet to confirm, by their form.
+let saving = false;
 let answered = false; // A second key, pressed before the next question is up, must not change this answer.
 let pointing = true; // Arrow keys change a menu at every step, so they must not send its form.
 
@@ -9,21 +12,78 @@ if (address.searchParams.has("token")) {
   history.replaceState(history.state, "", address);
 }
 
+function warn(text) {
+  const note = document.querySelector(".trouble");
+  note.textContent = text;
+  note.hidden = !text;
+}
+
+function send(url, options) {
+  return fetch(url, { ...options, signal: AbortSignal.timeout(PATIENCE) }).catch(() => null);
+}
+
+// Says why a request failed, and what would make the next one work.
+async function whyFailed(reply) {
+  if (!reply) return `The viewer is not answering. If it has stopped, run nofluke view --port ${location.port}.`;
+  if (reply.status === 403) return "The viewer has restarted. Open the address that it printed, in another tab.";
+  const page = await pageIn(reply);
+  return page?.textContent.trim().replace(/\s*\n\s*/, ". ") ?? `The viewer answered with status ${reply.status}.`;
+}
+
+async function pageIn(reply) {
+  const text = await reply.text().catch(() => "");
+  return new DOMParser().parseFromString(text, "text/html").querySelector(".page");
+}
+
 // A page that may be out of date asks for itself again. A slow answer makes it ask less often.
-async function refresh(shown) {
+async function refresh(shown, source) {
   const started = performance.now();
   if (!document.hidden) {
-    const text = await fetch(location.href).then((reply) => (reply.status === 403 ? "" : reply.text()), () => "");
-    const fresh = new DOMParser().parseFromString(text, "text/html").querySelector(".page");
-    if (!fresh) return; // The server has stopped, or another has taken its port.
+    const reply = await send(source ?? location.href);
+    const fresh = reply?.ok || reply?.status === 404 ? await pageIn(reply) : null;
+    warn(fresh ? "" : `This page is out of date, and keeps trying. ${await whyFailed(reply)}`);
     const busy = document.activeElement.matches("input, select") || !getSelection().isCollapsed;
-    if (fresh.outerHTML !== shown && !busy) {
+    if (fresh && fresh.outerHTML !== shown && !busy) {
       shown = fresh.outerHTML;
       replace(fresh);
     }
   }
-  const pause = Math.max(1000, 4 * (performance.now() - started));
-  if (current.matches("[data-live]")) setTimeout(refresh, pause, shown);
+  const pause = Math.min(30_000, Math.max(1000, 4 * (performance.now() - started)));
+  if (current.matches("[data-live]")) setTimeout(refresh, pause, shown, current.dataset.whole ?? source);
+}
+
+// The page stays until the server has every label, and sends each again for as long as it takes.
+async function saveLabels() {
+  saving = true;
+  let last;
+  while (unsaved.size) {
+    const [[form, answer]] = unsaved;
+    const body = new URLSearchParams({ answer });
+    const reply = await send(form.action, { method: "POST", body, redirect: "manual" });
+    if (reply?.type === "opaqueredirect") {
+      if (unsaved.get(form) === answer) unsaved.delete(form);
+      last = form;
+    } else {
+      answered = false;
+      warn(`Your label is not saved yet. Keep this page open, and it will be. ${await whyFailed(reply)}`);
+      await new Promise((later) => setTimeout(later, 1000));
+    }
+  }
+  saving = false;
+  answered = true;
+  leave(last);
+}
+
+// Goes on to the next question, or shows the trial again with its new grade.
+function leave(form) {
+  if (form.dataset.next) return location.assign(form.dataset.next);
+  const trial = form.closest(".trial");
+  const here = new URL(location.href);
+  here.searchParams.delete("page");
+  here.searchParams.set("trial", trial.id.split("-t").at(-1));
+  here.hash = trial.id;
+  history.replaceState(history.state, "", here);
+  location.reload();
 }
 
 // Keeps the runs that the reader had chosen to compare, and the link that the keyboard was on.
@@ -42,7 +102,14 @@ addEventListener("change", (event) => {
   if (form.matches(".compare")) form.dataset.chosen = "";
   else if (pointing && event.target.matches("select")) form.requestSubmit();
 });
-addEventListener("submit", (event) => (answered = event.target.method === "post"));
+addEventListener("submit", (event) => {
+  if (event.target.method !== "post") return;
+  event.preventDefault();
+  answered = true;
+  unsaved.set(event.target, event.submitter.value);
+  if (!saving) saveLabels();
+});
+addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
 addEventListener("pageshow", () => (answered = false));
 addEventListener("pointerdown", () => (pointing = true));
 addEventListener("keydown", (event) => {
@@ -52,4 +119,6 @@ addEventListener("keydown", (event) => {
   }
 });
 
-if (current.matches("[data-live]")) setTimeout(refresh, 1000, current.outerHTML);
+if (current.matches("[data-live]")) {
+  setTimeout(refresh, current.dataset.whole ? 0 : 1000, current.outerHTML, current.dataset.whole);
+}

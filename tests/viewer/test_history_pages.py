@@ -1,0 +1,114 @@
+"""The viewer's history and live pages, in a browser."""
+
+import shlex
+import shutil
+
+import pytest
+from browsers import expect
+from scripted import scripted
+
+import nofluke
+from nofluke.reports import overview
+
+pytestmark = pytest.mark.slow
+
+BOT = """
+import nofluke
+def answer(text):
+    if open("mood").read() == "away":
+        raise nofluke.Ungraded("the provider is away")
+    return nofluke.Trace(output=text, cost=1)
+"""
+SUITE = """
+name: shop
+agent: {python: 'bot.py:answer'}
+trials: 4
+concurrency: 1
+checks: [{equals: ok}]
+cases: [{id: easy, input: ok}, {id: hard, input: 'no', tags: [hard]}]
+"""
+
+
+def shop(project, file="s.yaml", mood="here", **keywords):
+    project.write("bot.py", BOT)
+    project.write("mood", mood)
+    return nofluke.run(project.write(file, SUITE), **keywords)
+
+
+def test_a_line_joins_only_fresh_graded_runs_of_one_file_and_one_selection(project, page, viewer):
+    shop(project, "other.yaml", name="elsewhere")
+    for _ in range(2):
+        shop(project)
+        shop(project, tag=["hard"])
+    nofluke.regrade("latest")
+    shop(project, mood="away", name="outage")
+    page.goto(viewer())
+
+    rates = page.locator(".plot").first
+    expect(rates.locator(".legend li")).to_have_text(["shop", "shop, tag hard"])
+    expect(rates.locator("g.s0 a")).to_contain_text(["50%", "50%"])
+    expect(rates.locator("g a")).to_have_count(4)
+    outage = page.locator("li.run", has_text="outage")
+    expect(outage).to_contain_text("8 ungraded")
+    expect(outage).not_to_contain_text("%")
+    page.get_by_role("link", name="shop (other.yaml)").click()
+    expect(page.locator("li.run .what a")).to_have_text(["elsewhere"])
+
+
+def test_a_stopped_run_gives_its_command_and_its_page_outlasts_failed_requests(project, browser, viewer):
+    project.write("bot.py", BOT)
+    project.write("mood", "here")
+    project.cli("run", project.write("s.yaml", SUITE), "--max-cost", 3)
+    with browser.new_context() as window:
+        page = window.new_page()
+        page.goto(viewer())
+        command = page.locator(".command").inner_text()
+        assert command in project.cli("history").out
+        page.locator(".run a").click()
+        expect(page.locator(".verdict .command")).to_have_text(command)
+
+        for trouble, fail in (
+            ("not answering", lambda route: route.abort()),
+            ("status 500", lambda route: route.fulfill(status=500, body="oops")),
+        ):
+            page.route("**/runs/*", fail)
+            expect(page.get_by_role("alert")).to_contain_text(trouble)
+        page.unroute("**/runs/*")
+        project.cli(*shlex.split(command)[1:])
+
+        expect(page.locator(".verdict h2")).to_have_text("Failed")
+        expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_it_starts_before_the_first_run_and_follows_a_store_that_is_deleted(project, page, viewer):
+    page.goto(viewer("latest"))
+    expect(page.locator("h1")).to_have_text("There are no runs yet")
+    assert not (project.folder / ".nofluke").exists()
+
+    scripted(project, {"a": ["ok"]}, name="first")
+    expect(page.locator("li.run .what a")).to_have_text(["first"])
+    shutil.rmtree(project.folder / ".nofluke")
+    expect(page.locator("h1")).to_have_text("There are no runs yet")
+    scripted(project, {"a": ["ok"]}, name="second")
+    expect(page.locator("li.run .what a")).to_have_text(["second"])
+
+
+def test_a_large_run_shows_its_verdict_at_once_and_then_the_whole_page(project, page, viewer, monkeypatch):
+    monkeypatch.setattr(overview, "LARGE_RUN", 3)
+    for output in ("ok", "no"):
+        scripted(project, {"a": ["ok"] * 20, "b": [output] * 20, "c": ["ok"] * 20})
+    held = []
+    page.route("**/*page=1", lambda route: held.append(route), times=1)
+    page.goto(viewer("latest"))
+
+    expect(page.get_by_role("status")).to_contain_text("Reading 3 cases")
+    parts = page.locator(".verdict > p, .metrics .big, .cases .what, .cases .why")
+    at_first = parts.all_inner_texts()
+    while not held:
+        page.wait_for_timeout(10)
+    held[0].continue_()
+    expect(page.get_by_label("Search cases")).to_be_visible()
+    assert parts.all_inner_texts() == at_first
+
+    page.get_by_role("link", name="History").click()
+    expect(page.locator(".plot").first).to_contain_text("worse")
