@@ -154,3 +154,25 @@ def test_providers_that_share_an_id_are_numbered(sample, refusal):
 )
 def test_a_choice_that_does_not_apply_is_refused(sample, refusal, choice, words):
     assert words in refusal(f"{sample('promptfoo-once.json')}#{choice}")
+
+
+def test_an_eval_that_was_filtered_is_whole(sample):
+    def add_unrun_test(document):
+        document["config"]["tests"].append({"description": "left out by --filter-pattern"})
+
+    assert nofluke.load(sample("promptfoo-before.json", edit=add_unrun_test)).verdict == "passed"
+
+
+def test_a_variable_from_a_file_is_the_same_in_another_checkout(sample):
+    def checked_out_in(folder):
+        def edit(document):
+            document["config"]["basePath"] = folder
+            for row in rows_named(document, "refund"):
+                row["testCase"]["vars"] = {"question": f"file://{folder}/refund.txt"}
+
+        return edit
+
+    before = sample("promptfoo-before.json", edit=checked_out_in("/laptop/bot"))
+    after = sample("promptfoo-after.json", edit=checked_out_in("/runner/bot"))
+
+    assert nofluke.compare(before, after).verdict == "worse"

@@ -106,6 +106,7 @@ class _Stats(Record):
     successes: int
     failures: int
     errors: int = 0
+    milliseconds: Any = Field(None, alias="durationMs")  # Written when the eval ends.
 
 
 class _Results(Record):
@@ -130,6 +131,8 @@ def read(source: Source) -> ToolRun:
     if cached := sum(bool(row.response and row.response.cached) for row in rows):
         where = f"{cached:,} of its {count(len(rows), 'result')}"
         raise cached_replies(where, "run `promptfoo eval` again with --no-cache")
+    if folder := file.config.get("basePath"):
+        _make_paths_relative(rows, text_of(folder))
     tests = _by_test(rows)
     cases = [_case(case_id, test) for case_id, test in zip(_case_ids(tests), tests, strict=True)]
     repeat = file.options.repeat if file.options else None
@@ -169,6 +172,21 @@ def _names(keys: list[tuple[str, Any]]) -> dict[tuple[str, Any], str]:
 
 def _one_line(text: str) -> str:
     return clip(" ".join(text.split()), _ID_CHARS)
+
+
+def _make_paths_relative(rows: list[_Row], folder: str) -> None:
+    """Undo promptfoo's absolute paths in variables, so that a test is the same in every checkout."""
+    prefix = f"file://{folder}/".replace("\\", "/")
+
+    def relative(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: relative(item) for key, item in value.items()}
+        if isinstance(value, str) and (path := value.replace("\\", "/")).startswith(prefix):
+            return f"file://{path.removeprefix(prefix)}"
+        return list(map(relative, value)) if isinstance(value, list) else value
+
+    for row in rows:
+        row.test.vars = relative(row.test.vars)
 
 
 def _by_test(rows: list[_Row]) -> list[list[_Row]]:
@@ -237,6 +255,8 @@ def _why_unfinished(file: _File) -> str | None:
     rows, stats = file.results.rows, file.results.stats
     if len(rows) < (counted := stats.successes + stats.failures + stats.errors):
         return f"promptfoo counted {count(counted, 'result')}, but the file has {len(rows):,}"
+    if stats.milliseconds is not None:  # Any tests that did not run were left out by a filter.
+        return None
     listed = file.config.get("tests")
     tests = {row.group.partition("-vars")[0] if row.group else row.index for row in rows}
     if isinstance(listed, list) and len(tests) < len(listed):
