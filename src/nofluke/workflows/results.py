@@ -155,6 +155,10 @@ def compare(
         raise NoflukeError(f"{before} and {after} are one run", "name two; `nofluke history` lists them")
     # No suite says which cases another tool should have run, so this comparison is its only gate.
     every_case = any(map(find_results, (before, after)))
+    if every_case:
+        # A tool's scores may fall a long way below our pass mark, so they are tested even in failed trials.
+        for case in (*old.cases.values(), *new.cases.values()):
+            case.graded |= any(check.values for check in case.checks)
     comparison = RunComparison(old, new, selected=selected, every_case=every_case)
     comparison.file_warnings = warnings
     return comparison

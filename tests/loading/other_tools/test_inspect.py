@@ -205,3 +205,19 @@ def test_a_members_declared_size_is_held_to(project, sample, refusal, size, word
     path.write_bytes(data)
 
     assert words in refusal(path)
+
+
+@pytest.mark.parametrize(("now", "verdict"), [(0.2, "worse"), (0.9, "no_clear_difference")])
+def test_scores_that_fall_below_the_pass_mark_are_compared(sample, now, verdict):
+    def scored(value):
+        def edit(document):
+            for one in document["samples"]:
+                one["scores"] = {"includes": {"value": value - one["epoch"] / 100 if one["id"] == 1 else 1}}
+            document["results"]["scores"] = []
+
+        return edit
+
+    before = sample("inspect-unnamed.json", "before.json", scored(0.9))
+    after = sample("inspect-unnamed.json", "after.json", scored(now))
+
+    assert nofluke.compare(before, after).verdict == verdict

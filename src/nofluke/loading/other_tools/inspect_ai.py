@@ -12,6 +12,7 @@ from pydantic import Field
 from nofluke.core.data import clip, count, quoted, text_of
 from nofluke.core.errors import NoflukeError
 from nofluke.core.outcome import TrialResult, outcome_of
+from nofluke.core.references import map_leaves
 from nofluke.core.results import CaseRecord
 from nofluke.core.secrets import hide_in_settings
 from nofluke.core.trace import Trace
@@ -85,12 +86,13 @@ class _Sample(Record):
         return text_of(self.error.get("message") or "the sample failed") if self.error else ""
 
     def resolved(self, value: Any) -> Any:
-        """Return JSON data with each reference to an attachment replaced by its text."""
+        """Return a value as JSON data, with each reference to an attachment replaced by its text."""
+        return map_leaves(self._attached, data_of(value))
+
+    def _attached(self, value: Any) -> Any:
         if isinstance(value, str) and value.startswith(_ATTACHMENT):
             return text_of(self.attachments.get(value.removeprefix(_ATTACHMENT), value))
-        if isinstance(value, dict):
-            return {key: self.resolved(item) for key, item in value.items()}
-        return list(map(self.resolved, value)) if isinstance(value, list) else value
+        return value
 
 
 class _Dataset(Record):
@@ -211,7 +213,7 @@ def _scorers(log: _Log, samples: Iterable[_Sample]) -> list[_Scorer]:
 
 
 def _case(sample: _Sample, check: Check) -> CaseRecord:
-    asked = sample.resolved(data_of(sample.input))
+    asked = sample.resolved(sample.input)
     if isinstance(asked, list):  # A message's other fields, such as its id, differ in each run.
         asked = [{key: one.get(key) for key in ("role", "content")} for one in asked if isinstance(one, dict)]
     content = [asked, sample.choices, sample.target]
@@ -229,7 +231,7 @@ def _result(source: Source, sample: _Sample, scorer: _Scorer, config: _Config, t
     if (score := (sample.scores or {}).get(scorer.name)) is None:
         return ungraded(f"{scorer.label}: {sample.error_message or 'it gave no score'}")
     value = score.value.get(scorer.key) if scorer.key and isinstance(score.value, dict) else score.value
-    explanation = clip(text_of(sample.resolved(data_of(score.explanation or ""))), REASON_CHARS)
+    explanation = clip(text_of(sample.resolved(score.explanation or "")), REASON_CHARS)
     if _is_unscored(value) or score.reason in _GRADER_FAILURES or explanation.startswith(_NO_GRADE):
         return ungraded(f"{scorer.label}: it gave no score{f' ({explanation})' if explanation else ''}")
     if (number := _number(value)) is None:
@@ -257,7 +259,7 @@ def _number(value: Any) -> float | None:
 def _trace(sample: _Sample, warnings: list[str]) -> Trace:
     trace = trace_or_empty(partial(_conversation, sample), warnings)
     if completion := (sample.output or {}).get("completion"):
-        trace.output = sample.resolved(data_of(completion))
+        trace.output = sample.resolved(completion)
     add_totals(trace, [_usage(call) for call in sample.model_calls if not call.get("error")])
     trace.seconds = metric_or_none("seconds", sample.working_time, sample.total_time)
     if sample.limit:
@@ -266,7 +268,7 @@ def _trace(sample: _Sample, warnings: list[str]) -> Trace:
 
 
 def _conversation(sample: _Sample) -> Trace:
-    messages = [_chat_message(message) for message in sample.resolved(data_of(sample.messages))]
+    messages = [_chat_message(message) for message in sample.resolved(sample.messages)]
     return transcript_of(messages).finished() if messages else Trace()
 
 

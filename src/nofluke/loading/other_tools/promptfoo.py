@@ -10,6 +10,7 @@ from pydantic import Field, FiniteFloat
 from nofluke.core.data import clip, count, digest, structured, text_of
 from nofluke.core.errors import NoflukeError
 from nofluke.core.outcome import TrialResult, outcome_of
+from nofluke.core.references import map_leaves
 from nofluke.core.results import CaseRecord
 from nofluke.core.score import CheckResult
 from nofluke.core.secrets import hide_in_settings
@@ -179,14 +180,12 @@ def _make_paths_relative(rows: list[_Row], folder: str) -> None:
     prefix = f"file://{folder}/".replace("\\", "/")
 
     def relative(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: relative(item) for key, item in value.items()}
         if isinstance(value, str) and (path := value.replace("\\", "/")).startswith(prefix):
             return f"file://{path.removeprefix(prefix)}"
-        return list(map(relative, value)) if isinstance(value, list) else value
+        return value
 
     for row in rows:
-        row.test.vars = relative(row.test.vars)
+        row.test.vars = map_leaves(relative, row.test.vars)
 
 
 def _by_test(rows: list[_Row]) -> list[list[_Row]]:
