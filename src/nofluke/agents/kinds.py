@@ -33,10 +33,10 @@ def kind_of(written: Any) -> type[Agent] | None:
     return None
 
 
-def replays(written: Any) -> bool:
+def is_recorded(written: Any) -> bool:
     """Tell whether the agent that a suite wrote returns recorded traces instead of running."""
     kind = kind_of(written)
-    return kind is not None and kind.replays
+    return kind is not None and kind.is_recorded
 
 
 def field_roles_of(written: dict[str, Any]) -> dict[str, FieldRole]:

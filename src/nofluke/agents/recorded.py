@@ -1,4 +1,4 @@
-"""The `recorded` agent, which replays answers from a file."""
+"""The `recorded` agent, which returns answers from a file."""
 
 import hashlib
 import json
@@ -34,10 +34,10 @@ _NO_ERROR = ("", "false", "no", "0", "0.0", "null", "none", "nan", "n/a")
 
 @dataclass(kw_only=True)
 class RecordedAgent(Agent):
-    """Replays recorded answers. Each row of the file is one trial of its `case`."""
+    """Returns recorded answers. Each row of the file is one trial of its `case`."""
 
     key = main = "recorded"
-    replays = True
+    is_recorded = True
     field_roles: ClassVar = {"recorded": FieldRole.PATH}
     recorded: Any
     columns: dict[str, str | list[str] | None] = field(default_factory=dict)

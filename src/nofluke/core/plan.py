@@ -117,7 +117,7 @@ class PlannedCase:
         """Return how many calls to the agent one trial makes, at most."""
         if self.user:
             return self.user.max_turns
-        return 0 if getattr(self.agent, "replays", False) else len(self.case.turns or [1])
+        return 0 if getattr(self.agent, "is_recorded", False) else len(self.case.turns or [1])
 
     @property
     def user_calls(self) -> int:

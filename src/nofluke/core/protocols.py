@@ -62,7 +62,7 @@ class FieldRole(Enum):
 class Agent(Part, ABC):
     """The base class of each kind of agent."""
 
-    replays: ClassVar[bool] = False  # True if it returns the traces of a `recording()`, and so is not timed.
+    is_recorded: ClassVar[bool] = False  # True if it returns stored traces, and so is not timed.
     remote: ClassVar[bool] = False  # True if it cannot see the trial's folder.
     needs_folder: ClassVar[bool] = False
     in_process: ClassVar[bool] = True  # False if none of its code runs here, so that it can crash nothing.
@@ -85,7 +85,7 @@ class Agent(Part, ABC):
         return False
 
     def recording(self) -> Any:
-        """Return the `Recording` that holds the agent's cases and traces, if it `replays`."""
+        """Return the `Recording` that holds the agent's cases and traces, if it `is_recorded`."""
 
     @abstractmethod
     async def answer(self, context: TrialContext) -> None:
@@ -103,7 +103,7 @@ class Agent(Part, ABC):
         if case.files and self.remote:
             problem = f"case {case.id!r} has `files`, which a `{self.key}` agent cannot see"
             raise NoflukeError(problem, "put their text in the input, or use a python or command agent")
-        if input_of(case) is UNSET and not self.replays:
+        if input_of(case) is UNSET and not self.is_recorded:
             fix = "add `input:` or `messages:`"
             raise NoflukeError(f"case {case.id!r} has nothing to give the agent", fix)
 

@@ -162,10 +162,10 @@ def _needs_folder(agent: Template[Agent], files: Copies, checks: list[PlannedChe
     """Tell whether each trial of a case must start with a folder of its own."""
     kind = agent.cls
     for check in checks:
-        if Needs.AGENTS_FILES in check.needs and (kind.remote or kind.replays):
+        if Needs.AGENTS_FILES in check.needs and (kind.remote or kind.is_recorded):
             problem = f"the check {check.name} looks at files, but a `{kind.key}` agent leaves none"
             raise NoflukeError(problem, "check the output instead")
     # Other trials get a folder when they ask for it, but these agents must have theirs from the start.
-    cannot_ask = kind.replays or bool(agent.fields.get("isolate") or agent.fields.get("capture"))
+    cannot_ask = kind.is_recorded or bool(agent.fields.get("isolate") or agent.fields.get("capture"))
     checked = cannot_ask and any(Needs.FOLDER in check.needs for check in checks)
     return bool(files) or checked or kind.needs_folder or names_the_folder(agent)

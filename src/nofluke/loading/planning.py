@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from nofluke.agents.kinds import replays
+from nofluke.agents.kinds import is_recorded
 from nofluke.agents.parse import parse_agent
 from nofluke.agents.recorded import Recording
 from nofluke.core.case import Case
@@ -95,7 +95,7 @@ class Planner:
 
     def _parse_agent(self) -> Template[Agent] | None:
         written = agent_of(self.loaded, self.variant)
-        if not self.with_agent and not replays(written):  # A recording may supply the cases, so it is needed.
+        if not self.with_agent and not is_recorded(written):  # A recording may supply the cases.
             return None
         keys = ("variants", self.variant) if self.variant else ("agent",)
         return parse_agent(written, self.loaded.place(*keys))
@@ -112,7 +112,7 @@ class Planner:
         return SuiteUser(written, self.workspace, place)
 
     def _read_recording(self) -> Recording | None:
-        if self.agent is None or not self.agent.cls.replays:
+        if self.agent is None or not self.agent.cls.is_recorded:
             return None
         if self.agent.roots:
             raise NoflukeError("a recording's name cannot be a reference", "name one file", self.agent.place)

@@ -86,7 +86,7 @@ class SuiteUser:
             raise NoflukeError(problem, fix, place_of(written, extra[:1]))
         template = parse_agent(written["agent"], self._place)
         kind, params = template.cls.key, template.fields.get("params", {})
-        if template.cls.replays or kind in ("model", "agentbase"):
+        if template.cls.is_recorded or kind in ("model", "agentbase"):
             fix = "write the model's keys directly under `user`" if kind == "model" else "use another kind"
             raise NoflukeError(f"a `{kind}` agent cannot play the user", fix)
         if self._goal is None:

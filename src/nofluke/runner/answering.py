@@ -26,8 +26,8 @@ _USER_SUMS = ("turns", "calls", "seconds", "cost", "tokens")
 async def get_answer(agent: Agent | Template[Agent], context: TrialContext, user: User | None) -> None:
     """Call the agent, and leave its trace in `context.trace`, with `error` set if it failed."""
     try:
-        if isinstance(agent, Agent) and agent.replays:
-            await asyncio.sleep(0)  # A replay never waits, so Ctrl-C could not interrupt it.
+        if isinstance(agent, Agent) and agent.is_recorded:
+            await asyncio.sleep(0)  # It never waits, so Ctrl-C could not interrupt it.
             await agent.answer(context)
         elif user or context.case.turns:
             await answer_in_time(partial(_converse, agent, user), context)

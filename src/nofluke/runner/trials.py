@@ -104,9 +104,11 @@ class Trials:
             answer.grades.update(grades)
         if answer and _can_be_finished(answer, planned):
             context.trace, context.stored_calls = answer.trace, answer.calls
+            if original := planned.original_at and planned.original_at(context.trial.index):
+                context.earlier_verdicts = original.verdicts
             return await grade(planned.checks, context, answer.grades)
         if plan.fixture is None and planned.files is None:
-            if getattr(planned.agent, "replays", False):  # A new folder would lack the agent's files.
+            if getattr(planned.agent, "is_recorded", False):  # A new folder would lack the agent's files.
                 return await self._attempt(position, context, activity, grades)
             async with FolderOnDemand(context.trial):
                 return await self._attempt(position, context, activity, grades)
@@ -145,7 +147,7 @@ class Trials:
         if self._plan.state is not None and context.trace.error is None:
             activity.begin(FIXTURE, limits.FIXTURE_SECONDS)
             await save_state(self._plan.state, context)
-        if self.answers is not None and not getattr(planned.agent, "replays", False):
+        if self.answers is not None and not getattr(planned.agent, "is_recorded", False):
             self.answers[position, context.trial.index] = PendingTrial(
                 context.trace, grades, context.stored_calls
             )
@@ -173,7 +175,7 @@ def run_number(run: RunRecord) -> int:
 
 def _could_end_the_process(planned: PlannedCase) -> bool:
     kind = planned.agent.cls if isinstance(planned.agent, Template) else planned.agent
-    return kind is not None and kind.in_process and not kind.replays
+    return kind is not None and kind.in_process and not kind.is_recorded
 
 
 def _can_be_finished(answer: PendingTrial, planned: PlannedCase) -> bool:

@@ -26,9 +26,9 @@ from nofluke.workflows.baselines.find import find_baseline_again
 from nofluke.workflows.kept_verdicts import JudgedCase, has_same_judge, unchanged_checks, verdicts_in
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import new_run, suite_file_of
-from nofluke.workflows.replay import Replay
 from nofluke.workflows.results import is_baseline_file, is_outcome_file, one_run
 from nofluke.workflows.run import execute
+from nofluke.workflows.stored_answers import StoredAnswers
 
 
 def refuse_file(wanted: str) -> None:
@@ -92,7 +92,7 @@ def _regrade_job(
     plan = planner.plan(_selection_today(planner, earlier, records, baseline), baseline)
     plan.rounds, plan.replay = earlier.rounds, earlier.replay
     check_targets(options.out, plan.workspace.data_files)
-    unanswered = _replay_answers(plan, store, earlier, records)
+    unanswered = _use_stored_answers(plan, store, earlier, records)
     if len(unanswered) == len(plan.cases):
         raise NoflukeError(f"run {earlier.id} answered none of this suite's cases", "run the suite instead")
     if not rejudge:
@@ -110,12 +110,12 @@ def _regrade_job(
     return Job(plan, run)
 
 
-def _replay_answers(plan: Plan, store: Store, earlier: RunRecord, records: list[CaseRecord]) -> list[str]:
-    """Give each case an agent that replays its stored trials. Return the ids of the cases that have none."""
+def _use_stored_answers(plan: Plan, store: Store, earlier: RunRecord, records: list[CaseRecord]) -> list[str]:
+    """Give each case an agent that returns its stored trials. Return the ids of the cases that have none."""
     positions = {case.id: position for position, case in enumerate(records)}
     earlier_ids, unanswered = _earlier_ids(records, plan), []
     for planned in plan.cases:
-        planned.agent = replay = Replay(planned, lambda index: None, [], earlier.id)
+        planned.agent = answers = StoredAnswers(planned, lambda index: None, [], earlier.id)
         position = positions.get(earlier_ids.get(planned.id, ""))
         if position is not None:
             case = records[position]
@@ -124,9 +124,9 @@ def _replay_answers(plan: Plan, store: Store, earlier: RunRecord, records: list[
         if position is None or not _same_input(case, planned):
             unanswered.append(planned.id)
             continue
-        replay.trial_at = partial(trial_with_calls, store, earlier, position)
-        replay.graded_by = case.check_fingerprints
-        replay.edited = not same_content(case.fingerprints, planned.fingerprints)
+        answers.trial_at = partial(trial_with_calls, store, earlier, position)
+        answers.graded_by = case.check_fingerprints
+        answers.edited = not same_content(case.fingerprints, planned.fingerprints)
     return unanswered
 
 
@@ -145,7 +145,7 @@ def _offer_verdicts(plan: Plan, store: Store, runs: list[RunRecord]) -> None:
                 unchanged = unchanged_checks(records[position], planned)
                 judged[planned.id].append(JudgedCase(store, run, position, unchanged))
     for planned in plan.cases:
-        assert isinstance(planned.agent, Replay)
+        assert isinstance(planned.agent, StoredAnswers)
         if planned.id in judged:
             planned.agent.verdicts_at = partial(verdicts_in, judged[planned.id])
 

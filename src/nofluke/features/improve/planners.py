@@ -82,7 +82,7 @@ class SkillPlanner(_SuperiorityPlanner):
     ) -> None:
         self._skill, self._files, self._home = skill, Copies(), skill.home(install_at)
         kind = kind_of(loaded.suite.agent)
-        remote = (kind.remote or kind.replays) if kind else isinstance(loaded.suite.agent, dict)
+        remote = (kind.remote or kind.is_recorded) if kind else isinstance(loaded.suite.agent, dict)
         evals = read_evals(skill.evals_file, has_folder=not remote) if skill.evals_file else Evals()
         self.eval_ids = evals.ids
         _refuse_unfit_suite(loaded, skill, evals)
@@ -98,7 +98,7 @@ class SkillPlanner(_SuperiorityPlanner):
         with placed(self.agent.place):
             if self.agent.cls.system_path(self.agent.fields):
                 self._put_in_prompt(self.agent, install_at)
-            elif self.agent.cls.remote or self.agent.cls.replays:
+            elif self.agent.cls.remote or self.agent.cls.is_recorded:
                 problem = f"there is no way to give a skill to this `{self.agent.cls.key}` agent"
                 raise NoflukeError(problem, "use a model, agentbase, command or python agent")
             else:

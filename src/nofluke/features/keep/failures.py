@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
-from nofluke.agents.kinds import replays
+from nofluke.agents.kinds import is_recorded
 from nofluke.checks import Judge, Python
 from nofluke.checks.base import OutputCheck
 from nofluke.checks.classification import HasClass
@@ -54,30 +54,30 @@ def failure_of(result: Result, case_id: str, index: int | None, suite: Source) -
     source = load_suite(suite)
     handler = handler_for(run)
     agent = agent_of(source, None if handler.own_variants else run.variant)
-    is_recorded = replays(agent)
+    from_file = is_recorded(agent)
     # A recording is not read again: in production it may have moved on, and the store has the trace.
-    cases = source.suite.cases or ([_case_of_rows(record)] if is_recorded else [])
+    cases = source.suite.cases or ([_case_of_rows(record)] if from_file else [])
     variants = dict.fromkeys(filter(None, [run.variant]))
     stand_in = {"model": None} if has_model_agent(source.suite) else None  # It decides what the judge sees.
     bare = replace(source.suite, agent=cast(Any, stand_in), variants=variants, cases=cases, gate=Gate())
     assert result.store.path is not None
     planner = handler.planner(replace(source, suite=bare), result.store.path, with_agent=False)
     loaded = _case_in(planner, record, run)
-    if is_recorded:
+    if from_file:
         loaded.case.meta = loaded.case.meta | _row_meta(trial.trace, loaded.checks)
     planned = plan_alone(planner, loaded)
-    from_rows = is_recorded and not source.suite.cases
+    from_rows = from_file and not source.suite.cases
     if not from_rows and differs(record.fingerprints, planned.fingerprints, "input"):
         problem = f"the input or files of case {case_id!r} have changed since run {run.id}"
         raise NoflukeError(problem, "run it again, and keep that run's failure", loaded.place)
     checks, warnings = _portable_checks(loaded, planned, record, trial)
-    if not is_recorded and differs(record.fingerprints, planned.fingerprints, "checks"):
+    if not from_file and differs(record.fingerprints, planned.fingerprints, "checks"):
         warnings.append(f"its checks have changed since run {run.id}; today's were kept")
     if from_rows or input_of(variations_of(loaded.case)[0]) is UNSET:
         forms = _as_recorded(loaded, trial.trace)
     else:
         forms = [_with_failed_variations(loaded.case, record, variations)]
-    return Failure(run, trial, source, None if is_recorded else agent, planner, forms, checks, warnings)
+    return Failure(run, trial, source, None if from_file else agent, planner, forms, checks, warnings)
 
 
 def plan_alone(planner: Planner, loaded: LoadedCase) -> PlannedCase:
@@ -182,11 +182,11 @@ def _as_recorded(loaded: LoadedCase, trace: Trace) -> list[Case]:
     turns = [message["content"] for message in said if message["role"] == "user"]
     if len(turns) == 1:
         return [replace(case, input=turns[0])]
-    replayed = replace(case, turns=turns)
+    in_turns = replace(case, turns=turns)
     # Sent at once, the history is exactly the one that failed. But earlier turns' work would go unseen.
     if trace.tool_calls or trace.error or not all(map(_sees_only_the_output, loaded.checks)):
-        return [replayed]
-    return [replace(case, messages=said), replayed]
+        return [in_turns]
+    return [replace(case, messages=said), in_turns]
 
 
 def _up_to_last_question(trace: Trace) -> list[dict[str, Any]]:

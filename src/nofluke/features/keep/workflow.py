@@ -7,7 +7,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from nofluke.agents.kinds import kind_of, replays
+from nofluke.agents.kinds import is_recorded, kind_of
 from nofluke.agents.parse import parse_agent
 from nofluke.checks.text import Contains
 from nofluke.core.case import Case, variations_of
@@ -80,7 +80,7 @@ class _Target:
         path = loaded.path
         if loaded.suite.cases and path and path.exists() and "cases" not in read_yaml(path):
             raise NoflukeError("this is a Prompt Spec", "name a suite file with `cases:`, or a new file")
-        if replays(loaded.suite.agent):
+        if is_recorded(loaded.suite.agent):
             fix = "name a suite that calls the real agent"
             raise NoflukeError("this suite's agent is a recording, which cannot answer a new case", fix)
         self.loaded = replace(loaded, suite=replace(loaded.suite, gate=Gate()))

@@ -19,7 +19,7 @@ class CheckPools:
     In any other case, the check cannot drop without the case's pass rate dropping too.
     """
 
-    def __init__(self, pairs: Sequence[Pair], stored: Mapping[str, Any], *, replayed: bool) -> None:
+    def __init__(self, pairs: Sequence[Pair], stored: Mapping[str, Any], *, is_recorded: bool) -> None:
         self.pools: dict[str, Pool] = {}  # By a digest of its rows, so an edit starts a new pool.
         self._names: dict[str, str] = {}
         self._rows: dict[str, list[tuple[Pair, int]]] = {}  # Each case, and the check's position in it.
@@ -33,7 +33,7 @@ class CheckPools:
             key = digest([name, [(old.id, old.checks[at].fingerprint) for (old, _), at in rows]])
             baseline = np.array([_row(old.patterns, at) for (old, _), at in rows], dtype=float)
             kept = stored.get(key, {})
-            self.pools[key] = Pool.from_stored(PassRate(), baseline, kept, with_runs=not replayed)
+            self.pools[key] = Pool.from_stored(PassRate(), baseline, kept, with_runs=not is_recorded)
             self._names[key], self._rows[key] = name, rows
 
     def add(self, ran: Iterable[Pair]) -> None:

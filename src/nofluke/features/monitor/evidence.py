@@ -50,9 +50,9 @@ def measures(drift: Drift) -> dict[str, Measure]:
 class RoundEvidence:
     """The evidence in one round: its run, the stored pools of earlier runs, and perhaps a second run."""
 
-    def __init__(self, summary: Summary, stored: dict[str, Any], *, replayed: bool) -> None:
-        """`replayed` means a recorded agent, whose repeated answers must not be counted twice."""
-        self.summary, self._replayed = summary, replayed
+    def __init__(self, summary: Summary, stored: dict[str, Any], *, is_recorded: bool) -> None:
+        """`is_recorded` means a recorded agent, whose repeated answers must not be counted twice."""
+        self.summary, self._is_recorded = summary, is_recorded
         self._pools: dict[str, Pool] = {}
         self._key = _baseline_key(summary)
         self._ids: list[str] = []
@@ -65,7 +65,7 @@ class RoundEvidence:
         self._counts: dict[str, Table] = {}  # Each case's counts in the newest run, extra trials included.
         comparison = summary.against_baseline
         pairs = comparison.pairs if comparison else []
-        self._checks = CheckPools(pairs, self._stored.get("checks", {}), replayed=replayed)
+        self._checks = CheckPools(pairs, self._stored.get("checks", {}), is_recorded=is_recorded)
         if comparison is None or not pairs:
             return
         self._ids = sorted(comparison.before.cases)
@@ -74,7 +74,7 @@ class RoundEvidence:
             if name == "score" and not kept and not any(case.graded for case in chain(*comparison.pairs)):
                 continue  # It would only repeat pass and fail, which the exact tests see better.
             baseline = self._sums(name, {old.id: old for old, _ in comparison.pairs})
-            self._pools[name] = Pool.from_stored(measure, baseline, kept, with_runs=not replayed)
+            self._pools[name] = Pool.from_stored(measure, baseline, kept, with_runs=not is_recorded)
         self._add(comparison)
         if self._has_too_few_trials():
             self._pools, self._checks.pools = {}, {}
@@ -112,7 +112,7 @@ class RoundEvidence:
     def _has_too_few_trials(self) -> bool:
         """Tell whether even an agent that failed every trial of a round would raise no alarm."""
         pool = self._pools["pass_rate"]
-        failing = pool.runs[-1] * [1 if self._replayed else 2, 0, 0]
+        failing = pool.runs[-1] * [1 if self._is_recorded else 2, 0, 0]
         return not pool.measure.fell(pool.baseline, failing, ALARM)
 
     @property
@@ -121,7 +121,7 @@ class RoundEvidence:
 
     def wants_confirming(self, *, gate_has_incident: bool) -> bool:
         """Tell whether the run looks bad in a way that a second run could confirm or rule out."""
-        if self._replayed:
+        if self._is_recorded:
             return False
         doubtful = not gate_has_incident and self._missed() and all(map(self._may_be_luck, self._missed()))
         new_case = self._pools and not self._pools["pass_rate"].alarmed and self._regressed[0] - self._fallen
@@ -155,7 +155,7 @@ class RoundEvidence:
     def _settle_cases(self) -> None:
         if not self._pools:  # Then the gate decides.
             self._fallen = set()
-        elif self._replayed:  # No second run can confirm a fall, so only a case that never passes counts.
+        elif self._is_recorded:  # No second run can confirm a fall, so only a case that never passes counts.
             self._fallen = {case for case in self._regressed[0] if not self._counts[case][1][0]}
         else:
             self._fallen = still_fallen(self._fallen, self._regressed, self._counts)

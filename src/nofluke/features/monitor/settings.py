@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nofluke.agents.kinds import replays
+from nofluke.agents.kinds import is_recorded
 from nofluke.agents.parse import with_environment
 from nofluke.core.config import validated
 from nofluke.core.data import digest
@@ -23,7 +23,7 @@ from nofluke.models.http.endpoint import check_url
 class Settings:
     name: str
     path: Path
-    replayed: bool  # The agent is a recording.
+    is_recorded: bool  # The agent is a recording.
     monitor: Monitoring
     alerts: dict[str, Receiver]  # By a digest of each as written, so that no secret is stored.
     post: Receiver | None
@@ -41,8 +41,7 @@ def load_settings(source: str) -> Settings:
         for position, receiver in enumerate(suite.alerts)
     }
     post = suite.monitor.post and _resolved(suite.monitor.post, loaded.place("monitor", "post"))
-    replayed = replays(suite.agent)
-    return Settings(loaded.name, loaded.path, replayed, suite.monitor, alerts, post)
+    return Settings(loaded.name, loaded.path, is_recorded(suite.agent), suite.monitor, alerts, post)
 
 
 def _load_leniently(source: str) -> LoadedSuite:

@@ -147,7 +147,7 @@ class Monitor:
                 runs.append(result_of(store, store.find_run(run_id)).summary)
             return runs[-1]
 
-        evidence = RoundEvidence(run_once(), self._memory.evidence, replayed=self._settings.replayed)
+        evidence = RoundEvidence(run_once(), self._memory.evidence, is_recorded=self._settings.is_recorded)
         known = self._memory.incident.kinds if self._memory.incident else []
         if evidence.wants_confirming(gate_has_incident="gate" in known or "undecided" in known):
             evidence.confirm(run_once())

@@ -26,7 +26,7 @@ from nofluke.runner.progress import Job
 from nofluke.runner.schedule import Watcher
 from nofluke.store.store import Store
 from nofluke.store.tallies import tallies_of
-from nofluke.workflows.baselines.case_updates import CaseUpdate, UpdatePlanner, replay_of
+from nofluke.workflows.baselines.case_updates import CaseUpdate, UpdatePlanner, answers_from
 from nofluke.workflows.baselines.entries import SAVED_OUTPUTS, NewEntries, entries_from, plan_for_grading
 from nofluke.workflows.baselines.output_checks import NEEDS_LIVE_TRIAL
 from nofluke.workflows.baselines.saved_traces import TraceFinder, folder_of, keep_traces
@@ -161,7 +161,7 @@ class Accept:
         plan, cases = self._plan_all(self._planner(with_agent=False), self._baseline), []
         for planned in plan.cases:
             if saved := self._updates[planned.id].trials:
-                agent, trials = replay_of(planned, saved), len(saved.trials)
+                agent, trials = answers_from(planned, saved), len(saved.trials)
                 planned = replace(planned, agent=agent, trials=trials, fixed=saved.fixed, origin=saved.origin)
                 cases.append(replace(planned, condition=None, stage=0))
         job = self._job(plan, cases)

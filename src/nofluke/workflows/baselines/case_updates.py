@@ -18,7 +18,7 @@ from nofluke.reports.accepted import BaselineChange, ChangeKind
 from nofluke.workflows.baselines.output_checks import count_by_check
 from nofluke.workflows.baselines.saved_traces import SavedTrials, TraceFinder
 from nofluke.workflows.records import case_record
-from nofluke.workflows.replay import Replay
+from nofluke.workflows.stored_answers import StoredAnswers
 
 
 @dataclass
@@ -89,7 +89,7 @@ class UpdatePlanner:
                 judged = [check for check in planned.checks if check.asks_judge]
                 stale = {key for check in judged for key in (check.fingerprint, check.former)}
                 saved.checks = ["" if fingerprint in stale else fingerprint for fingerprint in saved.checks]
-            if all(map(replay_of(planned, saved).can_grade, saved.trials)):
+            if all(map(answers_from(planned, saved).can_grade, saved.trials)):
                 return CaseUpdate(planned, old, "regraded", reason, trials=saved)
         if edited and not judge_changed and (fewer := _without_removed_checks(stats, planned)):
             return CaseUpdate(planned, old, "regraded", "a check was removed", BaselineEntry(fewer, old.run))
@@ -139,8 +139,8 @@ class UpdatePlanner:
             ]
 
 
-def replay_of(planned: PlannedCase, saved: SavedTrials) -> Replay:
-    return Replay(planned, saved.trials.__getitem__, saved.checks, saved.run, keeps_grades=True)
+def answers_from(planned: PlannedCase, saved: SavedTrials) -> StoredAnswers:
+    return StoredAnswers(planned, saved.trials.__getitem__, saved.checks, saved.run, keeps_grades=True)
 
 
 def _outputs_are_stale(stats: CaseStats, planned: PlannedCase) -> bool:

@@ -14,11 +14,11 @@ from nofluke.core.verdicts import EarlierVerdicts
 
 
 @dataclass
-class Replay(Agent):
+class StoredAnswers(Agent):
     """Returns the stored traces of one case, with the earlier grades that still hold."""
 
-    key = main = "replay"
-    replays = True
+    key = main = "stored"
+    is_recorded = True
     planned: PlannedCase
     trial_at: Callable[[int], TrialRecord | None]
     graded_by: list[str]  # The fingerprint of the check behind each of a trial's grades.
