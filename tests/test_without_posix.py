@@ -45,7 +45,14 @@ WORKING = [
     ("prune --keep 1", 0),
     ("schema", 0),
 ]
-REFUSED = ["monitor s.yaml --once", "run command.yaml", "run check.yaml", "run isolated.yaml"]
+REFUSED = [
+    "bisect s.yaml --good HEAD~",
+    "run s.yaml --against HEAD",
+    "monitor s.yaml --once",
+    "run command.yaml",
+    "run check.yaml",
+    "run isolated.yaml",
+]
 
 
 @pytest.fixture

@@ -217,6 +217,11 @@ class Summary:
             yield from baseline_results(self.run, self.gate, tallies, self.against_baseline, by_class)
         if self.against_first:
             yield GateResult(self.against_first.gate_verdict, self.against_first.reason)
+        if self.against_first and self.rules.first_is_baseline:
+            from nofluke.analysis.gates.baseline import drift_results
+
+            covered = {new.id for _, new in self.against_first.pairs}
+            yield from drift_results(self.gate.drift, self.against_first) if covered else ()
         if self._class_gates:
             yield from self._class_gates.results()
         yield from threshold_results(self.gate, self._gated, covered, left)

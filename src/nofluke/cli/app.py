@@ -23,6 +23,7 @@ COMMANDS = {
         "accept": "nofluke.cli.baselines",
         "baseline": "nofluke.cli.baselines",
         "compare": "nofluke.cli.results",
+        "bisect": "nofluke.features.bisect.cli",
         "keep": "nofluke.features.keep.cli",
     },
     "Read results": {

@@ -53,6 +53,10 @@ def run(
     no_replay: Annotated[
         bool, Option("--no-replay", help="Make every model call live, whatever `gate.replay` says.")
     ] = False,
+    against: Annotated[
+        str | None,
+        Option(metavar="REF", help="Also run the agent as it was at this git commit, and fail if now worse."),
+    ] = None,
     columns: ColumnNames = None,
     max_cost: MaxCost = None,
     holdout: Annotated[

@@ -20,7 +20,7 @@ from nofluke.runner.loop import run_to_end
 from nofluke.store.store import Store
 from nofluke.workflows.options import Options
 from nofluke.workflows.results import result_of
-from nofluke.workflows.run import Group, execute
+from nofluke.workflows.run import Group, execute, reported
 
 Report = Callable[[list[Result], Options, bool], int]  # Prints results, and returns the exit code.
 
@@ -52,7 +52,7 @@ def run_and_report(
     """Run the jobs, report them and return the exit code. If a run stops early, say how to resume it."""
 
     def report_started_runs() -> int:
-        results = [result_of(store, job.run) for group in groups for job in group if job.stored]
+        results = [result_of(store, job.run) for group in groups for job in reported(group) if job.stored]
         for result in results:
             save_overview(result.summary, store)
         return report(results, options, verbose) if results else 0
@@ -81,7 +81,7 @@ def _resume_commands(groups: list[Group], options: Options) -> list[str]:
         flags += ["--dask", options.dask]
     return [
         shlex.join(["nofluke", "run", "--resume", job.run.id, *flags])
-        for job, *others in groups
+        for job, *others in map(reported, groups)
         if job.stored and not job.run.regraded_from and not all(one.run.is_over for one in (job, *others))
     ]
 

@@ -24,3 +24,5 @@ RECORDED_REPLY_CHARS = 32 * MB  # Of the model calls of one trial.
 RECORDED_REQUEST_CHARS = 2 * MB  # Likewise, counting each message once.
 REGEX_SECONDS = 2.0
 FIXTURE_SECONDS = 600.0
+BUILD_SECONDS = 1800.0  # For `checkout.build`.
+BISECT_COMMITS = 100_000

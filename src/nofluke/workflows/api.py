@@ -22,7 +22,7 @@ from nofluke.workflows.api_results import BaselineUpdate, Comparison, FilePath, 
 from nofluke.workflows.dry_run import estimate
 from nofluke.workflows.notebook_progress import watcher
 from nofluke.workflows.options import Options, options_among, options_from
-from nofluke.workflows.run import Group, execute, prepare
+from nofluke.workflows.run import Group, execute, prepare, reported
 
 
 class Keywords(TypedDict, total=False):
@@ -42,6 +42,7 @@ class Keywords(TypedDict, total=False):
     baseline: "Run | FilePath | None"
     replay: Run | str | None
     no_replay: bool
+    against: str | None
     columns: Mapping[str, str | None]
     max_cost: float | None
     dask: str | None
@@ -193,7 +194,7 @@ async def _run(group: Group, options: Options) -> Run:
 
 async def _carry_out(group: Group, store: Store, options: Options) -> Run:
     await execute([group], store, options, watcher())
-    finished = [results.result_of(store, job.run) for job in group]
+    finished = [results.result_of(store, job.run) for job in reported(group)]
     for result in finished:
         save_overview(result.summary, store)
     export(finished, options.out)

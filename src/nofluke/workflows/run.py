@@ -30,6 +30,10 @@ Group = list[Job]  # A job for each variant of one suite. Their trials are inter
 
 def prepare(sources: Sequence[Source], options: Options) -> list[Group]:
     """Return a group of jobs for each suite. No agent is called and nothing is written."""
+    if options.against is not None:
+        from nofluke.workflows.commits.against import refuse_other_flags
+
+        refuse_other_flags(options)
     if options.resume:
         from nofluke.workflows.resume import resumed_jobs
 
@@ -72,6 +76,10 @@ def new_group(
 ) -> Group:
     """Plan a new run for each variant of a suite. All share a seed, and are compared with the first."""
     first, *others = planners
+    if options.against is not None:
+        from nofluke.workflows.commits.against import against_group
+
+        return against_group(first, selection, options)
     env_file.use(first.workspace.folder)
     baseline = None
     if options.baseline or options.columns or first.loaded.suite.gate.baseline:
@@ -105,6 +113,11 @@ def new_group(
     return jobs
 
 
+def reported(group: Group) -> Group:
+    """Return the jobs to report on. An earlier commit's run shows only in the comparison with it."""
+    return [job for job in group if not job.run.is_of_commit] or group[-1:]
+
+
 async def execute(
     groups: Sequence[Group], store: Store, options: Options, watcher: Watcher, budget: CostLimit | None = None
 ) -> None:
@@ -126,6 +139,8 @@ async def _execute_group(
     concurrency = options.concurrency or group[0].plan.suite.concurrency
     make_trials: MakeTrials = Trials
     async with AsyncExitStack() as stack:
+        for around in filter(None, (job.plan.around for job in group)):
+            await stack.enter_async_context(around())
         if options.dask is None:
             concurrency = make_room_for(concurrency)
         else:  # Connect before anything is stored, so that an unreachable cluster leaves no empty run.
@@ -151,6 +166,8 @@ async def _execute_group(
 
 def _continue_after_crash(group: Group, store: Store) -> None:
     """If the supervisor has restarted this command, continue the runs that it began, instead of new ones."""
+    if group[0].stored and group[0].run.is_of_commit:  # A search finds its own place again.
+        return
     if (run_ids := recovery.recall("runs")) is None:
         recovery.remember("runs", [job.run.id for job in group])
         return

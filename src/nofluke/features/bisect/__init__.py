@@ -1,0 +1,1 @@
+"""`nofluke bisect`: finds the commit that made a flaky agent worse."""
