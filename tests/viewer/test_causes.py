@@ -199,6 +199,10 @@ def test_the_grid_has_a_column_for_each_variant_even_if_all_pass(project, page, 
     expect(shown.locator("tbody tr:visible").first.locator("td pre")).to_have_text(
         ["hi, guest 2", "yo, guest 2"]
     )
+    shown.get_by_role("link", name="c2", exact=True).click()
+    expect(shown.locator("h1")).to_have_text("Case c2")
+    page.keyboard.press("Escape")
+    expect(shown.get_by_role("link", name="c2", exact=True)).to_be_focused()
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert "HIDDEN" not in (project.folder / "o.html").read_text()

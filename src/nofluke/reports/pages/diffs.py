@@ -12,6 +12,7 @@ from nofluke.reports.pages.steps import pretty
 _WORDS = re.compile(r" ?\w+|\s+|.")
 _SENTENCES = re.compile(r"[^\n.!?]*[\n.!?]|[^\n.!?]+")
 _MOST_TOKENS = 1500  # That difflib is given at once, since its time grows with their square.
+_MOST_CHARS = 100_000  # That are compared, from the first difference on.
 _LEAST_LIKENESS = 0.5
 _CONTEXT = 100  # Characters that stay unfolded on each side of a difference.
 _LEAST_FOLDED = 200
@@ -73,13 +74,15 @@ def _by_words(a: list[str], b: list[str], shared: int) -> Iterator[Piece]:
 
 
 def _by_sentences(ours: str, theirs: str) -> Iterator[Piece]:
-    a, b = _SENTENCES.findall(ours), _SENTENCES.findall(theirs)
+    a, b = (_SENTENCES.findall(text[:_MOST_CHARS])[:_MOST_TOKENS] for text in (ours, theirs))
     for change, start, stop, other_start, other_stop in SequenceMatcher(None, a, b).get_opcodes():
         text, other = "".join(a[start:stop]), "".join(b[other_start:other_stop])
         if change == "replace":
             yield from _compared(text, other, by_sentences=False)
         else:
             yield Piece(text, "same" if change == "equal" else "differs")
+    if rest := ours[sum(map(len, a)) :]:
+        yield Piece(rest, "unlike")
 
 
 def _folded(pieces: list[Piece]) -> Iterator[Piece]:

@@ -7,6 +7,8 @@ const scrolls = new Map();
 const places = new Map(); // By page, the link by which the reader left it.
 const ranks = new WeakMap(); // By row, its place before any search.
 let current = document.querySelector(".page");
+let listPage = null; // The run, grid or comparison from which a case was opened.
+const isCase = (page) => /-c\d+$|^left-out$/.test(page.id);
 
 // Most of a large report waits as text, so that the file opens quickly.
 function unpacked(packed) {
@@ -48,6 +50,7 @@ function route() {
   if (moved) {
     current.hidden = true;
     page.hidden = false;
+    if (!isCase(current) && places.has(current)) listPage = current;
     current = page;
     if (!places.has(page)) page.querySelectorAll("[data-list]:has(table)").forEach((list) => filter(list));
   }
@@ -168,7 +171,8 @@ addEventListener("keydown", (event) => {
     const stops = [...current.querySelectorAll(".rows > :not([hidden]) .what a[href], .fold > summary, .trial > summary")];
     stops[stops.indexOf(document.activeElement) + (event.key === "j" ? 1 : -1)]?.focus();
   } else if (event.key === "Escape") {
-    current.querySelector(".back a")?.click();
+    if (isCase(current) && listPage) location.hash = listPage.id;
+    else current.querySelector(".back a")?.click();
   }
 });
 

@@ -20,7 +20,7 @@ from nofluke.reports.result import Result
 
 MOST_BYTES = 7_000_000  # Small enough to send by email.
 _ROWS_SHARE = 0.35  # The most of the file that the lists of cases may take.
-_GRID_SHARE = 0.12
+_GRID_SHARE = 0.1
 _FRAME_BYTES = 100_000  # For the styles, the script and the notes.
 _CASE_FRAME_BYTES = 400
 _EARLY_FAILURES = 20  # Of each case, taken before any case that passed gets a page.

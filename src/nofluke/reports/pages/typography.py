@@ -18,7 +18,7 @@ _STATEMENT = re.compile(
 _CODE_LINE = re.compile(r"(?:\t| {2,})[^\s*\d-]|.*[{};]$|[\w.\[\]]+ [-+]?= |[\w.]+\(.*\)$")
 _SAMPLE_CHARS = 2000
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
-_QUOTED = re.compile(r"""((?<!\w)'[^'\n]*(?:'|\Z)|"(?:[^"\\\n]|\\.)*")""")
+_QUOTED = re.compile(r"""((?<!\w)'[^'\n]*(?:'|\Z)|"(?:[^"\\\n]|\\.)*"?)""")
 
 
 def is_code(value: Any) -> bool:
