@@ -68,6 +68,10 @@ def result_of(store: Store, run: RunRecord) -> Result:
 def _kept_for(run: RunRecord, store: Store) -> Kept | None:
     from nofluke.workflows.kept import KeptForRun
 
+    if handler_for(run).first_is_baseline and run.reference_run:
+        from nofluke.workflows.commits.kept import KeptAtCommit
+
+        return KeptAtCommit(store.find_run(run.reference_run), store)
     return KeptForRun(run, store) if run.baseline else None
 
 
@@ -87,7 +91,7 @@ def one_run(store: Store, wanted: str) -> RunRecord:
 
 
 def _names_group(wanted: str, run: RunRecord) -> bool:
-    return bool(run.group) and wanted not in (run.id, run.variant)
+    return bool(run.group) and wanted not in (run.id, run.variant) and not handler_for(run).first_is_baseline
 
 
 @contextmanager
