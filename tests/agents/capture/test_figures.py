@@ -1,6 +1,7 @@
 """The tool calls, steps, tokens and cost that captured calls give a trace."""
 
 import json
+import threading
 
 import pytest
 from capturing import chat, chunk, event, provider, response_events, sender
@@ -159,6 +160,31 @@ def test_streamed_calls_are_put_together_however_a_server_splits_them(project, s
     row = project.trial(sender(server), ANY, input=[chat("a", stream=True)])
 
     assert calls_of(row) == [("a", {"x": 1}, None), ("b", {}, None)]
+
+
+def test_a_call_that_never_got_a_result_is_warned_of(project, serve):
+    def warnings(*requests):
+        suite = Suite(
+            agent=sender(serve(provider)), trials=1, cases=[Case(input=list(requests), checks=[ANY])]
+        )
+        return str(project.run(suite).to_dict()["warnings"])
+
+    assert "nothing shows that it ran" in warnings(chat(QUESTION))
+    assert "nothing shows" not in warnings(chat(QUESTION), chat(QUESTION, SAID, CHAT_RESULT))
+
+
+def test_a_call_that_came_after_the_agent_hung_up_is_not_the_agents(project, serve):
+    has_left = threading.Event()
+
+    def late_call(_):
+        yield chunk({"content": "Hi"})
+        has_left.wait()
+        yield piece("refund", "{}", id="1") + chunk({}, "tool_calls")
+
+    server = serve(late_call, lambda _: has_left.set() or completion("Hi"))
+    requests = [chat("a", stream=True) | {"until": "Hi"}, chat("b")]
+
+    assert project.trial(sender(server), {"called": "refund"}, input=requests)["status"] == "failed"
 
 
 def test_a_hosted_tool_is_a_call(project, serve):

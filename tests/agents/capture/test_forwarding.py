@@ -4,13 +4,15 @@ import asyncio
 import gzip
 import json
 import shutil
+import ssl
+import subprocess
 import sys
 import threading
 
 import pytest
 from aiohttp import web
 from capturing import KEY, chat, chat_events, chunk, provider, sender
-from servers import DROP, Answer, completion, failure
+from servers import DROP, Answer, Server, completion, failure
 from support import needs_program, wait_for
 
 from nofluke import Case, Suite
@@ -293,6 +295,26 @@ def test_a_shell_script_with_curl_is_captured(project, serve):
     agent = sender(server) | {"command": ["sh", "-c", f"{curl} $OPENAI_BASE_URL/chat/completions"]}
 
     assert project.trial(agent, ANY, input=chat("a")["body"])["tokens"] == 1100
+
+
+@needs_program("openssl")
+def test_a_providers_certificate_must_be_one_that_the_agent_trusts(project):
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
+    subprocess.run([*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("cert.pem", "key.pem")
+    with Server([completion("Hi")]) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        server.url = server.url.replace("http", "https")
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        trusting = sender(server, env={"NODE_EXTRA_CA_CERTS": str(project.folder / "cert.pem")})
+
+        row = project.trial(trusting, ANY, input=[chat("a")])
+        refusal = project.refusal(Suite(agent=sender(server), cases=[Case(input=[chat("a")], checks=[ANY])]))
+        server.shutdown()
+
+    assert row["tokens"] == 1100
+    assert "no secure connection" in refusal and len(server.requests) == 1
 
 
 @pytest.fixture

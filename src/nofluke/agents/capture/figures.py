@@ -14,24 +14,17 @@ FIGURES = ("tool_calls", "steps", "cost", *TOKEN_COUNTS)
 
 
 class ResultMatcher:
-    """Gives each tool call its result, which a later request brings.
-
-    Requests repeat the whole conversation, and some servers reuse ids, so each result is used only once.
-    """
+    """Gives each tool call its result, which a later request brings."""
 
     def __init__(self) -> None:
         self.unanswered: list[ToolCall] = []
-        self._seen: set[tuple[int, str]] = set()
         self._failed: set[int | None] = set()  # The requests that the agent may send again.
 
     def read(self, call: Observed) -> None:
         """Take the results in a call's request, and then expect those of the calls in its reply."""
         if call.progress.body_hash not in self._failed:
-            for sent in call.results:
-                key = sent.position, str(sent.result.call_id)
-                if sent.is_last or key not in self._seen:
-                    self._give(sent.result)
-                self._seen.add(key)
+            for result in call.results:
+                self._give(result)
         call.results = []
         if call.said is None:
             self._failed.add(call.progress.body_hash)

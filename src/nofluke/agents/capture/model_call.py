@@ -17,9 +17,8 @@ from nofluke.agents.capture.replies import (
     Api,
     ReportedError,
     Said,
-    SentResult,
+    new_results,
     read_reply,
-    results_in,
 )
 from nofluke.agents.capture.streams import UsageFilter
 from nofluke.core import limits
@@ -32,6 +31,7 @@ from nofluke.models.http.failures import status_within
 from nofluke.traces.calls import object_at
 from nofluke.traces.metrics import TOKEN_COUNTS, CallUsage, listed_price
 from nofluke.traces.prices import Price, listed_cost
+from nofluke.traces.transcript import ToolResult
 
 # Besides the address and the body, these can change the reply, or whether the agent waits for it.
 _DECIDING_HEADERS = (
@@ -47,7 +47,7 @@ class Observed:
     """What one attempt at a model call adds to the trace."""
 
     progress: Progress
-    results: list[SentResult] = field(default_factory=list)
+    results: list[ToolResult] = field(default_factory=list)
     said: Said | None = None
     usage: CallUsage = field(default_factory=CallUsage)
     unknown: str | None = None  # Why there is no telling what the model said.
@@ -64,14 +64,14 @@ class ModelCallRelay:
         self._reply, self._content_type = bytearray(), ""
         self._seen = 0  # How many bytes of the reply came before the agent hung up.
 
-    async def run(self) -> web.StreamResponse:
+    async def run(self, seen_results: set[tuple[int, str]]) -> web.StreamResponse:
         passage, log = self._passage, self._context.model_calls
         sent = await self._receive()
         if sent is None:
             passage.progress.status = 413
             passage.progress.failure = AgentError(f"the request is over {_LIMIT}")
             return refusal(413, str(passage.progress.failure))
-        self._read_request(sent)
+        self._read_request(sent, seen_results)
         call = await log.begin(self._target(), self._request or sent, self._context) if log else None
         try:
             if call and call.stored:
@@ -97,13 +97,13 @@ class ModelCallRelay:
                 return None
         return bytes(body)
 
-    def _read_request(self, sent: bytes) -> None:
+    def _read_request(self, sent: bytes, seen_results: set[tuple[int, str]]) -> None:
         self._passage.progress.body_hash = hash(sent)
         with suppress(*UNREADABLE, zlib.error):  # The provider is the one to refuse a bad request.
             if self._passage.request.headers.get("content-encoding", "").lower() in ("gzip", "deflate"):
                 sent = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(sent, limits.CAPTURED_BYTES)
             self._request = {**json.loads(sent)}
-            self.observed.results = results_in(self._api, self._request)
+            self.observed.results = new_results(self._api, self._request, seen_results)
         is_chat_stream = self._api is CHAT and self._request.get("stream") is True
         if is_chat_stream and not object_at(self._request, "stream_options").get("include_usage"):
             self._filter = UsageFilter()
@@ -145,7 +145,7 @@ class ModelCallRelay:
     async def _pass_on(self, reply: aiohttp.ClientResponse) -> None:
         passage, progress = self._passage, self._passage.progress
         self._content_type = reply.headers.get("content-type", "application/json")
-        if reply.status != 200 or reply.content_type == "application/json":
+        if reply.status != 200:
             self._filter = None
         is_changed = self._filter or "content-encoding" in reply.headers
         await passage.begin_reply(reply, *(_BODY_HEADERS if is_changed else ()))
@@ -157,7 +157,7 @@ class ModelCallRelay:
                 self._seen = len(self._reply)
             await passage.write(self._filter.passed(chunk) if self._filter else chunk)
         if self._filter:
-            await passage.write(self._filter.rest)
+            await passage.write(bytes(self._filter.rest))
 
     def _raw_reply(self) -> RawReply:
         return RawReply(self._reply.decode(errors="replace"), self._content_type)
@@ -197,16 +197,18 @@ class ModelCallRelay:
         if progress.failure:
             return False
         self.observed.said, self.observed.usage = said, self._usage_of(said)
-        return said.is_finished and self._agent_saw_the_end()
-
-    def _agent_saw_the_end(self) -> bool:
-        """Tell whether the model had finished when the agent hung up, as one may before the token counts."""
-        if self._seen == len(self._reply):
-            return True
-        try:
-            return read_reply(self._api, self._reply[: self._seen].decode(errors="replace")).is_finished
-        except UNREADABLE:
+        seen = said if self._seen == len(self._reply) else self._read_until_hang_up()
+        if seen is None or not seen.is_finished:  # The agent cannot have acted on calls that it did not get.
+            said.calls = [call for call in seen.calls if call.invalid_args is None] if seen else []
             return False
+        return True
+
+    def _read_until_hang_up(self) -> Said | None:
+        """Read the part of a stream that the agent got. It may have left only the token counts unread."""
+        try:
+            return read_reply(self._api, self._reply[: self._seen].decode(errors="replace"))
+        except UNREADABLE:
+            return None
 
     def _usage_of(self, said: Said) -> CallUsage:
         upstream, asked_for = self._passage.upstream, self._request.get("model")

@@ -58,14 +58,6 @@ class ReportedError(Exception):
         self.body = body
 
 
-class SentResult(NamedTuple):
-    """A tool's result, as a request gave it to the model."""
-
-    result: ToolResult
-    position: int  # Of its message.
-    is_last: bool  # The model has said nothing since.
-
-
 def _read_chat(body: dict[str, Any]) -> Said:
     choice = body["choices"][0]
     if choice.get("error") or choice.get("finish_reason") == "error":
@@ -85,6 +77,11 @@ def _read_response(body: dict[str, Any]) -> Said:
             transcript.add_text("assistant", text_of_message(item))
         elif RESPONSES_FORMAT.is_message(item):
             RESPONSES_FORMAT.add_message(transcript, item)
+    # A hosted tool has run already, and no request will bring its result.
+    hosted = {item.get("id"): item.get("status") for item in body["output"] if not item.get("call_id")}
+    for call in transcript.calls:
+        if call.result is None and call.id in hosted:
+            call.result = hosted[call.id]
     usage = usage_in(body.get("usage"), "input_tokens", "output_tokens")
     reason = object_at(body, "incomplete_details").get("reason")
     return Said(transcript.trace.output, transcript.calls, usage, reason)
@@ -142,16 +139,22 @@ def _raise_reported(body: dict[str, Any]) -> None:
         raise ReportedError(body)
 
 
-def results_in(api: Api, request: dict[str, Any]) -> list[SentResult]:
-    """Return the tools' results in a request's conversation, the newest first."""
-    history, found, is_last = request.get(api.history_key), [], True
+def new_results(api: Api, request: dict[str, Any], seen: set[tuple[int, str]]) -> list[ToolResult]:
+    """Return the tools' results that a request gives the model, the newest first, and add them to `seen`.
+
+    Requests repeat the conversation, and some servers reuse ids, so an old result must not count again.
+    """
+    history, found, is_after_last_reply = request.get(api.history_key), [], True
     for position, item in reversed(list(enumerate(history if isinstance(history, list) else []))):
         if not isinstance(item, dict):
             continue
         if item.get("role") == "assistant" or block_type(item).endswith("_call"):
-            is_last = False
-        else:
-            found += [SentResult(result, position, is_last) for result in reversed(_results_of(item))]
+            is_after_last_reply = False
+            continue
+        for result in reversed(_results_of(item)):
+            if is_after_last_reply or (position, str(result.call_id)) not in seen:
+                found.append(result)
+            seen.add((position, str(result.call_id)))
     return found
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from nofluke.traces.calls import object_at, objects_at
 
 _DATA = re.compile(r"^data: ?(.*?)\r?$", re.M)
-_NO_CHOICES = re.compile(rb'"choices"\s*:\s*\[\s*\]')
+_HAS_CHOICES = re.compile(rb'"choices"\s*:\s*\[\s*\{')
 _HAS_USAGE = re.compile(rb'"usage"\s*:\s*\{')
 _LAST_OF_RESPONSES = ("response.completed", "response.incomplete", "response.failed")
 _DONE = {"type": "[DONE]"}
@@ -147,17 +147,24 @@ class UsageFilter:
     """
 
     def __init__(self) -> None:
-        self.rest = b""  # The start of a line, which no client could use yet.
+        self.rest = bytearray()  # The start of a line, which no client could use yet.
         self._dropped_last = False
 
     def passed(self, chunk: bytes) -> bytes:
         """Return the whole lines that may now go to the agent."""
-        lines = (self.rest + chunk).splitlines(keepends=True)
-        self.rest = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
-        return b"".join([line for line in lines if self._keeps(line)])
+        self.rest += chunk
+        if b"\n" not in chunk:
+            return b""
+        *lines, self.rest = self.rest.split(b"\n")
+        return b"".join([line + b"\n" for line in lines if self._keeps(line)])
 
-    def _keeps(self, line: bytes) -> bool:
+    def _keeps(self, line: bytearray) -> bool:
         ends_dropped_event = self._dropped_last and not line.strip()
-        has_no_choices = b'"choices"' not in line or _NO_CHOICES.search(line)
-        self._dropped_last = bool(has_no_choices and _HAS_USAGE.search(line) and b'"error"' not in line)
+        self._dropped_last = line.startswith(b"data:") and _holds_only_usage(line)
         return not (self._dropped_last or ends_dropped_event)
+
+
+def _holds_only_usage(line: bytearray) -> bool:
+    if not _HAS_USAGE.search(line) or b'"error"' in line:
+        return False
+    return not _HAS_CHOICES.search(line)

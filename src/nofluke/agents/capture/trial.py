@@ -12,11 +12,11 @@ from aiohttp import web
 from nofluke.agents.capture import outages
 from nofluke.agents.capture.figures import FIGURES, ResultMatcher, add_figures, trace_of
 from nofluke.agents.capture.model_call import ModelCallRelay, Observed
-from nofluke.agents.capture.relay import KEY_HEADERS, Passage, Progress, relay
+from nofluke.agents.capture.relay import KEY_HEADERS, Passage, Progress, refusal, relay
 from nofluke.agents.capture.replies import api_at
 from nofluke.agents.capture.server import Line, open_line
 from nofluke.agents.sdks.waits import note_wait
-from nofluke.core.errors import AgentError, Ungraded
+from nofluke.core.errors import AgentError, Ungraded, describe
 from nofluke.core.protocols import TrialContext
 from nofluke.core.secrets import hide_in_settings
 from nofluke.core.trace import Trace
@@ -34,6 +34,10 @@ _NO_CALL = (
     "a trial made no captured model call, so its tool calls, tokens and cost are unknown; if it did call a "
     "model, have the client take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and leave them as "
     "nofluke set them"
+)
+_NO_RESULT = (
+    "a captured tool call never got a result, so the model asked for it but nothing shows that it ran; "
+    "if that matters, check what the tool did"
 )
 
 
@@ -85,8 +89,10 @@ class Capture:
         self._requests: list[Progress] = []  # Of this turn.
         self._calls: list[Observed] = []  # Those that no trace has yet.
         self._results = ResultMatcher()
+        self._seen_results: set[tuple[int, str]] = set()
         self._keys: set[str] = set()
         self._has_requests = self._has_calls = self._blames_provider = False
+        self._knows_what_ran = False  # The agent has a record of its own tool calls.
         self._own: set[str] = set()  # The figures that the agent stated in its last turn.
         self._zeroed: set[str] = set()  # The figures that a turn with no call has counted as zero.
         self._excused_until = 0.0
@@ -115,12 +121,18 @@ class Capture:
         passage.progress.is_model_call = self._has_requests = True
         call = ModelCallRelay(passage, api, self._context, self._price)
         self._calls.append(call.observed)
-        return call.run
+        return partial(call.run, self._seen_results)
 
     async def _carry_out(self, passage: Passage, work: Work) -> web.StreamResponse:
         self._hide_keys(passage)
         try:
             return await work()
+        except ConnectionError:
+            passage.progress.hung_up = True
+            return refusal(400, "the request broke off")
+        except Exception as error:  # The server would swallow it, and the agent be blamed.
+            passage.progress.failure = Ungraded(f"a call could not be captured: {describe(error)}")
+            return refusal(500, describe(error))
         finally:
             passage.progress.ended = perf_counter()
             self._excuse_retries(passage.progress)
@@ -192,6 +204,7 @@ class Capture:
         self._own = {name for name in self.stated if getattr(trace, name) is not None}
         if (figures := trace_of(ended)) is not None:
             self._has_calls = True
+            self._knows_what_ran = trace.tool_calls is not None
             add_figures(trace, figures, self._own)
             _mark_cut_off(trace, ended[-1])
         elif earlier is not None:
@@ -219,8 +232,14 @@ class Capture:
             unknown |= {"cost", *TOKEN_COUNTS} - self._own
         for name in unknown:
             setattr(trace, name, None)
-        if not self._has_calls and not self._has_requests and trace.output is not None:
+        if trace.output is not None:
+            self._warn_of_gaps(trace)
+
+    def _warn_of_gaps(self, trace: Trace) -> None:
+        if not self._has_calls and not self._has_requests:
             self._context.workspace.warn(_NO_CALL)
+        elif self._results.unanswered and trace.tool_calls and not self._knows_what_ran:
+            self._context.workspace.warn(_NO_RESULT)
 
 
 def _mark_cut_off(trace: Trace, last: Observed) -> None:
