@@ -35,7 +35,7 @@ _PYTHON_ISOLATION = frozenset("IES")  # With any of these flags, Python does not
 
 def refuse_other_kinds(agent: type[Agent]) -> None:
     """Refuse an agent that would answer with today's code, whatever the commit."""
-    if agent.replays:
+    if agent.:
         fix = "record each version, and compare the two runs with `nofluke compare`"
         raise NoflukeError("a recorded agent cannot be run as it was at a commit", fix)
     if agent.remote and agent.key != "model":
