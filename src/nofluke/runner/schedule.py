@@ -49,6 +49,8 @@ class Scheduler:
             workspace = progress.plan.workspace
             workspace.reference_trace = ReferenceVariant(self.store, first.run, first.is_coming)
             workspace.hosts, workspace.pace = first.plan.workspace.hosts, first.plan.workspace.pace
+            if first.run.is_of_commit:  # That run is not reported, so its warnings are shown with this one.
+                workspace.warnings = first.plan.workspace.warnings
         cases = [done for progress in runs for done in progress.done]
         total = sum(map(len, cases))
         self.watcher.started(first.run.suite, sum(map(sum, cases)), total)
