@@ -2,14 +2,18 @@
 
 import shlex
 import shutil
+from dataclasses import replace
 
 import pytest
 from browsers import expect
 from scripted import scripted
+from servers import completion
 
 import nofluke
+from nofluke import Case, Suite
 from nofluke.reports import overview
 
+pytest_plugins = ["servers"]
 pytestmark = pytest.mark.slow
 
 BOT = """
@@ -53,6 +57,31 @@ def test_a_line_joins_only_fresh_graded_runs_of_one_file_and_one_selection(proje
     expect(outage).not_to_contain_text("%")
     page.get_by_role("link", name="shop (other.yaml)").click()
     expect(page.locator("li.run .what a")).to_have_text(["elsewhere"])
+
+
+def test_replayed_and_dropped_runs_are_marked_and_are_no_evidence(project, page, viewer, serve):
+    replies = ["ok"]
+    server = serve(lambda _: completion(replies[0]))
+    cases = [Case(id="a", input="a")]
+    suite = Suite(name="shop", agent=server.agent(), trials=20, checks=[{"equals": "ok"}], cases=cases)
+    good = nofluke.run(suite)
+    replies[0] = "no"
+    nofluke.run(suite)
+    nofluke.run(suite, replay=good)  # It passes, as the first run did.
+    nofluke.run(suite)
+    page.goto(viewer())
+
+    expect(page.locator("li.run .what small")).to_have_text(["replayed"])
+    expect(page.locator("li.run .why .badge")).to_have_text(["worse"])
+    expect(page.locator(".plot").first.locator("g a")).to_have_count(3)
+
+    variants = {"bad": {"params": {"reply": "no"}}, "good": {"params": {"reply": "ok"}}}
+    raced = replace(suite, name="raced", agent=lambda _, reply: reply, variants=variants)
+    nofluke.run(raced, race=True)
+
+    expect(page.locator("li.run > .badge")).to_have_text(["passed", "dropped"])
+    expect(page.locator("li.run").last).to_contain_text("dropped from a race")
+    expect(page.locator(".command")).to_have_count(0)
 
 
 def test_a_stopped_run_gives_its_command_and_its_page_outlasts_failed_requests(project, browser, viewer):

@@ -60,6 +60,7 @@ def test_the_whole_conversation_is_shown_and_any_label_can_be_changed_after_its_
 
     page.get_by_role("link", name="See the run").click()
     page.locator(".cases a").click()
+    expect(page.locator(".trial").get_by_text("Sorry to hear it.").first).to_be_visible()
     label = page.get_by_role("form", name="Label for human")
     expect(label).to_contain_text("You said no.")
     label.get_by_role("button", name="Yes").click()

@@ -10,7 +10,8 @@ from aiohttp import web
 
 from nofluke.core.data import digest
 from nofluke.core.results import RunRecord
-from nofluke.features.calibrate.labelling import LabelKey, Labelling, has_old_side, round_of
+from nofluke.features.calibrate.conversations import Conversation, conversation_before
+from nofluke.features.calibrate.labelling import Asked, LabelKey, Labelling, has_old_side, round_of
 from nofluke.reports.pages.media import Gallery
 from nofluke.reports.pages.steps import TraceStep, steps_of
 from nofluke.store.store import Store
@@ -37,7 +38,31 @@ class _Place(NamedTuple):
     total: int | None = None
 
 
-def address_of(run: RunRecord, key: LabelKey, origin: str = "") -> str:
+class Answered(NamedTuple):
+    """A question in a list, with its label so far and the address at which to change it."""
+
+    run: RunRecord
+    asked: Asked
+    answer: bool | None
+    address: str
+
+    @property
+    def conversation(self) -> list[TraceStep]:
+        """Return the messages that led to the output, unless its trace shows them."""
+        conversation = conversation_before(self.asked.case, self.asked.trial)
+        return [] if conversation.is_in_trace else _steps_in(conversation)
+
+
+def answered(labelling: Labelling, asked: Asked, origin: str) -> Answered:
+    run = labelling.run
+    return Answered(run, asked, labelling.answer_to(asked), _address_of(run, asked.key, origin))
+
+
+def _steps_in(conversation: Conversation) -> list[TraceStep]:
+    return [TraceStep("message", message["role"], message["content"]) for message in conversation.messages]
+
+
+def _address_of(run: RunRecord, key: LabelKey, origin: str = "") -> str:
     """Return a question's address. `origin` is the page that it came from: variants, labels or trial."""
     return f"/runs/{run.id}/label/{_mark(key[0], key[2])}-{key[1]}" + (f"?from={origin}" if origin else "")
 
@@ -51,7 +76,7 @@ async def _begin(request: web.Request) -> web.Response:
     runs, origin = _runs_in_round(request), "variants" if _has_variants(request) else ""
     with Store(request.app[LIBRARY].path) as store:  # The library notices only another connection's writes.
         items = round_of([Labelling(store, run) for run in runs])
-    addresses = [address_of(labelling.run, key, origin) for labelling, key in items]
+    addresses = [_address_of(labelling.run, key, origin) for labelling, key in items]
     request.app[ROUNDS][_round_address(request)] = addresses
     return _go_to(next(iter(addresses), _round_address(request, "/done")))
 
@@ -61,14 +86,13 @@ async def _done(request: web.Request) -> web.Response:
     library, runs = request.app[LIBRARY], _runs_in_round(request)
     labellings = [Labelling(library.store, run) for run in runs]
     listed = paged(request, [(one, key) for one in labellings for key in one.labelled()], _LABELS_A_PAGE)
-    asked = [(one, found) for one, key in listed.items if (found := one.asked(key))]
     return page(
         "labelled.html",
         title="Labels",
         views=[library.view(run) for run in runs],
         begin=_round_address(request),
         listed=listed,
-        rows=[(one.run, it, one.answer_to(it), address_of(one.run, it.key, "labels")) for one, it in asked],
+        rows=[answered(one, asked, "labels") for one, key in listed.items if (asked := one.asked(key))],
     )
 
 
@@ -88,9 +112,7 @@ async def _ask(request: web.Request) -> web.Response:
         question=question,
         case=case,
         store=labelling.store,
-        conversation=[
-            TraceStep("message", one["role"], one["content"]) for one in question.conversation.messages
-        ],
+        conversation=_steps_in(question.conversation),
         steps=[step for step in steps_of(question.trace) if step.kind != "output"],
     )
 
@@ -125,7 +147,7 @@ def _place(request: web.Request, labelling: Labelling, key: LabelKey) -> _Place:
     if origin == "labels":
         return _Place(done, done)
     addresses = request.app[ROUNDS].get(_round_address(request), [])
-    address = address_of(run, key, "variants" if _has_variants(request) else "")
+    address = _address_of(run, key, "variants" if _has_variants(request) else "")
     if address not in addresses:  # The viewer was restarted, or another tab began a new round.
         return _Place(_round_address(request), done)
     at = addresses.index(address)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from aiohttp import web
 
 from nofluke.core.results import RunRecord
-from nofluke.features.calibrate.labelling import Asked, Labelling, has_old_side
+from nofluke.features.calibrate.labelling import Labelling, has_old_side
 from nofluke.files.text import shown
 from nofluke.reports.history import suite_of, suite_titles
 from nofluke.reports.pages.cases import CaseView
@@ -14,7 +14,7 @@ from nofluke.reports.pages.grid import GridView
 from nofluke.reports.pages.media import Gallery
 from nofluke.reports.pages.runs import RunView
 from nofluke.store.locks import is_live
-from nofluke.viewer.labelling import address_of
+from nofluke.viewer.labelling import Answered, answered
 from nofluke.viewer.library import LIBRARY, RUNS_A_PAGE, group_in, run_in
 from nofluke.viewer.paging import number_in, paged
 from nofluke.viewer.rendering import page
@@ -134,14 +134,11 @@ async def _case(request: web.Request) -> web.Response:
     return page("one_case.html", gallery=gallery, title=case.case.id, case=case, listed=listed, labels=labels)
 
 
-def _labels_of(case: CaseView, indexes: Sequence[int]) -> dict[int, list[tuple[Asked, bool | None, str]]]:
-    """Return the questions of each of these trials, each with its label and its address."""
+def _labels_of(case: CaseView, indexes: Sequence[int]) -> dict[int, list[Answered]]:
+    """Return the questions of each of these trials."""
     labelling = Labelling(case.view.result.store, case.view.run)
     return {
-        index: [
-            (asked, labelling.answer_to(asked), address_of(labelling.run, asked.key, "trial"))
-            for asked in labelling.asked_in(case.case.id, index)
-        ]
+        index: [answered(labelling, asked, "trial") for asked in labelling.asked_in(case.case.id, index)]
         for index in indexes
     }
 

@@ -65,7 +65,7 @@ async function saveLabels() {
       last = form;
     } else {
       answered = false;
-      warn(`Your label is not saved yet. Keep this page open, and it will be. ${await whyFailed(reply)}`);
+      warn(`Your label is not saved yet. Keep this page open: it keeps trying. ${await whyFailed(reply)}`);
       await new Promise((later) => setTimeout(later, 1000));
     }
   }
