@@ -18,7 +18,7 @@ def audit(
     suite: Annotated[
         str, Argument(metavar="SUITE", help="A YAML file, or a Python file that holds a Suite.")
     ],
-    run: Annotated[str | None, Argument(metavar="[RUN]", help=_RUN)] = None,
+    run: Annotated[str | None, Argument(metavar="RUN", help=_RUN)] = None,
     case: Annotated[list[str] | None, Option(metavar="ID", help="Audit only this case. Repeatable.")] = None,
     tag: Annotated[
         list[str] | None, Option("--tag", metavar="TAG", help="Audit only cases with this tag. Repeatable.")
