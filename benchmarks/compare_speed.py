@@ -11,8 +11,10 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from measuring import report_targets
 
 CASES, TRIALS = 10_000, 20
+MOST_RATIO = 2  # Of the CPU for two CSV files to that for the same two baselines.
 
 
 def write_outcomes(path: Path, rates: np.ndarray, rng: np.random.Generator) -> None:
@@ -40,12 +42,18 @@ def main() -> None:
         for run, lost in (("before", 0), ("after", 0.01)):
             write_outcomes(folder / f"{run}.csv", rates - lost, rng)
             measure(folder, "baseline", f"{run}.csv", "--out", f"{run}.json")
+        seconds = {}
         for kind, suffix in (("baseline files", "json"), ("CSV files of outcomes", "csv")):
             compared, cpu = measure(folder, "compare", f"before.{suffix}", f"after.{suffix}")
+            seconds[suffix] = cpu
             print(
                 f"two {kind}, {compared['cases_compared']:,} cases of {TRIALS} trials: {cpu:.1f} s of CPU, "
                 f"{compared['verdict']} (p = {compared['p']:.2g})"
             )
+    ratio = seconds["csv"] / seconds["json"]
+    report_targets(
+        {f"CSV files: {ratio:.1f} times the CPU of baselines, at most {MOST_RATIO}": ratio <= MOST_RATIO}
+    )
 
 
 if __name__ == "__main__":

@@ -34,7 +34,8 @@ def _lines(path: Path, query: RowQuery, delimiters: str) -> Iterator[Line]:
     try:
         for cells in reader:
             # A line break inside a cell is the same text whichever system saved the file.
-            yield start, [cell.replace("\r\n", "\n") for cell in cells]
+            has_break = reader.line_num > start
+            yield start, [cell.replace("\r\n", "\n") for cell in cells] if has_break else cells
             start = reader.line_num + 1
     except csv.Error as error:
         problem = f"the quotes in this row do not pair up ({error})"

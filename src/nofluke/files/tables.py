@@ -26,7 +26,7 @@ def column_key(name: str) -> str:
 
 def table_rows(path: Path, lines: Iterable[Line], query: RowQuery, bad_cells: BadCells | None = None) -> Rows:
     """Yield each row under the header. A bad cell is an error only in a column that the caller reads."""
-    filled = (line for line in lines if any(cell.strip() for cell in line[1]))
+    filled = (line for line in lines if "".join(line[1]).strip())
     top = list(islice(filled, HEADER_WITHIN))
     if not top:
         return
@@ -40,16 +40,21 @@ def table_rows(path: Path, lines: Iterable[Line], query: RowQuery, bad_cells: Ba
             fix = "correct or clear it, and save the workbook from a spreadsheet program"
             raise NoflukeError(f"under {header[column]!r}, {problem}", fix, f"{shown(path)}:{number}")
     for number, cells in chain(top[start + 1 :], filled):
-        if any(cell.strip() for cell in cells[len(header) :]):
+        if len(cells) > len(header) and "".join(cells[len(header) :]).strip():
             problem = f"this row has {len(cells)} cells, but the header has {len(header)}"
             fix = 'put "double quotes" around a cell that holds the separator, or name the extra column'
             raise NoflukeError(problem, fix, f"{shown(path)}:{number}")
-        if len(header) > 1 and [cell.strip() for cell in cells[: len(header)]] == header:
-            continue  # Concatenated files repeat the header.
-        if len(header) > 1 and cells == ["```"]:
-            continue  # The table was copied with its Markdown code fence.
-        padded = chain(cells, repeat(""))
-        yield number, {name: cell for name, cell in zip(header, padded, strict=False) if name}
+        if cells[0].strip() in (header[0], "```") and _is_no_row(cells, header):
+            continue
+        padded = cells if len(cells) >= len(header) else chain(cells, repeat(""))
+        row = dict(zip(header, padded, strict=False))
+        row.pop("", None)  # A column with no name is not read.
+        yield number, row
+
+
+def _is_no_row(cells: list[str], header: list[str]) -> bool:
+    """Tell whether a line repeats the header, as in joined files, or closes a Markdown code fence."""
+    return len(header) > 1 and (cells == ["```"] or [cell.strip() for cell in cells[: len(header)]] == header)
 
 
 def header_index(rows: list[list[str]], query: RowQuery) -> int | None:

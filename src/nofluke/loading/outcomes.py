@@ -3,6 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import chain, repeat
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -15,6 +18,7 @@ from nofluke.core.located import LocatedMap, place_of
 from nofluke.core.results import CaseRecord, Status, TrialRecord
 from nofluke.core.trace import Trace
 from nofluke.files.columns import Columns, read_columns
+from nofluke.files.formats import is_table
 from nofluke.files.text import shown
 from nofluke.files.totals import without_totals
 from nofluke.traces.calls import BadTranscript
@@ -30,36 +34,88 @@ _OUTCOME_KEYS = ("passed", "trials", "trial", "status", "score", "reason", "outp
 _KNOWN = (*_OUTCOME_KEYS, "tags", "suite", "variant", "top_up", *METRICS)
 _NEEDED = "each row needs a `case`, and `passed` as true or false; --columns KEY=COLUMN names other columns"
 _RECORDED_FAILURE = "recorded as not passed"
+_BATCH_ROWS = 25_000  # That differ from each other, and are held at once.
 
 
 def read_outcomes(
     path: Path, cases: list[CaseRecord], warnings: list[str], columns: Columns | None
 ) -> Iterator[TrialRecord]:
     """Yield the file's trials, and append each case to `cases` when it first appears."""
-    scored = _validate(path, _rows(path, columns, warnings.append), warnings)
+    validator = _Validator(path, warnings)
+    for row, times in _grouped(path, _rows(path, columns, warnings.append)):
+        validator.add(row, times)
+    scored = validator.finish()
     positions: dict[str, int] = {}
     for row in _rows(path, columns, lambda _: None):
-        if (case_id := _case_id(row)) not in positions:
-            positions[case_id] = len(cases)
-            cases.append(CaseRecord(id=case_id, trials=0, tags=_tags(row)))
-        position = positions[case_id]
-        case = cases[position]
-        if (counts := _counts(row)) is None:
-            case.trials += 1
-            yield _trial(row, position, case.trials - 1, scored)
-            continue
-        case.trials, passed = counts
-        for index in range(case.trials):
-            if index < passed:
-                yield TrialRecord(position, index, 0, "passed", None, "", [], Trace())
-            else:
-                yield TrialRecord(position, index, 0, "failed", None, _RECORDED_FAILURE, [], Trace())
+        for trial, times in _trials_in(row, 1, cases, positions, scored):
+            yield trial
+            yield from (replace(trial, index=trial.index + more) for more in range(1, times))
+
+
+def count_outcomes(
+    path: Path, cases: list[CaseRecord], columns: Columns | None, count: Callable[[TrialRecord, int], None]
+) -> bool:
+    """Read the file once, calling `count` with a trial and the number of those like it.
+
+    Return whether the trials' scores can be used, which only the whole file shows.
+    """
+    validator = _Validator(path, [])
+    positions: dict[str, int] = {}
+    for row, times in _grouped(path, _rows(path, columns, lambda _: None)):
+        validator.add(row, times)
+        for trial, alike in _trials_in(row, times, cases, positions, scored=True):
+            count(trial, alike)
+    return validator.finish()
+
+
+def _trials_in(
+    row: LocatedMap, times: int, cases: list[CaseRecord], positions: dict[str, int], scored: bool
+) -> Iterator[tuple[TrialRecord, int]]:
+    """Count a row into its case. Yield the first of each kind of trial in it, and how many there are."""
+    if (case_id := _case_id(row)) not in positions:
+        positions[case_id] = len(cases)
+        cases.append(CaseRecord(id=case_id, trials=0, tags=_tags(row)))
+    position = positions[case_id]
+    case = cases[position]
+    if (counts := _counts(row)) is None:
+        case.trials += times
+        yield _trial(row, position, case.trials - times, scored), times
+        return
+    case.trials, passed = counts
+    if passed:
+        yield TrialRecord(position, 0, 0, "passed", None, "", [], Trace()), passed
+    if failed := case.trials - passed:
+        yield TrialRecord(position, passed, 0, "failed", None, _RECORDED_FAILURE, [], Trace()), failed
+
+
+def _grouped(path: Path, rows: Iterator[LocatedMap]) -> Iterator[tuple[LocatedMap, int]]:
+    """Yield the first of a table's rows that are alike, and how many there are, a batch at a time."""
+    first = next(rows, None)
+    if first is None:
+        return
+    rows = chain([first], rows)
+    # Outputs and times are seldom alike, and a second row of counts must be seen, to be refused.
+    is_worthwhile = is_table(path) and not first.keys() & {"output", "seconds", "trials"}
+    if not is_worthwhile or "case" not in first or any(isinstance(cell, dict) for cell in first.values()):
+        yield from zip(rows, repeat(1))
+        return
+    cells_of = itemgetter("case", *(name for name in _KNOWN if name in first and name != "trial"))
+    firsts: dict[Any, LocatedMap] = {}
+    times: Counter[Any] = Counter()
+    for row in rows:
+        if (cells := cells_of(row)) not in firsts:
+            if len(firsts) == _BATCH_ROWS:
+                yield from zip(firsts.values(), times.values(), strict=True)
+                firsts, times = {}, Counter()
+            firsts[cells] = row
+        times[cells] += 1
+    yield from zip(firsts.values(), times.values(), strict=True)
 
 
 def _rows(path: Path, columns: Columns | None, warn: Callable[[str], None]) -> Iterator[LocatedMap]:
     rows = read_columns(path, "case", _KNOWN, columns)
     for row in without_totals(path, rows, _is_unusable, warn):
-        top_up = _word(row.get("top_up"))
+        top_up = _word(row["top_up"]) if "top_up" in row else ""
         if top_up not in _TRUTH and top_up not in _EMPTY:
             raise _bad_cell(row, "top_up", "write true or false")
         # `trials: auto` gives extra trials only to cases that look bad, so they would bias the rate.
@@ -74,43 +130,54 @@ def _is_unusable(row: LocatedMap) -> bool:
         return True
 
 
-def _validate(path: Path, rows: Iterator[LocatedMap], warnings: list[str]) -> bool:
-    """Check the file as a whole before any trial is made, and return whether its scores can be used."""
-    trials: Counter[str] = Counter()
-    counted: set[str] = set()
-    suites, scores, total, unused = set(), _ScoreColumn(), 0, set()
-    for row in rows:
+class _Validator:
+    """Checks the file as a whole, row by row."""
+
+    def __init__(self, path: Path, warnings: list[str]) -> None:
+        self._path, self._warnings = path, warnings
+        self._trials: Counter[str] = Counter()
+        self._counted: set[str] = set()  # The cases that have a row of counts.
+        self._unused: set[str] = set()
+        self._suites: set[tuple[str, str]] = set()
+        self._scores, self._total = _ScoreColumn(), 0
+
+    def add(self, row: LocatedMap, times: int = 1) -> None:
+        """Check a row, which stands for `times` rows that are alike."""
         case_id, counts = _case_id(row), _counts(row)
-        suites.add((text_of(row.get("suite")), text_of(row.get("variant"))))
-        if len(suites) > 1:
+        self._suites.add((text_of(row.get("suite")), text_of(row.get("variant"))))
+        if len(self._suites) > 1:
             fix = "export each to a file of its own"
             raise NoflukeError("this file holds several suites or variants", fix, place_of(row))
-        if case_id in counted or (counts and case_id in trials):
+        if case_id in self._counted or (counts and case_id in self._trials):
             fix = (
                 "give each case one row, and each agent a file of its own; "
                 "if each row is one trial, add `--columns trials=`"
             )
             raise NoflukeError(f"case {case_id!r} has a row of counts, and another row", fix, place_of(row))
         if counts:
-            counted.add(case_id)
-            unused |= {name for name in ("score", *METRICS) if _word(row.get(name)) not in _EMPTY}
-        scores.add(row, is_counts=bool(counts))
-        trials[case_id] += counts[0] if counts else 1
-        total += counts[0] if counts else 1
+            self._counted.add(case_id)
+            self._unused |= {name for name in ("score", *METRICS) if _word(row.get(name)) not in _EMPTY}
+        self._scores.add(row, is_counts=bool(counts))
+        trials = counts[0] if counts else times
+        self._trials[case_id] += trials
+        self._total += trials
         for size, limit, what in (
-            (trials[case_id] if counts else 0, limits.TRIALS, "trials of one case"),
-            (total, limits.RUN_TRIALS, "trials"),
-            (len(trials), limits.CASES, "cases"),
+            (trials if counts else 0, limits.TRIALS, "trials of one case"),
+            (self._total, limits.RUN_TRIALS, "trials"),
+            (len(self._trials), limits.CASES, "cases"),
         ):
             if size > limit:
                 raise NoflukeError(f"this file has over {limit:,} {what}", "use fewer", place_of(row))
-    if not trials:
-        raise NoflukeError(f"{shown(path)} holds no outcomes", "add rows with `case` and `passed`")
-    warn_of_alike(trials, warnings.append)
-    if unused:
-        names = ", ".join(sorted(unused))
-        warnings.append(f"beside counts, {names} could be a mean or a sum, and was not read")
-    return scores.are_usable(warnings)
+
+    def finish(self) -> bool:
+        """Make the checks that need every row, and return whether the file's scores can be used."""
+        if not self._trials:
+            raise NoflukeError(f"{shown(self._path)} holds no outcomes", "add rows with `case` and `passed`")
+        warn_of_alike(self._trials, self._warnings.append)
+        if self._unused:
+            names = ", ".join(sorted(self._unused))
+            self._warnings.append(f"beside counts, {names} could be a mean or a sum, and was not read")
+        return self._scores.are_usable(self._warnings)
 
 
 class _ScoreColumn:

@@ -17,11 +17,13 @@ from nofluke.core.results import (
     StatusCounts,
     Tallies,
     Tally,
+    TrialRecord,
     UserUsage,
 )
 from nofluke.store.calls import totals_of
 from nofluke.store.store import Store
 from nofluke.store.trials import grades_from_json
+from nofluke.store.writer import outcome_columns
 
 # The columns after `position` are the fields of UserUsage. The LIMIT makes SQLite parse each trace once.
 _USER_USAGE = """
@@ -85,6 +87,16 @@ def tallies_of(store: Store, run: RunRecord) -> Tallies:
     if run.replay:
         _count_replay(store, run, counting)
     return Tallies(whole, fixed, common)
+
+
+def add_trials(tally: Tally, trial: TrialRecord, times: int) -> None:
+    """Add `times` trials like this one to a tally, as if they had been stored. They must have no grades."""
+    status, marks, score, cause, reason, _ = outcome_columns(trial)
+    sums: list[float] = []
+    for value in (score, trial.trace.cost, trial.trace.tokens, trial.trace.seconds):  # As in METRICS.
+        sums += (0, 0, 0) if value is None else (times, times * value, times * value * value)
+    partial_scores = times if score is not None and score < 1 else 0
+    _add(tally, _Group(trial.case, trial.index, 0, status, marks, cause, reason, times, partial_scores, sums))
 
 
 def _groups(store: Store, run: RunRecord) -> Iterator[_Group]:

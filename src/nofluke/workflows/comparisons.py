@@ -14,7 +14,7 @@ from nofluke.analysis.run_rules import RunRules
 from nofluke.analysis.snapshots import RunSnapshot, snapshot_of
 from nofluke.core.data import clip, text_of
 from nofluke.core.fingerprints import USER, only
-from nofluke.core.results import CaseRecord, RunRecord, Tallies
+from nofluke.core.results import CaseRecord, Cause, RunRecord, Tallies, Tally
 from nofluke.store.labels import labels_of
 from nofluke.store.store import Store
 from nofluke.store.tallies import tallies_of
@@ -77,10 +77,19 @@ def snapshot_with_examples(
         stats = snapshot.cases[tally.case.id]
         if any(question.by == "judge" for question in tally.case.questions):
             stats.judge = snapshot.judge
-        causes = [cause for (status, _), cause in tally.causes.items() if status != "ungraded"]
-        if causes and not tally.case.holdout:
-            cause = max(causes, key=lambda cause: cause.trials)
-            stats.failure = {"reason": clip(cause.reason, 300), "output": None}
-            if (trial := one_trial(store, run, position, cause.example)) and trial.trace.output is not None:
-                stats.failure["output"] = clip(text_of(trial.trace.output), 300)
+        if (cause := commonest_cause(tally)) and not tally.case.holdout:
+            trial = one_trial(store, run, position, cause.example)
+            stats.failure = {
+                "reason": clip(cause.reason, 300),
+                "output": excerpt(trial and trial.trace.output),
+            }
     return snapshot
+
+
+def commonest_cause(tally: Tally) -> Cause | None:
+    causes = [cause for (status, _), cause in tally.causes.items() if status != "ungraded"]
+    return max(causes, key=lambda cause: cause.trials, default=None)
+
+
+def excerpt(output: Any) -> str | None:
+    return None if output is None else clip(text_of(output), 300)

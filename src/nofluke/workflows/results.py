@@ -146,13 +146,17 @@ def compare(
         if is_baseline_file(wanted):
             snapshots.append(read_baseline(Path(wanted)))
             continue
+        if _is_row_file(wanted) and not find_results(wanted):
+            from nofluke.workflows.outcome_counts import outcomes_snapshot
+
+            snapshots.append(outcomes_snapshot(Path(wanted), own or columns))
+            continue
         with open_snapshot(wanted, path, own or columns) as result:
             run = result.summary.run
             snapshots.append(snapshot_with_examples(result.store, run, result.summary.all_tallies))
         selected |= names_cases(run)
         if find_results(wanted):
             warnings += [f"{run.id}: {warning}" for warning in run.warnings]
-        if is_outcome_file(wanted):
             snapshots[-1].suite = snapshots[-1].run = None
     old, new = snapshots
     if old.run and old.run == new.run and "latest" in (before, after) and not is_baseline_file(before):
