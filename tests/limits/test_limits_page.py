@@ -72,6 +72,12 @@ CONSTANTS = {
     "Total size of a fixture's files that can get a diff": "files.diffs:_REMEMBERED_BYTES",
     "Characters of all the diffs in a trace": "files.diffs:_ALL_DIFF_CHARS",
     "Characters kept of a `command` check's output": "checks.folder:_PRINTED_CHARS",
+    "Replies that one trial records for [replay](../guides/replay.md); with more, its case is live": (
+        "core.limits:RECORDED_REPLY_CHARS"
+    ),
+    "Text of one trial's requests that is kept to show how a replay differs": (
+        "core.limits:RECORDED_REQUEST_CHARS"
+    ),
     "Characters in one stored value of a case's `meta`": "workflows.records:_META_CHARS",
     "Outputs saved in a baseline for each case": "workflows.baselines.entries:SAVED_OUTPUTS",
     "Outputs saved in a baseline for each case with a pairwise judge": (

@@ -43,11 +43,17 @@ def find_baseline_again(planner: Planner, run: RunRecord, options: Options) -> B
         if run.baseline.get("implied"):
             return implied_baseline(finished_snapshot(run.baseline["source"], options.store), options)
         source = run.baseline["source"] or None
-        if source and (is_baseline_file(source) or is_outcome_file(source)):
+        if source and names_file(source, options.store):
             source = str(from_store(source, options.store))
         columns = options.columns or run.baseline.get("columns", {})
         options = replace(options, baseline=source, columns=columns)
     return find_baseline(planner, options)
+
+
+def names_file(source: str, store: Path) -> bool:
+    """Tell whether a baseline's stored `source` is a path from the store, and not the id of a run."""
+    path = str(from_store(source, store))
+    return is_baseline_file(path) or is_outcome_file(path)
 
 
 def finished_snapshot(wanted: str, store: Path) -> RunSnapshot:
@@ -56,6 +62,8 @@ def finished_snapshot(wanted: str, store: Path) -> RunSnapshot:
         run = result.summary.run
         if not result.summary.finished:
             fix = f"finish it with `nofluke run --resume {run.id}`, or name another"
+            if run.was_dropped:
+                fix = f"a race dropped it, so run it alone, with --variant {run.variant}"
             raise NoflukeError(f"run {run.id} has not finished", fix)
         snapshot = snapshot_with_examples(result.store, run, result.summary.all_tallies)
     cases = {key: case for key, case in snapshot.cases.items() if case.outcomes.total}

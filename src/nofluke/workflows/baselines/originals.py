@@ -23,7 +23,7 @@ from nofluke.loading.planning import Planner
 from nofluke.runner.trials import first_variation
 from nofluke.store.call_logs import is_withheld
 from nofluke.store.store import Store
-from nofluke.workflows.baselines.find import finished_snapshot, implied_baseline
+from nofluke.workflows.baselines.find import finished_snapshot, implied_baseline, names_file
 from nofluke.workflows.baselines.saved_traces import SavedTrials, TraceFinder
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import from_store
@@ -91,7 +91,7 @@ def _source_of(named: RunSnapshot | None, plan: Plan, store: Path) -> _Source:
         return _Source(named.label, _entries_of(named), named_run=named.run)
     assert plan.baseline is not None
     label, source = plan.baseline["label"], plan.baseline["source"]
-    if source and not (is_baseline_file(source) or is_outcome_file(source)):
+    if source and not names_file(source, store):
         return _Source(label, _entries_of(finished_snapshot(source, store)))
     file = from_store(source, store) if source else plan.workspace.folder / str(plan.suite.gate.baseline)
     if not is_baseline_file(str(file)) or not file.exists():
