@@ -113,7 +113,7 @@ class PythonAgent(CapturableAgent):
         if not self.tool_history or earlier is None:
             return argument
         if earlier.tool_calls is None:
-            fix = "use @nofluke.tool, tool_calls_at or OpenTelemetry"
+            fix = "set `capture: true`, or use @nofluke.tool, tool_calls_at or OpenTelemetry"
             raise Ungraded(f"`tool_history` needs the agent's tool calls, which are unknown; {fix}")
         from nofluke.agents.history import messages_with_calls
 

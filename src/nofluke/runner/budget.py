@@ -72,7 +72,7 @@ class CostLimit:
             self.credit(min(trial.calls.totals.cost, (own or 0.0) + (simulated or 0.0)))
         if own is None and not self.priced:
             if trial.grades:
-                fix = "set the agent's `price` or `cost_at`, return a Trace with `cost`, or drop the flag"
+                fix = "set `capture`, `price` or `cost_at`, return a Trace with `cost`, or drop the flag"
                 raise NoflukeError("--max-cost cannot be kept, because the agent's cost is unknown", fix)
             return
         # A trial with no known cost, such as one that timed out, counts at the mean.
