@@ -136,7 +136,8 @@ class Checkout:
         return is_environment or path.name in (_NODE_MODULES, ".env") or path.name.startswith(".env.")
 
     def _write_hooks(self) -> None:
-        ignored = [str(path) for path in self._ignored if not is_within(str(path), self._omitted)]
+        excused = [*self._omitted, *map(str, self._shared)]
+        ignored = [str(path) for path in self._ignored if not is_within(str(path), excused)]
         settings = {
             "root": str(self.root),
             "copy": str(self.copy),

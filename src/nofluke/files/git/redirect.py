@@ -11,6 +11,7 @@ import json
 import os
 import sys
 import threading
+from contextlib import suppress
 from contextvars import ContextVar
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec, spec_from_file_location
@@ -24,9 +25,11 @@ INSTALLED = "installed"  # It is an installed copy of such a file.
 UNTRACKED = "untracked"  # It is in the user's own folder, and git does not track it.
 MISSING = "missing"  # The checkout lacks it, because git ignores it.
 FOREIGN = "foreign"  # It is code from another repository.
+PORT = "port"  # In place of a file, the report has a port of this machine that was connected to.
 
 is_watching = ContextVar("is_watching", default=True)
 
+_THIS_MACHINE = ("127.0.0.1", "localhost", "::1", "0.0.0.0")
 _LIBRARY_FOLDERS = ("/site-packages/", "/dist-packages/")
 _CODE = (".py", ".so", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl", ".php", ".jar")
 
@@ -66,14 +69,15 @@ class Places:
 
     def kind_of(self, path: str, is_run: bool) -> str | None:
         """Return what to report of a file that is being read or run, or None if it is of no interest."""
-        if is_within(path, [self.nofluke]) or "/__pycache__/" in path:
+        if is_within(path, [self.nofluke]) or "/__pycache__" in path:
             return None
         installed = _library_path(path)
         if is_within(path, [self.copy]):
             if os.path.isfile(path):
                 return None if is_within(self.in_root(path), self.shared) else USED
             own = self.in_root(path)
-            return MISSING if is_within(own, self.ignored) and os.path.isfile(own) else None
+            is_absent = not os.path.exists(path) and os.path.exists(own)
+            return MISSING if is_absent and is_within(own, self.ignored) else None
         if installed is not None:
             return INSTALLED if installed in self.importable else None
         if is_within(path, self.shared) or path.startswith(self.temporary):
@@ -173,11 +177,22 @@ class Redirect:
             self.note(details[0], is_run=False)
         elif event == "exec":
             self.note(getattr(details[0], "co_filename", None), is_run=True)
+        elif event in ("sqlite3.connect", "os.listdir", "os.scandir"):
+            self.note(details[0], is_run=False)
+        elif event == "socket.connect":
+            self._note_address(details[1])
         elif event == "os.system":
             self._note_command([details[0]], None)
         elif event in ("subprocess.Popen", "os.exec", "os.posix_spawn"):
             words = details[1] if isinstance(details[1], (list, tuple)) else [details[1]]
             self._note_command(list(words), details[2] if event == "subprocess.Popen" else None)
+
+    def _note_address(self, address: Any) -> None:
+        is_local = isinstance(address, tuple) and address[0] in _THIS_MACHINE
+        if is_local and (str(address[1]), False) not in self._seen:
+            self._seen.add((str(address[1]), False))
+            with suppress(OSError):
+                self._write(PORT, str(address[1]))
 
     def _note_command(self, words: list[Any], folder: Any) -> None:
         texts = [os.fsdecode(word) for word in words if isinstance(word, (str, bytes, os.PathLike))]
@@ -205,8 +220,11 @@ class Redirect:
         if kind == INSTALLED:
             path = self.places.importable[str(_library_path(path))]
         if kind:
-            with open(self._reports, "a", encoding="utf-8") as file:
-                file.write(json.dumps([kind, path]) + "\n")
+            self._write(kind, path)
+
+    def _write(self, kind: str, subject: str) -> None:
+        with open(self._reports, "a", encoding="utf-8") as file:
+            file.write(json.dumps([kind, subject]) + "\n")
 
 
 def _run_hidden_sitecustomize(own_folder: str) -> None:

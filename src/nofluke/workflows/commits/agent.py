@@ -63,7 +63,9 @@ class Version:
                 self._process = AgentProcess(self._setup(checkout, plan), self._wait_turn)
                 stack.push_async_callback(self._process.close)
                 self._about = await self._process.start()
-            self._verifier.after_loading(self._about)
+            self._verifier.after_loading(self._about, plan)
+            if not checkout.edited and plan.kind and not plan.kind.details.keys() & {"bisect", "search"}:
+                self._warn(f"no tracked file has changed since {self._label}")
             self.answer_for(plan)
             yield
 

@@ -19,7 +19,7 @@ from nofluke.core.references import leaves, map_leaves
 from nofluke.core.suite import Suite
 from nofluke.files.env_file import env_file
 from nofluke.files.git.checkout import Checkout
-from nofluke.files.git.redirect import Redirect, is_watching
+from nofluke.files.git.redirect import USED, Redirect, is_watching
 from nofluke.files.python.imports import alias_of, file_of, search_first
 from nofluke.files.python.loader import source_of
 from nofluke.files.sources import CODE
@@ -35,7 +35,7 @@ _PYTHON_ISOLATION = frozenset("IES")  # With any of these flags, Python does not
 
 def refuse_other_kinds(agent: type[Agent]) -> None:
     """Refuse an agent that would answer with today's code, whatever the commit."""
-    if agent.:
+    if agent.is_recorded:
         fix = "record each version, and compare the two runs with `nofluke compare`"
         raise NoflukeError("a recorded agent cannot be run as it was at a commit", fix)
     if agent.remote and agent.key != "model":
@@ -66,7 +66,14 @@ class LoadedAgent:
         self.hooks = {key: self._load_hook(key, hook) for key, hook in setup.hooks.items() if runs_hooks}
         is_from_commit = self._names_checkout() or (template.cls.key == "model" and setup.suite is not None)
         needs_folder = not template.fields.get("isolate")  # An isolated agent would work in it.
-        self.about = Loaded(runs_hooks, needs_folder, same_settings, is_from_commit, self.workspace.warnings)
+        self.about = Loaded(
+            runs_hooks,
+            needs_folder,
+            _words_of(self.template.fields),
+            same_settings,
+            is_from_commit,
+            self.workspace.warnings,
+        )
 
     def _enter_checkout(self) -> None:
         setup, checkout = self._setup, self._checkout
@@ -102,9 +109,13 @@ class LoadedAgent:
     def _names_checkout(self) -> bool:
         """Tell whether the agent's command has a path into the checkout, or its program is there."""
         fields, places = self.template.fields, self._checkout.places
-        words = [word for word in leaves(fields.get("command")) if isinstance(word, str)]
-        if not words:
+        if not (words := _words_of(fields)):
             return False
+        paths = [word for word in words if word.startswith(("./", "../")) or word.endswith(CODE)]
+        scripts = [os.path.realpath(self.workspace.folder / word) for word in paths]
+        scripts = [script for script in scripts if script.startswith(places.copy)]
+        if any(os.path.isdir(script) or places.kind_of(script, is_run=True) == USED for script in scripts):
+            return True
         env = fields["env"] if isinstance(fields.get("env"), dict) else {}
         program = shutil.which(words[0], path=env.get("PATH")) or ""
         values = [str(value) for name, value in env.items() if name not in ("PATH", "PYTHONPATH")]
@@ -162,13 +173,17 @@ def _program_in_checkout(settings: Any, checkout: Checkout) -> Any:
     """Return the settings of a program, with an `env` that makes it load the checkout's code."""
     if not isinstance(settings, dict) or not isinstance(env := settings.get("env", {}), dict):
         return settings  # Validation says what is wrong.
-    words = [word for word in leaves(settings.get("command")) if isinstance(word, str)]
+    words = _words_of(settings)
     _refuse_isolated_python(words)
     for word in words:
         _refuse_absent(word, checkout)
     paths = {name: env[name] for name in ("PATH", "PYTHONPATH") if isinstance(env.get(name), str)}
     inherited = {} if "PYTHONPATH" in paths else {"PYTHONPATH": os.environ["PYTHONPATH"]}
     return like(settings, {**settings, "env": env | checkout.environment(paths) | inherited})
+
+
+def _words_of(settings: dict[str, Any]) -> list[str]:
+    return [word for word in leaves(settings.get("command")) if isinstance(word, str)]
 
 
 def _refuse_isolated_python(words: list[str]) -> None:

@@ -36,6 +36,7 @@ class Setup(NamedTuple):
 class Loaded(NamedTuple):
     runs_hooks: bool  # The agent shares a process with the fixture, so that must run beside it.
     needs_folder: bool
+    command: list[str]  # Its words, if it is a command.
     same_settings: bool
     is_from_commit: bool  # If not, it has yet to show that it uses any of the commit's files.
     warnings: list[str]

@@ -5,14 +5,19 @@ from collections.abc import Callable
 from pathlib import Path
 
 from nofluke.core.errors import NoflukeError
+from nofluke.core.plan import Plan
 from nofluke.files.git import redirect
 from nofluke.files.git.checkout import Checkout
+from nofluke.files.sources import CODE
 from nofluke.workflows.commits.messages import Loaded
+from nofluke.workflows.commits.services import files_behind, local_ports_in
 
 HOW_TO_ADD = "make it with a `checkout.build` command, or list it in `checkout.share` to use it as it is now"
 _DEPENDENCY_LISTS = re.compile(
     r"(requirements|constraints).*\.txt|.*\.lock|package(-lock)?\.json|pnpm-lock\.yaml|pyproject\.toml"
 )
+_PART_OF_PATH = re.compile(r"""(?<=["'/])[\w.-]+(?=["'/\s]|$)""")
+_WORDS_TO_SCRIPT = 4  # As in `uv run python bot.py`.
 
 
 class CannotRun(NoflukeError):
@@ -29,9 +34,12 @@ class Verifier:
     def __init__(self, checkout: Checkout, label: str, warn: Callable[[str], None]) -> None:
         self._checkout, self._label, self._warn = checkout, label, warn
         self._is_from_commit = self._same_settings = False
+        self._ports: set[int] = set()  # Of this machine. The agent uses them, and they are yet to be checked.
+        self._checked_ports: set[int] = set()
+        self._read: set[str] = set()
         self._refusal: NoflukeError | None = None
 
-    def after_loading(self, loaded: Loaded) -> None:
+    def after_loading(self, loaded: Loaded, plan: Plan) -> None:
         self._is_from_commit |= loaded.is_from_commit
         self._same_settings = loaded.same_settings
         for warning in loaded.warnings:
@@ -39,7 +47,27 @@ class Verifier:
         if lists := [path for path in self._checkout.edited if _DEPENDENCY_LISTS.fullmatch(path.name)]:
             edit = f"{self._name(str(lists[0]))} has changed since {self._label}"
             self._warn(f"{edit}, but the dependencies that are installed now were used")
+        self._check_case_files(plan, loaded.command)
+        self._ports = local_ports_in(" ".join(loaded.command))
         self.after_answer(was_given=False)
+
+    def _check_case_files(self, plan: Plan, command: list[str]) -> None:
+        """Refuse a command whose script is one of the cases' `files`, since those are always today's."""
+        copies = {name: path for planned in plan.cases for name, path in (planned.files or {}).items()}
+        sources = {path.resolve() for path in copies.values()}
+        edited = [path for path in self._checkout.edited if sources.intersection((path, *path.parents))]
+        if not edited:
+            return
+        change = (
+            f"{self._name(str(edited[0]))} has changed since {self._label}, but is among the cases' `files`"
+        )
+        leading = [word for word in command if not word.startswith("-")][:_WORDS_TO_SCRIPT]
+        script = next((word for word in leading if word.endswith(CODE) or word.startswith("./")), None)
+        if script and any(_holds(name, source, script) for name, source in copies.items()):
+            raise NoflukeError(
+                f"{change}, and the command runs {script} from those", "take it out of `files`"
+            )
+        self._warn(f"{change}, so both sides had today's")
 
     def after_answer(self, *, was_given: bool) -> None:
         """Raise NoflukeError if the agent has used today's files, or has answered without the commit's."""
@@ -74,10 +102,38 @@ class Verifier:
             self._warn(
                 f"the agent at {self._label} read {self._name(path)}, which is untracked, as it is now"
             )
+        self._ports.update(map(int, reports.get(redirect.PORT, [])))
+        for path in set(reports.get(redirect.USED, [])) - self._read:
+            self._read_script(Path(path))
+        while self._ports:
+            self._check_service(self._ports.pop())
         for kind in (redirect.EDITED, redirect.INSTALLED, redirect.FOREIGN, redirect.MISSING):
             if kind in reports:
                 self._refusal = self._refusal or self._refusal_for(kind, self._name(reports[kind][0]))
         return self._refusal
+
+    def _read_script(self, path: Path) -> None:
+        """Look in one of the agent's files for what no report would tell of."""
+        self._read.add(str(path))
+        if path.suffix not in CODE or not path.is_file():
+            return
+        text = path.read_text(errors="replace")
+        if path.suffix != ".py":
+            self._ports |= local_ports_in(text)
+        names = set(_PART_OF_PATH.findall(text))
+        for ignored in map(Path, self._checkout.places.ignored):
+            if ignored.name in names and not self._checkout.counterpart(ignored).exists():
+                lack = f"{self._name(str(path))} names {self._name(str(ignored))}, which git ignores"
+                self._warn(f"{lack} and so {self._label} lacks; see `checkout.share` and `checkout.omit`")
+
+    def _check_service(self, port: int) -> None:
+        if port in self._checked_ports:
+            return
+        self._checked_ports.add(port)
+        if edited := set(files_behind(port, self._checkout.root)).intersection(self._checkout.edited):
+            service = f"a service on port {port}, which runs today's {self._name(str(min(edited)))}"
+            fix = "call its code instead, or run both versions and compare them as `variants`"
+            self._refusal = self._refusal or NoflukeError(f"the agent at {self._label} uses {service}", fix)
 
     def _refusal_for(self, kind: str, name: str) -> NoflukeError:
         agent, share = f"the agent at {self._label}", "list it in `checkout.share` to use it as it is now"
@@ -98,3 +154,8 @@ class Verifier:
             if Path(path).is_relative_to(folder):
                 return str(Path(path).relative_to(folder))
         return path
+
+
+def _holds(name: str, source: Path, script: str) -> bool:
+    """Tell whether copying `source` to `name`, in the trial's folder, puts the script there."""
+    return Path(script).is_relative_to(name) and (source / Path(script).relative_to(name)).is_file()
