@@ -182,3 +182,14 @@ def test_no_sample_names_the_machine_that_made_it():
             with zipfile.ZipFile(file) as archive:
                 content = b"".join(map(archive.read, archive.namelist()))
         assert not re.search(rb"/(tmp|home|root|usr|opt|work)/|https?://(?!127\.0\.0\.1)", content), file.name
+
+
+@pytest.mark.parametrize("baseline", ["results/old.json#scorer=includes", "logs"])
+def test_a_regrade_finds_the_baseline_again(project, sample, baseline):
+    sample("inspect-before.eval", "logs/old.eval")
+    sample("inspect-unnamed.json", "results/old.json")
+    project.write("bot.py", "def answer(text):\n    return text\n")
+    suite = "agent: {python: 'bot:answer'}\ntrials: 4\ncases: [{input: a, checks: [{contains: a}]}]\n"
+    run = project.run(suite, baseline=baseline)
+
+    assert nofluke.regrade(run).reason == run.reason

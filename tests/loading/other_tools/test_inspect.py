@@ -221,3 +221,10 @@ def test_scores_that_fall_below_the_pass_mark_are_compared(sample, now, verdict)
     after = sample("inspect-unnamed.json", "after.json", scored(now))
 
     assert nofluke.compare(before, after).verdict == verdict
+
+
+@pytest.mark.parametrize("change", [{"status": "error"}, {"status": "started"}, {"invalidated": True}])
+def test_a_log_with_every_sample_must_also_have_ended_well(sample, change):
+    name = sample("inspect-unnamed.json", edit=lambda log: log.update(change))
+
+    assert nofluke.load(f"{name}#scorer=includes").verdict == "undecided"

@@ -123,6 +123,7 @@ class _Totals(Record):
 class _Log(Record):
     version: int
     status: str = "started"
+    invalidated: bool = False
     eval: _Eval
     results: _Totals | None = None
     samples: list[_Sample] | None = None
@@ -153,11 +154,7 @@ def read(source: Source) -> ToolRun:
     hide_in_settings(options)
     check = Check(scorer.label, [scorer.label, options, source.pass_mark()])
     planned = dict.fromkeys(map(str, task.dataset.sample_ids or []), task.config.epochs or 1)
-    run = ToolRun(suite=task.task, trials=(), planned=planned)
-    if log.status != "success":
-        run.unfinished = f"the log's status is {quoted(log.status)}"
-    if log.status == "error":
-        run.unfinished = "Inspect ended with an error; with --no-fail-on-error, a crash counts as a trial"
+    run = ToolRun(suite=task.task, trials=(), planned=planned, unfinished=_why_unfinished(log))
 
     def trials() -> Iterator[ToolTrial]:
         done = 0
@@ -176,6 +173,14 @@ def read(source: Source) -> ToolRun:
 
     run.trials = trials()
     return run
+
+
+def _why_unfinished(log: _Log) -> str | None:
+    if log.status == "error":
+        return "Inspect ended with an error; with --no-fail-on-error, a crash counts as a trial"
+    if log.status != "success":
+        return f"the log's status is {quoted(log.status)}"
+    return "some of its samples were invalidated" if log.invalidated else None
 
 
 def _open(path: Path) -> tuple[_Log, Callable[[], Iterable[_Sample]]]:
