@@ -26,8 +26,16 @@ class CheckRate(NamedTuple):
 
 def check_rates(tallies: Sequence[Tally]) -> dict[str, CheckRate]:
     by_name: dict[str, list[CheckSums]] = {name: [] for tally in tallies for name in tally.case.checks}
+    known: dict[object, dict[str, CheckSums]] = {}  # In a large run, most cases end as many others do.
     for tally in tallies:
-        for name, sums in sums_of_tally(tally).items():
+        ending = tuple(tally.case.checks), tuple(tally.patterns.items()), tuple(tally.case.skipped_checks)
+        if tally.check_values:
+            own = sums_of_tally(tally)
+        elif ending in known:
+            own = known[ending]
+        else:
+            own = known[ending] = sums_of_tally(tally)
+        for name, sums in own.items():
             by_name[name].append(sums)
     return {name: rate_of_check(cases) for name, cases in by_name.items()}
 
