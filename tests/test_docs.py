@@ -85,7 +85,7 @@ def test_the_tutorial_catches_the_case_that_it_breaks(project):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("page", "codes"), [("suites", [0]), ("baselines", [0, 0]), ("comparing", [0, 1, 1, 1, 0])]
+    ("page", "codes"), [("suites", [0]), ("baselines", [0, 0]), ("comparing", [0, 1, 1, 1, 0]), ("race", [0])]
 )
 def test_a_guides_commands_print_what_it_shows(project, page, codes):
     save_files_of(f"docs/guides/{page}.md", project)

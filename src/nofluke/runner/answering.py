@@ -26,7 +26,7 @@ _USER_SUMS = ("turns", "calls", "seconds", "cost", "tokens")
 async def get_answer(agent: Agent | Template[Agent], context: TrialContext, user: User | None) -> None:
     """Call the agent, and leave its trace in `context.trace`, with `error` set if it failed."""
     try:
-        if isinstance(agent, Agent) and agent.is_recorded:
+        if not isinstance(agent, Template) and agent.is_recorded:
             await asyncio.sleep(0)  # It never waits, so Ctrl-C could not interrupt it.
             await agent.answer(context)
         elif user or context.case.turns:
@@ -43,7 +43,7 @@ async def get_answer(agent: Agent | Template[Agent], context: TrialContext, user
 
 def _bound(agent: Agent | Template[Agent], context: TrialContext) -> Agent:
     """Return the agent with its references resolved for this trial and turn."""
-    if isinstance(agent, Agent):
+    if not isinstance(agent, Template):  # Quicker to tell than an abstract class.
         return agent
     try:
         return agent.bind(context.workspace, context.case, context.trial)
