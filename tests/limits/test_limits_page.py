@@ -37,6 +37,8 @@ CONSTANTS = {
     "Classes in a suite with `classification`": "core.limits:CLASSES",
     "Characters in the name of a class": "core.limits:LABEL_CHARS",
     "Unknown labels listed in a classifier's JSON": "reports.classes:_UNKNOWN_LABELS",
+    "Commits that `nofluke bisect` searches": "core.limits:BISECT_COMMITS",
+    "Time for `checkout.build`": "core.limits:BUILD_SECONDS",
     "`k` in a gate": "core.limits:TRIALS",
     "Trials in a run (for each variant) or a file of outcomes": "core.limits:RUN_TRIALS",
     "Trials of one case in a baseline file": "loading.baseline_file:_MOST_TRIALS",

@@ -35,6 +35,8 @@ class Planner:
     grading stored answers: the agent's code is then not imported, and its API keys are not needed.
     """
 
+    has_other_baseline = False  # True if the run is compared with a commit's.
+
     def __init__(self, source: Source, variant: str | None = None, *, with_agent: bool = True) -> None:
         hide_environment()
         self.loaded = loaded = load_suite(source)
@@ -61,7 +63,7 @@ class Planner:
             fixture = self._hook("fixture", "the case")
             state = self._hook("state", "what the fixture yielded")
             every_case = plan_cases(self, selection, baseline)  # A mistake in an unselected case counts too.
-            validate_gate(loaded, every_case, has_baseline=baseline is not None)
+            validate_gate(loaded, every_case, has_baseline=baseline is not None or self.has_other_baseline)
             classification = None
             if suite.classification:
                 from nofluke.loading.classes import classes_of
