@@ -137,6 +137,16 @@ def test_signed_reasoning_is_not_taken_for_a_secret():
     assert not log_of(("a", json.dumps(reply), 0, 1)).withheld
 
 
+def test_a_secret_in_a_tools_argument_named_signature_is_not_stored():
+    assert log_of(("a", json.dumps({"content": [{"input": {"signature": KEY}}]}), 0, 1)).withheld
+
+
+def test_a_schema_that_a_reply_repeats_is_not_taken_for_a_secret():
+    schema = {"password": {"type": "string", "description": "Theirs."}, "token": {"type": "string"}}
+
+    assert not log_of(("a", json.dumps({"tools": [{"parameters": {"properties": schema}}]}), 0, 1)).withheld
+
+
 def test_replies_past_the_limit_are_not_kept(monkeypatch):
     monkeypatch.setattr(limits, "RECORDED_REPLY_CHARS", 5)
 

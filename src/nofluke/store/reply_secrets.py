@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from nofluke.core.call_log import RawReply
-from nofluke.core.secrets import may_hold_secret, redact_data
+from nofluke.core.secrets import may_hold_secret, redact_configured, redact_data
 
 # Signed or encrypted reasoning and token probabilities, which look like secrets and are not.
 _OPAQUE = re.compile(r"(?i)signature$|^encrypted_content$|^obfuscation$|logprobs$")
+_ARGUMENTS = ("args", "arguments", "input")  # Of a tool call, where such a name is the tool's own.
 
 
 def holds_secret(reply: RawReply) -> bool:
@@ -21,7 +22,7 @@ def holds_secret(reply: RawReply) -> bool:
     if not may_hold_secret(json.dumps(documents)):
         return False
     readable = _without_opaque(documents)
-    return bool(redact_data(readable, learn=False) != readable)
+    return redact_data(readable, learn=False) != readable or redact_configured(reply.body) != reply.body
 
 
 def _documents_in(body: str) -> Iterator[Any]:
@@ -56,5 +57,6 @@ def _joined_texts(events: list[Any]) -> list[str]:
 
 def _without_opaque(data: Any) -> Any:
     if isinstance(data, dict):
-        return {name: _without_opaque(item) for name, item in data.items() if not _OPAQUE.search(name)}
+        kept = {name: item for name, item in data.items() if not _OPAQUE.search(name)}
+        return {name: item if name in _ARGUMENTS else _without_opaque(item) for name, item in kept.items()}
     return [_without_opaque(item) for item in data] if isinstance(data, list) else data
