@@ -1,5 +1,6 @@
 """A replayed run is compared with the trials that it followed. The model is simulated, on loopback."""
 
+import os
 from collections import Counter
 
 import pytest
@@ -97,20 +98,23 @@ def test_a_run_that_is_almost_all_live_is_compared_as_a_live_one(project, serve)
 @pytest.mark.slow
 @pytest.mark.parametrize(("mangled", "verdict"), [(1, "passed"), (3, "undecided"), (6, "failed")])
 @pytest.mark.parametrize("gate", ["baseline", "threshold"])
-def test_falls_on_the_same_replies_are_never_passed_over(project, serve, mangled, verdict, gate):
-    server, broken = serve(flaky_model()), set()
+def test_falls_on_the_same_replies_are_never_passed_over(project, serve, monkeypatch, mangled, verdict, gate):
+    server = serve(flaky_model())
 
     def check(context):
-        return "sent" in context.output and not (context.trial.index == 0 and context.case.id in broken)
+        is_mangled = context.trial.index == 0 and int(context.case.input) < int(os.getenv("MANGLED", "0"))
+        return "sent" in context.output and not is_mangled
 
     suite = suite_for(server, checks=[{"python": check}], gate={"pass_rate": 0.1})
     first = project.run(suite)
-    broken.update(f"c{number}" for number in range(mangled))
+    monkeypatch.setenv("MANGLED", str(mangled))
 
     again = project.run(suite, replay=first, baseline=first if gate == "baseline" else None)
 
     assert (again.verdict, again.to_dict()["replay"]["live"]) == (verdict, 0)
-    assert verdict == "failed" or "on the same model replies" in f"{again.reason} {again.warnings}"
+    assert (
+        verdict == "failed" or "on the same model replies" in f"{again.reason} {again.to_dict()['warnings']}"
+    )
 
 
 @pytest.mark.slow
