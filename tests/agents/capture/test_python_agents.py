@@ -147,7 +147,12 @@ def test_a_result_that_holds_usage_is_not_counted_twice(project, upstream):
 
 
 @pytest.mark.parametrize(
-    "leaves", ["threading.Thread(target=late).start()", "kept.append(asyncio.create_task(later()))"]
+    "leaves",
+    [
+        "threading.Thread(target=late).start()",
+        "threading.Timer(0.1, late).start()",
+        "kept.append(asyncio.create_task(later()))",
+    ],
 )
 def test_a_call_made_after_its_trial_never_lands_in_the_next(project, upstream, leaves):
     upstream(completion("Hi"))

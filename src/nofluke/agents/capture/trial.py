@@ -10,8 +10,8 @@ from time import perf_counter
 from aiohttp import web
 
 from nofluke.agents.capture import outages
-from nofluke.agents.capture.figures import FIGURES, ResultMatcher, add_figures, trace_of
-from nofluke.agents.capture.model_call import ModelCallRelay, Observed
+from nofluke.agents.capture.figures import FIGURES, TrialFigures
+from nofluke.agents.capture.model_call import ModelCallRelay
 from nofluke.agents.capture.relay import KEY_HEADERS, Passage, Progress, refusal, relay
 from nofluke.agents.capture.replies import api_at
 from nofluke.agents.capture.server import Line, open_line
@@ -19,26 +19,14 @@ from nofluke.agents.sdks.waits import note_wait
 from nofluke.core.errors import AgentError, Ungraded, describe
 from nofluke.core.protocols import TrialContext
 from nofluke.core.secrets import hide_in_settings
-from nofluke.core.trace import Trace
 from nofluke.core.waiting import off_the_clock
 from nofluke.files.descriptors import wait_out_shortage
-from nofluke.models.chat import Ending
-from nofluke.traces.metrics import TOKEN_COUNTS
 from nofluke.traces.prices import Price, TokenCounts, listed_cost
 
 Work = Callable[[], Awaitable[web.StreamResponse]]
 
 _GRACE_SECONDS = 1.0  # For the end of a stream that the agent has stopped reading, which has its tokens.
 _SAMPLES_PER_TIMEOUT = 16
-_NO_CALL = (
-    "a trial made no captured model call, so its tool calls, tokens and cost are unknown; if it did call a "
-    "model, have the client take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and leave them as "
-    "nofluke set them"
-)
-_NO_RESULT = (
-    "a captured tool call never got a result, so the model asked for it but nothing shows that it ran; "
-    "if that matters, check what the tool did"
-)
 
 
 @asynccontextmanager
@@ -87,14 +75,10 @@ class Capture:
         self._variables = contextvars.copy_context()  # Secrets are learned in the name of the trial.
         self._tasks: dict[asyncio.Task[web.StreamResponse], Progress] = {}
         self._requests: list[Progress] = []  # Of this turn.
-        self._calls: list[Observed] = []  # Those that no trace has yet.
-        self._results = ResultMatcher()
+        self._figures = TrialFigures(context)
         self._seen_results: set[tuple[int, str]] = set()
         self._keys: set[str] = set()
-        self._has_requests = self._has_calls = self._blames_provider = False
-        self._knows_what_ran = False  # The agent has a record of its own tool calls.
-        self._own: set[str] = set()  # The figures that the agent stated in its last turn.
-        self._zeroed: set[str] = set()  # The figures that a turn with no call has counted as zero.
+        self._has_set_outage = False
         self._excused_until = 0.0
         self._watch()
         line.handler = self._handle
@@ -116,11 +100,13 @@ class Capture:
 
     def _work_for(self, passage: Passage) -> Work:
         api = api_at(passage.url.raw_path, passage.upstream.provider)
+        if passage.is_websocket:
+            self._figures.add_websocket(passage.progress)
         if api is None or passage.request.method != "POST":
             return partial(relay, passage)
-        passage.progress.is_model_call = self._has_requests = True
+        passage.progress.is_model_call = True
         call = ModelCallRelay(passage, api, self._context, self._price)
-        self._calls.append(call.observed)
+        self._figures.add(call.observed)
         return partial(call.run, self._seen_results)
 
     async def _carry_out(self, passage: Passage, work: Work) -> web.StreamResponse:
@@ -136,7 +122,7 @@ class Capture:
         finally:
             passage.progress.ended = perf_counter()
             self._excuse_retries(passage.progress)
-            if passage.progress.failure or self._blames_provider:
+            if passage.progress.failure or self._has_set_outage:
                 self._note_outage()
 
     def _hide_keys(self, passage: Passage) -> None:
@@ -165,9 +151,9 @@ class Capture:
         wait = outages.longest_wait(self._requests)
         if failure:
             self._context.outage = f"the agent's provider was failing ({str(failure).splitlines()[0]})"
-        elif wait or self._blames_provider:
+        elif wait or self._has_set_outage:
             note_wait(self._context, wait)
-        self._blames_provider = bool(failure or wait)
+        self._has_set_outage = bool(failure or wait)
 
     async def wait_for_streams(self) -> None:
         """Wait for the last bytes of replies, since an agent may return as soon as it has its answer."""
@@ -184,68 +170,16 @@ class Capture:
 
     def end_turn(self) -> None:
         """Add the calls that have ended to the turn's trace."""
-        trace, earlier = self._context.trace, self._context.earlier
-        if earlier is not None:  # A result may come a turn later, as after the user's approval.
-            self._results.unanswered = [
-                one for one in earlier.tool_calls or [] if one.id and one.result is None
-            ]
-        ended = [call for call in self._calls if call.progress.ended is not None]
-        for call in self._calls:
-            self._results.read(call)
-        self._calls = [call for call in self._calls if call.progress.ended is None]
-        ended += [
-            Observed(one, unknown="it went over a WebSocket") for one in self._requests if one.status == 101
-        ]
+        self._figures.end_turn(self.stated)
         self._requests = [one for one in self._requests if one.ended is None]
         self._context.outage = None
-        for call in ended:
-            if call.unknown:
-                self._context.workspace.warn(f"a model call has unknown figures, because {call.unknown}")
-        self._own = {name for name in self.stated if getattr(trace, name) is not None}
-        if (figures := trace_of(ended)) is not None:
-            self._has_calls = True
-            self._knows_what_ran = trace.tool_calls is not None
-            add_figures(trace, figures, self._own)
-            _mark_cut_off(trace, ended[-1])
-        elif earlier is not None:
-            self._count_as_zero(trace)
-
-    def _count_as_zero(self, trace: Trace) -> None:
-        """Keep a turn that needed no model from making the whole conversation's figures unknown."""
-        for name in FIGURES:
-            if getattr(trace, name) is None:
-                setattr(trace, name, [] if name == "tool_calls" else 0)
-                self._zeroed.add(name)
 
     def close(self) -> None:
         """End the trial's use of the line. A call that is still in flight is cut off."""
-        trace = self._context.trace
         self._timer.cancel()
         self.line.handler = None
         if self._owns_line:
             self.line.close()
-        for task, progress in self._tasks.items():
-            progress.hung_up = True
+        for task in self._tasks:
             task.cancel()
-        unknown = set() if self._has_calls else set(self._zeroed)
-        if self._calls:  # They were made, and what they used is not known.
-            unknown |= {"cost", *TOKEN_COUNTS} - self._own
-        for name in unknown:
-            setattr(trace, name, None)
-        if trace.output is not None:
-            self._warn_of_gaps(trace)
-
-    def _warn_of_gaps(self, trace: Trace) -> None:
-        if not self._has_calls and not self._has_requests:
-            self._context.workspace.warn(_NO_CALL)
-        elif self._results.unanswered and trace.tool_calls and not self._knows_what_ran:
-            self._context.workspace.warn(_NO_RESULT)
-
-
-def _mark_cut_off(trace: Trace, last: Observed) -> None:
-    if (
-        last.said
-        and last.said.ending is Ending.CUT_OFF
-        and last.said.text.strip() == str(trace.output).strip()
-    ):
-        trace.mark_cut_off()
+        self._figures.end_trial()
