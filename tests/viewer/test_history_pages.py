@@ -2,12 +2,14 @@
 
 import shlex
 import shutil
+import subprocess
 from dataclasses import replace
 
 import pytest
 from browsers import expect
 from scripted import scripted
 from servers import completion
+from support import needs_program
 
 import nofluke
 from nofluke import Case, Suite
@@ -82,6 +84,29 @@ def test_replayed_and_dropped_runs_are_marked_and_are_no_evidence(project, page,
     expect(page.locator("li.run > .badge")).to_have_text(["passed", "dropped"])
     expect(page.locator("li.run").last).to_contain_text("dropped from a race")
     expect(page.locator(".command")).to_have_count(0)
+
+
+@needs_program("git")
+def test_both_sides_of_against_are_labelled_together_and_the_old_one_is_marked(project, page, viewer):
+    suite = "agent: {python: 'bot.py:answer'}\ntrials: 1\ncases: [{input: a, checks: [{human: 'Good?'}]}]"
+    project.write("s.yaml", suite)
+    project.write("bot.py", "def answer(text): return 'before'")
+    author = ["-c", "user.name=Ada", "-c", "user.email=ada@example.com", "-c", "commit.gpgsign=false"]
+    for command in (["init"], ["add", "--all"], ["commit", "--message", "Begin"]):
+        subprocess.run(["git", *author, *command], check=True, capture_output=True)
+    project.write("bot.py", "def answer(text): return 'after'")
+    project.cli("run", "s.yaml", "--against", "HEAD")
+    page.goto(viewer("latest"))
+
+    for key, then in (("l", "Question 1 of 2"), ("y", "Question 2 of 2"), ("y", "2 labels")):
+        page.wait_for_load_state()
+        page.keyboard.press(key)
+        expect(page.locator("h1")).to_contain_text(then)
+    page.get_by_role("link", name="Runs", exact=True).click()
+
+    expect(page.locator("li.run").last).to_contain_text("earlier commit")
+    expect(page.locator(".plot")).to_have_count(0)
+    assert [run["tested"] for run in project.cli("history", "--json").json["runs"]] == [False, True]
 
 
 def test_a_stopped_run_gives_its_command_and_its_page_outlasts_failed_requests(project, browser, viewer):

@@ -15,6 +15,7 @@ from nofluke.core.questions import Question
 from nofluke.core.results import CaseRecord, Label, RunRecord, TrialRecord
 from nofluke.core.trace import Trace
 from nofluke.features.calibrate.conversations import Conversation, conversation_before
+from nofluke.loading.run_kinds import handler_for
 from nofluke.store.labels import labels_of, original_ids, put_labels, runs_of_same_answers
 from nofluke.store.store import Store
 from nofluke.store.trials import one_trial
@@ -268,7 +269,7 @@ def runs_to_label(store: Store, wanted: str) -> list[RunRecord]:
 
 def has_old_side(run: RunRecord) -> bool:
     """Tell whether a run was made with `--against`. Its verdict then waits for labels on both sides."""
-    return bool(run.group) and run.kind is not None and run.kind.name == "against"
+    return bool(run.group) and handler_for(run).first_is_baseline
 
 
 def round_of(
