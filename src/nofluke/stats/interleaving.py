@@ -13,8 +13,8 @@ from nofluke.stats.checks import Cell
 from nofluke.stats.decision import LOOKS, MOST_TRIALS, CaseCounts, Method, Rounds
 from nofluke.stats.exact import Table, fall_p, overall_ps
 
-# By its number of trials: a case gets more if its p is at most this. Two against two cannot go under 1/6.
-_SUSPICION = {2: 0.2, 3: 0.25, 5: 0.25, 8: 0.15, 12: 0.1}
+# By its number of trials: a case gets more if its p is at most this. At first, one more failure is enough.
+_SUSPICION = {2: 0.55, 3: 0.55, 5: 0.25, 8: 0.15, 12: 0.1}
 _CHECK_SUSPICION = 0.05  # For a check across cases.
 
 

@@ -18,6 +18,8 @@ from nofluke.stats.exact import Count
 SURE = 0.98  # The search ends once one commit has this probability.
 MOST_ROUNDS = 300  # A round is one trial of each case, at one commit.
 _LISTED = 0.95  # If no commit is sure, the likeliest are listed up to this probability.
+# A search begins only if the ends differ clearly, so their trials overstate a small fall.
+_END_WEIGHT = 0.5
 
 Floats = NDArray[np.float64]
 
@@ -38,8 +40,9 @@ class Search:
 
     def record(self, position: int, counts: Sequence[Count], rounds: int = 0) -> None:
         """Set all that is known of a commit: each signal's passes and trials, and the rounds that it had."""
-        self._passes[position] = [passes for passes, _ in counts]
-        self._failures[position] = [trials - passes for passes, trials in counts]
+        weight = _END_WEIGHT if position in (0, len(self._passes) - 1) else 1
+        self._passes[position] = [weight * passes for passes, _ in counts]
+        self._failures[position] = [weight * (trials - passes) for passes, trials in counts]
         self._rounds[position] = rounds
 
     def rounds_at(self, position: int) -> int:

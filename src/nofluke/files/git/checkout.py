@@ -25,6 +25,9 @@ from nofluke.processes.guard import folder_prefix
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+_PYTHONPATH = re.compile(r"(?<![\w${])PYTHONPATH=")
+_SHELL_LINE = re.compile(r"#!.*sh\b")
+_NEVER_NEEDED = ("__pycache__", ".nofluke")
 _NODE_MODULES = "node_modules"
 _NOT_DEPENDENCIES = (".cache", ".vite")  # In node_modules. They hold compiled copies of the user's code.
 
@@ -69,6 +72,10 @@ class Checkout:
             return text
         parts = ":".join(self._moved_path(part) for part in text.split(":"))
         return self._own_paths.sub(lambda match: self._moved_path(match[0]), parts)
+
+    def with_redirect(self, shell: str) -> str:
+        """Return a shell's text in which each new PYTHONPATH still begins with our `sitecustomize`."""
+        return _PYTHONPATH.sub(lambda match: f"{match[0]}{self.hooks}{os.pathsep}", shell)
 
     def environment(self, variables: Mapping[str, str]) -> dict[str, str]:
         """Return these variables as the earlier agent should have them."""
@@ -137,7 +144,8 @@ class Checkout:
 
     def _write_hooks(self) -> None:
         excused = [*self._omitted, *map(str, self._shared)]
-        ignored = [str(path) for path in self._ignored if not is_within(str(path), excused)]
+        lacking = [str(path) for path in self._ignored if path.name not in _NEVER_NEEDED]
+        ignored = [path for path in lacking if not is_within(path, excused)]
         settings = {
             "root": str(self.root),
             "copy": str(self.copy),
@@ -205,8 +213,12 @@ class Checkout:
             path.symlink_to(self.places.in_copy(target))
         elif path.suffix in CODE or os.access(path, os.X_OK):
             text = path.read_bytes().decode(errors="surrogateescape")
-            if "\0" not in text and self._own_paths.search(text):
-                moved = self._own_paths.sub(lambda match: self._moved_path(match[0]), text)
+            if "\0" in text:
+                return
+            moved = self._own_paths.sub(lambda match: self._moved_path(match[0]), text)
+            if is_shell_script(path, text):
+                moved = self.with_redirect(moved)
+            if moved != text:
                 path.write_bytes(moved.encode(errors="surrogateescape"))
 
     def _share(self, own: Path) -> None:
@@ -255,6 +267,10 @@ class Checkout:
         else:  # A broken link would be passed over, and today's program found after it.
             path.write_text(f'#!/bin/sh\nexec {shlex.quote(target)} "$@"\n', errors="surrogateescape")
             path.chmod(0o700)
+
+
+def is_shell_script(path: Path, text: str) -> bool:
+    return path.suffix == ".sh" or bool(_SHELL_LINE.match(text))
 
 
 def _content(path: Path) -> bytes | Path | None:

@@ -122,6 +122,7 @@ class Redirect:
     def __init__(self, folder: str) -> None:
         with open(os.path.join(folder, SETTINGS_FILE), encoding="utf-8") as file:
             self.places = Places(json.load(file))
+        self._folder = folder
         self._reports = os.path.join(folder, REPORTS_FILE)
         self._seen: set[tuple[str, bool]] = set()
         self._thread = threading.local()
@@ -186,6 +187,13 @@ class Redirect:
         elif event in ("subprocess.Popen", "os.exec", "os.posix_spawn"):
             words = details[1] if isinstance(details[1], (list, tuple)) else [details[1]]
             self._note_command(list(words), details[2] if event == "subprocess.Popen" else None)
+            self._pass_on(details[-1])
+
+    def _pass_on(self, environment: Any) -> None:
+        """Add this file to the environment of a child process, if the agent has made one without it."""
+        if isinstance(environment, dict) and self._folder not in str(environment.get("PYTHONPATH")):
+            folders = [self._folder, environment.get("PYTHONPATH")]
+            environment["PYTHONPATH"] = os.pathsep.join(map(os.fsdecode, filter(None, folders)))
 
     def _note_address(self, address: Any) -> None:
         is_local = isinstance(address, tuple) and address[0] in _THIS_MACHINE

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import perf_counter
 from typing import Any, NoReturn
 
 from aiolimiter import AsyncLimiter
@@ -90,18 +91,21 @@ class Version:
             trial, _without_checks(context.case), context.timeout, context.earlier, threading=threading
         )
         try:
-            with off_the_clock(context):  # The process keeps the time.
-                reply = await self._ask("answer", request)
+            with off_the_clock(context), self._explained():  # The process enforces the timeout.
+                await self._process.restart_if_ended()
+                began = perf_counter()
+                reply = await self._process.ask("answer", request)
         finally:
             self._close_after_turns(context)
         context.trace = reply.trace
-        context.waited -= reply.trace.seconds or 0
+        # Timed from here, as today's agent is, so that a busy run slows both alike.
+        context.waited -= max(0.0, perf_counter() - began - reply.waited)
         if self._has_fixture:
             context.trial.fixture = _fixture_in(reply)
         if activity := current_activity.get():
             activity.thread_error = reply.thread_error
         self._verifier.after_answer(was_given=reply.failure is None)
-        self._raise_failure(reply)
+        self._pass_on(reply)
 
     def _close_after_turns(self, context: TrialContext) -> None:
         """Have the process forget a trial once the agent is done with it. A fixture closes its own."""
@@ -117,20 +121,20 @@ class Version:
         trial = self._as_sent(current())
         try:
             reply = await self._ask("open", Request(trial, _without_checks(case)))
-            self._raise_failure(reply)
+            self._pass_on(reply)
         except BaseException:
             self._process.tell("close", Request(trial))
             raise
         yield _fixture_in(reply)
         if not ((task := asyncio.current_task()) and task.cancelling()):  # Then closing the process does it.
-            self._raise_failure(await self._ask("close", Request(trial)))
+            self._pass_on(await self._ask("close", Request(trial)))
 
     async def _state(self, _: object) -> Any:
         trial = self._as_sent(current())
         reply = await self._ask("state", Request(trial))
         if not self._has_fixture:
             self._process.tell("close", Request(trial))
-        self._raise_failure(reply)
+        self._pass_on(reply)
         return reply.trace.state
 
     def _as_sent(self, trial: Trial) -> Trial:
@@ -138,12 +142,12 @@ class Version:
 
     async def _ask(self, step: Step, request: Request) -> Reply:
         with self._explained():
-            reply = await self._process.ask(step, request)
+            return await self._process.ask(step, request)
+
+    def _pass_on(self, reply: Reply) -> None:
+        """Repeat a reply's warnings, and raise its failure."""
         for warning in reply.warnings:
             self._warn(warning)
-        return reply
-
-    def _raise_failure(self, reply: Reply) -> None:
         if reply.failure is not None:
             with self._explained():
                 raise reply.failure
@@ -193,12 +197,18 @@ class Version:
         own = self._loaded.folder.resolve() / (f"{file}.py" if colon else file)
         path = checkout.counterpart(own)
         if not path.is_file():
-            name = self._repository.former_name(own.relative_to(checkout.root).as_posix(), self._commit)
-            if name is None:
+            if (former := self._former_path(own, checkout)) is None:
                 return None
-            path = checkout.copy / name
+            path = checkout.counterpart(former)
             checkout.suite_folder = path.parent
         return path.with_name(f"{path.name}:{member}") if colon else path
+
+    def _former_path(self, own: Path, checkout: Checkout) -> Path | None:
+        """Return where a file was at the commit, by git's renames or else by its name."""
+        if name := self._repository.former_name(own.relative_to(checkout.root).as_posix(), self._commit):
+            return checkout.root / name
+        gone = [path for path in checkout.edited if path.name == own.name and not path.exists()]
+        return gone[0] if len(gone) == 1 and checkout.counterpart(gone[0]).is_file() else None
 
 
 @dataclass

@@ -27,10 +27,9 @@ from nofluke.loading.binding import Binder
 from nofluke.loading.suites import LoadedSuite, load_suite, read_suite_file
 from nofluke.loading.variants import agent_of
 from nofluke.workflows.commits.messages import Hook, Loaded, Setup
-from nofluke.workflows.commits.verification import HOW_TO_ADD
+from nofluke.workflows.commits.verification import HOW_TO_ADD, isolation_refusal
 
 _TEXTS = ("system", "prompt")  # A path in one is only a word to the model.
-_PYTHON_ISOLATION = frozenset("IES")  # With any of these flags, Python does not run our sitecustomize.
 
 
 def refuse_other_kinds(agent: type[Agent]) -> None:
@@ -62,10 +61,11 @@ class LoadedAgent:
             self._checkout.forget_uses()  # Reading a suite that is written in Python proves nothing.
         samples = Binder(self.workspace, setup.has_fixture, None).samples(self.template, [setup.case])
         self.constant = None if self.template.roots else samples[0]
-        runs_hooks = template.cls.in_process and not template.fields.get("isolate")
+        has_workers = template.cls.in_process and any(map(template.fields.get, ("isolate", "capture")))
+        runs_hooks = template.cls.in_process and not has_workers
         self.hooks = {key: self._load_hook(key, hook) for key, hook in setup.hooks.items() if runs_hooks}
         is_from_commit = self._names_checkout() or (template.cls.key == "model" and setup.suite is not None)
-        needs_folder = not template.fields.get("isolate")  # An isolated agent would work in it.
+        needs_folder = not has_workers  # A worker would make it its working folder.
         self.about = Loaded(
             runs_hooks,
             needs_folder,
@@ -171,29 +171,27 @@ def _in_checkout(fields: dict[str, Any], checkout: Checkout) -> Any:
 
 def _program_in_checkout(settings: Any, checkout: Checkout) -> Any:
     """Return the settings of a program, with an `env` that makes it load the checkout's code."""
+
+    def redirected(word: Any) -> Any:
+        return checkout.with_redirect(word) if isinstance(word, str) else word
+
     if not isinstance(settings, dict) or not isinstance(env := settings.get("env", {}), dict):
         return settings  # Validation says what is wrong.
     words = _words_of(settings)
-    _refuse_isolated_python(words)
+    if refusal := isolation_refusal(" ".join(words), "its command"):
+        raise refusal
     for word in words:
         _refuse_absent(word, checkout)
     paths = {name: env[name] for name in ("PATH", "PYTHONPATH") if isinstance(env.get(name), str)}
     inherited = {} if "PYTHONPATH" in paths else {"PYTHONPATH": os.environ["PYTHONPATH"]}
-    return like(settings, {**settings, "env": env | checkout.environment(paths) | inherited})
+    changes = {"env": env | checkout.environment(paths) | inherited}
+    if "command" in settings:
+        changes["command"] = map_leaves(redirected, settings["command"])
+    return like(settings, settings | changes)
 
 
 def _words_of(settings: dict[str, Any]) -> list[str]:
     return [word for word in leaves(settings.get("command")) if isinstance(word, str)]
-
-
-def _refuse_isolated_python(words: list[str]) -> None:
-    if not words or not Path(words[0]).name.startswith("python"):
-        return
-    for word in words[1:]:
-        if not word.startswith("-") or word[:2] in ("-m", "-c", "--"):
-            return
-        if word[1:2] not in "WX" and _PYTHON_ISOLATION.intersection(word):
-            raise NoflukeError(f"with {word}, Python may import today's code unnoticed", f"remove {word}")
 
 
 def _refuse_absent(word: str, checkout: Checkout) -> None:

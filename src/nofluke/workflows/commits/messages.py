@@ -55,6 +55,7 @@ class Request(NamedTuple):
 
 class Reply(NamedTuple):
     trace: Trace
+    waited: float  # Seconds that were not the agent's.
     failure: Exception | None
     fixture: bytes | None  # Its pickle, if it has one.
     thread_error: str | None

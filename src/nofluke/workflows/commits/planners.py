@@ -32,6 +32,7 @@ class TodaysPlanner(Planner):
     """Plans today's side of a comparison with a commit. `details` are those of its `RunKind`."""
 
     kind_name = "against"
+    has_other_baseline = True
 
     def __init__(
         self, source: Source, variant: str | None, details: dict[str, Any], *, with_agent: bool = True

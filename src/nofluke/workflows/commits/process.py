@@ -58,11 +58,14 @@ class AgentProcess:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def ask(self, step: Step, request: Request) -> Reply:
-        """Have the process take one step of a trial. Raise Ungraded if it ends first."""
+    async def restart_if_ended(self) -> None:
         async with self._starting:
             if self._child is None or not self._child.is_alive:
                 await self.start()
+
+    async def ask(self, step: Step, request: Request) -> Reply:
+        """Have the process take one step of a trial. Raise Ungraded if it ends first."""
+        await self.restart_if_ended()
         reply = asyncio.get_running_loop().create_future()
         self._waiting[self.tell(step, request)] = reply
         return await reply  # type: ignore[no-any-return]

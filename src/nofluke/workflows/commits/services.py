@@ -19,7 +19,8 @@ def local_ports_in(text: str) -> set[int]:
 
 def files_behind(port: int, root: Path) -> Iterator[Path]:
     """Yield the files in `root` that the processes which listen on a port were started from, or import."""
-    for process in psutil.process_iter():
+    own = psutil.Process()  # A script that starts a run imports the agent too, and may simulate its model.
+    for process in set(psutil.process_iter()) - {own, *own.parents()}:
         with suppress(psutil.Error, OSError):
             folder = Path(process.cwd())
             scripts = [path for path in _scripts_of(process.cmdline(), folder) if path.is_relative_to(root)]

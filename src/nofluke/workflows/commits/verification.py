@@ -7,7 +7,7 @@ from pathlib import Path
 from nofluke.core.errors import NoflukeError
 from nofluke.core.plan import Plan
 from nofluke.files.git import redirect
-from nofluke.files.git.checkout import Checkout
+from nofluke.files.git.checkout import Checkout, is_shell_script
 from nofluke.files.sources import CODE
 from nofluke.workflows.commits.messages import Loaded
 from nofluke.workflows.commits.services import files_behind, local_ports_in
@@ -17,6 +17,8 @@ _DEPENDENCY_LISTS = re.compile(
     r"(requirements|constraints).*\.txt|.*\.lock|package(-lock)?\.json|pnpm-lock\.yaml|pyproject\.toml"
 )
 _PART_OF_PATH = re.compile(r"""(?<=["'/])[\w.-]+(?=["'/\s]|$)""")
+# With any of these, Python does not run our sitecustomize.
+_ISOLATION = re.compile(r"\bpython[\d.]*(?: +-[bBdOPqsu]+)* +-[bBdOPqsu]*[IE]|\benv +-i\b|\bunset PYTHONPATH")
 _WORDS_TO_SCRIPT = 4  # As in `uv run python bot.py`.
 
 
@@ -26,6 +28,16 @@ class CannotRun(NoflukeError):
     def __init__(self, label: str, cause: str, fix: str | None) -> None:
         super().__init__(f"the agent cannot run as it was at {label}: {cause}", fix)
         self.cause = cause
+
+
+def isolation_refusal(shell: str, where: str) -> NoflukeError | None:
+    """Return the error for a command or script that would start a Python which cannot be redirected."""
+    if "python" not in shell or not (found := _ISOLATION.search(shell)):
+        return None
+    problem = f"{where} has `{found[0]}`, with which Python may import today's code unnoticed"
+    return NoflukeError(
+        problem, "remove that, commit the change, and compare with that commit or a later one"
+    )
 
 
 class Verifier:
@@ -120,11 +132,14 @@ class Verifier:
         text = path.read_text(errors="replace")
         if path.suffix != ".py":
             self._ports |= local_ports_in(text)
+        if is_shell_script(path, text):
+            self._refusal = self._refusal or isolation_refusal(text, self._name(str(path)))
         names = set(_PART_OF_PATH.findall(text))
         for ignored in map(Path, self._checkout.places.ignored):
             if ignored.name in names and not self._checkout.counterpart(ignored).exists():
                 lack = f"{self._name(str(path))} names {self._name(str(ignored))}, which git ignores"
                 self._warn(f"{lack} and so {self._label} lacks; see `checkout.share` and `checkout.omit`")
+                return
 
     def _check_service(self, port: int) -> None:
         if port in self._checked_ports:

@@ -144,12 +144,12 @@ class _Trial:
 
     def reply(self, failure: Exception | None) -> Reply:
         if self._context is None:
-            return Reply(Trace(), failure, None, None, [])
+            return Reply(Trace(), 0, failure, None, None, [])
         fixture = None
         with suppress(Exception):
             fixture = pickle.dumps(self._context.trial.fixture) if self._agent.hooks else None
-        warnings = self._agent.workspace.warnings
-        return Reply(self._context.trace, failure, fixture, self._activity.thread_error, warnings)
+        context, warnings = self._context, self._agent.workspace.warnings
+        return Reply(context.trace, context.waited, failure, fixture, self._activity.thread_error, warnings)
 
     def _begin(self, step: Step, request: Request) -> TrialContext:
         if step != "open" and "fixture" in self._agent.hooks:
