@@ -209,3 +209,64 @@ def test_a_file_that_a_python_judge_reads_counts_but_not_one_that_it_writes(proj
     assert usage(nofluke.regrade()) == (0, 1)
     project.write("verdict.txt", '{"pass": false}')
     assert nofluke.regrade().verdict == "failed"
+
+
+def judged_by(project, verdict, settings=""):
+    """Run a suite whose Python judge replies with the value of an expression."""
+    project.write("bot.py", "def answer(_): return 'Hello.'")
+    code = (
+        f"import os\nfrom pathlib import Path\n\ndef judge(prompt, **params):\n    return '1. ' + {verdict}"
+    )
+    project.write("rules.py", code)
+    return project.run(f"""
+        agent: bot.py:answer
+        judge: {{agent: {{python: "rules.py:judge", params: {{{settings}}}}}}}
+        trials: 1
+        cases: [{{input: Hi, checks: [{{judge: [is polite]}}]}}]
+    """)
+
+
+@pytest.mark.parametrize(
+    ("file", "verdict", "params"),
+    [
+        ("rubric.xml", "Path('rubric.xml').read_text()", ""),
+        ("prompts/tone.md", "Path('prompts', 'ton' + 'e.md').read_text()", ""),
+        ("tone.md", "Path(params['rubric']).read_text()", "rubric: tone.md"),
+    ],
+)
+def test_a_judge_is_asked_again_once_any_file_that_it_reads_is_edited(project, file, verdict, params):
+    project.write(file, "PASS")
+    judged_by(project, verdict, params)
+
+    assert usage(nofluke.regrade()) == (0, 1)
+    project.write(file, "FAIL")
+    assert nofluke.regrade().verdict == "failed"
+
+
+def test_a_judge_is_asked_again_once_a_file_that_it_looks_for_exists(project):
+    assert judged_by(project, "('FAIL' if Path('strict.md').exists() else 'PASS')")
+
+    project.write("strict.md", "")
+    assert nofluke.regrade().verdict == "failed"
+
+
+def test_a_judge_is_asked_again_once_a_variable_changes_but_not_for_a_new_key(project, monkeypatch):
+    monkeypatch.setenv("ANSWER_KEY", "PASS")
+    monkeypatch.setenv("JUDGE_API_KEY", "a81Kd02mZq7Lp4")
+    judged_by(project, "(os.environ['JUDGE_API_KEY'] and os.environ['ANSWER_KEY'])")
+
+    monkeypatch.setenv("JUDGE_API_KEY", "b92Le13nAr8Mq5")
+    assert usage(nofluke.regrade()) == (0, 1)
+    monkeypatch.setenv("ANSWER_KEY", "FAIL")
+    assert nofluke.regrade().verdict == "failed"
+
+
+def test_a_header_may_choose_another_judge_but_a_credential_does_not(project, judge):
+    def routed(route, token):
+        headers = {"X-Route": route, "X-Api-Key": token}
+        return suite(judge, POLITE, settings={"settings": {"extra_headers": headers}})
+
+    first = project.run(routed("small", "c03Mf24oBs9Nr6"))
+
+    assert usage(nofluke.regrade(first, routed("small", "d14Ng35pCt0Os7"))) == (0, 2)
+    assert usage(nofluke.regrade(first, routed("large", "c03Mf24oBs9Nr6"))) == (2, 0)

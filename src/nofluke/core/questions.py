@@ -30,7 +30,7 @@ class JudgeReply:
     model: str | None  # The version that really answered.
     cost: float | None
     tokens: int | None
-    files: dict[str, str]  # The hashes of the prompt files that the judge's own code may have read.
+    inputs: dict[str, str | None]  # A hash of what the judge's own code may have read. None marks an output.
 
 
 class Judging(Protocol):
@@ -38,7 +38,7 @@ class Judging(Protocol):
 
     prompt: str | None
     record: dict[str, Any]  # What a run stores about it: `name`, `fingerprint` and `calibration`.
-    prompt_files: dict[str, str]  # The hash that each such file has now.
+    inputs: dict[str, str]  # The present hash of each file, folder and variable that its code may read.
 
     def fingerprint_of(self, case: Case, *, about: Case, task: str) -> str:
         """Return a hash of who the judge is, and of all that `ask` would send it."""

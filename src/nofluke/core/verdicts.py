@@ -11,6 +11,12 @@ class KeptVerdict(NamedTuple):
     judgement: dict[str, Any]  # The stored record that holds it.
     items: list[dict[str, Any]]  # Those of the record's items that answer the question.
 
+    def had_inputs(self, now: dict[str, str]) -> bool:
+        """Tell whether none of the judge's inputs has been edited, added or removed since this verdict."""
+        then = self.judgement.get("inputs", {})
+        outputs = {name for name, hashed in then.items() if hashed is None}
+        return all(then.get(name) == now.get(name) for name in {*then, *now} - outputs)
+
 
 @dataclass
 class EarlierVerdicts:

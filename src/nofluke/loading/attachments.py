@@ -37,7 +37,7 @@ def show_judge_files(
         return
     if not isinstance(setting := _setting(suite), bool | None):
         raise NoflukeError(f"the judge's `files` is {quoted(setting, 60)}", "write true or false", place)
-    judge.note_prompt_files()
+    judge.note_inputs()
     judge.files = JudgeFiles(judge.sample, "all" if gives_files_to_models(suite) else "media", workspace)
     if setting is False:
         judge.files.wanted = "none"

@@ -84,15 +84,13 @@ class Judgement:
         earlier, judge = self.context.earlier_verdicts, self.context.workspace.judge
         assert judge is not None
         kept = earlier.find(question, self.record["rubric"]) if earlier else None
-        if kept and kept.judgement.get("files", {}).items() <= judge.prompt_files.items():
-            return kept
-        return None
+        return kept if kept and kept.had_inputs(judge.inputs) else None
 
     def _keep(self, kept: KeptVerdict) -> Verdicts:
         earlier, field = kept.judgement, _VERDICT_FIELDS[self.rubric.form]
         self.record |= {"kept": True, "replies": list(earlier["replies"]), "model": earlier["model"]}
-        if "files" in earlier:
-            self.record["files"] = earlier["files"]
+        if "inputs" in earlier:
+            self.record["inputs"] = earlier["inputs"]
         self._warn_of_own_judge(earlier["model"])
         items = [ItemVerdict(item[field], item["reason"]) for item in kept.items]
         return Verdicts(items, earlier.get("feedback", ""))
@@ -149,8 +147,8 @@ class Judgement:
         record = self.record
         record["replies"].append(clip(reply.text, 100_000))
         record["model"] = reply.model or record["model"]
-        if reply.files:
-            record["files"] = reply.files
+        if reply.inputs:
+            record["inputs"] = reply.inputs
         for name, more in (("cost", reply.cost), ("tokens", reply.tokens)):
             record[name] = None if record[name] is None or more is None else record[name] + more
         self._warn_of_own_judge(reply.model)

@@ -41,7 +41,7 @@ class _AbsentJudge:
 
     prompt: str | None
     record: dict[str, Any] = field(default_factory=dict)
-    prompt_files: dict[str, str] = field(default_factory=dict)
+    inputs: dict[str, str] = field(default_factory=dict)
 
     def fingerprint_of(self, case: Case, *, about: Case, task: str) -> str:
         raise Ungraded(NOT_ASKED)
