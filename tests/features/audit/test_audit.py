@@ -418,3 +418,26 @@ def test_on_tau_bench_doing_nothing_beats_the_agent(project):
 
         assert (done.code, done.json["floors"]["empty"]) == (1, 0.4)
         assert (done.json["agent"]["passed"], done.json["agent"]["trials"]) == (77, 200)
+
+
+def test_a_check_that_fails_the_agent_too_is_pointed_out(project):
+    found = audited(project, capitals({"contains": "$expected", "at": "misspelt"}))
+
+    assert "none of the agent's answers passes 3 cases" in found["warnings"][0]
+
+
+def test_a_tag_that_only_quarantined_cases_have_is_refused_for_that_reason(project):
+    cases = [Case(id="a", input="a", tags=["old"]), Case(id="b", input="b")]
+    suite = Suite(agent=never, checks=[{"contains": "x"}], cases=cases, gate=Gate(quarantine={"a": "broken"}))
+
+    with pytest.raises(NoflukeError, match="leaves out held-out and quarantined"):
+        nofluke.audit(suite, tag="old")
+
+
+def test_a_case_to_which_every_probe_is_right_is_undecided(project):
+    cases = [Case(id="a", input="", expected="", tags=["refusal"])]
+
+    audit = nofluke.audit(Suite(agent=never, checks=[{"max_length": 500}], cases=cases))
+
+    assert audit.verdict == "undecided"
+    assert "no wrong one to try" in audit.reason

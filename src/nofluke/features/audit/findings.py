@@ -44,7 +44,7 @@ class CheckFindings:
     place: str | None
     is_guard: bool  # It only forbids or limits something, which no probe sets out to do.
     grades: Counter[str] = field(default_factory=Counter)  # By status.
-    why_not_run: str = "every wrong answer had already failed another check"
+    why_not_run: str = "no wrong answer got as far as this check"
 
     def add(self, result: CheckResult) -> None:
         self.grades[result.status] += 1
@@ -137,6 +137,8 @@ class Findings:
         if self.verdict == "undecided":
             ids = [case.id for case in self.cases if case.passes_all is None]
             cases = f"{count(len(ids), 'case')} ({some_of(ids)})"
+            if not any(case.probes("open") for case in self.cases):
+                return f"Every probe is a right answer to {cases}, so there was no wrong one to try."
             return f"No wrong answer failed in {cases}, but some checks did not run."
         reason = "Every case fails at least one wrong answer."
         if fooled := sum(bool(case.probes("fooled")) for case in self.cases):

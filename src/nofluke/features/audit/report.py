@@ -205,6 +205,9 @@ def _notes(found: Findings) -> Iterator[Text]:
 
 def _warnings(found: Findings) -> Iterator[str]:
     yield from found.warnings
+    if unproven := [case.id for case in found.cases if case.agent.total and not case.agent.passed]:
+        cases = f"{count(len(unproven), 'case')} ({some_of(unproven)})"
+        yield f"none of the agent's answers passes {cases}, so the checks there may fail right answers too"
     for name, floor in found.floors.items():
         if found.gate_rate and floor.passed / len(found.cases) >= found.gate_rate:
             yield f"`{name}` answers alone would reach the gate's pass rate of {percent(found.gate_rate)}"

@@ -111,7 +111,9 @@ def _audit(
 
 
 def _selected(pool: list[PlannedCase], selection: Selection) -> list[PlannedCase]:
-    if not pool or set(selection.cases) - {planned.id for planned in pool}:
+    tags = {tag for planned in pool for tag in planned.case.tags}
+    has_no_tagged_case = bool(selection.tags) and tags.isdisjoint(selection.tags)
+    if not pool or has_no_tagged_case or set(selection.cases) - {planned.id for planned in pool}:
         raise NoflukeError("an audit leaves out held-out and quarantined cases", "select others")
     ids = selection.matching(pool)
     return [planned for planned in pool if planned.id in ids]
