@@ -342,6 +342,7 @@ def test_what_cannot_be_replayed_is_refused_with_the_fix(project, serve):
 
     assert "add `capture: true`" in project.refusal(plain, replay="latest")
     assert "run one at a time" in project.refusal(variants, replay="latest", variant=["a", "b"])
+    assert "run one at a time" in project.refusal(variants, replay="latest", race=True)
     assert "contradict" in project.refusal(suite_for(server), replay="latest", no_replay=True)
     assert "`replay: true`" in project.refusal(suite_for(server), replay="baseline.json")
     assert "`replay` needs a baseline" in project.refusal(suite_for(server, gate={"replay": True}))

@@ -78,7 +78,8 @@ class SnapshotComparison(PairedTests):
     def _why_incomparable(self) -> Conclusion | None:
         for run in (self.before, self.after):
             if not run.finished:
-                return undecided(f"run {run.label} has not finished")
+                why = "was dropped from a race" if run.was_dropped else "has not finished"
+                return undecided(f"run {run.label} {why}")
         if not self.pairs:
             return undecided(f"no case is the same here as in {self.before.label}, so nothing was compared")
         for picked, other in ((self.before, self.after), (self.after, self.before)):

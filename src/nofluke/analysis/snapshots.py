@@ -73,6 +73,7 @@ class RunSnapshot:
     picked_from: str | None = None  # The run in which its cases were picked for failing.
     judge: dict[str, Any] | None = None  # Its `name`, `fingerprint` and `models`.
     accept: str | None = None  # For a run's baseline, the command that brings it up to date.
+    was_dropped: bool = False  # From a race.
     replayed_by: str | None = (
         None  # For a run's baseline, that run's id if it followed the baseline's trials.
     )
@@ -141,7 +142,9 @@ def snapshot_of(run: RunRecord, tallies: Tallies) -> RunSnapshot:
     if run.name and run.variant and not run.group:
         label = f"{run.name} ({run.variant})"
     rounds, picked_from = Rounds(*run.rounds) if run.rounds else None, run.selection.get("picked_from")
-    return RunSnapshot(label, cases, run.finished, rounds, run.suite, run.id, picked_from)
+    return RunSnapshot(
+        label, cases, run.finished, rounds, run.suite, run.id, picked_from, was_dropped=run.was_dropped
+    )
 
 
 def _followed(tally: Tally) -> Followed | None:

@@ -10,6 +10,7 @@ from nofluke.core.fingerprints import USER, differs, match_cases, same_content
 from nofluke.core.plan import Plan, PlannedCase, Selection
 from nofluke.core.results import CaseRecord, RunRecord
 from nofluke.loading.baseline_plan import Baseline
+from nofluke.loading.other_tools import find_results
 from nofluke.loading.planning import Planner
 from nofluke.loading.run_kinds import handler_for
 from nofluke.loading.suites import Source
@@ -33,6 +34,10 @@ from nofluke.workflows.stored_answers import StoredAnswers
 
 def refuse_file(wanted: str) -> None:
     """Refuse to regrade a file of outcomes or a baseline file."""
+    if find_results(wanted):
+        raise NoflukeError(
+            "regrade works on stored runs", "grade these results again with the tool that made them"
+        )
     if is_outcome_file(wanted) or is_baseline_file(wanted):
         fix = f"to grade a file, write a suite with `agent: {{recorded: {wanted}}}`"
         raise NoflukeError("regrade works on stored runs", fix)

@@ -53,7 +53,7 @@ def _new_groups(sources: Sequence[Source], options: Options) -> list[Group]:
     if options.baseline is not None and len(sources) > 1:
         problem = "--baseline names one run, but there are several suites"
         raise NoflukeError(problem, "give each its own `gate.baseline`")
-    if options.replay and (len(sources) > 1 or len(options.variant) > 1):
+    if options.replay and (len(sources) > 1 or len(options.variant) > 1 or options.race):
         problem = "--replay names one run, whose replies several suites or variants cannot share"
         raise NoflukeError(problem, "run one at a time")
     variants: Sequence[str | None] = options.variant or [None]

@@ -29,6 +29,7 @@ from nofluke.files.folders import contents_hash, copies_of
 from nofluke.files.text import shown
 from nofluke.files.yaml import read_yaml
 from nofluke.loading.cases import LoadedCase
+from nofluke.loading.other_tools import find_results
 from nofluke.loading.planning import Planner
 from nofluke.loading.run_kinds import handler_for
 from nofluke.loading.suites import LoadedSuite, load_suite
@@ -52,6 +53,10 @@ class Kept:
 def keep(
     wanted: str, case_id: str, to: Path, store: Path, *, trial: int | None = None, suite: str | None = None
 ) -> Kept:
+    if find_results(wanted):
+        raise NoflukeError(
+            "keep works on stored runs", "add the case to a suite, or to that tool's tests, by hand"
+        )
     if is_outcome_file(wanted) or is_baseline_file(wanted):
         fix = f"run a suite with `agent: {{recorded: {wanted}}}` and checks, and keep from that run"
         raise NoflukeError("keep works on stored runs", fix)
