@@ -121,7 +121,17 @@ def streamed(text):
     return "".join(f"data: {json.dumps(event)}\n\n" for event in events) + "data: [DONE]\n\n"
 
 
-@pytest.mark.parametrize("write", [streamed, lambda text: json.dumps({"content": text}, indent=1), str])
+def streamed_events(text):
+    """As the Responses and Messages APIs stream, with two outputs that alternate."""
+    lines = []
+    for at in range(0, 60, 3):
+        lines += [{"output_index": 0, "delta": text[at : at + 3]}, {"index": 1, "delta": {"text": "and"}}]
+    return "".join(f"event: delta\ndata: {json.dumps(event)}\n\n" for event in lines)
+
+
+@pytest.mark.parametrize(
+    "write", [streamed, streamed_events, lambda text: json.dumps({"content": text}, indent=1), str]
+)
 @pytest.mark.parametrize("secret", [KEY, "plum-Tiger-83-kettle"])
 def test_a_reply_that_holds_a_secret_is_never_stored_or_served(write, secret):
     hide("plum-Tiger-83-kettle")

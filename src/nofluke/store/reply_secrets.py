@@ -21,13 +21,13 @@ def holds_secret(reply: RawReply) -> bool:
         documents.append(_joined_texts(documents))
     if not may_hold_secret(json.dumps(documents)):
         return False
-    readable = _without_opaque(documents)
+    readable = _without_opaque([one for one in documents if may_hold_secret(json.dumps(one))])
     return redact_data(readable, learn=False) != readable or redact_configured(reply.body) != reply.body
 
 
 def _documents_in(body: str) -> Iterator[Any]:
     """Yield a reply's JSON, or that of each event of a stream. Any other line is yielded as text."""
-    for text in [body] if body.lstrip().startswith("{") else body.split("\n"):
+    for text in [body] if body.lstrip().startswith("{") else filter(str.strip, body.split("\n")):
         try:
             yield json.loads(text.removeprefix("data:"))
         except (ValueError, RecursionError):
@@ -38,21 +38,30 @@ def _joined_texts(events: list[Any]) -> list[str]:
     """Join the pieces of text that a stream's events have in the same place."""
     pieces = defaultdict(list)
 
-    def collect(value: Any, place: tuple[Any, ...]) -> None:
-        if isinstance(value, dict):
-            which = str([value.get(name) for name in ("index", "output_index", "content_index")])
-            for name, item in value.items():
-                if not _OPAQUE.search(name):
-                    collect(item, (*place, which, name))
+    def collect(value: Any, place: str) -> None:
+        if isinstance(value, str):
+            pieces[place].append(value)
         elif isinstance(value, list):
             for item in value:
                 collect(item, place)
-        elif isinstance(value, str) and "delta" in place:
-            pieces[place].append(value)
+        elif isinstance(value, dict):
+            for name, item in value.items():
+                if item and not name.endswith("signature"):
+                    collect(item, f"{place}{value.get('index', '')}.{name}")
 
-    for event in events:
-        collect(event, ())
+    for holder in _holders_of_deltas(events):
+        place = holder.get("index"), holder.get("output_index"), holder.get("content_index")
+        collect(holder.get("delta"), str(place))
     return ["".join(texts) for texts in pieces.values()]
+
+
+def _holders_of_deltas(events: list[Any]) -> Iterator[dict[str, Any]]:
+    """Yield each choice of a Chat Completions stream, and each event of another."""
+    for event in events:
+        choices = event.get("choices") if isinstance(event, dict) else None
+        for holder in choices if isinstance(choices, list) else [event]:
+            if isinstance(holder, dict):
+                yield holder
 
 
 def _without_opaque(data: Any) -> Any:
