@@ -2,11 +2,12 @@
 
 import re
 import shutil
+import subprocess
 
 import pytest
 from browsers import expect
 from scripted import calling, scripted
-from support import DATA, needs_data
+from support import DATA, needs_data, needs_program
 
 import nofluke
 from nofluke import Case, Suite, Trace, checks
@@ -319,3 +320,30 @@ def test_cases_that_rose_are_listed_however_many_fell_and_noise_is_not(project, 
     expect(shown.locator("li.change:visible .what")).to_have_text(["rose"])
     assert "rose" in finished.out
     assert "steady" not in finished.out
+
+
+def test_the_viewers_grid_has_the_baseline_beside_the_run(project, page, viewer):
+    run_again(project, {"a": ["ok"] * 3})
+    project.cli("accept", "s.yaml")
+    page.goto(viewer(run_again(project, {"a": ["no"] * 3}).id))
+
+    page.get_by_role("link", name="Outputs").first.click()
+
+    expect(page.locator("tbody td pre")).to_have_text(["ok", "no"])
+
+
+@needs_program("git")
+def test_a_run_against_a_commit_shows_the_trace_at_that_commit(project, show):
+    project.write("bot.py", "def answer(_):\n    return 'ok then'\n")
+    suite = "agent: {python: 'bot.py:answer'}\ntrials: 10\ncases: [{input: hi, checks: [{contains: ok}]}]"
+    project.write("s.yaml", suite)
+    who = ["-c", "user.name=A", "-c", "user.email=a@example.com", "-c", "commit.gpgsign=false"]
+    for command in (["init", "-q"], ["add", "."], [*who, "commit", "-qm", "First"]):
+        subprocess.run(["git", *command], cwd=project.folder, check=True)
+    project.write("bot.py", "def answer(_):\n    return 'not now'\n")
+    assert project.cli("run", "s.yaml", "--against", "HEAD", "--out", "o.html").code == 1
+
+    contrast = way_in(show())
+
+    expect(contrast).to_contain_text("trial 0 of HEAD")
+    expect(contrast.locator(".output pre")).to_have_text(["not now", "ok then"])
