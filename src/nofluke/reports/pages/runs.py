@@ -80,7 +80,7 @@ class RunView:
     @cached_property
     def kept_from(self) -> KeptFrom | None:
         """Return what the run is compared with, if that has no pages: a git ref, or else a baseline."""
-        if self.summary.against_first and self.run.variants_run == 1:
+        if self.summary.against_first and self.summary.rules.first_is_baseline:
             return KeptFrom(self.summary.against_first.before.label, self.summary.against_first.before.cases)
         if self.summary.against_baseline:
             return KeptFrom("the baseline", self.summary.against_baseline.before.cases)
