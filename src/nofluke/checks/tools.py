@@ -86,7 +86,7 @@ class ToolCheck(Check):
     def made(self, context: CheckContext, wanted: Iterable[ExpectedCall] = ()) -> list[ToolCall]:
         """Return the calls that count. Raise if unreadable arguments keep `wanted` from being checked."""
         if context.trace.tool_calls is None:
-            fix = "use @nofluke.tool, tool_calls_at or OpenTelemetry"
+            fix = "set `capture: true`, or use @nofluke.tool, tool_calls_at or OpenTelemetry"
             if self.turn is not None:
                 fix += ", and in a recording put the calls in `messages`"
                 raise Ungraded(f"the agent's tool calls in turn {self.turn} are unknown; {fix}")
