@@ -7,9 +7,11 @@ PIP_INSTALL := pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/pytest -n auto --dist worksteal
 LIVE := .venv-live
 FRAMEWORKS := $(patsubst tests/frameworks/requirements/%.txt,.venv-frameworks/%/installed,$(wildcard tests/frameworks/requirements/*.txt))
+NODE := .venv-frameworks/node/installed
 UV := .venv-uv/bin/uv
 LOOPBACK_ONLY := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh
-BENCHES := bench $(addprefix bench-,ab checks cluster compare coverage judges monitor no-effect pytest real report scale soak stats)
+BENCHES := bench $(addprefix bench-,ab audit bisect capture checks cluster compare coverage judges monitor no-effect \
+	other-tools pytest race real replay report scale soak stats)
 
 .PHONY: demo test test-all test-slow test-frameworks test-live test-lowest test-newest lint docs site promises $(BENCHES)
 
@@ -28,9 +30,9 @@ test-all: test test-slow test-frameworks test-live
 test-slow: .venv/installed-dev
 	$(PYTEST) -m 'slow and not live and not frameworks' $(ARGS)
 
-# Test agents built with four frameworks. They call out even with their telemetry off, so they
-# run in a network namespace. This needs Linux, `unshare` and `ip`.
-test-frameworks: .venv/installed-dev $(FRAMEWORKS)
+# Test agents built with four frameworks, and on Node. They call out even with their telemetry off,
+# so they run in a network namespace. This needs Linux, `unshare`, `ip` and `npm`.
+test-frameworks: .venv/installed-dev $(FRAMEWORKS) $(NODE)
 	$(LOOPBACK_ONLY) $(BIN)/pytest -m frameworks tests/frameworks $(ARGS)
 
 # Download a small language model, serve it locally, and test against it.
@@ -67,6 +69,9 @@ promises: .venv/installed-dev
 # Measure the figures in the manual. Each page names the target for its own.
 bench: SCRIPTS = overhead
 bench-ab: SCRIPTS = ab_looks ab_memory
+bench-audit: SCRIPTS = audit_scale
+bench-bisect: SCRIPTS = bisect_search
+bench-capture: SCRIPTS = capture recording
 bench-checks: SCRIPTS = hidden_falls
 bench-cluster: SCRIPTS = cluster
 bench-compare: SCRIPTS = compare_speed
@@ -74,16 +79,19 @@ bench-coverage: SCRIPTS = interval_coverage class_coverage
 bench-judges: SCRIPTS = corrected_rate
 bench-monitor: SCRIPTS = monitor_alerts
 bench-no-effect: SCRIPTS = no_effect
+bench-other-tools: SCRIPTS = other_tools
 bench-pytest: SCRIPTS = marked_tests
+bench-race: SCRIPTS = race
 bench-real: SCRIPTS = real_agents
-bench-report: SCRIPTS = report_size
-bench-scale: SCRIPTS = scale
+bench-replay: SCRIPTS = replay_power
+bench-report: SCRIPTS = report_size first_page
+bench-scale: SCRIPTS = long_history scale
 bench-soak: SCRIPTS = soak
 bench-stats: SCRIPTS = regressions
 
 bench-cluster bench-pytest bench-report: .venv/installed-dev
 $(BENCHES): .venv/installed
-	for script in $(SCRIPTS); do $(BIN)/python benchmarks/$$script.py || exit; done
+	code=0; for script in $(SCRIPTS); do $(BIN)/python benchmarks/$$script.py || code=$$?; done; exit $$code
 
 # The main environment grows in three steps: nofluke alone, the `test` extra, and the `dev` extra.
 .venv/installed: pyproject.toml constraints.txt
@@ -105,6 +113,11 @@ $(LIVE)/installed: tests/live/requirements.txt
 .venv-frameworks/%/installed: tests/frameworks/requirements/%.txt pyproject.toml | $(UV)
 	$(UV) venv --quiet --clear --python $(abspath $(BIN))/python $(@D)
 	$(UV) pip install --quiet --system-certs --python $(@D) -r $< -e '.[otel]'
+	touch $@
+
+$(NODE): tests/frameworks/node/package.json
+	mkdir -p $(@D) && cp $< $(@D)
+	npm install --prefix $(@D) --silent --no-package-lock --ignore-scripts --no-audit --no-fund
 	touch $@
 
 # uv has an environment of its own, because both the frameworks and `test-lowest` use it.

@@ -29,6 +29,7 @@ nav:
       - guides/checks.md
       - guides/judges.md
       - guides/calibration.md
+      - guides/audit.md
       - guides/python.md
       - guides/pytest.md
   - Kinds of application:
@@ -40,13 +41,20 @@ nav:
       - guides/agents.md
       - guides/models.md
       - guides/http.md
+      - guides/capture.md
       - guides/traces.md
       - guides/isolation.md
   - Catching regressions:
       - guides/baselines.md
+      - guides/against.md
+      - guides/bisect.md
       - guides/comparing.md
-      - guides/trials.md
+      - guides/other-tools.md
       - guides/ci.md
+  - Paying less:
+      - guides/trials.md
+      - guides/replay.md
+      - guides/race.md
   - Results:
       - guides/runs.md
       - guides/reports.md
