@@ -8,10 +8,10 @@ import json
 import os
 import re
 import weakref
-from binascii import b2a_base64
+from binascii import a2b_base64, b2a_base64
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial, wraps
+from functools import cache, lru_cache, partial, wraps
 from itertools import islice
 from typing import Any
 from urllib.parse import unquote, unquote_plus, urlsplit, urlunsplit
@@ -40,6 +40,11 @@ _SCHEME = r"(?i)(?:bearer|basic|token|api-?key) +(\S+)"
 _HEADER = r"(?i)(?:\w+-[\w-]+|authorization|cookie)$"
 _URL = r"(?i)[a-z][a-z0-9+.-]*://"
 _IMAGE = r";base64,((?:iVBORw0KGg|/9j/|R0lGOD|UklGR)[A-Za-z0-9+/]{1000,}+=*)"  # PNG, JPEG, GIF or WebP.
+_PDF_START = "JVBERi0"  # In base64.
+_DOCUMENT = (
+    rf"(?:data:(?:text/[\w.+-]{{1,40}}|application/json)(?:;[\w=.+-]{{1,80}}){{0,4}};base64,|(?={_PDF_START}))"
+    r"([A-Za-z0-9+/]{16,}+=*)"
+)
 
 _known = KnownSecrets()
 _assigned: set[str] = set()  # Variables that were set to a secret while this process ran.
@@ -248,6 +253,41 @@ def redact_configured(text: str) -> str:
     return _blanked(text, _known.spans(text, configured_only=True))
 
 
+def redact_repeatably(text: str) -> str:
+    """Also blank the secrets that `text` gives away. What trials have shown plays no part."""
+    found = [(one.start, one.end) for one in secrets_in(text)]
+    return _blanked(text, [*found, *_known.spans(text, configured_only=True)])
+
+
+def pdf_holds_secret(content: bytes) -> bool:
+    from nofluke.core.pdf_text import text_of_pdf
+
+    return _holds_secret(text_of_pdf(content))
+
+
+def _holds_secret(text: str) -> bool:
+    """Tell whether a document's text has a secret, also one that a line break has cut in two."""
+    return any(secrets_in(text)) or bool(_known.spans(text) or _known.spans(text.replace("\n", "")))
+
+
+def _documents_with_secrets(text: str) -> list[Span]:
+    """Return where `text` has a PDF or a text file in base64 that holds a secret."""
+    if _PDF_START not in text and "data:text/" not in text and "data:application/json" not in text:
+        return []
+    return [found.span(1) for found in re.finditer(_DOCUMENT, text) if _holds_secret(_text_in(found[1]))]
+
+
+@lru_cache(maxsize=8)  # Every trial of a case has the same ones.
+def _text_in(encoded: str) -> str:
+    from nofluke.core.pdf_text import text_of_pdf
+
+    try:
+        content = a2b_base64(encoded + "==")
+    except ValueError:
+        return ""
+    return text_of_pdf(content) if encoded.startswith(_PDF_START) else content.decode(errors="replace")
+
+
 def redact_data(data: Any, *, learn: bool = True) -> Any:
     """Return a copy of JSON data in which each secret is replaced by MARK.
 
@@ -294,7 +334,11 @@ def redacted_json(data: Any) -> str:
 
 def may_hold_secret(text: str) -> bool:
     """Return False, quickly, if there is no secret in `text` or in the data that it is the JSON of."""
-    return len(text) >= SHORTEST and (has_hint(text) or (bool(_known.by_value) and _known.may_be_in(text)))
+    if len(text) < SHORTEST:
+        return False
+    if has_hint(text) or (_known.by_value and _known.may_be_in(text)):
+        return True
+    return bool(_documents_with_secrets(text))
 
 
 @dataclass(slots=True)
@@ -310,7 +354,9 @@ class _Redaction:
                 self.room -= 1
                 _learn(value, configured=False, lasting=False)
         known = _known.spans(text) if _known.by_value else []
-        return _blanked(text, [*known, *((one.start, one.end) for one in found)])
+        return _blanked(
+            text, [*known, *_documents_with_secrets(text), *((one.start, one.end) for one in found)]
+        )
 
     def data(self, data: Any, name: str = "") -> Any:
         if isinstance(data, str):

@@ -16,7 +16,7 @@ from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.located import place_of
 from nofluke.core.parts import Template, Workspace
 from nofluke.core.protocols import Grader
-from nofluke.core.secrets import redact_configured
+from nofluke.core.secrets import redact_repeatably
 from nofluke.loading.case_files import CaseFile, read_cases
 from nofluke.loading.suites import LoadedSuite
 
@@ -126,7 +126,7 @@ def _id_from_input(case: Case) -> str:
             raise NoflukeError("this case has no input", fix)
     data = to_data(asked, lenient=True)
     words = to_data(input_of(case), lenient=True) if case.messages or case.turns else data
-    text = normalize("NFC", redact_configured(text_of(words))[:200]).lower()
+    text = normalize("NFC", redact_repeatably(text_of(words))[:200]).lower()
     slug = "-".join(_WORD.findall(text))[:24].strip("-")
     bits = int(digest(data), 16)
     code = "".join([_BASE32[bits >> shift & 31] for shift in range(59, 14, -5)])  # The first 9 digits.

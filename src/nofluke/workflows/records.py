@@ -17,10 +17,10 @@ from nofluke.checks.structure import Matches
 from nofluke.core.case import Case, Message, conversation_of, input_of
 from nofluke.core.data import UNSET, text_of, to_data
 from nofluke.core.errors import NoflukeError
-from nofluke.core.media import TEXT
+from nofluke.core.media import PDF, TEXT
 from nofluke.core.plan import Plan, PlannedCase
 from nofluke.core.results import CaseRecord, RunRecord
-from nofluke.core.secrets import redact, redact_data
+from nofluke.core.secrets import pdf_holds_secret, redact, redact_data
 from nofluke.files.attachments import Attachment, attachments_of, media_among
 from nofluke.loading.attachments import gives_files_to_models
 from nofluke.loading.judges import questions_of
@@ -78,11 +78,21 @@ def _files_to_store(plan: Plan, records: list[CaseRecord]) -> Iterator[bytes]:
     for planned, record in zip(plan.cases, records, strict=True):
         for file in _shown_files(planned, plan) if planned.case.files else ():
             if file not in listed:
-                content = redact(file.text()).encode() if file.media_type == TEXT else file.content()
-                listed[file] = {"name": redact(file.name), "type": file.media_type, "bytes": file.size}
+                media_type, content = _without_secrets(file)
+                listed[file] = {"name": redact(file.name), "type": media_type, "bytes": file.size}
                 listed[file]["hash"] = hash_of(content)
                 yield content
             record.files.append(listed[file])
+
+
+def _without_secrets(file: Attachment) -> tuple[str, bytes]:
+    """Return the type and the content to store. A PDF cannot be edited, so a note takes its place."""
+    if file.media_type == TEXT:
+        return TEXT, redact(file.text()).encode()
+    content = file.content()
+    if file.media_type == PDF and pdf_holds_secret(content):
+        return TEXT, b"This PDF holds a secret, so it was not stored. Open your own copy."
+    return file.media_type, content
 
 
 def _shown_files(planned: PlannedCase, plan: Plan) -> list[Attachment]:

@@ -111,7 +111,14 @@ def test_the_same_answer_of_two_variants_is_a_tie_although_the_first_was_stored_
     assert "they are the same" in (project.folder / "rows.jsonl").read_text()
 
 
-def test_a_made_up_password_in_an_input_does_not_change_the_id_that_baselines_know(project):
-    row = project.trial(lambda _: "ok", {"equals": "ok"}, input="password=hunter22x please")
+def test_a_baseline_still_knows_a_case_whose_id_once_held_a_password(project):
+    def suite(agent, **case):
+        cases = [nofluke.Case(input="password=hunter22x please", **case)]
+        return nofluke.Suite(agent=agent, checks=[{"equals": "ok"}], cases=cases, gate={"baseline": "b.json"})
 
-    assert row["case"] == "password-hunter22x-pleas-3ciy3jlri"
+    nofluke.accept(suite(lambda _: "ok", id="password-hunter22x-pleas-3ciy3jlri"))
+    run = project.run(suite(lambda _: "ok"))
+
+    assert run.rows[0]["case"] == "password-secret-please-3ciy3jlri"
+    assert (run.verdict, run.to_dict()["comparison"]["cases_compared"]) == ("passed", 1)
+    assert project.run(suite(lambda _: "no")).verdict == "failed"
