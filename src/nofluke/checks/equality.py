@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 from unicodedata import normalize
 
-from nofluke.checks.typography import plain, plain_quotes_and_spaces
+from nofluke.checks.typography import plain_quotes_and_spaces, without_look_alikes
 from nofluke.core.cells import cell_data
 from nofluke.core.data import count, quoted, structured, text_of
 from nofluke.core.references import Anything
@@ -59,7 +59,7 @@ class Equality:
 
 
 def _odd_character(expected: Any, actual: str) -> str:
-    odd = [char for char in actual if plain(char) != char and char not in text_of(expected)]
+    odd = [char for char in actual if not char.isascii() and char not in text_of(expected)]
     return f"it has the character U+{ord(odd[0]):04X}" if odd else "they differ in typography"
 
 
@@ -76,5 +76,5 @@ def _same_scalar(expected: Any, actual: Any, ignore_case: bool, forbidden: bool)
         return Decimal(a) == Decimal(b)
     if a.isascii() and b.isascii():
         return bool(a.lower() == b.lower() if ignore_case else a == b)
-    as_read = plain if forbidden else plain_quotes_and_spaces
+    as_read = without_look_alikes if forbidden else plain_quotes_and_spaces
     return folded(as_read(a).strip(), ignore_case) == folded(as_read(b).strip(), ignore_case)

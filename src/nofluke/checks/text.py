@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator
 
 from nofluke.checks.base import CheckContext, OutputCheck, negated, searchable_texts
 from nofluke.checks.equality import Equality, folded
-from nofluke.checks.typography import is_about_typography, plain, plain_pattern
+from nofluke.checks.typography import is_about_typography, plain, plain_pattern, without_look_alikes
 from nofluke.core import regexes
 from nofluke.core.cells import ListCell, cell_data, texts_in
 from nofluke.core.config import LISTED, Count
@@ -97,7 +97,8 @@ class Contains(OutputCheck):
     def grade(self, context: CheckContext) -> Score:
         texts = searchable_texts(context.output)
         if self.ignore_case or not all(map(str.isascii, texts)):  # Search with and without typography.
-            texts = [folded(form, self.ignore_case) for text in texts for form in {text, plain(text)}]
+            forms = {*texts, *map(plain, texts), *map(without_look_alikes, texts if self.forbids else [])}
+            texts = [folded(form, self.ignore_case) for form in forms]
         found: list[str] = []
         absent: list[str] = []
         for needle, sought in self._sought:
@@ -138,6 +139,8 @@ class Regex(OutputCheck):
         # Only a forbidden pattern is searched for both with and without typography.
         if not self.forbids or searches[0] == searches[1]:
             searches = searches[:1] if self._is_literal else searches[1:]
+        if self.forbids and (in_latin := list(map(without_look_alikes, as_read))) != as_read:
+            searches.append((self._plain, in_latin))
         match = None
         for pattern, texts in searches:
             match = match or await regexes.first_match(pattern, texts)

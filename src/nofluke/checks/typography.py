@@ -33,10 +33,26 @@ class _PlainForms(dict[int, str]):
 _PLAIN = _PlainForms()
 _QUOTES_AND_SPACES = str.maketrans(_QUOTES | dict.fromkeys("\u00a0\u2007\u2009\u202f", " "))
 
+# The Cyrillic and Greek letters that are drawn as Latin ones are.
+_LOOK_ALIKES = str.maketrans(
+    "аеорсухіјѕһԁԛԝӏАВЕКМНОРСТУХІЈЅԚԜ" + "οναιρυΑΒΕΖΗΙΚΜΝΟΡΤΥΧ",
+    "aeopcyxijshdqwlABEKMHOPCTYXIJSQW" + "ovaipuABEZHIKMNOPTYX",
+)
+
 
 def plain(text: str) -> str:
     """Return the text with plain quotes, spaces, hyphens and letters, and without invisible characters."""
     return text if text.isascii() else text.translate(_PLAIN)
+
+
+def without_look_alikes(text: str) -> str:
+    """Return `plain` text in which no word that has a Latin letter has a Cyrillic or Greek twin of one."""
+
+    def in_latin(word: re.Match[str]) -> str:
+        return word[0].translate(_LOOK_ALIKES) if re.search("[A-Za-z]", word[0]) else word[0]
+
+    text = plain(text)
+    return re.sub(r"\w+", in_latin, text) if re.search("[\u0391-\u052f]", text) else text
 
 
 def plain_quotes_and_spaces(text: str) -> str:
