@@ -19,7 +19,7 @@ def on_cluster(
 ) -> AbstractAsyncContextManager["MakeTrials"]:
     """Connect to the cluster, and yield the factory that the scheduler uses to run trials there."""
     require_posix("--dask")
-    if find_spec("distributed") is None:
+    if find_spec("distributed") is None or (address == "local" and find_spec("cryptography") is None):
         raise missing_extra("--dask", "dask")
     from nofluke.cluster.client import connected
 

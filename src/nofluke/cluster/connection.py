@@ -46,7 +46,8 @@ def _local_cluster(concurrency: int) -> LocalCluster:
     workers = min(CPU_COUNT, concurrency)
     return LocalCluster(
         host="127.0.0.1",
-        protocol="tcp://",  # The default for workers in one process looks up this machine's outside address.
+        protocol="tls://",  # The default for workers in one process looks up this machine's outside address.
+        security=True,  # A throwaway certificate, or any user of the machine could run code on the workers.
         dashboard_address=None,
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # Off, it still takes port 8787 for its API.
         processes=False,
