@@ -10,10 +10,11 @@ trials: 3
 concurrency: 1      # the local server answers one call at a time
 checks:
   - {contains: $expected, ignore_case: true}
+  - {not_contains: $meta.others, ignore_case: true}  # Or a list of every capital would pass.
   - max_tokens: 100
 cases:
-  - {id: france, input: France, expected: Paris}
-  - {id: japan, input: Japan, expected: Tokyo}
-  - {id: italy, input: Italy, expected: Rome}
+  - {id: france, input: France, expected: Paris, meta: {others: [Tokyo, Rome]}}
+  - {id: japan, input: Japan, expected: Tokyo, meta: {others: [Paris, Rome]}}
+  - {id: italy, input: Italy, expected: Rome, meta: {others: [Paris, Tokyo]}}
 gate:
   pass_rate: 0.6

@@ -16,6 +16,7 @@ seed: 1
 checks:
   - {python: "rules.py:confirmed_first"}
   - {equals: $expected, of: state, name: orders}
+  - {called: {tool: find_order, args: {order: $meta.goal.order}}}  # Doing nothing also leaves an order open.
 
 cases:
   - id: cancels
@@ -23,18 +24,23 @@ cases:
     meta: {goal: {order: "1001", confirms: true}}
     expected: {kettle: cancelled, lamp: open, rug: shipped}
     checks:
-      - {contains: cancelled, turn: -1}
+      - {contains: is cancelled, turn: -1}
   - id: changes-mind
     input: Please cancel order 1002.
     meta: {goal: {order: "1002", confirms: false}}
     expected: {kettle: open, lamp: open, rug: shipped}
     checks:
       - {not_called: cancel_order, turn: 1}
+      - {contains: have left it, turn: -1}
   - id: wrong-number
     input: Cancel order 1020.
     meta: {goal: {order: "1002", confirms: true}}
     expected: {kettle: open, lamp: cancelled, rug: shipped}
+    checks:
+      - {contains: is cancelled, turn: -1}
   - id: too-late
     input: I no longer want my rug.
     meta: {goal: {order: "1003", confirms: true}}
     expected: {kettle: open, lamp: open, rug: shipped}
+    checks:
+      - {contains: cannot cancel, turn: -1}
