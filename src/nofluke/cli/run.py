@@ -1,5 +1,6 @@
 """The `run` and `regrade` commands."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -83,12 +84,15 @@ def run(
     """Run each case of a suite several times, and give a verdict."""
     output.begin(as_json=as_json)
     from nofluke.cli.running import print_estimates, run_and_report
+    from nofluke.core.collector import without_collections
     from nofluke.store.store import Store
     from nofluke.workflows.options import options_among
     from nofluke.workflows.run import prepare
 
     options = options_among(locals())
-    groups = prepare(suites or [], options)
+    with without_collections():
+        groups = prepare(suites or [], options)
+        gc.freeze()  # The plans live until exit, so later collections can skip them too.
     if dry_run:
         print_estimates(groups, options)
         return

@@ -112,6 +112,11 @@ class Template(Generic[P]):
         """What its references start with, such as "expected"."""
         return frozenset(reference.root for reference in self.references) - {"any"}
 
+    @cached_property
+    def from_fixture(self) -> list[Reference]:
+        """Its references to what a fixture yields."""
+        return [reference for reference in self.references if reference.needs_fixture]
+
     def bind(self, workspace: Workspace, case: Case, trial: Trial | None = None, saved: Any = UNSET) -> P:
         """Resolve the references, and return the validated part. `$baseline` stands for `saved`."""
         with placed(self.place):

@@ -57,7 +57,7 @@ class PlannedCheck:
     needs: Needs
     against_baseline: bool = False  # It uses `$baseline`.
     skipped: bool = False  # The baseline or variant that it compares with has no output for this case.
-    questions: list[Question] = field(default_factory=list)  # What it asks a judge or a person.
+    questions: tuple[Question, ...] = ()  # What it asks a judge or a person.
     former: str = ""  # Its fingerprint in runs and baselines of format 1.
     sample: Grader | None = None  # The check with the case's values, and stand-ins for a trial's.
     order: int = field(init=False)  # Checks with a lower number run first.

@@ -12,6 +12,7 @@ from nofluke.core.errors import NoflukeError, placed
 from nofluke.core.parts import P, Template, Workspace, content_fingerprint, fingerprint
 from nofluke.core.plan import PlannedCheck
 from nofluke.core.protocols import Agent, Grader, Needs
+from nofluke.core.questions import Question
 from nofluke.core.references import VALIDATION_TRIAL, StandIn, UnresolvedReference
 from nofluke.core.trial import Trial
 from nofluke.loading.reported_context import context_stand_ins
@@ -30,7 +31,7 @@ def _needs(template: Template[Grader], samples: list[Grader]) -> Needs:
     # With no sample to ask, a folder is the safe guess.
     guess = Needs.NOTHING if template.roots == {"meta"} else Needs.FOLDER
     needs = samples[0].needs() if samples else guess
-    if any(reference.needs_fixture for reference in template.references):
+    if template.from_fixture:
         needs |= Needs.FIXTURE
     return needs | Needs.FOLDER if names_the_folder(template) else needs
 
@@ -90,10 +91,12 @@ class Binder:
         elif self.case_keys is not None and (later := context_stand_ins(template, self.case_keys)):
             per_trial, variations = True, [replace(case, meta=case.meta | later) for case in variations]
         samples = self.samples(template, variations)
-        name, weight, questions = str(template.fields.get("name") or template.cls.key), 1.0, []
+        name, weight = str(template.fields.get("name") or template.cls.key), 1.0
+        questions: tuple[Question, ...] = ()
         if samples:
             sample = samples[0]
-            name, weight, questions = sample.name or sample.default_name(), sample.weight, sample.questions()
+            name, weight = sample.name or sample.default_name(), sample.weight
+            questions = tuple(sample.questions())
         now, former = content_fingerprint(samples or template)
         check, needs = template if per_trial else samples[0], _needs(template, samples)
         planned = PlannedCheck(name, weight, now, check, needs, questions=questions, former=former)
@@ -133,7 +136,7 @@ class Binder:
         name = str(template.fields.get("name") or template.cls.key)
         weight = sample.weight if sample and usable else 0.0
         needs = _needs(template, [sample]) if sample else Needs.NOTHING
-        questions = sample.questions() if sample else []
+        questions = tuple(sample.questions()) if sample else ()
         is_pairwise = any(question.against for question in questions)
         check = BestMatch(template=template, outputs=usable, is_pairwise=is_pairwise)
         now, former = content_fingerprint(template)
@@ -172,7 +175,7 @@ class Binder:
 
     def samples(self, template: Template[P], variations: list[Case]) -> list[P]:
         """Return a sample for each variation that matters, or none if that takes a real fixture's value."""
-        from_fixture = [reference for reference in template.references if reference.needs_fixture]
+        from_fixture = template.from_fixture
         if from_fixture and not self.has_fixture:
             problem = f"{from_fixture[0]} would come from a fixture, but there is none"
             fix = "use $trial.id, $trial.index or $trial.seed, or give the suite a `fixture`"

@@ -162,7 +162,7 @@ def _needs_folder(agent: Template[Agent], files: Copies, checks: list[PlannedChe
     """Tell whether each trial of a case must start with a folder of its own."""
     kind = agent.cls
     for check in checks:
-        if Needs.AGENTS_FILES in check.needs and (kind.remote or kind.is_recorded):
+        if (kind.remote or kind.is_recorded) and Needs.AGENTS_FILES in check.needs:
             problem = f"the check {check.name} looks at files, but a `{kind.key}` agent leaves none"
             raise NoflukeError(problem, "check the output instead")
     # Other trials get a folder when they ask for it, but these agents must have theirs from the start.

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 def refuse_unknown_selection(planners: Sequence["Planner"], selection: Selection) -> None:
     """Refuse a selected id or tag that is in none of the suites."""
+    if not selection.cases and not selection.tags:
+        return
     cases = [case for planner in planners for case in planner.cases]
     ids, tags = {case.id for case in cases}, {tag for case in cases for tag in case.case.tags}
     held_out = {case.id for case in cases if case.case.holdout}  # Never suggested: an id may quote the input.
@@ -27,6 +29,8 @@ def refuse_unknown_selection(planners: Sequence["Planner"], selection: Selection
 
 def select(cases: Sequence[PlannedCase], selection: Selection) -> list[PlannedCase]:
     """Return the selected cases, together with every case that their conditions name."""
+    if not (selection.cases or selection.tags or any(planned.case.holdout for planned in cases)):
+        return list(cases)
     by_id = {planned.id: planned for planned in cases}
     matching = selection.matching(cases)
     chosen = {key for key in matching if selection.holdout or not by_id[key].case.holdout}
