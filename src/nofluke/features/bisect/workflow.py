@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nofluke.core.plan import Plan, Selection
 from nofluke.core.results import TrialRecord
@@ -22,7 +22,6 @@ from nofluke.stats.decision import MOST_TRIALS
 from nofluke.store.store import Store
 from nofluke.store.trials import trials_of_case
 from nofluke.workflows.commits.against import baseline_for, new_side
-from nofluke.workflows.commits.agent import Version
 from nofluke.workflows.commits.planners import CommitPlanner
 from nofluke.workflows.commits.verification import CannotRun
 from nofluke.workflows.options import Options
@@ -30,6 +29,9 @@ from nofluke.workflows.records import store_new_run
 from nofluke.workflows.results import result_of
 from nofluke.workflows.resume import reopen_run
 from nofluke.workflows.run import execute
+
+if TYPE_CHECKING:
+    from nofluke.workflows.commits.agent import Version
 
 _OPEN_VERSIONS = 4  # Each is a checkout and a process. The search keeps coming back to the same few.
 _ROUNDS_TO_SKIP = 3  # A commit is skipped after so many rounds without a usable trial.

@@ -16,11 +16,11 @@ from nofluke.loading.run_kinds import RunHandler
 from nofluke.loading.suites import Source
 from nofluke.loading.trial_counts import fewest_trials
 from nofluke.stats.decision import Method, first_rounds
-from nofluke.workflows.commits.agent import Version
 from nofluke.workflows.commits.loading import refuse_other_kinds
 
 if TYPE_CHECKING:
     from nofluke.loading.baseline_plan import Baseline
+    from nofluke.workflows.commits.agent import Version
 
 
 def label_of(ref: str, commit: str) -> str:
@@ -76,7 +76,9 @@ class CommitPlanner(TodaysPlanner):
             plan.around = lambda: self.version().opened(plan)
         return plan
 
-    def version(self) -> Version:
+    def version(self) -> "Version":
+        from nofluke.workflows.commits.agent import Version  # Reading a stored run needs no POSIX system.
+
         return Version(self.loaded, self.variant, self.details["commit"], self.details["label"])
 
 

@@ -9,12 +9,7 @@ import psutil
 
 from nofluke.files.sources import CODE, files_used_by
 
-_LOCAL_ADDRESS = re.compile(r"\b(?:localhost|127\.0\.0\.1|0\.0\.0\.0):(\d{2,5})\b")
 _MODULE = re.compile(r"([A-Za-z_][\w.]*)(:[\w()]+)?")  # As in `python -m app` and `uvicorn app.main:api`.
-
-
-def local_ports_in(text: str) -> set[int]:
-    return set(map(int, _LOCAL_ADDRESS.findall(text)))
 
 
 def files_behind(port: int, root: Path) -> Iterator[Path]:

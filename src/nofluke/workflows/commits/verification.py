@@ -10,7 +10,6 @@ from nofluke.files.git import redirect
 from nofluke.files.git.checkout import Checkout, is_shell_script
 from nofluke.files.sources import CODE
 from nofluke.workflows.commits.messages import Loaded
-from nofluke.workflows.commits.services import files_behind, local_ports_in
 
 HOW_TO_ADD = "make it with a `checkout.build` command, or list it in `checkout.share` to use it as it is now"
 _DEPENDENCY_LISTS = re.compile(
@@ -19,6 +18,7 @@ _DEPENDENCY_LISTS = re.compile(
 _PART_OF_PATH = re.compile(r"""(?<=["'/])[\w.-]+(?=["'/\s]|$)""")
 # With any of these, Python does not run our sitecustomize.
 _ISOLATION = re.compile(r"\bpython[\d.]*(?: +-[bBdOPqsu]+)* +-[bBdOPqsu]*[IE]|\benv +-i\b|\bunset PYTHONPATH")
+_LOCAL_ADDRESS = re.compile(r"\b(?:localhost|127\.0\.0\.1|0\.0\.0\.0):(\d{2,5})\b")
 _WORDS_TO_SCRIPT = 4  # As in `uv run python bot.py`.
 
 
@@ -60,7 +60,7 @@ class Verifier:
             edit = f"{self._name(str(lists[0]))} has changed since {self._label}"
             self._warn(f"{edit}, but the dependencies that are installed now were used")
         self._check_case_files(plan, loaded.command)
-        self._ports = local_ports_in(" ".join(loaded.command))
+        self._ports = _local_ports_in(" ".join(loaded.command))
         self.after_answer(was_given=False)
 
     def _check_case_files(self, plan: Plan, command: list[str]) -> None:
@@ -131,7 +131,7 @@ class Verifier:
             return
         text = path.read_text(errors="replace")
         if path.suffix != ".py":
-            self._ports |= local_ports_in(text)
+            self._ports |= _local_ports_in(text)
         if is_shell_script(path, text):
             self._refusal = self._refusal or isolation_refusal(text, self._name(str(path)))
         names = set(_PART_OF_PATH.findall(text))
@@ -142,6 +142,8 @@ class Verifier:
                 return
 
     def _check_service(self, port: int) -> None:
+        from nofluke.workflows.commits.services import files_behind  # It is slow to import.
+
         if port in self._checked_ports:
             return
         self._checked_ports.add(port)
@@ -169,6 +171,10 @@ class Verifier:
             if Path(path).is_relative_to(folder):
                 return str(Path(path).relative_to(folder))
         return path
+
+
+def _local_ports_in(text: str) -> set[int]:
+    return set(map(int, _LOCAL_ADDRESS.findall(text)))
 
 
 def _holds(name: str, source: Path, script: str) -> bool:
