@@ -97,7 +97,7 @@ CONSTANTS = {
     ),
     "Characters after which that answer takes no more of them": "features.audit.probes:MOST_CHARS",
     "Unpacked text of one PDF that is searched for secrets": "core.pdf_text:_MOST_BYTES",
-    "Files of one folder that are compared before a judge's verdict is kept": "agents.judge_inputs:_MOST_FILES",
+    "Files of a judge's folder that a regrade compares": "agents.judge_inputs:_MOST_FILES",
     "Failures shown to the model that proposes prompts": "features.improve.proposer:_EXAMPLES",
     "Characters of each value shown to the model that proposes prompts": "features.improve.proposer:_CHARS",
     "Runs on one page of the viewer": "viewer.library:RUNS_A_PAGE",
