@@ -55,12 +55,13 @@ def checking(root: Path) -> dict[str, bool]:
     checked = step("check them (--dry-run)", folder, *dry_run)
     rows = "".join(f"question {n},{n}\n" for n in range(10**5))
     (folder / "cases.csv").write_text(f"input,expected\n{rows}")
-    step("the same, if no two expect the same", folder, *dry_run)
-    ratio = checked.cpu / read.cpu
-    return {
-        f"checking: {ratio:.1f} times the CPU of reading, at most {MOST_CHECKING}": ratio <= MOST_CHECKING,
-        f"checking: {checked.peak:.0f} MB, under {MOST_MB}": checked.peak < MOST_MB,
-    }
+    distinct = step("the same, if no two expect the same", folder, *dry_run)
+    met = {}
+    for name, cost in (("one expected value", checked), ("distinct expected values", distinct)):
+        ratio = cost.cpu / read.cpu
+        met[f"{name}: {ratio:.1f} times the CPU of reading, at most {MOST_CHECKING}"] = ratio <= MOST_CHECKING
+        met[f"{name}: {cost.peak:.0f} MB, under {MOST_MB}"] = cost.peak < MOST_MB
+    return met
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator
@@ -79,14 +80,20 @@ class Contains(OutputCheck):
 
     def prepare(self, workspace: Workspace) -> None:
         super().prepare(workspace)
-        needles = [needle for index in range(len(self.text)) for needle in self._needles(index)]
+        needles = self._needles()
         # A row of a table may have nothing to forbid.
         if not (needles or (self.text and self.negated)) or not all(needles):
             fix = "give the text to look for; if it comes from a case, fill in that case's value"
             raise NoflukeError(f"{self.key} has empty text, which would always be found", fix)
-        self._sought = [(needle, _sought_form(needle, self.ignore_case)) for needle in needles]
 
-    def _needles(self, index: int) -> list[str]:
+    @cached_property
+    def _sought(self) -> list[tuple[str, str]]:
+        return [(needle, _sought_form(needle, self.ignore_case)) for needle in self._needles()]
+
+    def _needles(self) -> list[str]:
+        return [needle for index in range(len(self.text)) for needle in self._needles_at(index)]
+
+    def _needles_at(self, index: int) -> list[str]:
         """Return the items of a text that came from a cell with a list in it, or else the text alone."""
         text, source = self.text[index], self.written.get("text")
         source = source[index] if isinstance(source, list) else source

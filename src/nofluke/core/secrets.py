@@ -255,6 +255,8 @@ def redact_configured(text: str) -> str:
 
 def redact_repeatably(text: str) -> str:
     """Also blank the secrets that `text` gives away. What trials have shown plays no part."""
+    if not may_hold_secret(text):
+        return text
     found = [(one.start, one.end) for one in secrets_in(text)]
     return _blanked(text, [*found, *_known.spans(text, configured_only=True)])
 

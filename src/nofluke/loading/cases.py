@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
 
@@ -29,7 +30,7 @@ _BASE32 = "abcdefghijklmnopqrstuvwxyz234567"
 class LoadedCase:
     id: str
     case: Case
-    checks: list[Template[Grader]]  # The suite's, then its own.
+    checks: list[Template[Grader]]  # The suite's, then its own. Cases may share one list.
     place: str | None
 
 
@@ -40,7 +41,7 @@ def load_cases(loaded: LoadedSuite, workspace: Workspace, recording: Recording |
 
         common.append(class_check(loaded))
     cases: dict[str, LoadedCase] = {}
-    for written, shared, place in _entries(loaded, workspace, recording):
+    for written, checks, place in _entries(loaded, common, workspace, recording):
         with placed(place):
             case = validated(Case, written)
             named = case.id is not None
@@ -51,11 +52,9 @@ def load_cases(loaded: LoadedSuite, workspace: Workspace, recording: Recording |
                 problem = f"duplicate id {case.id!r}" if named else "duplicate input, and so a duplicate id"
                 where = f", first at {first}" if first else ""
                 raise NoflukeError(problem + where, "give each case an `id` of its own")
-            own = [
-                parse_check(check, place_of(written, ["checks", i]) or place)
-                for i, check in enumerate(case.checks)
-            ]
-            if not (checks := [*common, *shared, *own]):
+            if case.checks:
+                checks = checks + _own_checks(case, written, place)
+            if not checks:
                 problem = f"case {case.id!r} has no check, so it could never fail"
                 raise NoflukeError(problem, "add `checks:` to it or to the suite")
             cases[case.id] = LoadedCase(case.id, case, checks, place)
@@ -67,25 +66,31 @@ def load_cases(loaded: LoadedSuite, workspace: Workspace, recording: Recording |
     return list(cases.values())
 
 
+def _own_checks(case: Case, written: Any, place: str | None) -> list[Template[Grader]]:
+    return [
+        parse_check(check, place_of(written, ["checks", i]) or place) for i, check in enumerate(case.checks)
+    ]
+
+
 def _entries(
-    loaded: LoadedSuite, workspace: Workspace, recording: Recording | None
+    loaded: LoadedSuite, common: list[Template[Grader]], workspace: Workspace, recording: Recording | None
 ) -> Iterator[tuple[Any, list[Template[Grader]], str | None]]:
-    """Yield each case as it was written, with the checks that its file's entry adds, and its place."""
+    """Yield each case as it was written, with the checks of the suite and of its file, and its place."""
     if recording and not loaded.suite.cases:
         for case_id, recorded in recording.cases.items():
             if recorded.disagrees_at:
                 fix = "give them different cases, or check against $meta.expected, which is the row's own"
                 problem = f"the rows of case {case_id!r} differ in `expected`"
                 raise NoflukeError(problem, fix, recorded.disagrees_at)
-            yield recorded.written, [], place_of(recorded.written)
+            yield recorded.written, common, place_of(recorded.written)
     for index, written in enumerate(loaded.suite.cases):
         place = loaded.place("cases", index)
         if not (isinstance(written, dict) and written.keys() & {"file", "columns"}):
-            yield written, [], place
+            yield written, common, place
             continue
         with placed(place):
             entry = validated(CaseFile, written)
-            shared = [parse_check(check, place) for check in entry.checks]
+            shared = common + [parse_check(check, place) for check in entry.checks]
             for row in read_cases(entry, workspace):
                 yield row, shared, place_of(row)
 
@@ -98,10 +103,16 @@ def _fill_defaults(case: Case, loaded: LoadedSuite) -> None:
         _check_messages(case)
     suite = loaded.suite
     case.id = case.id.strip() if case.id is not None else _id_from_input(case)
-    case.tags = list(dict.fromkeys(map(str.strip, case.tags)))
+    case.tags = _distinct_tags(*case.tags)
     case.kind, case.vary = case.kind or suite.kind, case.vary or suite.vary
     if case.holdout is None:
         case.holdout = bool(suite.holdout) and int(digest(["holdout", case.id]), 16) / 16**16 < suite.holdout
+
+
+@lru_cache(maxsize=1024)
+def _distinct_tags(*tags: str) -> list[str]:
+    """Return the tags without spaces or repeats. Cases with the same tags share the list."""
+    return list(dict.fromkeys(map(str.strip, tags)))
 
 
 def _check_messages(case: Case) -> None:
