@@ -19,11 +19,13 @@ from nofluke.models.http.failures import AccessDenied, Provider, status_within
 from nofluke.models.http.retry import RequestAdjusted
 from nofluke.models.http.stalls import stall_timer
 from nofluke.models.openai.completions import completion_request, read_completion, reasoning_fields
+from nofluke.models.openai.own_key import would_leak
 from nofluke.models.openai.responses import read_response, response_request, unsupported_by_responses
 from nofluke.models.openai.strict_mode import fits_strict_mode
 from nofluke.models.tool_names import USUAL_NAME
 from nofluke.traces.calls import BadTranscript
 
+_WITHHELD = "`base_url` (OpenAI's own key goes there only if you write `api_key: ${OPENAI_API_KEY}`)"
 _OPENAI = "https://api.openai.com/v1"
 _CHAT, _RESPONSES = "/chat/completions", "/responses"
 _REFUSALS = (400, 401, 403, 404, 405, 410, 422)
@@ -49,7 +51,9 @@ class OpenAIChat:
         parts = urlsplit(check_url(base_url or os.environ.get("OPENAI_BASE_URL") or _OPENAI, source))
         path = parts.path.rstrip("/")
         root = path.removesuffix(_CHAT).removesuffix(_RESPONSES)
-        key = read_key(api_key, "OPENAI_API_KEY")
+        key, key_source = read_key(api_key, "OPENAI_API_KEY"), "OPENAI_API_KEY"
+        if base_url and not api_key and would_leak(key, parts.hostname or ""):
+            key, key_source = "", _WITHHELD
         headers = {"Authorization": f"Bearer {key}", **headers} if key else headers
         self._endpoints = {
             api: Endpoint(urlunsplit(parts._replace(path=root + api)), headers) for api in _WRONG_API
@@ -61,7 +65,7 @@ class OpenAIChat:
         self._name, self.host, self.url = name, self._endpoints[_CHAT].host, self._endpoints[_CHAT].public
         self.target = self._endpoints[_RESPONSES if self._prefers_responses else _CHAT].public
         fix = f"check the model's name ({name}), and base_url, which usually ends in /v1"
-        self._provider = Provider(self.host, key, "OPENAI_API_KEY", fix)
+        self._provider = Provider(self.host, key, key_source, fix)
 
     def refusal_of(self, media_type: str) -> None:
         """Refuse no type. OpenAI takes them all, and only another server itself knows what it takes."""
