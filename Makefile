@@ -10,7 +10,7 @@ FRAMEWORKS := $(patsubst tests/frameworks/requirements/%.txt,.venv-frameworks/%/
 NODE := .venv-frameworks/node/installed
 UV := .venv-uv/bin/uv
 LOOPBACK_ONLY := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh
-BENCHES := bench $(addprefix bench-,ab audit bisect capture checks cluster compare coverage judges monitor no-effect \
+BENCHES := bench $(addprefix bench-,ab against audit bisect capture checks cluster compare coverage judges monitor no-effect \
 	other-tools pytest race real replay report scale soak stats)
 
 .PHONY: demo test test-all test-slow test-frameworks test-live test-lowest test-newest lint docs site promises $(BENCHES)
@@ -69,6 +69,7 @@ promises: .venv/installed-dev
 # Measure the figures in the manual. Each page names the target for its own.
 bench: SCRIPTS = overhead
 bench-ab: SCRIPTS = ab_looks ab_memory
+bench-against: SCRIPTS = against_rates
 bench-audit: SCRIPTS = audit_scale
 bench-bisect: SCRIPTS = bisect_search
 bench-capture: SCRIPTS = capture recording

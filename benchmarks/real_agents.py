@@ -127,8 +127,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.repetitions < 1 or options.seed < 0:
         parser.error("--repetitions must be at least 1, and --seed at least 0")
-    require(options.data / "pairs.csv")
     agents = read_agents(options.data)
+    require(options.data / "pairs.csv")
     good = good_agents(agents)
     print(f"{len(good)} agents, {len(good) * options.repetitions:,} runs a cell, seed {options.seed}\n")
     cells = print_scenarios(scenarios(good.values(), options.repetitions), options.seed)

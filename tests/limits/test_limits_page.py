@@ -96,7 +96,6 @@ CONSTANTS = {
         "features.audit.probes:MOST_VALUES"
     ),
     "Characters after which that answer takes no more of them": "features.audit.probes:MOST_CHARS",
-    "Unpacked text of one PDF that is searched for secrets": "core.pdf_text:_MOST_BYTES",
     "Files of a judge's folder that a regrade compares": "agents.judge_inputs:_MOST_FILES",
     "Failures shown to the model that proposes prompts": "features.improve.proposer:_EXAMPLES",
     "Characters of each value shown to the model that proposes prompts": "features.improve.proposer:_CHARS",

@@ -78,10 +78,10 @@ def test_a_kind_is_read_from_the_released_keys_and_written_back(released_keys, k
 
 
 @pytest.mark.parametrize("name", RUN_KINDS)
-def test_each_kind_of_run_has_a_handler_in_a_feature(name):
+def test_each_kind_of_run_has_a_handler_of_its_own(name):
     handler = handler_for(RunRecord(id="r", suite="s", kind=RunKind(name)))
 
-    assert type(handler).__module__.startswith("nofluke.features.")
+    assert type(handler) is not type(handler_for(RunRecord(id="r", suite="s")))
 
 
 def test_a_run_of_an_unknown_kind_is_refused():

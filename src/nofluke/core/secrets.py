@@ -279,7 +279,7 @@ def _documents_with_secrets(text: str) -> list[Span]:
     return [found.span(1) for found in re.finditer(_DOCUMENT, text) if _holds_secret(_text_in(found[1]))]
 
 
-@lru_cache(maxsize=8)  # Every trial of a case has the same ones.
+@lru_cache(maxsize=256)  # Every trial of a case has the same ones.
 def _text_in(encoded: str) -> str:
     from nofluke.core.pdf_text import text_of_pdf
 

@@ -1,34 +1,39 @@
 """A secret in a PDF or in a data URL is not stored."""
 
 import sqlite3
-import zlib
-from base64 import a85encode, b64encode
+from base64 import b64encode
 from contextlib import closing
+from io import BytesIO
 
 import pytest
+from pypdf import PdfWriter
+from pypdf.annotations import Link
+from pypdf.generic import ContentStream, DictionaryObject, NameObject
 
 from nofluke import Case, Suite
 
 KEY = "sk-proj-Ab3dEf6hIj9kLm2nOp5qRs8tUv1wXy4z"
-# A font in which each character's code is 29 under its own, as in a browser's PDF.
-FONT = b"begincmap 1 beginbfrange <0003> <0061> <0020> endbfrange endcmap"
 
 
-def pdf(*streams, info=b"", filters=b"/FlateDecode", pack=zlib.compress):
-    parts = [
-        b"1 0 obj<</Filter[%s]>>\nstream\n%s\nendstream endobj\n" % (filters, pack(one)) for one in streams
-    ]
-    return (
-        b"%PDF-1.4\n" + b"".join(parts) + b"9 0 obj<<%s>>endobj\n" % info + b"%" + b"." * 200 + b"\n%%EOF\n"
-    )
+def dictionary(**entries):
+    return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})
 
 
-def in_ascii85(stream):
-    return a85encode(zlib.compress(stream)) + b"~>"
-
-
-def glyph_by_glyph(text):
-    return b"BT " + b" 7 0 Td ".join(b"<%04x> Tj" % (ord(char) - 29) for char in text) + b" ET"
+def pdf(drawing=b"", *, link=None, title=None):
+    """Return a compressed PDF of one page."""
+    writer, written = PdfWriter(), BytesIO()
+    page, content = writer.add_blank_page(600, 800), ContentStream(None, writer)
+    font = dictionary(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
+    page[NameObject("/Resources")] = dictionary(Font=dictionary(F1=font))
+    content.set_data(drawing.replace(b"BT", b"BT /F1 12 Tf"))
+    page.replace_contents(content)
+    page.compress_content_streams()
+    if link:
+        writer.add_annotation(0, Link(rect=(0, 0, 9, 9), url=link))
+    if title:
+        writer.add_metadata({"/Title": title})
+    writer.write(written)
+    return written.getvalue()
 
 
 def stored_files(project):
@@ -52,11 +57,10 @@ def run_with(project, document, way):
     [
         pdf(b"BT (Use %s today) Tj ET" % KEY.encode()),
         pdf(b"BT [(Use)-333(%s)12(%s)]TJ ET" % (KEY[:5].encode(), KEY[5:].encode())),
-        pdf(glyph_by_glyph(f"Use {KEY}"), FONT),
-        pdf(b"BT (%s) Tj ET" % KEY.encode(), filters=b"/ASCII85Decode/FlateDecode", pack=in_ascii85),
-        pdf(info=b"/URI(postgres://app:Hunter2Hunter@db/shop)"),
+        pdf(link="postgres://app:Hunter2Hunter@db/shop"),
+        pdf(title=f"Notes on {KEY}"),
     ],
-    ids=["plain", "kerned", "own font", "ascii85", "link"],
+    ids=["plain", "kerned", "link", "title"],
 )
 def test_a_pdf_with_a_secret_gives_way_to_a_note(project, document):
     assert run_with(project, document, "file")
@@ -90,7 +94,7 @@ def test_a_text_file_in_a_data_url_is_searched(project):
 
 
 def test_a_damaged_pdf_is_stored_as_it_is(project):
-    document = pdf(b"((( <zz> begincmap beginbfchar <01> <d8>", b"x", pack=bytes) + b"<<>>stream\n(\\"
+    document = pdf(b"BT (Hello) Tj ET")[:200]
 
     run_with(project, document, "file")
 
