@@ -1,6 +1,8 @@
 """The `run` and `regrade` commands."""
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -84,20 +86,30 @@ def run(
     """Run each case of a suite several times, and give a verdict."""
     output.begin(as_json=as_json)
     from nofluke.cli.running import print_estimates, run_and_report
-    from nofluke.core.collector import without_collections
     from nofluke.store.store import Store
     from nofluke.workflows.options import options_among
     from nofluke.workflows.run import prepare
 
     options = options_among(locals())
-    with without_collections():
+    with _fewer_collections():
         groups = prepare(suites or [], options)
-        gc.freeze()  # The plans live until exit, so later collections can skip them too.
     if dry_run:
         print_estimates(groups, options)
         return
     with Store(options.store, create=True) as opened:
         raise typer.Exit(run_and_report(groups, opened, options, verbose))
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """Let the garbage collector search each new object only once, since a plan lives until exit."""
+    young, *older = gc.get_threshold()
+    gc.set_threshold(young, 10**6)
+    try:
+        yield
+        gc.freeze()
+    finally:
+        gc.set_threshold(young, *older)
 
 
 @app.command()
