@@ -19,6 +19,7 @@ _MACHINE_SETTINGS = (
     "LANGSMITH_",
     "LANGCHAIN_",
     "NOFLUKE_STORE",
+    "NOFLUKE_REPLAY_KEY",
     "GITHUB_STEP_SUMMARY",
 )
 
@@ -34,6 +35,12 @@ def pytest_sessionstart():
     for number in (signal.SIGHUP, signal.SIGINT):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_replay_key(tmp_path_factory):
+    """Keep the replay key that tests make out of the developer's home folder."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
 @pytest.fixture

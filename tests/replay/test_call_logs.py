@@ -13,6 +13,7 @@ from nofluke.core.model_calls import ModelCalls
 from nofluke.core.secrets import hide
 from nofluke.models.model import RequestClock
 from nofluke.store.call_logs import packed, unpacked
+from nofluke.store.replay_key import sealed
 
 KEY = "sk-proj-4fQ9zLw2Xb7Tn1Vc8Ry5Km3Hd6Js0PaG"
 
@@ -28,10 +29,12 @@ def log_of(*calls):
 
 def replay(log, agent):
     """Return what `agent(ask)` returns, and the seconds that were put on its clock."""
-    calls, clock = ModelCalls(log), RequestClock(60)
+    calls, clock = ModelCalls(log, seal=sealed), RequestClock(60)
 
     async def ask(text):
         call = await calls.begin("model", json.dumps({"input": text}).encode(), clock)
+        if call.stored:
+            await calls.wait_for(call, clock)
         return call.stored and call.stored.body
 
     return asyncio.run(agent(ask)), -clock.waited
@@ -114,6 +117,24 @@ def test_a_secret_in_a_request_is_not_stored_and_the_request_still_matches():
     assert KEY not in str(log)
     assert replay(log, in_turn(f"Use {KEY}"))[0] == ["1"]
     assert replay(log, in_turn(f"Use {KEY[:-1]}x"))[0] == [None]
+
+
+def test_a_right_guess_at_a_password_cannot_be_confirmed_from_what_is_stored():
+    def guess(text):
+        return CallLog().add("model", {"input": text}, 0).key
+
+    log = log_of(("Hi", "1", 0, 1), ("password=tulip77", "2", 1, 1))
+
+    assert (guess("Hi") in str(log), guess("password=tulip77") in str(log)) == (True, False)
+    assert replay(unpacked(packed(log)), in_turn("Hi", "password=tulip77"))[0] == ["1", "2"]
+    assert replay(log, in_turn("Hi", "password=[secret]"))[0] == ["1", None]
+
+
+def test_a_secret_that_is_learned_after_the_recording_is_sealed_when_it_is_saved_again():
+    log = log_of(("Say marigold-41", "1", 0, 1))
+    hide("marigold-41")
+
+    assert unpacked(packed(log)).calls[0].key == sealed(log.calls[0].key)
 
 
 def streamed(text):

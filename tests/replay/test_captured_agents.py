@@ -6,6 +6,7 @@ import time
 from textwrap import dedent
 
 import pytest
+from capturing import chunk
 from servers import HANG, completion
 from support import DATA, needs_data
 
@@ -95,6 +96,51 @@ def test_a_trial_that_timed_out_gets_no_second_chance_unless_it_has_more_time(pr
     assert (first.rows[0]["status"], again.rows[0]["status"], len(server.requests)) == ("error", "error", 2)
     patient = run(project, code, {"timeout": 60}, trials=1, replay=first)
     assert (patient.verdict, calls(patient)) == ("passed", (1, 1))
+
+
+def test_a_call_that_the_agent_gave_up_on_gets_no_second_chance_unless_it_waits_longer(project, provider):
+    server = provider(HANG, completion("sent"))
+    code = """
+        import socket
+
+        def answer(text):
+            socket.setdefaulttimeout({})
+            return say(text)
+    """
+    first = run(project, code.format(1), trials=1)
+
+    again = run(project, code.format(1), trials=1, replay=first)
+    assert (first.rows[0]["status"], again.rows[0]["status"], len(server.requests)) == ("error", "error", 1)
+    patient = run(project, code.format(30), trials=1, replay=again)
+    assert (patient.verdict, calls(patient)) == ("passed", (0, 1))
+
+
+def test_replay_adds_no_time_to_an_agent_that_works_as_it_reads_but_a_slower_one_fails(project, provider):
+    def slowly(_):
+        for _ in range(40):
+            time.sleep(0.05)
+            yield chunk({"content": "word"})
+        yield chunk({}, "stop")
+
+    provider(slowly)
+    code = """
+        import time
+
+        def answer(text):
+            url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+            for line in urlopen(url, b'{{"model": "gpt-4o", "messages": [], "stream": true}}'):
+                time.sleep(0.04 * (b"word" in line))
+            time.sleep({})
+            return "sent"
+    """
+    budget = {"checks": [{"max_seconds": 3.2}]}  # The model takes 2 s, and the agent 1.6 s alongside.
+    first = run(project, code.format(0), budget, trials=1)
+
+    same = run(project, code.format(0), budget, trials=1, replay=first)
+    slower = run(project, code.format(1.3), budget, trials=1, replay=first)
+
+    assert [one.verdict for one in (first, same, slower)] == ["passed", "passed", "failed"]
+    assert calls(same) == calls(slower) == (1, 0)
 
 
 def test_a_case_whose_reply_held_a_secret_is_live(project, provider, monkeypatch):

@@ -148,9 +148,31 @@ def test_another_address_is_live_but_another_key_is_not(project, serve):
     assert moved.to_dict()["replay"]["first_difference"]["place"] == "address"
 
 
-def test_a_call_that_failed_is_asked_again(project, serve):
+@pytest.mark.parametrize("refusal", [failure(400, "too long"), completion("", finish="content_filter")])
+def test_a_refusal_is_replayed_so_that_a_failed_trial_gets_no_second_chance(project, serve, refusal):
+    suite = suite_for(serve(refusal, completion("sent")), trials=1)
+    first = project.run(suite)
+
+    again = project.run(suite, replay=project.run(suite, replay=first))
+
+    assert (again.verdict, calls(again), again.rows[0]["reason"]) == (
+        "failed",
+        (1, 0),
+        first.rows[0]["reason"],
+    )
+
+
+def test_what_was_really_spent_is_known_though_a_trial_was_refused(project, serve):
     suite = suite_for(serve(failure(400), completion("sent")), trials=1)
-    assert project.run(suite).verdict == "failed"
+
+    again = project.run(suite, replay=project.run(suite), trials=3)
+
+    assert (calls(again), again.to_dict()["replay"]["spent"]) == ((1, 2), 2)
+
+
+def test_a_call_that_met_an_outage_is_asked_again(project, serve):
+    suite = suite_for(serve(failure(503), completion("sent")), trials=1, agent={"retries": 0})
+    assert project.run(suite).verdict == "undecided"
 
     again = project.run(suite, replay="latest")
 
@@ -159,6 +181,20 @@ def test_a_call_that_failed_is_asked_again(project, serve):
         (0, 1),
         0,
     )
+
+
+def test_a_request_with_a_secret_is_replayed_only_with_the_key_that_recorded_it(project, serve, monkeypatch):
+    suite = suite_for(serve(shop), trials=1, agent={"system": "Log in with password=tulip77."})
+    monkeypatch.setenv("NOFLUKE_REPLAY_KEY", "5c1f" * 8)
+    first = project.run(suite)
+    assert calls(project.run(suite, replay=first)) == (2, 0)
+
+    monkeypatch.delenv("NOFLUKE_REPLAY_KEY")
+    elsewhere = project.run(suite, replay=first)
+    assert calls(elsewhere) == (0, 2)
+    assert "NOFLUKE_REPLAY_KEY" in elsewhere.to_dict()["replay"]["first_difference"]["place"]
+    monkeypatch.setenv("NOFLUKE_REPLAY_KEY", "short")
+    assert "could be guessed" in project.refusal(suite, replay=first)
 
 
 def test_a_failure_is_replayed_too_so_the_suites_own_gate_still_fails(project, serve):

@@ -6,6 +6,7 @@ from nofluke.checks.base import Check, CheckContext, negated
 from nofluke.core.config import Amount
 from nofluke.core.errors import Ungraded
 from nofluke.core.hints import OrReference, typed_dataclass
+from nofluke.core.protocols import Needs
 from nofluke.core.score import Score
 
 __all__ = ["MaxCost", "MaxSeconds", "MaxSteps", "MaxTokens"]
@@ -36,6 +37,9 @@ class MaxSeconds(_Budget):
     """Passes if the agent's own time was at most this many seconds."""
 
     metric, unit = "seconds", "seconds"
+
+    def needs(self) -> Needs:
+        return super().needs() | Needs.TIME
 
     def grade(self, context: CheckContext) -> Score:
         score, held_up = super().grade(context), context.runner.held_up

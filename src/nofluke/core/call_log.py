@@ -14,10 +14,11 @@ Layout = dict[str, int | list[int]]  # For each field of a request: its part, or
 
 
 class RawReply(NamedTuple):
-    """The body of a successful reply. That of a stream has all of its events."""
+    """The body of a reply or a refusal. That of a stream has all of its events."""
 
     body: str
     content_type: str
+    status: int = 200
 
 
 class Original(NamedTuple):
@@ -25,6 +26,7 @@ class Original(NamedTuple):
 
     log: bytes | None  # Its model calls, as they are stored.
     verdicts: "EarlierVerdicts"
+    in_real_time: bool = False  # Each reply is to take as long as it did then.
 
 
 @dataclass(slots=True)
@@ -34,7 +36,8 @@ class LoggedCall:
     layout: Layout
     started: float  # On the trial's clock.
     seconds: float = 0.0  # Until it ended, or else until the trial did.
-    reply: RawReply | None = None  # None if the call failed or did not finish.
+    reply: RawReply | None = None  # None if the call met an outage or did not finish.
+    abandoned: bool = False  # The agent hung up before the reply began.
 
 
 @dataclass(slots=True)

@@ -123,6 +123,7 @@ class Needs(Flag):
     FIXTURE = auto()  # It reads the fixture, so it cannot run on a stored trace.
     LAST = auto()  # Run it after the other checks, because it changes the folder.
     SKIP_IF_FAILED = auto()  # Skip it once the trial has failed, because it costs money or a person's time.
+    TIME = auto()  # It judges the trial's time, so a replay must keep the recorded pace.
 
 
 @dataclass(kw_only=True)

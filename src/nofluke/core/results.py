@@ -31,6 +31,8 @@ class ReplayTotals:
     seconds: float = 0.0
     diverged: int = 0  # Trials that went live at a request that differs from the recorded one.
     difference: dict[str, Any] | None = None  # The earliest of those; see runner/differences.py.
+    live_cost: float = 0.0
+    live_unpriced: int = 0  # The live calls that `live_cost` leaves out.
 
     def __add__(self, other: "ReplayTotals") -> "ReplayTotals":
         differences = [one for one in (self.difference, other.difference) if one]
@@ -43,6 +45,8 @@ class ReplayTotals:
             self.seconds + other.seconds,
             self.diverged + other.diverged,
             min(differences, key=lambda one: one["call"], default=None),
+            self.live_cost + other.live_cost,
+            self.live_unpriced + other.live_unpriced,
         )
 
 

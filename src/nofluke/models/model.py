@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from time import perf_counter
 from typing import Any
 
 from nofluke.core.config import Name
 from nofluke.core.data import to_data
-from nofluke.core.errors import NoflukeError, missing_extra
+from nofluke.core.errors import AgentError, NoflukeError, missing_extra
 from nofluke.core.parts import Workspace
 from nofluke.core.protocols import TrialContext
 from nofluke.core.secrets import is_secret_name
@@ -15,7 +16,7 @@ from nofluke.models.chat import Chat, Reply, Request
 from nofluke.models.http.credentials import read_headers
 from nofluke.models.http.retry import Retrying
 from nofluke.models.http.stalls import StallPolicy
-from nofluke.models.stored import reply_from_stored, reply_to_stored, request_to_data
+from nofluke.models.stored import refusal_to_stored, reply_from_stored, reply_to_stored, request_to_data
 from nofluke.models.tool_names import ToolNames
 from nofluke.traces.prices import Price, TokenCounts, listed_cost
 
@@ -104,14 +105,20 @@ class Model(Retrying):
         fields = request_to_data(request) | {"model": self.model, "settings": self._settings}
         call = await calls.begin(chat.target, fields | {"headers": self._public_headers}, context)
         waited = context.waited
-        if call.stored:
-            reply = reply_from_stored(call.stored, chat)
-        else:
-            reply = await self._send(request, context.workspace, context, context.case.id)
+        try:
+            if call.stored:
+                await calls.wait_for(call, context)
+                reply = reply_from_stored(call.stored, chat)
+            else:
+                reply = await self._send(request, context.workspace, context, context.case.id)
+        except AgentError as refusal:
+            calls.end(call, refusal_to_stored(refusal), cost=0.0, waited=context.waited - waited)
+            raise
+        waited, answered = context.waited - waited, perf_counter()  # A replay does the rest again.
         self._set_cost(reply)
         tokens = reply.usage.input_tokens + reply.usage.output_tokens if reply.usage else None
         stored = call.stored or reply_to_stored(reply, chat)
-        calls.end(call, stored, cost=reply.cost, tokens=tokens, waited=context.waited - waited)
+        calls.end(call, stored, cost=reply.cost, tokens=tokens, waited=waited + perf_counter() - answered)
         return reply
 
     async def _send(self, request: Request, workspace: Workspace, clock: Clock, case_id: str | None) -> Reply:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from nofluke.core.call_log import RawReply
-from nofluke.core.errors import Ungraded
+from nofluke.core.errors import AgentError, Ungraded
 from nofluke.core.trace import ToolCall
 from nofluke.models.chat import Chat, Ending, Reply, Request, result_text
 from nofluke.traces.prices import TokenCounts
@@ -49,7 +49,14 @@ def reply_to_stored(reply: Reply, chat: Chat) -> RawReply:
     return RawReply(json.dumps(data, separators=(",", ":")), "application/json")
 
 
+def refusal_to_stored(refusal: AgentError) -> RawReply:
+    return RawReply(str(refusal), "text/plain", 400)
+
+
 def reply_from_stored(stored: RawReply, chat: Chat) -> Reply:
+    """Return a recorded reply, or raise AgentError if the request was refused."""
+    if stored.status != 200:
+        raise AgentError(stored.body)
     try:
         data = json.loads(stored.body)
         return Reply(

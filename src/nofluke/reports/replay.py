@@ -50,7 +50,7 @@ def _spent(summary: Summary, totals: ReplayTotals) -> float | None:
     if summary.cost is not None and user_cost is not None:
         return max(0.0, round(summary.cost + user_cost - totals.cost, 9))
     # Beside a simulated user, there may be an agent whose calls were not seen.
-    return 0.0 if not totals.live and not user else None
+    return None if totals.live_unpriced or user else round(totals.live_cost, 9)
 
 
 def replay_document(summary: Summary) -> dict[str, Any] | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from nofluke.core.call_log import CallLog, LoggedCall
 from nofluke.core.data import UNSET
+from nofluke.store.replay_key import is_sealed
 
 _BEFORE, _AFTER = 30, 50  # Characters shown around the first one that differs.
 
@@ -25,6 +26,8 @@ def difference_of(old_log: CallLog, old: LoggedCall | None, new_log: CallLog, nu
     if first := _first_difference(before, after, ""):
         place, recorded, now = first
         return found | {"place": place.lstrip("."), **_excerpts(_text(recorded), _text(now))}
+    if is_sealed(old.key):
+        return found | {"place": "a secret in it, or else NOFLUKE_REPLAY_KEY is not the one that recorded it"}
     return found | {"place": "a secret, or a part that was too large to keep"}
 
 

@@ -11,17 +11,25 @@ from nofluke.core.secrets import redacted_json
 from nofluke.core.trace import trace_to_data
 from nofluke.runner.differences import difference_of
 from nofluke.store.call_logs import packed, unpacked
+from nofluke.store.replay_key import is_sealed, sealed
 
 
 @contextmanager
 def recording(context: TrialContext, original: Original | None) -> Iterator[None]:
     """Record the trial's model calls, and offer it the replies and verdicts of the trial that it follows."""
-    context.model_calls = calls = ModelCalls(unpacked(original.log) if original and original.log else None)
+    context.model_calls = calls = _following(original)
     context.earlier_verdicts = original.verdicts if original else None
     try:
         yield
     finally:
         context.model_calls, context.stored_calls = None, _stored(calls, context)
+
+
+def _following(original: Original | None) -> ModelCalls:
+    if original is None or original.log is None or (log := unpacked(original.log)) is None:
+        return ModelCalls()
+    has_seals = any(is_sealed(call.key) for call in log.calls)
+    return ModelCalls(log, in_real_time=original.in_real_time, seal=sealed if has_seals else None)
 
 
 def _stored(calls: ModelCalls, context: TrialContext) -> StoredCalls:

@@ -3,14 +3,14 @@
 import json
 import re
 import zlib
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from nofluke.core import limits
 from nofluke.core.call_log import CallLog, Layout, LoggedCall, RawReply
 from nofluke.core.data import digest
-from nofluke.core.secrets import may_hold_secret, redact, redact_data
+from nofluke.core.secrets import MARK, may_hold_secret, redact, redact_data
+from nofluke.store.replay_key import sealed
 from nofluke.store.reply_secrets import holds_secret
 
 _BASE64 = re.compile(r'(?<=[,"])[A-Za-z/][A-Za-z0-9+/]{1000,}+=*')
@@ -50,18 +50,29 @@ def log_to_data(log: CallLog) -> dict[str, Any]:
     is_too_large = sum(len(reply.body) for reply in replies) > limits.RECORDED_REPLY_CHARS
     if log.withheld or is_too_large or any(map(holds_secret, replies)):
         return {"withheld": True}
-    calls = [
-        {
-            "key": call.key,
-            "target": redact(call.target),
-            "layout": _layout_to_data(call.layout),
-            "started": round(call.started, 4),
-            "seconds": round(call.seconds, 4),
-            "reply": call.reply,
-        }
-        for call in log.calls
-    ]
-    return {"calls": calls, "parts": list(_parts_to_keep(log)), "timed_out": log.timed_out}
+    parts, blanked = _parts_to_keep(log)
+    calls = [_call_to_data(call, blanked) for call in log.calls]
+    return {"calls": calls, "parts": parts, "timed_out": log.timed_out}
+
+
+def _call_to_data(call: LoggedCall, blanked: set[int]) -> dict[str, Any]:
+    target = redact(call.target)
+    # With the rest of the request beside it, a plain hash would confirm a guess at what was blanked.
+    has_secret = MARK in target or (bool(blanked) and _uses_any(call.layout, blanked))
+    return {
+        "key": sealed(call.key) if has_secret else call.key,
+        "target": target,
+        "layout": _layout_to_data(call.layout),
+        "started": round(call.started, 4),
+        "seconds": round(call.seconds, 4),
+        "reply": call.reply,
+        "abandoned": call.abandoned,
+    }
+
+
+def _uses_any(layout: Layout, parts: set[int]) -> bool:
+    fields = (value if isinstance(value, list) else [value] for value in layout.values())
+    return not all(map(parts.isdisjoint, fields))
 
 
 def log_from_data(data: Any) -> CallLog | None:
@@ -82,11 +93,18 @@ def _call_from_data(data: dict[str, Any], parts: int) -> LoggedCall:
             layout[name] = [number for start, stop in value for number in numbers[start:stop]]
         else:
             layout[name] = numbers[value]
-    reply = RawReply(*map(str, data["reply"])) if data["reply"] else None
+    reply = _reply_from_data(*data["reply"]) if data["reply"] else None
     started, seconds = float(data["started"]), float(data["seconds"])
     if not 0 <= started + seconds < 1e9:
         raise ValueError("not a time")
-    return LoggedCall(str(data["key"]), str(data["target"]), layout, started, seconds, reply)
+    abandoned = bool(data.get("abandoned"))
+    return LoggedCall(str(data["key"]), str(data["target"]), layout, started, seconds, reply, abandoned)
+
+
+def _reply_from_data(body: Any, content_type: Any, status: Any = 200) -> RawReply:
+    if status != 200 and status not in range(400, 500):
+        raise ValueError("not the status of a reply or a refusal")
+    return RawReply(str(body), str(content_type), int(status))
 
 
 def _layout_to_data(layout: Layout) -> dict[str, Any]:
@@ -104,19 +122,23 @@ def _ranges(numbers: list[int]) -> list[list[int]]:
     return ranges
 
 
-def _parts_to_keep(log: CallLog) -> Iterator[Any]:
-    """Yield the requests' parts. They serve only to show a difference, since requests match by key."""
-    room = limits.RECORDED_REQUEST_CHARS
+def _parts_to_keep(log: CallLog) -> tuple[list[Any], set[int]]:
+    """Return the requests' parts, and the numbers of those that held a secret.
+
+    They serve only to show a difference, since requests match by key.
+    """
+    room, parts, blanked = limits.RECORDED_REQUEST_CHARS, [], set()
     names: dict[int, str] = {}
     for call in log.calls:
         names |= {number: name for name, number in call.layout.items() if isinstance(number, int)}
     for number, text in enumerate(log.parts):
         text = _BASE64.sub(lambda match: f"{match[0][:8]}... (hash {digest(match[0])})", text)
         room -= len(text)
-        if room < 0:
-            yield _NOT_KEPT
-            continue
         name, part = names.get(number, ""), json.loads(text)
         if may_hold_secret(f'"{name}":{text}'):
-            (part,) = redact_data({name: part}, learn=False).values()
-        yield part
+            (safe,) = redact_data({name: part}, learn=False).values()
+            if safe != part:
+                blanked.add(number)
+            part = safe
+        parts.append(part if room >= 0 else _NOT_KEPT)
+    return parts, blanked

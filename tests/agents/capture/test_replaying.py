@@ -37,6 +37,39 @@ def test_a_failed_attempt_is_not_replayed(project, serve, first):
     assert ["Hi" in body for body in replayed.rows[0]["output"]] == [True, False]
 
 
+FILTERED = {"error": {"message": "It was filtered.", "code": "content_filter"}}
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("refusal", [failure(400), failure(403), FILTERED, "not JSON"])
+def test_a_reply_that_counts_against_the_agent_is_replayed(project, serve, refusal, stream):
+    server = serve(refusal)
+    suite = suite_of(server, chat("a", stream=stream))
+    suite.agent.pop("output_at")
+    recorded = project.run(suite)
+    asked = len(server.requests)
+
+    replayed = project.run(suite, replay=recorded.id)
+
+    assert (len(server.requests), statuses_and_bodies(replayed)) == (asked, statuses_and_bodies(recorded))
+
+
+@pytest.mark.parametrize(
+    ("before", "refusal"), [([], failure(400, code="content_filter")), ([provider], failure(400))]
+)
+def test_a_refused_stream_is_not_sent_again_and_later_ones_keep_their_tokens(project, serve, before, refusal):
+    server = serve(*before, refusal, provider)
+    suite = suite_of(server, *[chat("order A7", stream=True)] * (len(before) + 2))
+
+    run = project.run(suite)
+
+    assert (len(server.requests), run.rows[0]["tokens"]) == (len(before) + 2, 1100 * (len(before) + 1))
+
+
+def statuses_and_bodies(run):
+    return [(reply["status"], reply["body"]) for reply in run.rows[0]["output"]]
+
+
 def test_another_path_is_always_live(project, serve):
     server = serve(completion("Hi"))
     suite = suite_of(server, {"path": "/embeddings", "body": {}}, chat("a"))

@@ -1,6 +1,7 @@
 """Forwarding one model call, or answering it with a stored reply, and reading what passes."""
 
 import json
+import re
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from typing import Any
 import aiohttp
 from aiohttp import web
 
+from nofluke.agents.capture.outages import blames_provider
 from nofluke.agents.capture.relay import Passage, Progress, refusal
 from nofluke.agents.capture.replies import (
     CHAT,
@@ -25,6 +27,7 @@ from nofluke.core import limits
 from nofluke.core.call_log import RawReply
 from nofluke.core.data import clip, structured
 from nofluke.core.errors import AgentError, TryAgain
+from nofluke.core.model_calls import ModelCall, ModelCalls
 from nofluke.core.protocols import TrialContext
 from nofluke.core.secrets import hide_in_url
 from nofluke.models.http.failures import status_within
@@ -39,6 +42,8 @@ _DECIDING_HEADERS = (
     *("x-stainless-timeout", "x-stainless-read-timeout"),
 )
 _BODY_HEADERS = ("content-length", "content-encoding")
+_LAST_EVENTS = 4  # In any API's stream, these include all that tell the agent that the reply has ended.
+_ABOUT_CONTENT = re.compile(rb"content_filter|content_policy|context_length|invalid_prompt")
 _LIMIT = f"the limit of {limits.CAPTURED_BYTES // limits.MB} MB"
 
 
@@ -51,6 +56,11 @@ class Observed:
     said: Said | None = None
     usage: CallUsage = field(default_factory=CallUsage)
     unknown: str | None = None  # Why there is no telling what the model said.
+
+
+def _before_last_events(stream: bytes) -> bytes:
+    ends = [blank_line.end() for blank_line in re.finditer(rb"\r?\n\r?\n", stream)]
+    return stream[: ends[-_LAST_EVENTS - 1]] if len(ends) > _LAST_EVENTS else b""
 
 
 class ModelCallRelay:
@@ -74,18 +84,29 @@ class ModelCallRelay:
         self._read_request(sent, seen_results)
         call = await log.begin(self._target(), self._request or sent, self._context) if log else None
         try:
-            if call and call.stored:
-                self._answer_with(call.stored)
+            if log and call and call.stored:
+                await self._replay(log, call, call.stored)
             else:
                 with passage.forwarding():
                     await self._forward(sent)
         finally:
             is_whole = self._read_reply()
             if log and call:
-                usage = self.observed.usage
-                tokens = (usage.input_tokens or 0) + (usage.output_tokens or 0)
-                log.end(call, self._raw_reply() if is_whole else None, cost=usage.cost, tokens=tokens)
+                self._record(log, call, is_whole)
         return passage.response
+
+    def _record(self, log: ModelCalls, call: ModelCall, is_whole: bool) -> None:
+        progress, usage = self._passage.progress, self.observed.usage
+        is_refusal = progress.failure is not None and not blames_provider(progress)
+        if progress.status is None or not (is_whole or is_refusal):
+            gave_up = progress.hung_up and progress.status is None and not progress.failure
+            log.end(call, None, cost=0.0 if progress.failure else usage.cost, abandoned=gave_up)
+            return
+        tokens = (usage.input_tokens or 0) + (usage.output_tokens or 0)
+        reading = perf_counter() - progress.heard  # A replay reads the reply again.
+        log.end(
+            call, self._raw_reply(), cost=0.0 if is_refusal else usage.cost, tokens=tokens, waited=reading
+        )
 
     async def _receive(self) -> bytes | None:
         """Return the request's body, or None if it is too large."""
@@ -116,39 +137,59 @@ class ModelCallRelay:
             [address, *(f"{name}={headers[name]}" for name in _DECIDING_HEADERS if name in headers)]
         )
 
-    def _answer_with(self, stored: RawReply) -> None:
-        self._passage.progress.status = 200
-        self._reply += stored.body.encode(errors="surrogatepass")
-        self._seen = len(self._reply)
-        body = bytes(self._reply)
-        if self._filter:
-            body = self._filter.passed(body) + self._filter.rest
-        self._passage.response = web.Response(body=body, headers={"Content-Type": stored.content_type})
+    async def _replay(self, log: ModelCalls, call: ModelCall, stored: RawReply) -> None:
+        passage, reply = self._passage, stored.body.encode(errors="surrogatepass")
+        body = (
+            self._filter.passed(reply) + self._filter.rest if self._filter and stored.status == 200 else reply
+        )
+        passage.response.set_status(stored.status)
+        passage.response.headers["Content-Type"] = stored.content_type
+        passage.response.content_length = len(body)
+        early = b""
+        if log.in_real_time and "event-stream" in stored.content_type:
+            # An agent reads a live stream while the model writes it, so that work is not extra time.
+            early = _before_last_events(body)
+            await passage.write(early)
+        await log.wait_for(call, self._context)
+        passage.progress.status, passage.progress.heard = stored.status, perf_counter()
+        self._reply += reply
+        self._seen = len(reply)
+        await passage.write(body[len(early) :])
 
     async def _forward(self, sent: bytes) -> None:
         passage = self._passage
-        refusing: set[str] = self._context.workspace.once("refusing stream_options", set)
-        if self._filter and passage.upstream.origin not in refusing:
+        takes_option: dict[tuple[str, str], bool] = self._context.workspace.once("stream_options", dict)
+        model = passage.upstream.origin, str(self._request.get("model"))
+        if self._filter and takes_option.get(model, True):
             # A chat stream counts its tokens only on request. Not every server knows that option.
             options = object_at(self._request, "stream_options") | {"include_usage": True}
             body = json.dumps(self._request | {"stream_options": options}).encode()
             headers = passage.headers("accept-encoding", *_BODY_HEADERS)
             async with passage.send(body, headers, decompress=True) as reply:
+                if reply.status == 200:
+                    takes_option[model] = True
                 if reply.status not in (400, 422):
                     return await self._pass_on(reply)
+                # Sending it again after any other refusal would give the agent a second chance.
+                start = await reply.content.readany()
+                if b"stream_options" not in start and (model in takes_option or _ABOUT_CONTENT.search(start)):
+                    return await self._pass_on(reply, start)
         # Without the agent's Accept-Encoding, the reply comes in a form that can be read here.
         async with passage.send(sent, passage.headers("accept-encoding"), decompress=True) as reply:
             if self._filter and reply.status == 200:
-                refusing.add(passage.upstream.origin)
+                takes_option.setdefault(model, False)
             return await self._pass_on(reply)
 
-    async def _pass_on(self, reply: aiohttp.ClientResponse) -> None:
+    async def _pass_on(self, reply: aiohttp.ClientResponse, start: bytes = b"") -> None:
+        """Pass a reply on to the agent. `start` is what has been read of it already."""
         passage, progress = self._passage, self._passage.progress
         self._content_type = reply.headers.get("content-type", "application/json")
         if reply.status != 200:
             self._filter = None
         is_changed = self._filter or "content-encoding" in reply.headers
         await passage.begin_reply(reply, *(_BODY_HEADERS if is_changed else ()))
+        self._reply += start
+        await passage.write(start)
         async for chunk in reply.content.iter_any():
             progress.heard = perf_counter()
             if len(self._reply) <= limits.CAPTURED_BYTES:
@@ -160,10 +201,11 @@ class ModelCallRelay:
             await passage.write(bytes(self._filter.rest))
 
     def _raw_reply(self) -> RawReply:
-        return RawReply(self._reply.decode(errors="replace"), self._content_type)
+        status = self._passage.progress.status or 200
+        return RawReply(self._reply.decode(errors="replace"), self._content_type, status)
 
     def _read_reply(self) -> bool:
-        """Note what the reply holds, or how it failed. Tell whether the agent got a whole, good reply."""
+        """Note what the reply holds, or how it failed. Tell whether the agent got a whole reply."""
         passage, progress = self._passage, self._passage.progress
         status, headers = progress.status, passage.response.headers
         if status is None:
@@ -189,6 +231,7 @@ class ModelCallRelay:
         except UNREADABLE as error:
             if not progress.failure and not progress.hung_up:
                 self.observed.unknown = f"its reply cannot be read ({clip(str(error), 120)})"
+                return progress.status == 200
             return False
         if said.is_finished:
             progress.failure = None  # Losing the connection after the last event loses nothing.

@@ -28,15 +28,16 @@ def excuse(requests: Sequence[Progress], *, agent_failed: bool) -> Exception | N
 
 def last_failure(requests: Sequence[Progress]) -> Exception | None:
     """Return the latest outage or refusal of access, unless the provider has answered a later request."""
-    failed = [one for one in requests if _blames_provider(one)]
+    failed = [one for one in requests if blames_provider(one)]
     if not failed:
         return None
     latest = max(failed, key=lambda one: one.heard)
-    answered = [one for one in requests if one.status is not None and not _blames_provider(one)]
+    answered = [one for one in requests if one.status is not None and not blames_provider(one)]
     return None if any(one.started > latest.heard for one in answered) else latest.failure
 
 
-def _blames_provider(request: Progress) -> bool:
+def blames_provider(request: Progress) -> bool:
+    """Tell whether a request failed in a way that does not count against the agent."""
     if isinstance(request.failure, AccessDenied):
         # A 403, or a 401 on another path, may be about this one request.
         return request.status is None or (request.is_model_call and request.status != 403)

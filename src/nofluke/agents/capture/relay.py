@@ -115,6 +115,7 @@ class Passage:
         """Pass on a piece of the reply, if the agent is still listening."""
         if data and not self.progress.hung_up:
             with suppress(ConnectionError):
+                await self.response.prepare(self.request)  # It does nothing the second time.
                 await self.response.write(data)
 
     @contextmanager

@@ -14,6 +14,7 @@ from nofluke.core.data import count
 from nofluke.core.errors import NoflukeError
 from nofluke.core.patterns import pattern_of, stored_pattern
 from nofluke.core.plan import Plan, PlannedCase, Selection
+from nofluke.core.protocols import Needs
 from nofluke.core.results import RunRecord, TrialRecord
 from nofluke.core.verdicts import EarlierVerdicts
 from nofluke.loading.baseline_file import BaselineEntry, read_baseline_file
@@ -120,7 +121,7 @@ def _follow(plan: Plan, source: _Source, store: Path) -> None:
                 # Were only those trials live, just the ones that leaked a secret would get a second chance.
                 withheld.append(planned)
             else:
-                _follow_case(planned, saved, spool)
+                _follow_case(planned, saved, spool, _judges_time(plan, planned))
     if missing and source.entries:
         fix = "" if source.named_run else "; `nofluke accept --traces` with --case or --all records them"
         plan.workspace.warn(f"{source.label} has no recordings of {_some(missing)}, so those are live{fix}")
@@ -136,7 +137,12 @@ def _some(cases: list[PlannedCase]) -> str:
     return count(len(cases), "case") + (f" (such as {visible[0]})" if visible else " (held out)")
 
 
-def _follow_case(planned: PlannedCase, saved: SavedTrials, spool: "_Spool") -> None:
+def _judges_time(plan: Plan, planned: PlannedCase) -> bool:
+    has_budget = any(Needs.TIME in check.needs for check in planned.checks)
+    return has_budget or plan.suite.gate.drift.seconds is not None
+
+
+def _follow_case(planned: PlannedCase, saved: SavedTrials, spool: "_Spool", in_real_time: bool) -> None:
     today = {check.former: check.fingerprint for check in planned.checks}
     checks = [today.get(fingerprint, fingerprint) for fingerprint in saved.checks]
     patterns = [pattern_of(stored_pattern(trial.grades), trial.status, len(checks)) for trial in saved.trials]
@@ -146,14 +152,14 @@ def _follow_case(planned: PlannedCase, saved: SavedTrials, spool: "_Spool") -> N
     checks, patterns = [checks[at] for at in kept], ["".join(one[at] for at in kept) for one in patterns]
     planned.followed = {"run": saved.run, "checks": checks, "patterns": patterns}
     planned.origin = ["", saved.origin[1], first_variation(saved.origin, saved.fixed)]
-    places = {trial.index: spool.put(_original_of(trial)) for trial in saved.trials}
+    places = {trial.index: spool.put(_original_of(trial, in_real_time)) for trial in saved.trials}
     planned.original_at = partial(spool.get, places)
 
 
-def _original_of(trial: TrialRecord) -> Original:
+def _original_of(trial: TrialRecord, in_real_time: bool) -> Original:
     verdicts = EarlierVerdicts()
     verdicts.add(trial)
-    return Original(trial.calls.log if trial.calls else None, verdicts)
+    return Original(trial.calls.log if trial.calls else None, verdicts, in_real_time)
 
 
 class _Spool:
