@@ -129,3 +129,17 @@ def test_variants_are_labelled_in_one_round_that_does_not_name_them(project, pag
     page.get_by_role("link", name="See the run").click()
 
     expect(page.locator(".run > .badge")).to_have_text(["passed", "failed"])
+
+
+def test_the_token_goes_to_no_other_port_and_a_typed_address_still_opens(project, browser, viewer):
+    run = waiting(project, """[{id: a, input: 'see <a href="/runs">'}]""")
+    address = viewer()
+    with browser.new_context() as window:
+        tab = window.new_page()
+        tab.goto(address)
+        assert len(window.cookies()) == 1
+        assert window.cookies(["http://127.0.0.1:8000/", f"http://127.0.0.1:8000/runs/{run.id}"]) == []
+        tab.goto(f"{address.partition('?')[0]}runs/{run.id}/cases/0")
+        expect(tab.get_by_text('see <a href="/runs">').first).to_be_visible()
+        tab.reload()
+        expect(tab.locator("h1")).to_have_text("Case a")

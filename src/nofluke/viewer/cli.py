@@ -23,7 +23,8 @@ def view(
     import webbrowser
 
     from nofluke.store.store import store_path
-    from nofluke.viewer.server import new_token, serving
+    from nofluke.viewer.access import new_token
+    from nofluke.viewer.server import serving
 
     # Other users can read a browser's command line, so it gets a token that works only once.
     ticket = new_token() if open_browser else None

@@ -4,18 +4,19 @@ import asyncio
 import gc
 import os
 import re
-import secrets
 import socket
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import cast
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from nofluke.core.errors import NoflukeError
 from nofluke.viewer import labelling, routes
+from nofluke.viewer.access import Access
 from nofluke.viewer.library import LIBRARY, Library
 from nofluke.viewer.rendering import page
 
@@ -35,42 +36,7 @@ _HOW_TO_GET_IN = (
     "Open the whole address that `nofluke view` printed in your terminal. It ends in ?token= and a code, "
     "which is new each time the viewer starts."
 )
-
-
-def new_token() -> str:
-    return secrets.token_hex(16)  # Hex, because a terminal would leave a final dash out of the link.
-
-
-class _Access:
-    """Admits a request that has the token in its query, or in the cookie that an earlier one was given."""
-
-    def __init__(self, ticket: str | None) -> None:
-        """`ticket` is a second token, which works only once."""
-        self.token, self._ticket = new_token(), ticket
-
-    def admits(self, request: web.Request) -> bool:
-        shown = request.query.get("token", "")
-        if self._ticket and _same(shown, self._ticket):
-            self._ticket = None
-            return True
-        return _same(shown, self.token) or _same(request.cookies.get(_cookie_name(request), ""), self.token)
-
-    def remember(self, request: web.Request, response: web.StreamResponse) -> None:
-        """Give a browser that was admitted a cookie, so that links and forms need not carry the token."""
-        if "token" in request.query:
-            response.set_cookie(_cookie_name(request), self.token, httponly=True, samesite="Lax")
-
-
-def _cookie_name(request: web.Request) -> str:
-    # A browser keeps one set of cookies for all the ports of a host, so two viewers need two names.
-    return "nofluke-" + re.sub(r"[^0-9A-Za-z]", "-", request.host)
-
-
-def _same(shown: str, wanted: str) -> bool:
-    return secrets.compare_digest(shown.encode(errors="replace"), wanted.encode())
-
-
-_ACCESS = web.AppKey("access", _Access)
+_ACCESS = web.AppKey("access", Access)
 
 
 @contextmanager
@@ -79,8 +45,8 @@ def serving(path: Path, port: int, wanted: str | None, ticket: str | None = None
     with closing(Library(path)) as library, _listening(port) as listener:
         library.update()
         app = web.Application(middlewares=[_guarded])
-        app[LIBRARY], app[labelling.ROUNDS], app[_ACCESS] = library, {}, _Access(ticket)
-        app.add_routes([*routes.routes, *labelling.routes])
+        app[LIBRARY], app[labelling.ROUNDS], app[_ACCESS] = library, {}, Access(ticket)
+        _add_routes(app)
         start = library.link_to(wanted)
         loop, stop = asyncio.new_event_loop(), asyncio.Event()
         serve = _serve(app, listener, stop)
@@ -92,6 +58,13 @@ def serving(path: Path, port: int, wanted: str | None, ticket: str | None = None
             loop.call_soon_threadsafe(stop.set)
             thread.join()
             loop.close()
+
+
+def _add_routes(app: web.Application) -> None:
+    """Serve each page at its plain path, and under the path of the cookie."""
+    for route in (*routes.routes, *labelling.routes):
+        assert isinstance(route, web.RouteDef)
+        app.add_routes([route, web.route(route.method, app[_ACCESS].root + route.path, route.handler)])
 
 
 async def _serve(app: web.Application, listener: socket.socket, stop: asyncio.Event) -> None:
@@ -128,12 +101,12 @@ async def _guarded(request: web.Request, handler: Handler) -> web.StreamResponse
     return response
 
 
-async def _answered(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _answered(request: web.Request, handler: Handler) -> web.Response:
     """Return the handler's response, or a page that explains its error."""
     try:
         request.app[LIBRARY].update()
         with _without_collections():
-            return await handler(request)
+            return cast(web.Response, await handler(request))
     except web.HTTPNotFound:
         return page("problem.html", 404, title="There is no such page", fix=_WHY_MISSING)
     except NoflukeError as error:

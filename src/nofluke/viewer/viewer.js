@@ -5,11 +5,22 @@ let saving = false;
 let answered = false; // A second key, pressed before the next question is up, must not change this answer.
 let pointing = true; // Arrow keys change a menu at every step, so they must not send its form.
 
-// The cookie has the token now. Out of the address bar, it is in no screenshot or copied link.
-const address = new URL(location.href);
-if (address.searchParams.has("token")) {
-  address.searchParams.delete("token");
-  history.replaceState(history.state, "", address);
+// The cookie is sent only under a path that is new at each start. Tabs share the latest one.
+function underRoot(link) {
+  const url = new URL(link, location.href);
+  url.pathname = url.pathname.replace(/^\/(s-[0-9a-f]+\/)?/, localStorage.getItem("root") ?? "/");
+  url.searchParams.delete("token");
+  return url;
+}
+
+const root = document.querySelector(".brand").pathname;
+const latestRoot = localStorage.getItem("root");
+if (root !== "/") {
+  localStorage.setItem("root", root);
+  // Out of the address bar, the token is in no screenshot or copied link.
+  history.replaceState(history.state, "", underRoot(location.href));
+} else if (latestRoot && !location.pathname.startsWith(latestRoot)) {
+  location.replace(underRoot(location.href)); // This address was typed, or is from before a restart.
 }
 
 function warn(text) {
@@ -19,7 +30,7 @@ function warn(text) {
 }
 
 function send(url, options) {
-  return fetch(url, { ...options, signal: AbortSignal.timeout(PATIENCE) }).catch(() => null);
+  return fetch(underRoot(url), { ...options, signal: AbortSignal.timeout(PATIENCE) }).catch(() => null);
 }
 
 // Says why a request failed, and what would make the next one work.
@@ -76,9 +87,9 @@ async function saveLabels() {
 
 // Goes on to the next question, or shows the trial again with its new grade.
 function leave(form) {
-  if (form.dataset.next) return location.assign(form.dataset.next);
+  if (form.dataset.next) return location.assign(underRoot(form.dataset.next));
   const trial = form.closest(".trial");
-  const here = new URL(location.href);
+  const here = underRoot(location.href);
   here.searchParams.delete("page");
   here.searchParams.set("trial", trial.id.split("-t").at(-1));
   here.hash = trial.id;
