@@ -53,6 +53,12 @@ def runs_of_same_answers(store: Store, run: RunRecord) -> list[RunRecord]:
     return [run_from_json(text) for (text,) in store.query(sql, run.id, run.regraded_from or run.id)]
 
 
+def stored_only_last_messages(store: Store, run: RunRecord) -> bool:
+    """Tell whether a run is from before cases were stored with more than their last user message."""
+    sql = "SELECT json_type(record, '$.opening') IS NULL FROM run_case WHERE run = ? LIMIT 1"
+    return any(is_absent for (is_absent,) in store.query(sql, store.number_of(run)))
+
+
 def original_ids(store: Store, run: RunRecord) -> dict[str, str]:
     """Return, for each case that was renamed before this regrade, its id in the run that called the agent."""
     if not run.regraded_from or (source := store.run_with_id(run.regraded_from)) is None:

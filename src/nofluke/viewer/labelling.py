@@ -10,7 +10,7 @@ from aiohttp import web
 
 from nofluke.core.data import digest
 from nofluke.core.results import RunRecord
-from nofluke.features.calibrate.conversations import Conversation, conversation_before
+from nofluke.features.calibrate.conversations import Conversation
 from nofluke.features.calibrate.labelling import Asked, LabelKey, Labelling, has_old_side, round_of
 from nofluke.reports.pages.media import Gallery
 from nofluke.reports.pages.steps import TraceStep, steps_of
@@ -41,7 +41,7 @@ class _Place(NamedTuple):
 class Answered(NamedTuple):
     """A question in a list, with its label so far and the address at which to change it."""
 
-    run: RunRecord
+    labelling: Labelling
     asked: Asked
     answer: bool | None
     address: str
@@ -49,13 +49,13 @@ class Answered(NamedTuple):
     @property
     def conversation(self) -> list[TraceStep]:
         """Return the messages that led to the output, unless its trace shows them."""
-        conversation = conversation_before(self.asked.case, self.asked.trial)
+        conversation = self.labelling.conversation(self.asked)
         return [] if conversation.is_in_trace else _steps_in(conversation)
 
 
 def answered(labelling: Labelling, asked: Asked, origin: str) -> Answered:
-    run = labelling.run
-    return Answered(run, asked, labelling.answer_to(asked), _address_of(run, asked.key, origin))
+    address = _address_of(labelling.run, asked.key, origin)
+    return Answered(labelling, asked, labelling.answer_to(asked), address)
 
 
 def _steps_in(conversation: Conversation) -> list[TraceStep]:

@@ -90,6 +90,20 @@ def test_a_run_that_stored_no_messages_says_so_and_can_be_labelled(project):
     assert verdicts(run) == ["passed"]
 
 
+def test_a_run_that_stored_only_last_messages_says_so(project):
+    given = {"bare": {"messages": TALK}, "plain": {"input": "Hello"}}
+    cases = [nofluke.Case(id=name, **fields) for name, fields in given.items()]
+    run = nofluke.run(nofluke.Suite(agent=lambda _: "A reply.", trials=1, checks=[KIND], cases=cases))
+    with Store(store_path(None)) as store:
+        with store.writing() as db:
+            db.execute("UPDATE run_case SET record = json_remove(record, '$.messages', '$.opening')")
+        labelling = Labelling(store, store.find_run(run.id))
+        shown = {name: labelling.question((name, 0, "human")).conversation for name in given}
+
+    assert all(text in shown["bare"].text for text in ("did not store any earlier messages", "user: Well?"))
+    assert shown["plain"].messages == []
+
+
 @pytest.mark.slow
 def test_a_label_is_changed_by_naming_its_case(project):
     run = nofluke.run(suite(project, [{"id": "a", "input": "x"}], KIND))

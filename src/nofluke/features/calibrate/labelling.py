@@ -16,7 +16,13 @@ from nofluke.core.results import CaseRecord, Label, RunRecord, TrialRecord
 from nofluke.core.trace import Trace
 from nofluke.features.calibrate.conversations import Conversation, conversation_before
 from nofluke.loading.run_kinds import handler_for
-from nofluke.store.labels import labels_of, original_ids, put_labels, runs_of_same_answers
+from nofluke.store.labels import (
+    labels_of,
+    original_ids,
+    put_labels,
+    runs_of_same_answers,
+    stored_only_last_messages,
+)
 from nofluke.store.store import Store
 from nofluke.store.trials import one_trial
 from nofluke.workflows.comparisons import ratings_of
@@ -143,7 +149,7 @@ class Labelling:
             check=question.name,
             question=asked.text,
             input=case.variations[trial.variation],
-            conversation=conversation_before(case, trial),
+            conversation=self.conversation(asked),
             files=[file["name"] for file in case.files],
             expected=case.expected,
             output=asked.subject,
@@ -153,6 +159,13 @@ class Labelling:
             holdout=case.holdout,
             answer=self.answer_to(asked),
         )
+
+    def conversation(self, asked: Asked) -> Conversation:
+        return conversation_before(asked.case, asked.trial, self._is_old)
+
+    @cached_property
+    def _is_old(self) -> bool:
+        return stored_only_last_messages(self.store, self.run)
 
     def answer_to(self, asked: Asked) -> bool | None:
         if asked.question.by == "person":
