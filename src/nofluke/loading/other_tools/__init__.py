@@ -30,6 +30,7 @@ TOOLS = {
     "harbor": Marks({"n_total_trials", "stats"}, ("result.json", "*/result.json")),
     "tau2": Marks({"timestamp", "info"}, ("results.json",)),
 }
+_HARBOR_TRIAL = Marks({"task_name", "trial_name"})
 _BASELINE = re.compile(r'\s*\{\s*("format":\s*\d+,\s*)?"baseline":')
 
 
@@ -51,10 +52,18 @@ def find_results(wanted: str) -> Found | None:
             files = sorted(file for pattern in marks.in_folder for file in path.glob(pattern))
         if files := [file for file in files if _has_marks(file, marks)]:
             return Found(tool, files, choices)
+    if name and _holds_harbor_trials(path):
+        return Found("harbor", [path], choices)
     if choices and extension_of(path) == ".json":
         require_file(path)
         raise NoflukeError(f"{name} is not another tool's results, so it has no choices", "end it before `#`")
     return None
+
+
+def _holds_harbor_trials(folder: Path) -> bool:
+    """Tell whether a folder holds Harbor's trials. A job's own `result.json` may be missing or partial."""
+    files = folder.glob("*/result.json") if os.path.isdir(folder) else []
+    return any(_has_marks(file, _HARBOR_TRIAL) for file in files)
 
 
 def _has_marks(file: Path, marks: Marks) -> bool:

@@ -48,15 +48,16 @@ _METRICS = {
 
 class _Job(Record):
     n_total_trials: int
+    started_at: Any = None
     finished_at: Any = None
 
 
 class _Model(Record):
-    name: str
+    name: str = "none"
 
 
 class _Agent(Record):
-    name: str
+    name: str = "none"
     model_info: _Model | None = None
 
 
@@ -91,11 +92,11 @@ class _Step(Record):
 
 class _Trial(_Step):
     task_name: str
-    task_checksum: str
+    task_checksum: str = ""
     trial_name: str
     source: str | None = None
     config: dict[str, Any] = Field(default_factory=dict)
-    agent_info: _Agent
+    agent_info: _Agent = Field(default_factory=_Agent)
     verifier_result: _Rewards | None = None
     reward_valid: bool = True  # False after an error that spoils the reward, such as a rate limit.
     step_results: list[_Step] | None = None
@@ -119,17 +120,18 @@ class _Trial(_Step):
 
 
 def read(source: Source) -> ToolRun:
-    job, folder = _Job.from_file(source.path), source.path.parent
+    run = ToolRun(suite="harbor", trials=())
+    folder = source.path if source.path.is_dir() else source.path.parent
+    job = _job_from_folders(folder, run.warnings) if source.path.is_dir() else _Job.from_file(source.path)
     trials = {file.parent: _Trial.from_file(file) for file in sorted(folder.glob("*/result.json"))}
     for trial in trials.values():
         hide_in_settings(trial.config)
     trials = {place: trial for place, trial in trials.items() if not _was_cancelled(trial)}
     if not trials:
         raise NoflukeError("no trial of this job has finished", "name the job's folder once it has run")
-    run = ToolRun(suite="harbor", trials=())
     if len(trials) < job.n_total_trials:
         run.unfinished = f"{len(trials):,} of the job's {count(job.n_total_trials, 'trial')} are done"
-    elif not job.finished_at:
+    elif job.started_at and not job.finished_at:
         run.unfinished = "the job has not finished"
     trials = _chosen_trials(source, trials)
     rewards = sorted({name for trial in trials.values() for name in trial.rewards}) or ["reward"]
@@ -137,6 +139,13 @@ def read(source: Source) -> ToolRun:
     run.suite = next(iter(trials.values())).source or run.suite
     run.trials = _trials(source, trials, Check(reward, [reward, source.pass_mark()]), run.warnings)
     return run
+
+
+def _job_from_folders(folder: Path, warnings: list[str]) -> _Job:
+    """Stand in for a job's own record, by counting the trials that began."""
+    warnings.append("the job's result.json is missing or gives no total, so some trials may never have begun")
+    files = (file for name in ("result.json", "config.json", "agent") for file in folder.glob(f"*/{name}"))
+    return _Job(n_total_trials=len({file.parent for file in files}))
 
 
 def _was_cancelled(trial: _Trial) -> bool:
@@ -169,7 +178,8 @@ def _trials(
             raise NoflukeError(problem, "give each its own name, or run the job again without editing it")
         trace = _trace(folder, trial, warnings)
         asked = next((message["content"] for message in trace.messages if message["role"] == "user"), None)
-        case = case_record("harbor", trial.task_name, trial.task_checksum, [check], input=asked)
+        content = trial.task_checksum or trial.task_name
+        case = case_record("harbor", trial.task_name, content, [check], input=asked)
         yield ToolTrial(case, trial.trial_name, _result(source, trial, check.name, trace), trace)
 
 

@@ -58,7 +58,7 @@ class _Score(Record):
 class _Sample(Record):
     id: int | str
     epoch: int
-    input: Any
+    input: Any = None
     choices: Any = None
     target: Any = None
     messages: list[dict[str, Any]] = Field(default_factory=list)
@@ -105,9 +105,9 @@ class _Config(Record):
 
 
 class _Eval(Record):
-    task: str
-    dataset: _Dataset
-    config: _Config
+    task: str = "inspect"
+    dataset: _Dataset = Field(default_factory=_Dataset)
+    config: _Config = Field(default_factory=_Config)
     scorers: list[dict[str, Any]] | None = None
     model_args: Any = None
     model_generate_config: Any = None
@@ -167,6 +167,7 @@ def read(source: Source) -> ToolRun:
             trace = _trace(sample, run.warnings)
             result = _result(source, sample, scorer, task.config, trace)
             yield ToolTrial(_case(sample, check), sample.epoch, result, trace)
+            planned.setdefault(str(sample.id), task.config.epochs or 1)
             done += 1
         if log.results and done < (total := log.results.total_samples):
             run.unfinished = run.unfinished or f"the log has {done:,} of its {count(total, 'sample')}"
@@ -201,7 +202,8 @@ def _open(path: Path) -> tuple[_Log, Callable[[], Iterable[_Sample]]]:
 
 def _scorers(log: _Log, samples: Iterable[_Sample]) -> list[_Scorer]:
     """List what can be chosen. Only a sample's score shows whether a scorer gives several values."""
-    listed = [text_of(score.get("scorer")) for score in log.results.scores] if log.results else []
+    totals = log.results.scores if log.results else []
+    listed = [text_of(total["scorer"]) for total in totals if total.get("scorer")]
     values: dict[str, Any] = {}
     for sample in samples:
         for name, score in (sample.scores or {}).items():
@@ -221,7 +223,7 @@ def _case(sample: _Sample, check: Check) -> CaseRecord:
     asked = sample.resolved(sample.input)
     if isinstance(asked, list):  # A message's other fields, such as its id, differ in each run.
         asked = [{key: one.get(key) for key in ("role", "content")} for one in asked if isinstance(one, dict)]
-    content = [asked, sample.choices, sample.target]
+    content = [sample.id if asked is None else asked, sample.choices, sample.target]
     return case_record(
         "inspect", str(sample.id), content, [check], input=asked, expected=sample.target or None
     )

@@ -33,7 +33,7 @@ from nofluke.traces.calls import BadTranscript, object_at, read_call
 from nofluke.traces.messages import transcript_of
 from nofluke.traces.metrics import metric_or_none
 
-_ERROR = 2  # A `failureReason`.
+_ASSERTION, _ERROR = 1, 2  # Each is a `failureReason`.
 _ID_CHARS = 60
 _WHOLE_TEST = "assertions"  # The one check of a test that need not pass each of its assertions.
 
@@ -82,38 +82,53 @@ class _Response(Record):
 class _Row(Record):
     success: bool
     score: FiniteFloat | None = None
-    failure: int = Field(alias="failureReason")
+    failure: int = Field(0, alias="failureReason")
     error: Any = None
     index: int = Field(alias="testIdx")  # It differs for each repeat.
-    column: int = Field(alias="promptIdx")
+    column: int = Field(0, alias="promptIdx")
+    provider: dict[str, Any] | None = None
     group: str | None = Field(None, alias="repeatGroupId")  # Shared by a test's repeats, in this file only.
-    test: _Test = Field(alias="testCase")
+    test: _Test = Field(default_factory=lambda: _Test.of({}), alias="testCase")
+    vars: dict[str, Any] | None = None
     prompt: dict[str, Any] | None = None
     response: _Response | None = None
     grading: _Grading | None = Field(None, alias="gradingResult")
     milliseconds: Any = Field(None, alias="latencyMs")
     cost: Any = None
 
+    @property
+    def setup(self) -> tuple[int, str]:
+        """Return what tells its prompt and provider from the file's others."""
+        provider = self.provider or {}
+        return self.column, text_of(provider.get("label") or provider.get("id") or "")
+
+    @property
+    def is_unchecked(self) -> bool:
+        """Tell whether its test has no assertion. A row need not list those that its test has."""
+        if self.grading and self.grading.reason == "No assertions":
+            return True
+        return self.test.assertions == []
+
 
 class _Column(Record):
     """One prompt with one provider."""
 
-    provider: Any
-    label: Any
+    provider: Any = None
+    label: Any = None
     raw: Any = None
 
 
 class _Stats(Record):
-    successes: int
-    failures: int
+    successes: int = 0
+    failures: int = 0
     errors: int = 0
     milliseconds: Any = Field(None, alias="durationMs")  # Written when the eval ends.
 
 
 class _Results(Record):
-    prompts: list[_Column]
+    prompts: list[_Column] = Field(default_factory=list)
     rows: list[_Row] = Field(alias="results")
-    stats: _Stats
+    stats: _Stats = Field(default_factory=lambda: _Stats.of({}))
 
 
 class _File(Record):
@@ -125,10 +140,12 @@ class _File(Record):
 def read(source: Source) -> ToolRun:
     file = _File.from_file(source.path)
     hide_in_settings({key: file.config.get(key) for key in ("providers", "env", "defaultTest")})
-    if not file.results.prompts or not file.results.rows:
+    if not file.results.rows:
         raise NoflukeError("it holds no results", EXPORT_AGAIN)
-    column = _chosen_column(source, file.results.prompts)
-    rows = [row for row in file.results.rows if row.column == column]
+    rows = _chosen_rows(source, file.results)
+    for row in rows:
+        if row.test.vars is None:
+            row.test.vars = row.vars
     if cached := sum(bool(row.response and row.response.cached) for row in rows):
         where = f"{cached:,} of its {count(len(rows), 'result')}"
         raise cached_replies(where, "run `promptfoo eval` again with --no-cache")
@@ -144,6 +161,19 @@ def read(source: Source) -> ToolRun:
         unfinished=_why_unfinished(file),
         warnings=_warn_of_unchecked(cases, tests),
     )
+
+
+def _chosen_rows(source: Source, results: _Results) -> list[_Row]:
+    """Return the rows of one prompt and provider. If the file's list of those is short, go by the rows."""
+    rows, columns = results.rows, results.prompts
+    if all(column.provider for column in columns) and all(row.column < len(columns) for row in rows):
+        chosen = _chosen_column(source, columns)
+        return [row for row in rows if row.column == chosen]
+    labels = {row.setup: (row.prompt or {}).get("label") for row in rows}
+    setups = sorted(labels)
+    columns = [_Column(provider=setup[1], label=labels[setup] or "") for setup in setups]
+    setup = setups[_chosen_column(source, columns)]
+    return [row for row in rows if row.setup == setup]
 
 
 def _chosen_column(source: Source, columns: list[_Column]) -> int:
@@ -223,7 +253,8 @@ def _case(case_id: str, rows: list[_Row]) -> CaseRecord:
     test = rows[0].test
     assertions, variables = test.assertions or [], test.vars or {}
     checks = [Check(_WHOLE_TEST, [assertions, test.threshold, test.scoring])]
-    if test.threshold is None and not test.scoring and all(map(_follows_assertions, rows)):
+    needs_each = test.assertions is not None and test.threshold is None and not test.scoring
+    if needs_each and all(map(_follows_assertions, rows)):
         checks = [_check(assertion) for assertion in assertions]
     # The prompt is what is being compared, so it is no part of the case.
     return case_record("promptfoo", case_id, variables or test.description, checks, input=variables or None)
@@ -264,7 +295,7 @@ def _why_unfinished(file: _File) -> str | None:
 
 
 def _warn_of_unchecked(cases: list[CaseRecord], tests: list[list[_Row]]) -> list[str]:
-    unchecked = [case.id for case, rows in zip(cases, tests, strict=True) if not rows[0].test.assertions]
+    unchecked = [case.id for case, rows in zip(cases, tests, strict=True) if rows[0].is_unchecked]
     if cases and len(unchecked) == len(cases):
         raise NoflukeError("no test has an assertion, so any answer would pass", "add `assert` to the tests")
     if unchecked:
@@ -283,15 +314,16 @@ def _trials(cases: list[CaseRecord], tests: list[list[_Row]]) -> Iterator[ToolTr
 
 def _result(row: _Row, case: CaseRecord, trace: Trace) -> TrialResult:
     response = row.response or _Response.of({})
-    if row.failure == _ERROR or (row.grading is None and not row.success):
+    if row.failure == _ERROR or (row.grading is None and not row.success and row.failure != _ASSERTION):
         reason = text_of(row.error or response.error or "promptfoo recorded no answer")
         has_answered = response.output is not None and not response.error
         return ungraded(reason) if has_answered else crashed(trace, reason)
-    if row.grading is None:
+    if row.grading is None and case.checks != [_WHOLE_TEST]:
         return ungraded("promptfoo recorded no grade")
-    parts = row.grading.by_assertion()
+    grading = row.grading or _Grading.of({"pass": row.success, "reason": row.error})
+    parts = grading.by_assertion()
     if case.checks == [_WHOLE_TEST]:
-        parts = [row.grading.model_copy(update={"passed": row.success, "score": row.score})]
+        parts = [grading.model_copy(update={"passed": row.success, "score": row.score})]
     return outcome_of(
         [_grade(name, part) for name, part in zip(case.checks, parts, strict=True)], case.weights
     )

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import FiniteFloat
+from pydantic import Field, FiniteFloat
 
 from nofluke.core.data import digest, quoted
 from nofluke.core.errors import NoflukeError
@@ -43,7 +43,6 @@ class _Reward(Record):
 
 
 class _Simulation(Record):
-    id: str
     task_id: int | str
     trial: int | None = None
     termination_reason: str
@@ -68,19 +67,19 @@ class _Party(Record):
 
 
 class _Environment(Record):
-    domain_name: str
+    domain_name: str = "tau2"
 
 
 class _Info(Record):
-    num_trials: int
-    agent_info: _Party
-    user_info: _Party
-    environment_info: _Environment
+    num_trials: int = 1
+    agent_info: _Party = Field(default_factory=_Party)
+    user_info: _Party = Field(default_factory=_Party)
+    environment_info: _Environment = Field(default_factory=_Environment)
 
 
 class _File(Record):
     info: _Info
-    tasks: list[_Task]
+    tasks: list[_Task] = Field(default_factory=list)
     simulations: list[_Simulation] | None = None
 
 
@@ -92,11 +91,13 @@ def read(source: Source) -> ToolRun:
     warnings: list[str] = []
 
     def trials() -> Iterator[ToolTrial]:
-        for simulation in file.simulations or _simulations_beside(source.path):
+        for at, simulation in enumerate(file.simulations or _simulations_beside(source.path)):
+            if not file.tasks and str(simulation.task_id) not in cases:
+                cases[str(simulation.task_id)] = _case(_Task(id=simulation.task_id), info)
             if (case := cases.get(str(simulation.task_id))) is None:
                 raise NoflukeError(f"task {quoted(simulation.task_id)} is not among its tasks", EXPORT_AGAIN)
             trace = _trace(simulation, info.agent_info.llm, warnings)
-            key = simulation.id if simulation.trial is None else simulation.trial
+            key = f"at {at}" if simulation.trial is None else simulation.trial
             yield ToolTrial(case, key, _result(simulation, trace), trace)
 
     planned = dict.fromkeys(cases, info.num_trials)
@@ -113,6 +114,8 @@ def _case(task: _Task, info: _Info) -> CaseRecord:
     content = [info.environment_info.domain_name, task.user_scenario, task.ticket, task.initial_state]
     check = Check(_CHECK, _without_nulls(task.evaluation_criteria))
     scenario = _without_nulls(task.user_scenario or task.ticket)
+    if scenario is None:  # Or all such tasks would have one content.
+        content.append(task.id)
     case = case_record("tau2", str(task.id), _without_nulls(content), [check], input=scenario)
     case.fingerprints[USER] = digest(data_of([info.user_info.implementation, info.user_info.llm]))
     return case
