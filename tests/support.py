@@ -112,3 +112,17 @@ def wait_for(condition):
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.02)
+
+
+def assert_holds(now, then, path):
+    """Check that a JSON document says what an earlier one did. It may have more keys, and other sentences."""
+    if isinstance(then, dict):
+        assert then.keys() <= now.keys(), path
+        for key in then.keys() - {"reason", "warnings", "gates"}:
+            assert_holds(now[key], then[key], f"{path}.{key}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), path
+        for position, item in enumerate(then):
+            assert_holds(now[position], item, f"{path}[{position}]")
+    else:
+        assert now == (pytest.approx(then, rel=1e-6) if isinstance(then, float) else then), path

@@ -8,11 +8,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+from support import assert_holds
 
 FILES = Path(__file__).with_name("format_1")
 PRINTED = json.loads((FILES / "printed.json").read_text())
-# Sentences are for people, and may be reworded.
-PROSE = {"reason", "warnings", "gates"}
 
 
 @pytest.fixture
@@ -20,20 +19,6 @@ def old(project, monkeypatch):
     shutil.copytree(FILES, project.folder, dirs_exist_ok=True)
     monkeypatch.setenv("NOFLUKE_STORE", "runs.db")
     return project
-
-
-def assert_holds(now, then, path):
-    """Keys may have been added."""
-    if isinstance(then, dict):
-        assert then.keys() <= now.keys(), path
-        for key in then.keys() - PROSE:
-            assert_holds(now[key], then[key], f"{path}.{key}")
-    elif isinstance(then, list):
-        assert len(now) == len(then), path
-        for position, item in enumerate(then):
-            assert_holds(now[position], item, f"{path}[{position}]")
-    else:
-        assert now == (pytest.approx(then, rel=1e-6) if isinstance(then, float) else then), path
 
 
 @pytest.mark.slow
