@@ -105,7 +105,7 @@ def metrics_of(one: Contender, url: str) -> dict[str, float]:
 def targets(results: dict[str, dict[str, float]]) -> dict[str, bool]:
     met = {}
     for metric, other, least, most in (
-        ("CPU a trial, async, ms", "pydantic-evals", 0, 0.333),
+        ("CPU a trial, async, ms", "pydantic-evals", 0, 0.2),
         ("CPU a trial, sync, ms", "pydantic-evals", 0, 1),
         ("start to exit, s", "pydantic-evals", 0, 0.6),
         ("2,000 calls, s", "floor", 0, 1.5),
