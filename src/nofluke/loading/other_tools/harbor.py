@@ -47,17 +47,22 @@ _METRICS = {
 
 
 class _Job(Record):
-    n_total_trials: int
+    n_total_trials: int | None = None
     started_at: Any = None
     finished_at: Any = None
 
+    @property
+    def is_running(self) -> bool:
+        """Tell whether it gives its times, but none for its end."""
+        return not self.finished_at and bool({"started_at", "finished_at"} & self.model_fields_set)
+
 
 class _Model(Record):
-    name: str = "none"
+    name: str
 
 
 class _Agent(Record):
-    name: str = "none"
+    name: str
     model_info: _Model | None = None
 
 
@@ -92,11 +97,11 @@ class _Step(Record):
 
 class _Trial(_Step):
     task_name: str
-    task_checksum: str = ""
+    task_checksum: str
     trial_name: str
     source: str | None = None
     config: dict[str, Any] = Field(default_factory=dict)
-    agent_info: _Agent = Field(default_factory=_Agent)
+    agent_info: _Agent
     verifier_result: _Rewards | None = None
     reward_valid: bool = True  # False after an error that spoils the reward, such as a rate limit.
     step_results: list[_Step] | None = None
@@ -120,18 +125,25 @@ class _Trial(_Step):
 
 
 def read(source: Source) -> ToolRun:
-    run = ToolRun(suite="harbor", trials=())
-    folder = source.path if source.path.is_dir() else source.path.parent
-    job = _job_from_folders(folder, run.warnings) if source.path.is_dir() else _Job.from_file(source.path)
+    folder, record = source.path.parent, source.path
+    if source.path.is_dir():
+        folder, record = source.path, source.path / "result.json"
+    job = _Job.from_file(record) if record.exists() else _Job()
     trials = {file.parent: _Trial.from_file(file) for file in sorted(folder.glob("*/result.json"))}
     for trial in trials.values():
         hide_in_settings(trial.config)
     trials = {place: trial for place, trial in trials.items() if not _was_cancelled(trial)}
     if not trials:
         raise NoflukeError("no trial of this job has finished", "name the job's folder once it has run")
-    if len(trials) < job.n_total_trials:
-        run.unfinished = f"{len(trials):,} of the job's {count(job.n_total_trials, 'trial')} are done"
-    elif job.started_at and not job.finished_at:
+    run = ToolRun(suite="harbor", trials=())
+    if (total := job.n_total_trials) is None:
+        total, run.is_even = _trials_begun(folder), True
+        run.warnings.append(
+            "the job's result.json is missing or gives no total, so some tasks may not have run"
+        )
+    if len(trials) < total:
+        run.unfinished = f"{len(trials):,} of the job's {count(total, 'trial')} are done"
+    elif job.is_running:
         run.unfinished = "the job has not finished"
     trials = _chosen_trials(source, trials)
     rewards = sorted({name for trial in trials.values() for name in trial.rewards}) or ["reward"]
@@ -141,11 +153,9 @@ def read(source: Source) -> ToolRun:
     return run
 
 
-def _job_from_folders(folder: Path, warnings: list[str]) -> _Job:
-    """Stand in for a job's own record, by counting the trials that began."""
-    warnings.append("the job's result.json is missing or gives no total, so some trials may never have begun")
+def _trials_begun(folder: Path) -> int:
     files = (file for name in ("result.json", "config.json", "agent") for file in folder.glob(f"*/{name}"))
-    return _Job(n_total_trials=len({file.parent for file in files}))
+    return len({file.parent for file in files})
 
 
 def _was_cancelled(trial: _Trial) -> bool:
@@ -178,8 +188,7 @@ def _trials(
             raise NoflukeError(problem, "give each its own name, or run the job again without editing it")
         trace = _trace(folder, trial, warnings)
         asked = next((message["content"] for message in trace.messages if message["role"] == "user"), None)
-        content = trial.task_checksum or trial.task_name
-        case = case_record("harbor", trial.task_name, content, [check], input=asked)
+        case = case_record("harbor", trial.task_name, trial.task_checksum, [check], input=asked)
         yield ToolTrial(case, trial.trial_name, _result(source, trial, check.name, trace), trace)
 
 

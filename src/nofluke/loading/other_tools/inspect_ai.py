@@ -58,7 +58,7 @@ class _Score(Record):
 class _Sample(Record):
     id: int | str
     epoch: int
-    input: Any = None
+    input: Any
     choices: Any = None
     target: Any = None
     messages: list[dict[str, Any]] = Field(default_factory=list)
@@ -154,7 +154,7 @@ def read(source: Source) -> ToolRun:
     hide_in_settings(options)
     check = Check(scorer.label, [scorer.label, options, source.pass_mark()])
     planned = dict.fromkeys(map(str, task.dataset.sample_ids or []), task.config.epochs or 1)
-    run = ToolRun(suite=task.task, trials=(), planned=planned, unfinished=_why_unfinished(log))
+    run = ToolRun(suite=task.task, trials=(), planned=planned, is_even=True, unfinished=_why_unfinished(log))
 
     def trials() -> Iterator[ToolTrial]:
         done = 0
@@ -223,7 +223,7 @@ def _case(sample: _Sample, check: Check) -> CaseRecord:
     asked = sample.resolved(sample.input)
     if isinstance(asked, list):  # A message's other fields, such as its id, differ in each run.
         asked = [{key: one.get(key) for key in ("role", "content")} for one in asked if isinstance(one, dict)]
-    content = [sample.id if asked is None else asked, sample.choices, sample.target]
+    content = [asked, sample.choices, sample.target]
     return case_record(
         "inspect", str(sample.id), content, [check], input=asked, expected=sample.target or None
     )

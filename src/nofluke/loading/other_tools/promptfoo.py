@@ -33,7 +33,7 @@ from nofluke.traces.calls import BadTranscript, object_at, read_call
 from nofluke.traces.messages import transcript_of
 from nofluke.traces.metrics import metric_or_none
 
-_ASSERTION, _ERROR = 1, 2  # Each is a `failureReason`.
+_ERROR = 2  # A `failureReason`.
 _ID_CHARS = 60
 _WHOLE_TEST = "assertions"  # The one check of a test that need not pass each of its assertions.
 
@@ -70,6 +70,11 @@ class _Test(Record):
     threshold: Any = None
     scoring: Any = Field(None, alias="assertScoringFunction")
     options: _Options | None = None
+    provider: Any = None
+
+    @property
+    def repeat(self) -> int | None:
+        return self.options.repeat if self.options else None
 
 
 class _Response(Record):
@@ -82,13 +87,13 @@ class _Response(Record):
 class _Row(Record):
     success: bool
     score: FiniteFloat | None = None
-    failure: int = Field(0, alias="failureReason")
+    failure: int = Field(alias="failureReason")
     error: Any = None
     index: int = Field(alias="testIdx")  # It differs for each repeat.
-    column: int = Field(0, alias="promptIdx")
+    column: int = Field(alias="promptIdx", ge=0)
     provider: dict[str, Any] | None = None
     group: str | None = Field(None, alias="repeatGroupId")  # Shared by a test's repeats, in this file only.
-    test: _Test = Field(default_factory=lambda: _Test.of({}), alias="testCase")
+    test: _Test = Field(alias="testCase")
     vars: dict[str, Any] | None = None
     prompt: dict[str, Any] | None = None
     response: _Response | None = None
@@ -126,9 +131,9 @@ class _Stats(Record):
 
 
 class _Results(Record):
-    prompts: list[_Column] = Field(default_factory=list)
+    prompts: list[_Column]
     rows: list[_Row] = Field(alias="results")
-    stats: _Stats = Field(default_factory=lambda: _Stats.of({}))
+    stats: _Stats
 
 
 class _File(Record):
@@ -153,7 +158,7 @@ def read(source: Source) -> ToolRun:
         _make_paths_relative(rows, text_of(folder))
     tests = _by_test(rows)
     cases = [_case(case_id, test) for case_id, test in zip(_case_ids(tests), tests, strict=True)]
-    repeat = file.options.repeat if file.options else None
+    repeat = (file.options and file.options.repeat) or _most_repeats(rows)
     return ToolRun(
         suite=clip(text_of(file.config.get("description") or "promptfoo"), _ID_CHARS),
         trials=_trials(cases, tests),
@@ -166,7 +171,10 @@ def read(source: Source) -> ToolRun:
 def _chosen_rows(source: Source, results: _Results) -> list[_Row]:
     """Return the rows of one prompt and provider. If the file's list of those is short, go by the rows."""
     rows, columns = results.rows, results.prompts
-    if all(column.provider for column in columns) and all(row.column < len(columns) for row in rows):
+    # A test with its own provider may name that one in its rows.
+    providers = {row.setup for row in rows if not row.test.provider}
+    is_listed = all(column.provider for column in columns) and all(row.column < len(columns) for row in rows)
+    if is_listed and len(providers) == len(dict(providers)):
         chosen = _chosen_column(source, columns)
         return [row for row in rows if row.column == chosen]
     labels = {row.setup: (row.prompt or {}).get("label") for row in rows}
@@ -273,11 +281,15 @@ def _check(assertion: dict[str, Any]) -> Check:
     return Check(name, assertion, metric_or_none("cost", assertion.get("weight"), 1))
 
 
-def _planned(rows: list[_Row], repeat: int | None) -> int:
+def _most_repeats(rows: list[_Row]) -> int:
+    """Return the most rows of any test that does not set its own repeats."""
+    return max(Counter(row.group for row in rows if row.group and not row.test.repeat).values(), default=1)
+
+
+def _planned(rows: list[_Row], repeat: int) -> int:
     if rows[0].group is None:
         return len(rows)
-    own = rows[0].test.options.repeat if rows[0].test.options else None
-    return len({row.group for row in rows}) * (own or repeat or 1)
+    return len({row.group for row in rows}) * (rows[0].test.repeat or repeat)
 
 
 def _why_unfinished(file: _File) -> str | None:
@@ -295,7 +307,9 @@ def _why_unfinished(file: _File) -> str | None:
 
 
 def _warn_of_unchecked(cases: list[CaseRecord], tests: list[list[_Row]]) -> list[str]:
-    unchecked = [case.id for case, rows in zip(cases, tests, strict=True) if rows[0].is_unchecked]
+    unchecked = [
+        case.id for case, rows in zip(cases, tests, strict=True) if any(row.is_unchecked for row in rows)
+    ]
     if cases and len(unchecked) == len(cases):
         raise NoflukeError("no test has an assertion, so any answer would pass", "add `assert` to the tests")
     if unchecked:
@@ -314,16 +328,15 @@ def _trials(cases: list[CaseRecord], tests: list[list[_Row]]) -> Iterator[ToolTr
 
 def _result(row: _Row, case: CaseRecord, trace: Trace) -> TrialResult:
     response = row.response or _Response.of({})
-    if row.failure == _ERROR or (row.grading is None and not row.success and row.failure != _ASSERTION):
+    if row.failure == _ERROR or (row.grading is None and not row.success):
         reason = text_of(row.error or response.error or "promptfoo recorded no answer")
         has_answered = response.output is not None and not response.error
         return ungraded(reason) if has_answered else crashed(trace, reason)
-    if row.grading is None and case.checks != [_WHOLE_TEST]:
+    if row.grading is None:
         return ungraded("promptfoo recorded no grade")
-    grading = row.grading or _Grading.of({"pass": row.success, "reason": row.error})
-    parts = grading.by_assertion()
+    parts = row.grading.by_assertion()
     if case.checks == [_WHOLE_TEST]:
-        parts = [grading.model_copy(update={"passed": row.success, "score": row.score})]
+        parts = [row.grading.model_copy(update={"passed": row.success, "score": row.score})]
     return outcome_of(
         [_grade(name, part) for name, part in zip(case.checks, parts, strict=True)], case.weights
     )

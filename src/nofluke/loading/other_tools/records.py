@@ -34,6 +34,7 @@ class ToolRun:
     suite: str
     trials: Iterable[ToolTrial]  # Read once, so that a large file's traces are never all in memory.
     planned: dict[str, int] = field(default_factory=dict)  # The trials that each case should have, by id.
+    is_even: bool = False  # Whether each case should have as many trials as any other.
     unfinished: str | None = (
         None  # Why the results are not whole, apart from planned trials that are missing.
     )

@@ -43,6 +43,7 @@ class _Reward(Record):
 
 
 class _Simulation(Record):
+    id: str | None = None
     task_id: int | str
     trial: int | None = None
     termination_reason: str
@@ -79,7 +80,7 @@ class _Info(Record):
 
 class _File(Record):
     info: _Info
-    tasks: list[_Task] = Field(default_factory=list)
+    tasks: list[_Task]
     simulations: list[_Simulation] | None = None
 
 
@@ -91,19 +92,16 @@ def read(source: Source) -> ToolRun:
     warnings: list[str] = []
 
     def trials() -> Iterator[ToolTrial]:
-        for at, simulation in enumerate(file.simulations or _simulations_beside(source.path)):
-            if not file.tasks and str(simulation.task_id) not in cases:
-                cases[str(simulation.task_id)] = _case(_Task(id=simulation.task_id), info)
+        for simulation in file.simulations or _simulations_beside(source.path):
             if (case := cases.get(str(simulation.task_id))) is None:
                 raise NoflukeError(f"task {quoted(simulation.task_id)} is not among its tasks", EXPORT_AGAIN)
             trace = _trace(simulation, info.agent_info.llm, warnings)
-            key = f"at {at}" if simulation.trial is None else simulation.trial
+            key = simulation.id if simulation.trial is None else simulation.trial
             yield ToolTrial(case, key, _result(simulation, trace), trace)
 
     planned = dict.fromkeys(cases, info.num_trials)
-    return ToolRun(
-        suite=info.environment_info.domain_name, trials=trials(), planned=planned, warnings=warnings
-    )
+    suite = info.environment_info.domain_name
+    return ToolRun(suite=suite, trials=trials(), planned=planned, is_even=True, warnings=warnings)
 
 
 def _simulations_beside(path: Path) -> Iterator[_Simulation]:

@@ -52,16 +52,18 @@ def _trials(source: Source, read: ToolRun, run: RunRecord, cases: list[CaseRecor
                 f"it holds no results{why}", "run the tool again, and let it record each trial"
             )
     cases += [CaseRecord(id=case_id, trials=0) for case_id in read.planned if case_id not in positions]
-    missing = _add_missing_trials(cases, read.planned)
+    missing = _add_missing_trials(cases, read)
     run.warnings += read.warnings
     if why_unfinished := read.unfinished or missing:
         run.warnings.append(f"these results are not whole: {why_unfinished}")
     run.finished = not why_unfinished
 
 
-def _add_missing_trials(cases: list[CaseRecord], planned: dict[str, int]) -> str | None:
+def _add_missing_trials(cases: list[CaseRecord], read: ToolRun) -> str | None:
     """Raise each case's trials to what was planned. If any were missing, say so."""
-    short = [case for case in cases if case.trials < planned.get(case.id, 0)]
+    least = max(case.trials for case in cases) if read.is_even else 0
+    planned = {case.id: max(read.planned.get(case.id, 0), least) for case in cases}
+    short = [case for case in cases if case.trials < planned[case.id]]
     for case in short:
         case.trials = planned[case.id]
     return f"trials are missing from {count(len(short), 'case')}, such as {short[0].id}" if short else None
