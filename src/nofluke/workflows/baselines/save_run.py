@@ -118,6 +118,8 @@ def _plan_of(run: RunRecord, store: Path) -> Plan | None:
 
 def _warnings_about(result: Result, snapshot: RunSnapshot, *, kept_others: bool) -> Iterator[str]:
     run = result.summary.run
+    if not run.started:  # It was read from a file, so its warnings have yet to be shown.
+        yield from run.warnings
     if run.rounds:
         yield "`trials: auto` cut this run short; `nofluke accept --all` gives each case 20 trials"
     if run.is_finalist:
