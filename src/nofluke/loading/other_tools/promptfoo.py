@@ -343,7 +343,7 @@ def _result(row: _Row, case: CaseRecord, trace: Trace) -> TrialResult:
 
 
 def _grade(name: str, grading: _Grading) -> CheckResult:
-    reason = clip(text_of(grading.reason or ""), REASON_CHARS)
+    reason = clip(text_of(grading.reason or "promptfoo gave no reason"), REASON_CHARS)
     if grading.grader_failed and not grading.passed:
         return CheckResult(name, None, None, reason)
     score = grading.score
