@@ -8,9 +8,11 @@ from nofluke.analysis.baseline_entries import stats_to_data
 from nofluke.analysis.snapshots import CaseStats, RunSnapshot, difference_between, masked
 from nofluke.core.data import digest
 from nofluke.core.fingerprints import (
+    USER,
     Fingerprints,
     differs,
     match_cases,
+    only,
     same_content,
     same_judge,
     without_former,
@@ -92,6 +94,10 @@ def in_todays_terms(entry: CaseStats, planned: PlannedCase) -> CaseStats:
     for name in fingerprints.keys() & planned.fingerprints.keys():
         if not differs(entry.fingerprints, planned.fingerprints, name):
             fingerprints[name] = planned.fingerprints[name]
+    if "input" in fingerprints and not differs(entry.fingerprints, planned.fingerprints, USER):
+        # Another tool's case now has our input, so a user on one side alone would look like an edit.
+        fingerprints.pop(USER, None)
+        fingerprints |= without_former(only(planned.fingerprints, (USER,)))
     today = {check.former: check.fingerprint for check in planned.checks}
     checks = [replace(one, fingerprint=today.get(one.fingerprint, one.fingerprint)) for one in entry.checks]
     judge = entry.judge if any(check.asks_judge for check in planned.checks) else None

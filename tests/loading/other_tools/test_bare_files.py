@@ -224,3 +224,18 @@ def test_a_harbor_job_without_its_record_warns_and_one_with_a_broken_record_is_r
 
     project.write(f"{job}/result.json", '{"id": "a')
     assert "result.json" in refusal(job)
+
+
+def test_a_baseline_is_saved_with_the_warnings_of_its_source(project, saved):
+    made = project.cli("baseline", saved(harbor()), "--out", "baseline.json")
+
+    assert made.code == 0
+    assert "some tasks may not have run" in made.out + made.err
+
+
+@pytest.mark.parametrize("tool", ROWS)
+def test_a_suite_is_compared_by_id_with_or_without_a_simulated_user(saved, tool):
+    cases = [nofluke.Case(id=name, input=name) for name in CASES]
+    suite = nofluke.Suite(agent=lambda _: "ok", trials=REPEATS, checks=[{"contains": "ok"}], cases=cases)
+
+    assert nofluke.run(suite, baseline=saved(tool())).reason.startswith("No clear difference")
