@@ -452,3 +452,43 @@ def test_a_simulated_user_talks_to_the_earlier_agent_which_can_time_out(repo):
     repo.write("bot.py", "def answer(_): return 'new'")
 
     assert answers(repo)[0] == {"quick": "old", "slow": "timed out after 2 s"}
+
+
+@pytest.mark.parametrize(
+    "manifests",
+    [
+        {"package.json": '{"name": "@shop/shop-bot", "bin": "cli.js"}', "template/package.json": "{{name}}"},
+        {"cli/package.json": '{"bin": {"shop-bot": "cli.js"}}'},
+        {"Cargo.toml": '[package]\nname = "shop-bot"', "src/main.rs": ""},
+        {"go.mod": "module example.com/ada/shop-bot/v2\n", "main.go": ""},
+        {"cmd/shop-bot/main.go": ""},
+    ],
+    ids=["npm", "npm with names", "cargo", "go", "go with commands"],
+)
+def test_an_installed_build_of_the_project_is_refused_unless_it_is_shared(repo, monkeypatch, manifests):
+    program = repo.script("../installed/shop-bot", "#!/bin/sh\necho old")
+    monkeypatch.setenv("PATH", f"{program.parent.resolve()}:{os.environ['PATH']}")
+    agent = {"command": ["sh", "run.sh"]}
+    repo.commit(manifests | {"run.sh": "shop-bot || echo old", "suite.yaml": suite(agent)})
+
+    refused = repo.cli("run", "suite.yaml", "--against", "HEAD")
+    repo.write("suite.yaml", suite(agent, checkout={"share": str(program)}))
+
+    assert refused.code == 2
+    assert "shop-bot, an installed build of this project" in refused.err
+    assert answers(repo) == [{"x": "old"}] * 2
+
+
+@needs_program("node")
+def test_a_local_package_that_was_installed_as_a_copy_is_the_commits(repo):
+    files = {
+        "package.json": '{"dependencies": {"@shop/words": "file:./words"}}',
+        "words/index.js": "exports.word = 'old'",
+        "bot.js": "console.log(require('@shop/words').word)",
+        ".gitignore": "node_modules",
+    }
+    repo.commit(files | {"suite.yaml": suite({"command": ["node", "bot.js"]})})
+    for folder in ("words", "node_modules/@shop/words"):
+        repo.write(f"{folder}/index.js", "exports.word = 'new'")
+
+    assert answers(repo) == all_old_then_new()

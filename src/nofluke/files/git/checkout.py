@@ -12,11 +12,13 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from nofluke.core.checkout import CheckoutSettings
 from nofluke.core.errors import NoflukeError
 from nofluke.files.git import redirect
+from nofluke.files.git.manifests import local_packages, programs_built_from
 from nofluke.files.git.redirect import Places, is_within
 from nofluke.files.git.repository import LOCATION_VARIABLES, Repository
 from nofluke.files.sources import CODE
@@ -28,6 +30,7 @@ _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _PYTHONPATH = re.compile(r"(?<![\w${])PYTHONPATH=")
 _SHELL_LINE = re.compile(r"#!.*sh\b")
 _NEVER_NEEDED = ("__pycache__", ".nofluke")
+_SYSTEM_PROGRAMS = ("/bin", "/usr/bin")
 _NODE_MODULES = "node_modules"
 _NOT_DEPENDENCIES = (".cache", ".vite")  # In node_modules. They hold compiled copies of the user's code.
 
@@ -65,6 +68,7 @@ class Checkout:
         for path in [*asked, *dependencies]:
             self._share(path)
         self._shadow_programs()
+        self._block_installed_programs(asked)
 
     def moved(self, text: str) -> str:
         """Return a text in which each absolute path of one of the repository's files is the checkout's."""
@@ -235,6 +239,7 @@ class Checkout:
         path.parent.mkdir(parents=True, exist_ok=True)
         if own.name == _NODE_MODULES:
             self._mirror_packages(own, path)
+            self._link_local_packages(own, path)
         elif own.suffix in CODE and own.is_file():  # Through a link, it would find today's files beside it.
             shutil.copy(own, path)
         else:
@@ -249,6 +254,14 @@ class Checkout:
             elif entry.name not in _NOT_DEPENDENCIES:
                 (copy / entry.name).symlink_to(self.places.in_copy(str(entry.resolve())))
 
+    def _link_local_packages(self, own: Path, copy: Path) -> None:
+        """Point each `file:` dependency at the checkout, since yarn and pnpm install a copy of today's."""
+        for name, source in local_packages(own.parent).items():
+            link, moved = copy / name, self.places.in_copy(str(source))
+            if link.is_symlink() and link.parent.resolve().is_relative_to(copy) and moved != str(source):
+                link.unlink()
+                link.symlink_to(moved)
+
     def _shadow_programs(self) -> None:
         """Stand in for each program on PATH that is a link into the repository, as `npm link` makes."""
         seen: set[str] = set()
@@ -259,6 +272,23 @@ class Checkout:
                     if (moved := self.places.in_copy(target)) != target:
                         self._write_stand_in(entry.name, moved)
                 seen.add(entry.name)
+
+    def _block_installed_programs(self, shared: list[Path]) -> None:
+        """Hide each installed build of the project's programs behind a script that reports the call."""
+        names = {name for path in self._files for name in programs_built_from(self.counterpart(path))}
+        for name in names:
+            if "/" in name or not (found := shutil.which(name)):
+                continue
+            program, path = os.path.realpath(found), self.hooks / "bin" / name
+            is_redirected = self.places.in_copy(program) != program or _is_python_script(program)
+            # The system's own programs only happen to have the name.
+            if is_redirected or is_within(program, [*_SYSTEM_PROGRAMS, *map(str, shared)]):
+                continue
+            report = shlex.quote(json.dumps([redirect.BUILT, found]))
+            reports = shlex.quote(str(self.hooks / redirect.REPORTS_FILE))
+            path.unlink(missing_ok=True)
+            path.write_text(f"#!/bin/sh\nprintf '%s\\n' {report} >> {reports}\nexit 126\n")
+            path.chmod(0o700)
 
     def _write_stand_in(self, name: str, target: str) -> None:
         path = self.hooks / "bin" / name
@@ -271,6 +301,13 @@ class Checkout:
 
 def is_shell_script(path: Path, text: str) -> bool:
     return path.suffix == ".sh" or bool(_SHELL_LINE.match(text))
+
+
+def _is_python_script(path: str) -> bool:
+    with suppress(OSError), Path(path).open("rb") as file:
+        start = file.read(512)  # With a long path, pip names the interpreter on the second line.
+        return start.startswith(b"#!") and b"python" in start
+    return False
 
 
 def _content(path: Path) -> bytes | Path | None:

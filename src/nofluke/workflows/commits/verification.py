@@ -119,7 +119,7 @@ class Verifier:
             self._read_script(Path(path))
         while self._ports:
             self._check_service(self._ports.pop())
-        for kind in (redirect.EDITED, redirect.INSTALLED, redirect.FOREIGN, redirect.MISSING):
+        for kind in (redirect.EDITED, redirect.INSTALLED, redirect.BUILT, redirect.FOREIGN, redirect.MISSING):
             if kind in reports:
                 self._refusal = self._refusal or self._refusal_for(kind, self._name(reports[kind][0]))
         return self._refusal
@@ -160,6 +160,12 @@ class Verifier:
         if kind == redirect.INSTALLED:
             problem = f"{agent} used an installed copy of {name}, which is the same for both sides"
             return NoflukeError(problem, "install the project with `pip install -e`")
+        if kind == redirect.BUILT:
+            problem = (
+                f"{agent} ran {name}, an installed build of this project, which is the same for both sides"
+            )
+            fix = f"build it with `checkout.build` and run it by its path in the repository, or {share}"
+            return NoflukeError(problem, fix)
         if kind == redirect.FOREIGN:
             problem = f"{agent} ran {name}, which is in another repository and so is the same for both sides"
             return NoflukeError(problem, f"move the suite there, make it a submodule, or {share}")
