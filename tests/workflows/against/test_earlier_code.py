@@ -492,3 +492,20 @@ def test_a_local_package_that_was_installed_as_a_copy_is_the_commits(repo):
         repo.write(f"{folder}/index.js", "exports.word = 'new'")
 
     assert answers(repo) == all_old_then_new()
+
+
+def test_a_path_from_the_home_folder_leads_into_the_commit(repo, monkeypatch):
+    script = """
+        case $(cat) in
+          tilde) cd ~/shop && cat word.txt;; plain) cat $HOME/shop/word.txt;;
+          braces) cat "${HOME}/shop/word.txt";;
+        esac
+    """
+    ways = ["tilde", "plain", "braces"]
+    repo.commit(
+        {"run.sh": script, "word.txt": "old", "suite.yaml": suite({"command": ["sh", "run.sh"]}, ways)}
+    )
+    repo.write("word.txt", "new")
+    monkeypatch.setenv("HOME", str(repo.folder.parent))
+
+    assert answers(repo) == all_old_then_new(*ways)

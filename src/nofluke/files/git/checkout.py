@@ -28,6 +28,7 @@ from nofluke.processes.guard import folder_prefix
 _PACKAGE = Path(__file__).resolve().parents[2]
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _PYTHONPATH = re.compile(r"(?<![\w${])PYTHONPATH=")
+_HOME = re.compile(r"(?:~|\$HOME|\$\{HOME\})")
 _SHELL_LINE = re.compile(r"#!.*sh\b")
 _NEVER_NEEDED = ("__pycache__", ".nofluke")
 _SYSTEM_PROGRAMS = ("/bin", "/usr/bin")
@@ -75,7 +76,7 @@ class Checkout:
         if "/" not in text:
             return text
         parts = ":".join(self._moved_path(part) for part in text.split(":"))
-        return self._own_paths.sub(lambda match: self._moved_path(match[0]), parts)
+        return self._own_paths.sub(self._moved_match, parts)
 
     def with_redirect(self, shell: str) -> str:
         """Return a shell's text in which each new PYTHONPATH still begins with our `sitecustomize`."""
@@ -161,7 +162,10 @@ class Checkout:
             "nofluke": str(_PACKAGE),
         }
         self.places = Places(settings)
-        names = "|".join(re.escape(str(name)) for name in self._names_of_root())
+        roots, home = self._names_of_root(), Path(os.environ.get("HOME") or "/")
+        from_home = [root.relative_to(home) for root in roots if home in root.parents]
+        spellings = [re.escape(str(root)) for root in roots]
+        names = "|".join([*spellings, *(_HOME.pattern + re.escape(f"/{path}") for path in from_home)])
         self._own_paths = re.compile(rf"(?<![\w./])(?:{names})(?![\w.-])[^\s:;,'\"`()$*{{}}]*")
         (self.hooks / "bin").mkdir(parents=True)
         (self.hooks / redirect.SETTINGS_FILE).write_text(json.dumps(settings))
@@ -182,6 +186,11 @@ class Checkout:
         starts = [self._own_folder.absolute(), Path(os.environ.get("PWD") or self.root)]
         above = [path for start in starts for path in (start, *start.parents)]
         return list(dict.fromkeys([self.root, *(path for path in above if path.resolve() == self.root)]))
+
+    def _moved_match(self, match: re.Match[str]) -> str:
+        home = _HOME.match(match[0])
+        path = os.environ.get("HOME", "") + match[0][home.end() :] if home else match[0]
+        return match[0] if (moved := self._moved_path(path)) == path else moved
 
     def _moved_path(self, path: str) -> str:
         """Return a path's counterpart, unless it is of an untracked file such as a log."""
@@ -219,7 +228,7 @@ class Checkout:
             text = path.read_bytes().decode(errors="surrogateescape")
             if "\0" in text:
                 return
-            moved = self._own_paths.sub(lambda match: self._moved_path(match[0]), text)
+            moved = self._own_paths.sub(self._moved_match, text)
             if is_shell_script(path, text):
                 moved = self.with_redirect(moved)
             if moved != text:
