@@ -312,7 +312,8 @@ def test_build_output_is_made_again_and_never_borrowed(repo):
     assert answers(repo) == all_old_then_new()
 
 
-def test_an_ignored_file_that_the_agent_reads_must_be_shared_or_omitted(repo):
+@pytest.mark.parametrize("ignored", ["data", ""], ids=["ignored", "never added"])
+def test_an_untracked_file_that_the_agent_reads_must_be_shared_or_omitted(repo, ignored):
     bot = """
         def answer(_):
             try:
@@ -320,14 +321,13 @@ def test_an_ignored_file_that_the_agent_reads_must_be_shared_or_omitted(repo):
             except OSError:
                 return "I do not know"
     """
-    repo.commit(
-        {"bot.py": bot, ".gitignore": "data", "data/index.txt": "new", "suite.yaml": suite("bot.py:answer")}
-    )
+    repo.commit({"bot.py": bot, ".gitignore": ignored, "suite.yaml": suite("bot.py:answer")})
+    repo.write("data/index.txt", "new")
 
-    assert "needs data/index.txt, which git ignores" in repo.refusal("suite.yaml", against="HEAD")
+    assert "needs data/index.txt, which git does not track" in repo.refusal("suite.yaml", against="HEAD")
     repo.write("suite.yaml", suite("bot.py:answer", checkout={"share": "data"}))
     assert answers(repo) == [{"x": "new"}] * 2
-    repo.write("suite.yaml", suite("bot.py:answer", checkout={"omit": "data"}))
+    repo.write("suite.yaml", suite("bot.py:answer", checkout={"omit": "data/index.txt"}))
     assert answers(repo) == [{"x": "I do not know"}, {"x": "new"}]
 
 
@@ -426,7 +426,7 @@ def test_what_both_sides_have_in_common_is_warned_of(repo):
     warnings = " ".join(nofluke.run("suite.yaml", against="HEAD").to_dict()["warnings"])
 
     assert "requirements.txt has changed since HEAD@" in warnings
-    assert "bot.py names index.db, which git ignores" in warnings
+    assert "bot.py names index.db, which git does not track" in warnings
 
 
 def test_a_fixture_of_a_command_sets_variables_for_both_sides(repo):

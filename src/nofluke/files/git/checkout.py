@@ -149,13 +149,15 @@ class Checkout:
 
     def _write_hooks(self) -> None:
         excused = [*self._omitted, *map(str, self._shared)]
-        lacking = [str(path) for path in self._ignored if path.name not in _NEVER_NEEDED]
-        ignored = [path for path in lacking if not is_within(path, excused)]
+        # Ignored files are listed too, since one may lie in an untracked folder that stands for it.
+        untracked = dict.fromkeys([*self._ignored, *self._untracked])
+        needed = [str(path) for path in untracked if path.name not in _NEVER_NEEDED]
         settings = {
             "root": str(self.root),
             "copy": str(self.copy),
             "shared": list(map(str, self._shared)),
-            "ignored": ignored,
+            "lacking": [path for path in needed if not is_within(path, excused)],
+            "omitted": self._omitted,
             "edited": list(map(str, self.edited)),
             "importable": {name: str(path) for path in self.edited for name in self._installed_names(path)},
             "temporary": str(Path(tempfile.gettempdir()).resolve() / folder_prefix()),

@@ -24,7 +24,7 @@ EDITED = "edited"  # It is in the user's own folder, and was different at the co
 INSTALLED = "installed"  # It is an installed copy of such a file.
 BUILT = "built"  # It is an installed build of one of the project's programs.
 UNTRACKED = "untracked"  # It is in the user's own folder, and git does not track it.
-MISSING = "missing"  # The checkout lacks it, because git ignores it.
+MISSING = "missing"  # The checkout lacks it, because git does not track it.
 FOREIGN = "foreign"  # It is code from another repository.
 PORT = "port"  # In place of a file, the report has a port of this machine that was connected to.
 
@@ -48,7 +48,8 @@ class Places:
         self.shared: list[str] = settings[
             "shared"
         ]  # In `root` or elsewhere. Both sides use them as they are.
-        self.ignored: list[str] = settings["ignored"]  # In `root`, and not in the checkout.
+        self.lacking: list[str] = settings["lacking"]  # In `root`, and not in the checkout.
+        self.omitted: list[str] = settings["omitted"]  # In `root`. The agent may do without them.
         self.edited: set[str] = set(settings["edited"])  # In `root`.
         self.importable: dict[str, str] = settings["importable"]  # Those, by their path once installed.
         self.temporary: str = settings["temporary"]  # How the paths of nofluke's own folders begin.
@@ -78,7 +79,8 @@ class Places:
                 return None if is_within(self.in_root(path), self.shared) else USED
             own = self.in_root(path)
             is_absent = not os.path.exists(path) and os.path.exists(own)
-            return MISSING if is_absent and is_within(own, self.ignored) else None
+            is_lacking = is_within(own, self.lacking) and not is_within(own, self.omitted)
+            return MISSING if is_absent and is_lacking else None
         if installed is not None:
             return INSTALLED if installed in self.importable else None
         if is_within(path, self.shared) or path.startswith(self.temporary):
@@ -92,7 +94,7 @@ class Places:
         if path in self.edited:
             return EDITED
         if not os.path.isfile(path) or (
-            os.path.isfile(self.in_copy(path)) and not is_within(path, self.ignored)
+            os.path.isfile(self.in_copy(path)) and not is_within(path, self.lacking)
         ):
             return None
         is_program = path.endswith(_CODE) or os.access(path, os.X_OK)

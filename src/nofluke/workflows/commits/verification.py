@@ -135,9 +135,9 @@ class Verifier:
         if is_shell_script(path, text):
             self._refusal = self._refusal or isolation_refusal(text, self._name(str(path)))
         names = set(_PART_OF_PATH.findall(text))
-        for ignored in map(Path, self._checkout.places.ignored):
-            if ignored.name in names and not self._checkout.counterpart(ignored).exists():
-                lack = f"{self._name(str(path))} names {self._name(str(ignored))}, which git ignores"
+        for absent in map(Path, self._checkout.places.lacking):
+            if absent.name in names and not self._checkout.counterpart(absent).exists():
+                lack = f"{self._name(str(path))} names {self._name(str(absent))}, which git does not track"
                 self._warn(f"{lack} and so {self._label} lacks; see `checkout.share` and `checkout.omit`")
                 return
 
@@ -170,7 +170,7 @@ class Verifier:
             problem = f"{agent} ran {name}, which is in another repository and so is the same for both sides"
             return NoflukeError(problem, f"move the suite there, make it a submodule, or {share}")
         fix = f"{HOW_TO_ADD}; if the agent writes it itself, list it in `checkout.omit`"
-        return NoflukeError(f"{agent} needs {name}, which git ignores", fix)
+        return NoflukeError(f"{agent} needs {name}, which git does not track", fix)
 
     def _name(self, path: str) -> str:
         for folder in (self._checkout.copy, self._checkout.root):
