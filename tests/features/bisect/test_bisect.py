@@ -143,3 +143,16 @@ def test_ends_in_the_wrong_order_are_refused(repo, calls):
 
     assert (finished.code, "swap --good and --bad" in finished.err) == (2, True)
     assert calls.read_text() == ""
+
+
+def test_a_check_against_the_baseline_clears_no_commit_until_it_has_outputs(repo, calls):
+    suite = SUITE.replace('"yes"}]', "$baseline}]\n    gate: {baseline: base.json}")
+    commits = history(repo, GOOD, "RATE = 0", "RATE = 0", suite=suite)
+
+    unchecked = bisect(repo, commits[0], "--json")
+    repo.write("rules.py", "RATE = 1")
+    repo.cli("accept", "suite.yaml")
+
+    assert (unchecked.code, unchecked.json["outcome"]) == (3, "undecided")
+    assert "the check equals had no output to compare with" in unchecked.json["reason"]
+    assert bisect(repo, commits[0], "--json").json["commit"] == commits[2]

@@ -46,7 +46,7 @@ class Report:
             return "stopped"
         if self._candidates:
             return "found" if len(self._candidates) == 1 else "several"
-        return "not_worse" if self._comparison.verdict in ("better", "no_clear_difference") else "undecided"
+        return "not_worse" if self._is_no_worse and not self._unmade_checks else "undecided"
 
     @property
     def exit_code(self) -> int:
@@ -65,6 +65,9 @@ class Report:
             is_blocked = any(one.position in self._bisection.skipped for one in self._candidates)
             why = "commits between them cannot run" if is_blocked else "the trials cannot tell them apart"
             return f"The first bad commit is one of {len(self._candidates):,}; {why}."
+        if self.outcome == "undecided" and self._is_no_worse:
+            unmade = f"the check {self._unmade_checks[0]} had no output to compare with"
+            return f"No fall showed, {ends}, but {unmade}, so these commits are not cleared."
         if self.outcome == "undecided":
             return sentence(
                 f"the two ends could not be compared case by case, {ends}: {self._comparison.reason}"
@@ -114,6 +117,16 @@ class Report:
             map(warning_line, self._warnings),
             [Text.assemble(word, "  ", plain(self.reason))],
         )
+
+    @property
+    def _is_no_worse(self) -> bool:
+        return self._comparison.verdict in ("better", "no_clear_difference")
+
+    @property
+    def _unmade_checks(self) -> list[str]:
+        """Return the checks that the ends skipped. Held-out cases never have an output to compare with."""
+        tallies = self._results[self._last].summary.visible
+        return [name for tally in tallies for name in tally.case.skipped_checks]
 
     @property
     def _found(self) -> Candidate | None:
