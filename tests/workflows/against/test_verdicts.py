@@ -196,3 +196,26 @@ def test_todays_agent_ending_the_process_is_charged_to_it_alone(repo, calls):
     comparison = repo.cli("run", "suite.yaml", "--against", "HEAD", "--json").json["comparison"]
 
     assert (comparison["before"]["pass_rate"], comparison["after"]["pass_rate"]) == (1, 0.5)
+
+
+def test_a_check_against_the_baseline_has_its_outputs_on_both_sides(repo, calls):
+    written = suite(2, checks=[{"equals": "$baseline"}], gate={"baseline": "base.json"}, trials="auto")
+    repo.commit({"bot.py": bot("o"), "suite.yaml": written})
+    command = ("run", "suite.yaml", "--against", "main", "--json")
+
+    unchecked = repo.cli(*command)
+    repo.cli("accept", "suite.yaml")
+    calls.write_text("")
+    repo.write("bot.py", bot("n"))
+    unchanged = repo.cli(*command)
+    made = calls.read_text()
+    repo.write("bot.py", bot("n", "(text != 'c1')"))
+    worse = repo.cli(*command)
+
+    assert (unchecked.code, unchanged.code, worse.code) == (3, 0, 1)
+    assert (made.count("o"), made.count("n")) == (40, 40)
+    assert nofluke.load("main@" + repo.git("rev-parse", "HEAD")[:8]).pass_rate == 1
+    regraded = repo.cli("regrade", "latest")
+    assert regraded.code == 1
+    assert "worse than base.json" in regraded.out
+    assert "worse than main@" in regraded.out
