@@ -219,3 +219,9 @@ def test_a_check_against_the_baseline_has_its_outputs_on_both_sides(repo, calls)
     assert regraded.code == 1
     assert "worse than base.json" in regraded.out
     assert "worse than main@" in regraded.out
+
+
+def test_an_audit_takes_its_answers_from_todays_side(repo, calls):
+    result = run(repo, bot("o"), bot("n"), suite(trials=2))
+
+    assert repo.cli("audit", "suite.yaml", "--json").json["run"] == result.id

@@ -17,6 +17,7 @@ from nofluke.processes.recovery import handover
 from nofluke.runner.loop import run_to_end
 from nofluke.store.store import Store
 from nofluke.workflows.baselines.find import find_baseline
+from nofluke.workflows.commits.planners import TodaysPlanner
 from nofluke.workflows.options import Options
 from nofluke.workflows.records import names_cases, relative_path
 from nofluke.workflows.results import is_baseline_file, is_outcome_file, one_run
@@ -72,7 +73,8 @@ def _latest_run(store: Store, plan: Plan, options: Options) -> RunRecord | None:
     """Return the newest finished run of a suite file, and if possible one that had all its cases."""
     path = relative_path(plan.path, options.store)
     runs = [run for run in store.runs() if path and (run.path, run.variant) == (path, plan.variant)]
-    return min((run for run in runs if run.finished and run.kind is None), key=names_cases, default=None)
+    todays = (run for run in runs if run.kind is None or run.kind.name == TodaysPlanner.kind_name)
+    return min((run for run in todays if run.finished), key=names_cases, default=None)
 
 
 def _audit(
