@@ -441,3 +441,14 @@ def test_a_case_to_which_every_probe_is_right_is_undecided(project):
 
     assert audit.verdict == "undecided"
     assert "no wrong one to try" in audit.reason
+
+
+@pytest.mark.slow
+def test_verbose_names_every_case_that_a_suggestion_is_for(project):
+    cases = [{"id": name, "input": name} for name in "abcde"]
+    project.write("bot.py", "def answer(text): return text")
+    project.write(
+        "suite.yaml", json.dumps({"agent": "bot.py:answer", "checks": [{"max_length": 99}], "cases": cases})
+    )
+
+    assert "# stops empty in a, b, c, d, e;" in project.cli("audit", "suite.yaml", "--verbose").out

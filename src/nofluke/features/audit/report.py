@@ -72,7 +72,7 @@ def audit_lines(found: Findings, *, verbose: bool) -> Iterator[RenderableType]:
         _listed("Fooled cases", list(_fooled_cases(found, verbose)), verbose),
         _listed("Checks that nothing made fail", list(_never_failed(found)), verbose),
         _listed("Checks that did not run on every wrong answer", list(_not_run(found)), verbose),
-        _listed("Checks that would close the holes", list(_suggestions(found)), verbose),
+        _listed("Checks that would close the holes", list(_suggestions(found, verbose)), verbose),
         _notes(found),
         map(warning_line, _warnings(found)),
         [Text.assemble(coloured(found.verdict, loud=True), "  ", plain(found.reason))],
@@ -149,7 +149,7 @@ class _Fix:
     answers: list[int] = field(default_factory=list)  # How many it was tried on, in each case.
 
 
-def _suggestions(found: Findings) -> Iterator[Text]:
+def _suggestions(found: Findings, verbose: bool) -> Iterator[Text]:
     fixes: dict[str, _Fix] = {}
     unsolved = _Fix()
     for case in found.cases:
@@ -164,9 +164,11 @@ def _suggestions(found: Findings) -> Iterator[Text]:
             unsolved.cases.append(case.id)
             unsolved.closes.update(left)
     if unsolved.cases:
-        yield plain(f"  No simple check stops {_holes(unsolved)}. Try a `judge` or `python` check.")
+        yield plain(f"  No simple check stops {_holes(unsolved, verbose)}. Try a `judge` or `python` check.")
     for check, fix in sorted(fixes.items(), key=lambda item: -len(item[1].cases)):
-        yield Text.assemble(plain(f"  - {check}"), plain(f"  # stops {_holes(fix)}; {_evidence(fix)}", "dim"))
+        yield Text.assemble(
+            plain(f"  - {check}"), plain(f"  # stops {_holes(fix, verbose)}; {_evidence(fix)}", "dim")
+        )
 
 
 def _evidence(fix: _Fix) -> str:
@@ -177,8 +179,9 @@ def _evidence(fix: _Fix) -> str:
     return f"{passes}, with none to try in {count(untried, 'case')}" if untried else passes
 
 
-def _holes(fix: _Fix) -> str:
-    return f"{', '.join(name for name in PROBES if name in fix.closes)} in {some_of(fix.cases)}"
+def _holes(fix: _Fix, verbose: bool) -> str:
+    cases = ", ".join(fix.cases) if verbose else some_of(fix.cases)
+    return f"{', '.join(name for name in PROBES if name in fix.closes)} in {cases}"
 
 
 def _notes(found: Findings) -> Iterator[Text]:
