@@ -509,3 +509,15 @@ def test_a_path_from_the_home_folder_leads_into_the_commit(repo, monkeypatch):
     monkeypatch.setenv("HOME", str(repo.folder.parent))
 
     assert answers(repo) == all_old_then_new(*ways)
+
+
+def test_a_folder_that_was_a_file_and_a_broken_link_are_no_obstacle(repo, monkeypatch):
+    bot = "def answer(_): return '{}'"
+    repo.commit({"bot.py": bot.format("old"), "evals": "", "data": "", "work": ""})
+    repo.git("rm", "evals", "data", "work")
+    written = suite("../bot.py:answer", checkout={"share": "../data/index.txt"}, trials=6)
+    repo.commit({"bot.py": bot.format("new"), "evals/s.yaml": written, "data/index.txt": "", "work/a": ""})
+    (repo.folder / ".env.local").symlink_to("nowhere")
+    monkeypatch.chdir("work")
+
+    assert nofluke.run("../evals/s.yaml", against="HEAD~").verdict == "failed"

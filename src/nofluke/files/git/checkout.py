@@ -57,7 +57,6 @@ class Checkout:
     def fill(self, commit: str) -> None:
         """Write the commit's files, and complete them so that nothing leads back to the user's."""
         self._export(Repository(self.root), commit)
-        self.suite_folder.mkdir(parents=True, exist_ok=True)
         asked = list(self._shared)
         dependencies = [path for path in self._untracked if self._is_dependency(path)]
         python = [Path(prefix).resolve() for prefix in (sys.prefix, sys.base_prefix)]
@@ -66,10 +65,22 @@ class Checkout:
         self._write_hooks()
         for path in self._files:
             self._point_at_copy(path)
+        self.make_folder(self.suite_folder)
         for path in [*asked, *dependencies]:
             self._share(path)
         self._shadow_programs()
         self._block_installed_programs(asked)
+
+    def make_folder(self, folder: Path) -> None:
+        """Make one of today's folders, in place of any file that the commit has under that name."""
+        for path in (folder, *folder.parents):
+            if (
+                path.parent.resolve().is_relative_to(self.copy)
+                and os.path.lexists(path)
+                and not path.is_dir()
+            ):
+                path.unlink()
+        folder.mkdir(parents=True, exist_ok=True)
 
     def moved(self, text: str) -> str:
         """Return a text in which each absolute path of one of the repository's files is the checkout's."""
@@ -143,6 +154,8 @@ class Checkout:
 
     def _is_dependency(self, path: Path) -> bool:
         if is_within(str(path), self._omitted) or os.path.lexists(self.counterpart(path)):
+            return False
+        if not os.path.exists(path):  # A broken link.
             return False
         is_environment = any(os.path.exists(path / mark) for mark in _ENVIRONMENT_MARKS)
         return is_environment or path.name in (_NODE_MODULES, ".env") or path.name.startswith(".env.")
@@ -244,10 +257,10 @@ class Checkout:
         path = self.counterpart(own)
         if not path.parent.resolve().is_relative_to(self.copy):
             return  # A folder above it is a link already, and nothing may be written through that.
+        self.make_folder(path.parent)
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         path.unlink(missing_ok=True)
-        path.parent.mkdir(parents=True, exist_ok=True)
         if own.name == _NODE_MODULES:
             self._mirror_packages(own, path)
             self._link_local_packages(own, path)

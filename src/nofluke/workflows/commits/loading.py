@@ -88,7 +88,7 @@ class LoadedAgent:
             del os.environ[name]
         os.environ.update(environment)
         folder = Path(checkout.places.in_copy(str(setup.working_folder)))
-        folder.mkdir(parents=True, exist_ok=True)
+        checkout.make_folder(folder)
         os.chdir(folder)
         Redirect(str(checkout.hooks)).install()
 
