@@ -156,3 +156,9 @@ def test_a_check_against_the_baseline_clears_no_commit_until_it_has_outputs(repo
     assert (unchecked.code, unchecked.json["outcome"]) == (3, "undecided")
     assert "the check equals had no output to compare with" in unchecked.json["reason"]
     assert bisect(repo, commits[0], "--json").json["commit"] == commits[2]
+
+
+def test_a_search_that_finds_nothing_names_the_quarantined_cases(repo, calls):
+    commits = history(repo, "RATE = 0", suite=SUITE + "    gate: {quarantine: {refund: flaky}}\n")
+
+    assert "quarantined cases were not compared (refund)" in bisect(repo, commits[0], "--trials", "6").out

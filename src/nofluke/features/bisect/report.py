@@ -139,7 +139,14 @@ class Report:
     @property
     def _warnings(self) -> list[str]:
         ends = (self._results[position].summary.run for position in (0, self._last))
-        return list(dict.fromkeys(redact(warning) for run in ends for warning in run.warnings))
+        warnings = [warning for run in ends for warning in run.warnings]
+        left_out = [
+            tally.case.id for tally in self._results[self._last].summary.visible if tally.case.quarantine
+        ]
+        if left_out and not self._bisection.signals:
+            fix = "take a case out of `gate.quarantine` to search for its fall"
+            warnings.append(f"quarantined cases were not compared ({clip(', '.join(left_out), 100)}); {fix}")
+        return list(dict.fromkeys(map(redact, warnings)))
 
     def _trials(self, *, of_ends: bool) -> int:
         chosen = (result for at, result in self._results.items() if (at in (0, self._last)) == of_ends)
