@@ -35,7 +35,7 @@ def select(cases: Sequence[PlannedCase], selection: Selection) -> list[PlannedCa
     matching = selection.matching(cases)
     chosen = {key for key in matching if selection.holdout or not by_id[key].case.holdout}
     if not chosen or (selection.cases and chosen != matching):
-        raise NoflukeError("the selected cases are held out", "add --holdout to run them")
+        raise NoflukeError("the selected cases are held out", "only `nofluke run --holdout` runs them")
     waiting = list(chosen)
     while waiting:
         if condition := by_id[waiting.pop()].condition:

@@ -521,3 +521,19 @@ def test_a_folder_that_was_a_file_and_a_broken_link_are_no_obstacle(repo, monkey
     monkeypatch.chdir("work")
 
     assert nofluke.run("../evals/s.yaml", against="HEAD~").verdict == "failed"
+
+
+def test_a_container_is_refused_if_the_project_builds_an_image_that_is_not_shared(repo, monkeypatch):
+    docker = repo.script("../installed/docker", "#!/bin/sh\necho old")
+    monkeypatch.setenv("PATH", f"{docker.parent.resolve()}:{os.environ['PATH']}")
+    agent = {"command": ["sh", "run.sh"]}
+    repo.commit({"run.sh": "docker run shop-bot", "suite.yaml": suite(agent)})
+    assert answers(repo) == [{"x": "old"}] * 2
+
+    repo.commit({"deploy/Dockerfile": "FROM scratch"})
+    refused = repo.cli("run", "suite.yaml", "--against", "HEAD")
+    repo.write("suite.yaml", suite(agent, checkout={"share": "deploy/Dockerfile"}))
+
+    assert refused.code == 2
+    assert "an image built from deploy/Dockerfile" in refused.err
+    assert answers(repo) == [{"x": "old"}] * 2

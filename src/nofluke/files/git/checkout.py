@@ -7,18 +7,17 @@ are left out, because they were made from today's code.
 import json
 import os
 import re
-import shlex
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from nofluke.core.checkout import CheckoutSettings
 from nofluke.core.errors import NoflukeError
 from nofluke.files.git import redirect
 from nofluke.files.git.manifests import local_packages, programs_built_from
+from nofluke.files.git.programs import StandIns
 from nofluke.files.git.redirect import Places, is_within
 from nofluke.files.git.repository import LOCATION_VARIABLES, Repository
 from nofluke.files.sources import CODE
@@ -31,7 +30,6 @@ _PYTHONPATH = re.compile(r"(?<![\w${])PYTHONPATH=")
 _HOME = re.compile(r"(?:~|\$HOME|\$\{HOME\})")
 _SHELL_LINE = re.compile(r"#!.*sh\b")
 _NEVER_NEEDED = ("__pycache__", ".nofluke")
-_SYSTEM_PROGRAMS = ("/bin", "/usr/bin")
 _NODE_MODULES = "node_modules"
 _NOT_DEPENDENCIES = (".cache", ".vite")  # In node_modules. They hold compiled copies of the user's code.
 
@@ -68,8 +66,7 @@ class Checkout:
         self.make_folder(self.suite_folder)
         for path in [*asked, *dependencies]:
             self._share(path)
-        self._shadow_programs()
-        self._block_installed_programs(asked)
+        self._stand_in_for_programs(asked)
 
     def make_folder(self, folder: Path) -> None:
         """Make one of today's folders, in place of any file that the commit has under that name."""
@@ -286,52 +283,17 @@ class Checkout:
                 link.unlink()
                 link.symlink_to(moved)
 
-    def _shadow_programs(self) -> None:
-        """Stand in for each program on PATH that is a link into the repository, as `npm link` makes."""
-        seen: set[str] = set()
-        for folder in filter(os.path.isdir, os.environ.get("PATH", "").split(os.pathsep)):
-            for entry in os.scandir(folder) if os.access(folder, os.R_OK) else ():
-                if entry.is_symlink() and entry.name not in seen:
-                    target = os.path.realpath(entry)
-                    if (moved := self.places.in_copy(target)) != target:
-                        self._write_stand_in(entry.name, moved)
-                seen.add(entry.name)
-
-    def _block_installed_programs(self, shared: list[Path]) -> None:
-        """Hide each installed build of the project's programs behind a script that reports the call."""
-        names = {name for path in self._files for name in programs_built_from(self.counterpart(path))}
-        for name in names:
-            if "/" in name or not (found := shutil.which(name)):
-                continue
-            program, path = os.path.realpath(found), self.hooks / "bin" / name
-            is_redirected = self.places.in_copy(program) != program or _is_python_script(program)
-            # The system's own programs only happen to have the name.
-            if is_redirected or is_within(program, [*_SYSTEM_PROGRAMS, *map(str, shared)]):
-                continue
-            report = shlex.quote(json.dumps([redirect.BUILT, found]))
-            reports = shlex.quote(str(self.hooks / redirect.REPORTS_FILE))
-            path.unlink(missing_ok=True)
-            path.write_text(f"#!/bin/sh\nprintf '%s\\n' {report} >> {reports}\nexit 126\n")
-            path.chmod(0o700)
-
-    def _write_stand_in(self, name: str, target: str) -> None:
-        path = self.hooks / "bin" / name
-        if os.path.exists(target):
-            path.symlink_to(target)
-        else:  # A broken link would be passed over, and today's program found after it.
-            path.write_text(f'#!/bin/sh\nexec {shlex.quote(target)} "$@"\n', errors="surrogateescape")
-            path.chmod(0o700)
+    def _stand_in_for_programs(self, shared: list[Path]) -> None:
+        reports = self.hooks / redirect.REPORTS_FILE
+        stand_ins = StandIns(self.hooks / "bin", self.places, list(map(str, shared)), reports)
+        stand_ins.redirect_links()
+        copies = map(self.counterpart, self._files)
+        stand_ins.block_installed({name for path in copies for name in programs_built_from(path)})
+        stand_ins.block_containers([*self._files, *self.edited])
 
 
 def is_shell_script(path: Path, text: str) -> bool:
     return path.suffix == ".sh" or bool(_SHELL_LINE.match(text))
-
-
-def _is_python_script(path: str) -> bool:
-    with suppress(OSError), Path(path).open("rb") as file:
-        start = file.read(512)  # With a long path, pip names the interpreter on the second line.
-        return start.startswith(b"#!") and b"python" in start
-    return False
 
 
 def _content(path: Path) -> bytes | Path | None:

@@ -23,6 +23,7 @@ USED = "used"  # It is the commit's.
 EDITED = "edited"  # It is in the user's own folder, and was different at the commit.
 INSTALLED = "installed"  # It is an installed copy of such a file.
 BUILT = "built"  # It is an installed build of one of the project's programs.
+IMAGE = "image"  # It builds an image, and the agent used a container.
 UNTRACKED = "untracked"  # It is in the user's own folder, and git does not track it.
 MISSING = "missing"  # The checkout lacks it, because git does not track it.
 FOREIGN = "foreign"  # It is code from another repository.

@@ -19,6 +19,10 @@ _PART_OF_PATH = re.compile(r"""(?<=["'/])[\w.-]+(?=["'/\s]|$)""")
 # With any of these, Python does not run our sitecustomize.
 _ISOLATION = re.compile(r"\bpython[\d.]*(?: +-[bBdOPqsu]+)* +-[bBdOPqsu]*[IE]|\benv +-i\b|\bunset PYTHONPATH")
 _LOCAL_ADDRESS = re.compile(r"\b(?:localhost|127\.0\.0\.1|0\.0\.0\.0):(\d{2,5})\b")
+_REFUSED = (
+    *(redirect.EDITED, redirect.INSTALLED, redirect.BUILT),
+    *(redirect.IMAGE, redirect.FOREIGN, redirect.MISSING),
+)
 _WORDS_TO_SCRIPT = 4  # As in `uv run python bot.py`.
 
 
@@ -119,7 +123,7 @@ class Verifier:
             self._read_script(Path(path))
         while self._ports:
             self._check_service(self._ports.pop())
-        for kind in (redirect.EDITED, redirect.INSTALLED, redirect.BUILT, redirect.FOREIGN, redirect.MISSING):
+        for kind in _REFUSED:
             if kind in reports:
                 self._refusal = self._refusal or self._refusal_for(kind, self._name(reports[kind][0]))
         return self._refusal
@@ -165,6 +169,10 @@ class Verifier:
                 f"{agent} ran {name}, an installed build of this project, which is the same for both sides"
             )
             fix = f"build it with `checkout.build` and run it by its path in the repository, or {share}"
+            return NoflukeError(problem, fix)
+        if kind == redirect.IMAGE:
+            problem = f"{agent} uses a container, and an image built from {name} is the same for both sides"
+            fix = f"compare two images as `variants`; or, if the agent's code is not in that image, {share}"
             return NoflukeError(problem, fix)
         if kind == redirect.FOREIGN:
             problem = f"{agent} ran {name}, which is in another repository and so is the same for both sides"
