@@ -307,3 +307,13 @@ nofluke.run(nofluke.Suite(agent=lambda _: 1 / 0, trials=1, cases=[{"input": "a",
 print(sys.modules.keys() & {"openai", "anthropic", "pydantic_ai"})
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("status", [400, 503])
+def test_a_servers_own_form_of_error_is_in_the_reason(project, serve, status):
+    server = serve(Answer(status, {"detail": "This server has only one model."}))
+
+    reason = run(project, "with_openai", server.url).rows[0]["reason"]
+
+    assert reason.count("This server has only one model.") == 1

@@ -10,13 +10,13 @@ from typing import Any, ClassVar
 
 from nofluke.agents.capture.settings import CapturableAgent
 from nofluke.agents.sdks import otel, waits
-from nofluke.agents.sdks.errors import as_ungraded
+from nofluke.agents.sdks.errors import as_ungraded, describe_with_body
 from nofluke.agents.user_code import can_reach_tools, where_raised
 from nofluke.core import tool_log as live
 from nofluke.core.case import Case, input_of
 from nofluke.core.config import Name, given
 from nofluke.core.data import UNSET, NotData, text_of, to_data
-from nofluke.core.errors import AgentError, Ungraded, describe
+from nofluke.core.errors import AgentError, Ungraded
 from nofluke.core.parts import Workspace
 from nofluke.core.paths import compile_path
 from nofluke.core.protocols import FieldRole, TrialContext
@@ -135,7 +135,7 @@ class PythonAgent(CapturableAgent):
         except BaseException as error:  # SystemExit too: an agent must not end the run.
             log.abandoned = True
             # The agent is not called again: it may have acted, and its SDK has already retried.
-            raise as_ungraded(error) or AgentError(f"{describe(error)}{where_raised(error)}") from None
+            raise as_ungraded(error) or AgentError(describe_with_body(error) + where_raised(error)) from None
         finally:
             waits.unwatch(log)
             context.outage = None

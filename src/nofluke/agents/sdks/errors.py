@@ -48,7 +48,18 @@ def as_ungraded(error: BaseException, seen: frozenset[int] = frozenset()) -> Ung
         return as_ungraded(error.__cause__, seen) if error.__cause__ else None
     if not is_outage or any(map(_is_misuse, _network_causes(error))):
         return None
-    return Ungraded(f"the agent's provider failed: {clip(describe(error), 400)}")
+    return Ungraded(f"the agent's provider failed: {clip(describe_with_body(error), 400)}")
+
+
+def describe_with_body(error: BaseException) -> str:
+    """Describe an exception. An SDK gives only the status if a server's error is not in OpenAI's form."""
+    text = describe(error)
+    if "APIStatusError" not in _class_names(error, *SDKS) or not re.search(r": Error code: \d+$", text):
+        return text
+    from nofluke.models.http.error_body import message_of
+
+    message = message_of(getattr(error, "body", None))
+    return f"{text} - {message}" if message else text
 
 
 def _is_outage(error: BaseException) -> bool | None:

@@ -71,8 +71,10 @@ def load_module(where: str, folder: Path) -> ModuleType:
     except (Exception, SystemExit) as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename) == path]
         at = f" at line {frames[-1].lineno}" if frames else ""
-        fix = "correct the file, or install what it imports in the environment that runs nofluke"
-        if isinstance(error, SystemExit):
+        fix = "correct the file, or provide what it needs as it loads, such as an environment variable"
+        if isinstance(error, ImportError):
+            fix = "correct the file, or install what it imports in the environment that runs nofluke"
+        elif isinstance(error, SystemExit):
             fix = 'put its script code under `if __name__ == "__main__":`'
         raise NoflukeError(
             f"importing {shown(path) if path else where} failed{at}: {describe(error)}", fix
