@@ -17,6 +17,7 @@ from nofluke.core.protocols import Agent, Grader, Needs
 from nofluke.core.references import leaves
 from nofluke.files.folders import Copies, contents_hash, copies_of
 from nofluke.loading.attachments import with_judge_files
+from nofluke.loading.batches import in_batches
 from nofluke.loading.binding import Binder, names_the_folder
 from nofluke.loading.cases import LoadedCase
 from nofluke.loading.selection import conditions_of, stages_of
@@ -52,7 +53,7 @@ def plan_cases(planner: "Planner", selection: Selection, baseline: "Baseline | N
     binder.expects_outputs = not (baseline and baseline.renewing)
     if planner.agent is None or planner.agent.cls.key == "python":  # With none, the traces exist already.
         binder.case_keys = {str(key).casefold() for loaded in planner.cases for key in loaded.case.meta}
-    contents: Iterable[_Content] = (_content_of(loaded, planner, binder) for loaded in planner.cases)
+    contents: Iterable[_Content] = in_batches(_content_of(one, planner, binder) for one in planner.cases)
     saved_outputs, cases = {}, []
     if baseline and any("baseline" in check.roots for loaded in planner.cases for check in loaded.checks):
         contents = list(contents)

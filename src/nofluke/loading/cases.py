@@ -18,8 +18,12 @@ from nofluke.core.located import place_of
 from nofluke.core.parts import Template, Workspace
 from nofluke.core.protocols import Grader
 from nofluke.core.secrets import redact_repeatably
+from nofluke.loading.batches import in_batches
 from nofluke.loading.case_files import CaseFile, read_cases
 from nofluke.loading.suites import LoadedSuite
+
+# A case as it was written, the checks of the suite and of its file, and its place.
+_Entry = tuple[Any, list[Template[Grader]], str | None]
 
 _WORD = re.compile(r"[^\W_]+")
 _NO_INPUT = {"input": UNSET, "messages": None, "turns": None}
@@ -41,9 +45,9 @@ def load_cases(loaded: LoadedSuite, workspace: Workspace, recording: Recording |
 
         common.append(class_check(loaded))
     cases: dict[str, LoadedCase] = {}
-    for written, checks, place in _entries(loaded, common, workspace, recording):
+    entries = in_batches(_entries(loaded, common, workspace, recording))
+    for case, (written, checks, place) in in_batches((_case_of(entry), entry) for entry in entries):
         with placed(place):
-            case = validated(Case, written)
             named = case.id is not None
             _fill_defaults(case, loaded)
             assert case.id is not None
@@ -66,6 +70,12 @@ def load_cases(loaded: LoadedSuite, workspace: Workspace, recording: Recording |
     return list(cases.values())
 
 
+def _case_of(entry: _Entry) -> Case:
+    written, _, place = entry
+    with placed(place):
+        return validated(Case, written)
+
+
 def _own_checks(case: Case, written: Any, place: str | None) -> list[Template[Grader]]:
     return [
         parse_check(check, place_of(written, ["checks", i]) or place) for i, check in enumerate(case.checks)
@@ -74,8 +84,7 @@ def _own_checks(case: Case, written: Any, place: str | None) -> list[Template[Gr
 
 def _entries(
     loaded: LoadedSuite, common: list[Template[Grader]], workspace: Workspace, recording: Recording | None
-) -> Iterator[tuple[Any, list[Template[Grader]], str | None]]:
-    """Yield each case as it was written, with the checks of the suite and of its file, and its place."""
+) -> Iterator[_Entry]:
     if recording and not loaded.suite.cases:
         for case_id, recorded in recording.cases.items():
             if recorded.disagrees_at:
