@@ -4,6 +4,7 @@ import shlex
 import shutil
 import subprocess
 from dataclasses import replace
+from urllib.parse import urljoin
 
 import pytest
 from browsers import expect
@@ -166,3 +167,14 @@ def test_a_large_run_shows_its_verdict_at_once_and_then_the_whole_page(project, 
 
     page.get_by_role("link", name="History").click()
     expect(page.locator(".plot").first).to_contain_text("worse")
+
+
+def test_a_client_with_no_script_can_follow_an_overviews_next_link(project, browser, viewer, monkeypatch):
+    monkeypatch.setattr(overview, "LARGE_RUN", 3)
+    scripted(project, {f"case-{n}": ["ok"] for n in range(60)})
+    with browser.new_context(java_script_enabled=False) as window:
+        tab = window.new_page()
+        tab.goto(viewer("latest"))
+        tab.goto(urljoin(tab.url, tab.locator("[rel=next]").get_attribute("href")))
+
+        expect(tab.locator(".cases > li")).to_have_count(10)
