@@ -5,9 +5,8 @@ The worker does not load the suite itself, because it outlives the run and would
 
 import asyncio
 import pickle
-import threading
 import traceback
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from itertools import count
 from pathlib import Path
@@ -60,7 +59,7 @@ class _Server:
         self._crowded = False  # Two trials have run at once, so one could hold up another.
 
     async def run(self) -> None:
-        threading.Thread(target=self._listen, args=[asyncio.get_running_loop()], daemon=True).start()
+        self._link.deliver_to(asyncio.get_running_loop(), self._take, self._hung_up)
         async with AsyncExitStack() as stack:
             self._stalls = stack.enter_context(StallWatch(self._timeout))
             for workspace in self._workspaces.values():
@@ -70,12 +69,6 @@ class _Server:
             for task in self._running:
                 task.cancel()
             await asyncio.gather(*self._running, return_exceptions=True)
-
-    def _listen(self, loop: asyncio.AbstractEventLoop) -> None:
-        with suppress(EOFError):
-            while True:
-                loop.call_soon_threadsafe(self._take, *self._link.receive())
-        loop.call_soon_threadsafe(self._hung_up.set)
 
     def _take(self, number: int, request: TrialRequest | None) -> None:
         if request is None:

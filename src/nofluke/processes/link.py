@@ -9,15 +9,18 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib import import_module
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nofluke.processes.activity import hold_up_trials
 from nofluke.processes.board import DEBUGGING, IMPORTING, THREAD_BEAT, board
 from nofluke.processes.guard import rely_on_parents_guard
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop, Event
 
 LENGTH = struct.Struct("!Q")  # Comes before each pickled message.
 BEAT_SECONDS = 0.1
@@ -45,6 +48,17 @@ class Link:
     def receive(self) -> Any:
         """Wait for a message. Raises EOFError once the parent has hung up."""
         return pickle.loads(self._read(*LENGTH.unpack(self._read(LENGTH.size))))
+
+    def deliver_to(self, loop: "AbstractEventLoop", take: Callable[..., None], hung_up: "Event") -> None:
+        """Call `take` on the loop with the items of each message, and set `hung_up` after the last."""
+
+        def listen() -> None:
+            with suppress(EOFError):
+                while True:
+                    loop.call_soon_threadsafe(take, *self.receive())
+            loop.call_soon_threadsafe(hung_up.set)
+
+        threading.Thread(target=listen, daemon=True).start()
 
     def close(self) -> None:
         self._socket.close()

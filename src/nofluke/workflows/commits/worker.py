@@ -3,7 +3,6 @@
 import asyncio
 import os
 import pickle
-import threading
 import traceback
 from contextlib import AsyncExitStack, ExitStack, closing, suppress
 from itertools import count
@@ -56,19 +55,13 @@ class _Server:
         self._before_changes: dict[str, str | None] = {}
 
     async def run(self) -> None:
-        threading.Thread(target=self._listen, args=[asyncio.get_running_loop()], daemon=True).start()
+        self._link.deliver_to(asyncio.get_running_loop(), self._take, self._hung_up)
         self._agent.workspace.pace = self._pace
         async with self._agent.workspace.cleanup:
             await self._hung_up.wait()
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
-
-    def _listen(self, loop: asyncio.AbstractEventLoop) -> None:
-        with suppress(EOFError):
-            while True:
-                loop.call_soon_threadsafe(self._take, *self._link.receive())
-        loop.call_soon_threadsafe(self._hung_up.set)
 
     def _take(self, number: int, trial_id: str | None, step: Step, request: bytes) -> None:
         if trial_id is None:
