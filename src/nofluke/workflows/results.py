@@ -141,12 +141,13 @@ def compare(
     from nofluke.workflows.comparisons import snapshot_with_examples
 
     refuse_unused_columns(columns, before, after)
-    snapshots, selected, warnings = [], False, []
+    snapshots, selected, has_tools_results, warnings = [], False, False, []
     for wanted, path, own in zip((before, after), paths, own_columns, strict=True):
         if is_baseline_file(wanted):
             snapshots.append(read_baseline(Path(wanted)))
             continue
-        if _is_row_file(wanted) and not find_results(wanted):
+        is_from_tool = find_results(wanted) is not None
+        if _is_row_file(wanted) and not is_from_tool:
             from nofluke.workflows.outcome_counts import outcomes_snapshot
 
             snapshots.append(outcomes_snapshot(Path(wanted), own or columns))
@@ -155,18 +156,18 @@ def compare(
             run = result.summary.run
             snapshots.append(snapshot_with_examples(result.store, run, result.summary.all_tallies))
         selected |= names_cases(run)
-        if find_results(wanted):
+        if is_from_tool:
+            has_tools_results = True
             warnings += [f"{run.id}: {warning}" for warning in run.warnings]
             snapshots[-1].suite = snapshots[-1].run = None
     old, new = snapshots
     if old.run and old.run == new.run and "latest" in (before, after) and not is_baseline_file(before):
         raise NoflukeError(f"{before} and {after} are one run", "name two; `nofluke history` lists them")
-    # No suite says which cases another tool should have run, so this comparison is its only gate.
-    every_case = any(map(find_results, (before, after)))
-    if every_case:
+    if has_tools_results:
         # A tool's scores may fall a long way below our pass mark, so they are tested even in failed trials.
         for case in (*old.cases.values(), *new.cases.values()):
             case.graded |= any(check.values for check in case.checks)
-    comparison = RunComparison(old, new, selected=selected, every_case=every_case)
+    # No suite says which cases another tool should have run, so this comparison is its only gate.
+    comparison = RunComparison(old, new, selected=selected, every_case=has_tools_results)
     comparison.file_warnings = warnings
     return comparison
