@@ -93,6 +93,10 @@ ColumnNames = Annotated[
         help="Say which columns of an outcomes or labels file to read, as in case=qid. Repeatable.",
     ),
 ]
+CaseIds = Annotated[list[str] | None, Option(metavar="ID", help="Run only this case. Repeatable.")]
+Tags = Annotated[
+    list[str] | None, Option("--tag", metavar="TAG", help="Run only cases with this tag. Repeatable.")
+]
 Concurrency = Annotated[
     int | None, Option(metavar="N", help="How many trials to run at once. Overrides the suite.")
 ]

@@ -11,6 +11,7 @@ from typer import Argument, Option
 from nofluke.cli.app import (
     AsJson,
     BaselineRun,
+    CaseIds,
     ColumnNames,
     Concurrency,
     MaxCost,
@@ -18,6 +19,7 @@ from nofluke.cli.app import (
     RunName,
     Seed,
     StoreFile,
+    Tags,
     Verbose,
     app,
 )
@@ -29,10 +31,8 @@ def run(
     suites: Annotated[
         list[str] | None, Argument(metavar="SUITE...", help="YAML files, or Python files that hold a Suite.")
     ] = None,
-    case: Annotated[list[str] | None, Option(metavar="ID", help="Run only this case. Repeatable.")] = None,
-    tag: Annotated[
-        list[str] | None, Option("--tag", metavar="TAG", help="Run only cases with this tag. Repeatable.")
-    ] = None,
+    case: CaseIds = None,
+    tag: Tags = None,
     trials: Annotated[
         str | None, Option(metavar="N|auto", help="Trials for each case. Overrides the suite.")
     ] = None,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from nofluke.cli.app import AsJson, Concurrency, MaxCost, Seed, StoreFile, Verbose, app
+from nofluke.cli.app import AsJson, CaseIds, Concurrency, MaxCost, Seed, StoreFile, Tags, Verbose, app
 from nofluke.cli.output import Terminated, output
 
 if TYPE_CHECKING:
@@ -23,10 +23,8 @@ def bisect(
     bad: Annotated[
         str | None, Option(metavar="REF", help="A later one, at which it is bad. Default: HEAD.")
     ] = None,
-    case: Annotated[list[str] | None, Option(metavar="ID", help="Run only this case. Repeatable.")] = None,
-    tag: Annotated[
-        list[str] | None, Option("--tag", metavar="TAG", help="Run only cases with this tag. Repeatable.")
-    ] = None,
+    case: CaseIds = None,
+    tag: Tags = None,
     trials: Annotated[
         str | None, Option(metavar="N|auto", help="Trials for each case at the two ends. Default: auto.")
     ] = None,

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from nofluke.cli.app import AsJson, Concurrency, Out, RunName, Seed, StoreFile, Verbose, app
+from nofluke.cli.app import AsJson, CaseIds, Concurrency, Out, RunName, Seed, StoreFile, Tags, Verbose, app
 from nofluke.cli.output import Terminated, output
 
 _TRIALS = "Trials for each case, in each run that is compared."
@@ -16,7 +16,6 @@ _MAX_COST = "Stop once all the calls together have cost this many US dollars."
 _DRY_RUN = "Validate the suite and count the calls, without calling anything."
 _SUITE = "The suite with the agent, the judge and any more cases. Default: DIR/evals/nofluke.yaml."
 _INSTALL_AT = "Where to copy the skill in each trial's folder. Default: .claude/skills/NAME."
-_TAG = "Run only cases with this tag. Repeatable."
 _BENCHMARK = "Also write the results here, as skill-creator's benchmark.json."
 _ROUNDS = "How many prompts to propose, at most."
 _MODEL = "The model that proposes prompts. Default: the agent's model, or else the judge's."
@@ -33,8 +32,8 @@ def skill(
     path: Annotated[Path, Argument(metavar="DIR", help="A folder with a SKILL.md, or a plain prompt file.")],
     suite: Annotated[str | None, Option(metavar="FILE", help=_SUITE)] = None,
     install_at: Annotated[str | None, Option(metavar="PATH", help=_INSTALL_AT)] = None,
-    case: Annotated[list[str] | None, Option(metavar="ID", help="Run only this case. Repeatable.")] = None,
-    tag: Annotated[list[str] | None, Option("--tag", metavar="TAG", help=_TAG)] = None,
+    case: CaseIds = None,
+    tag: Tags = None,
     holdout: Annotated[bool, Option("--holdout", help="Run the suite's held-out cases too.")] = False,
     trials: Trials = None,
     concurrency: Concurrency = None,
